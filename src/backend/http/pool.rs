@@ -1,0 +1,55 @@
+//! The idle connections to one server.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::connection::Connection;
+use crate::sync::lock;
+
+/// Below the five seconds after which Node.js and uvicorn close, so that their close does not race a write.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// It holds no more connections than were in use at once.
+#[derive(Default)]
+pub struct Pool(Arc<Mutex<Idle>>);
+
+#[derive(Default)]
+struct Idle {
+    /// Each with the time at which it expires, the newest last.
+    connections: VecDeque<(Box<Connection>, Instant)>,
+    is_swept: bool,
+}
+
+impl Pool {
+    pub fn take(&self) -> Option<Box<Connection>> {
+        lock(&self.0).connections.pop_back().map(|(connection, _)| connection)
+    }
+
+    pub fn put(&self, connection: Box<Connection>) {
+        let expiry = Instant::now() + IDLE_TIMEOUT;
+        let mut idle = lock(&self.0);
+        idle.connections.push_back((connection, expiry));
+        if !std::mem::replace(&mut idle.is_swept, true) {
+            tokio::spawn(sweep(Arc::downgrade(&self.0)));
+        }
+    }
+}
+
+/// Closes connections as they expire, and ends when none is left.
+async fn sweep(pool: Weak<Mutex<Idle>>) {
+    while let Some(next) = pool.upgrade().and_then(|idle| lock(&idle).close_expired()) {
+        tokio::time::sleep_until(next).await;
+    }
+}
+
+impl Idle {
+    fn close_expired(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        while self.connections.pop_front_if(|(_, expiry)| *expiry <= now).is_some() {}
+        self.is_swept = !self.connections.is_empty();
+        self.connections.front().map(|(_, expiry)| *expiry)
+    }
+}

@@ -1,0 +1,129 @@
+//! Backends: their transports, their connections, and the rule for sending a request again.
+
+mod dial;
+mod discover;
+mod failure;
+mod forms;
+mod http;
+mod secrets;
+mod stream;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use hyper::header::HeaderValue;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+pub use discover::download;
+pub use failure::{Delivery, Failure, Fault, Tracker};
+pub use forms::FormMemory;
+pub use http::{HttpClient, HttpResponse};
+
+use crate::config::{BackendAddr, IdentityHeaders, ServiceSettings};
+use crate::identity::Caller;
+use crate::jsonrpc::{Outcome, Outgoing};
+use dial::Target;
+use http::HttpBackend;
+use stream::{Connector, StreamBackend};
+
+/// The size limit of one reply.
+pub const MAX_REPLY_BYTES: usize = 64 << 20;
+const MAX_IN_FLIGHT: usize = 256;
+const MAX_WAITING: usize = 1024;
+/// Some servers keep ids in 32 signed bits.
+const MAX_ID: u32 = i32::MAX as u32;
+
+/// A request and how to send it.
+pub struct Request<'a> {
+    /// The method and params.
+    pub message: Outgoing<'a>,
+    /// On whose behalf it is sent.
+    pub caller: &'a Caller,
+    /// The route by which the call came.
+    pub prefix: Option<&'a HeaderValue>,
+    /// Whether it has no id. Its outcome is then an empty result.
+    pub is_notification: bool,
+    /// Whether running it twice does no harm.
+    pub is_repeatable: bool,
+    /// How long it may take, waiting and connecting included.
+    pub timeout: Duration,
+}
+
+enum Replica {
+    Http(Box<HttpBackend>),
+    Stream(StreamBackend),
+}
+
+/// One service's replicas, with all the state that outlives a catalog. It connects when it is first used.
+pub struct Backend {
+    /// What its replies have shown about the form of params.
+    pub forms: FormMemory,
+    replicas: Vec<Replica>,
+    turn: AtomicUsize,
+    in_flight: Semaphore,
+    waiting: Semaphore,
+}
+
+impl Backend {
+    /// The backend that `settings` describe.
+    pub fn new(settings: &ServiceSettings, names: &IdentityHeaders) -> Self {
+        let http = |client, url| Replica::Http(Box::new(HttpBackend::new(client, url, names)));
+        let stream = |connector| Replica::Stream(StreamBackend::new(connector));
+        let path = settings.path.as_deref().unwrap_or("/rpc");
+        let replicas = settings.replicas().iter().map(|address| match address {
+            BackendAddr::Http(url) => http(HttpClient::for_url(url, &settings.headers), Some(url)),
+            BackendAddr::Unix(socket) => http(HttpClient::for_socket(socket, path, &settings.headers), None),
+            BackendAddr::Tcp(url) => stream(Connector::Socket(Target::Url(url.clone()))),
+            BackendAddr::Ipc(socket) => stream(Connector::Socket(Target::Unix(socket.clone()))),
+        });
+        Self {
+            forms: FormMemory::default(),
+            replicas: replicas.collect(),
+            turn: AtomicUsize::new(0),
+            in_flight: Semaphore::new(MAX_IN_FLIGHT),
+            waiting: Semaphore::new(MAX_WAITING),
+        }
+    }
+
+    /// Sends `request` and waits for its reply.
+    pub async fn send(&self, request: &Request<'_>) -> Result<Outcome, Failure> {
+        let tracker = Tracker::default();
+        let work = async {
+            let _permit = self.admit().await?;
+            self.try_replicas(request, &tracker).await
+        };
+        let answer = tokio::time::timeout(request.timeout, work)
+            .await
+            .unwrap_or(Err(Fault::TimedOut(request.timeout)));
+        answer.map_err(|fault| Failure { fault, delivery: tracker.get() })
+    }
+
+    async fn admit(&self) -> Result<SemaphorePermit<'_>, Fault> {
+        if let Ok(permit) = self.in_flight.try_acquire() {
+            return Ok(permit);
+        }
+        let _place = self.waiting.try_acquire().map_err(|_| Fault::Busy)?;
+        self.in_flight.acquire().await.map_err(|_| Fault::Busy)
+    }
+
+    /// A request that never left goes to the next replica. One that may have arrived goes again, once, only
+    /// if it is repeatable and its connection broke.
+    async fn try_replicas(&self, request: &Request<'_>, tracker: &Tracker) -> Result<Outcome, Fault> {
+        let count = self.replicas.len();
+        let first = if count > 1 { self.turn.fetch_add(1, Ordering::Relaxed) % count } else { 0 };
+        let (mut tries_left, mut may_repeat) = (count, request.is_repeatable);
+        for replica in self.replicas.iter().cycle().skip(first) {
+            let answer = match replica {
+                Replica::Http(http) => http.send(request, tracker).await,
+                Replica::Stream(stream) => stream.send(request, tracker).await,
+            };
+            match (&answer, tracker.get()) {
+                (Err(_), Delivery::NotSent) if tries_left > 1 => tries_left -= 1,
+                (Err(Fault::Disconnected(_)), Delivery::Unknown) if may_repeat => may_repeat = false,
+                _ => return answer,
+            }
+            tracker.set(Delivery::NotSent);
+        }
+        Err(Fault::Unreachable { address: "any address".into(), cause: "none is set".into() })
+    }
+}

@@ -1,0 +1,91 @@
+//! The requests that wait on one stream connection, by id.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use tokio::sync::oneshot;
+
+use crate::backend::{Delivery, Failure, Fault, MAX_ID};
+use crate::jsonrpc::Outcome;
+
+pub type Answer = Result<Outcome, Failure>;
+
+struct Waiter {
+    answer: oneshot::Sender<Answer>,
+    delivery: Delivery,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    waiting: HashMap<u32, Waiter>,
+    /// Requests that were written, but whose callers have left. The backend may still answer them.
+    abandoned: usize,
+    last_id: u32,
+    closed_by: Option<Fault>,
+}
+
+impl Calls {
+    pub fn is_closed(&self) -> bool {
+        self.closed_by.is_some()
+    }
+
+    /// An id for a new request, and where its answer will come.
+    pub fn begin(&mut self) -> Result<(u32, oneshot::Receiver<Answer>), Fault> {
+        self.closed_by.clone().map_or(Ok(()), Err)?;
+        loop {
+            self.last_id = 1 + self.last_id % MAX_ID;
+            if !self.waiting.contains_key(&self.last_id) {
+                let (answer, receiver) = oneshot::channel();
+                self.waiting.insert(self.last_id, Waiter { answer, delivery: Delivery::NotSent });
+                return Ok((self.last_id, receiver));
+            }
+        }
+    }
+
+    /// Records that the request is about to be written. False if its caller has left, so it must not be.
+    pub fn start_writing(&mut self, id: u32) -> bool {
+        self.waiting.get_mut(&id).map(|waiter| waiter.delivery = Delivery::Unknown).is_some()
+    }
+
+    /// Tells the sender of a notification that it was written.
+    pub fn confirm(&mut self, id: u32) {
+        self.waiting.remove(&id).into_iter().for_each(|waiter| waiter.tell(Ok(Ok(Bytes::new()))));
+    }
+
+    /// Forgets a request whose caller has left.
+    pub fn abandon(&mut self, id: u32) {
+        if self.waiting.remove(&id).is_some_and(|waiter| waiter.delivery == Delivery::Unknown) {
+            self.abandoned += 1;
+        }
+    }
+
+    /// Passes on a reply. One without an id is passed on only if just one request can have caused it.
+    /// Returns whether it was.
+    pub fn answer(&mut self, id: Option<u32>, reply: Result<Outcome, Fault>) -> bool {
+        let is_written =
+            |id: &u32| self.waiting.get(id).is_some_and(|waiter| waiter.delivery == Delivery::Unknown);
+        let only_one = || {
+            let mut written = self.waiting.keys().copied().filter(is_written);
+            written.next().filter(|_| self.abandoned == 0 && written.next().is_none())
+        };
+        match id.or_else(only_one).filter(is_written).and_then(|id| self.waiting.remove(&id)) {
+            Some(waiter) => waiter.tell(reply),
+            None if id.is_some() => self.abandoned = self.abandoned.saturating_sub(1),
+            None => return false,
+        }
+        true
+    }
+
+    /// Fails every request that waits, and every later one.
+    pub fn close(&mut self, fault: &Fault) {
+        self.closed_by = Some(fault.clone());
+        self.waiting.drain().for_each(|(_, waiter)| waiter.tell(Err(fault.clone())));
+    }
+}
+
+impl Waiter {
+    fn tell(self, reply: Result<Outcome, Fault>) {
+        let _caller_has_left =
+            self.answer.send(reply.map_err(|fault| Failure { fault, delivery: self.delivery }));
+    }
+}

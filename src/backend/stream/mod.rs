@@ -1,0 +1,180 @@
+//! JSON-RPC over one long-lived connection, on which many calls are told apart by their ids.
+
+mod calls;
+mod framing;
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{Sink, SinkExt, StreamExt};
+use tokio::sync::mpsc;
+
+use super::dial::Target;
+use super::{Delivery, Fault, MAX_IN_FLIGHT, Request, Tracker};
+use crate::jsonrpc::{self, Incoming, Outcome};
+use crate::sync::lock;
+use crate::text;
+use calls::Calls;
+
+/// A connection as whole messages.
+pub struct Link {
+    incoming: BoxStream<'static, Result<Bytes, Fault>>,
+    outgoing: Pin<Box<dyn Sink<Bytes, Error = Fault> + Send>>,
+}
+
+/// How a link is opened.
+pub enum Connector {
+    /// JSON values straight on a socket.
+    Socket(Target),
+}
+
+impl Connector {
+    async fn open(&self) -> Result<Link, Fault> {
+        match self {
+            Self::Socket(target) => {
+                let (input, output) = tokio::io::split(target.connect().await?);
+                Ok(framing::link(input, output))
+            }
+        }
+    }
+}
+
+enum Queued {
+    Request(u32, Bytes),
+    Notification(u32, Bytes),
+    /// The answer to a request of the backend's own.
+    Refusal(Bytes),
+}
+
+#[derive(Clone)]
+struct Connection {
+    queue: mpsc::Sender<Queued>,
+    calls: Arc<Mutex<Calls>>,
+}
+
+/// Opens its connection at the first call, and again at the first call after it has ended.
+pub struct StreamBackend {
+    connector: Connector,
+    current: tokio::sync::Mutex<Option<Connection>>,
+}
+
+impl StreamBackend {
+    pub fn new(connector: Connector) -> Self {
+        Self { connector, current: tokio::sync::Mutex::default() }
+    }
+
+    pub async fn send(&self, request: &Request<'_>, tracker: &Tracker) -> Result<Outcome, Fault> {
+        loop {
+            let (connection, is_new) = self.connection().await?;
+            match connection.send(request, tracker).await {
+                Err(_) if !is_new && tracker.get() == Delivery::NotSent => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    async fn connection(&self) -> Result<(Connection, bool), Fault> {
+        let mut current = self.current.lock().await;
+        if let Some(connection) = current.as_ref().filter(|connection| !lock(&connection.calls).is_closed()) {
+            return Ok((connection.clone(), false));
+        }
+        let link = Box::pin(self.connector.open()).await?;
+        Ok((current.insert(Connection::start(link)).clone(), true))
+    }
+}
+
+impl Connection {
+    fn start(mut link: Link) -> Self {
+        let (queue, mut queued) = mpsc::channel(MAX_IN_FLIGHT);
+        let connection = Self { queue, calls: Arc::default() };
+        let (calls, queue) = (Arc::clone(&connection.calls), connection.queue.downgrade());
+        tokio::spawn(async move {
+            // Reading comes first, so that a close which has arrived is seen before more is written.
+            let ended = tokio::select! {
+                biased;
+                ended = read(&mut link.incoming, &calls, &queue) => ended,
+                ended = write(&mut link.outgoing, &calls, &mut queued) => ended,
+            };
+            lock(&calls)
+                .close(&ended.err().unwrap_or_else(|| Fault::Disconnected("the stream ended".into())));
+        });
+        connection
+    }
+
+    async fn send(&self, request: &Request<'_>, tracker: &Tracker) -> Result<Outcome, Fault> {
+        struct AbandonOnDrop<'a>(&'a Mutex<Calls>, u32);
+
+        impl Drop for AbandonOnDrop<'_> {
+            fn drop(&mut self) {
+                lock(self.0).abandon(self.1);
+            }
+        }
+
+        let (id, answer) = lock(&self.calls).begin()?;
+        let _abandon = AbandonOnDrop(&self.calls, id);
+        let queued = match request.is_notification {
+            true => Queued::Notification(id, request.message.encode(None).into()),
+            false => Queued::Request(id, request.message.encode(Some(id)).into()),
+        };
+        // If the queue has closed, the answer says why.
+        if self.queue.send(queued).await.is_ok() {
+            tracker.set(Delivery::Unknown);
+        }
+        let answer = answer.await.map_err(|_| Fault::Disconnected("the gateway is stopping".into()))?;
+        answer.map_err(|failure| {
+            tracker.set(failure.delivery);
+            failure.fault
+        })
+    }
+}
+
+async fn read(
+    incoming: &mut BoxStream<'static, Result<Bytes, Fault>>,
+    calls: &Mutex<Calls>,
+    queue: &mpsc::WeakSender<Queued>,
+) -> Result<(), Fault> {
+    let mut has_warned = false;
+    while let Some(message) = incoming.next().await.transpose()? {
+        let garbled = |cause| Err(Fault::Garbled(format!("{cause}: {}", text::excerpt(&message))));
+        let (id, reply) = match Incoming::parse(&message) {
+            Incoming::Reply(None, Ok(_)) => (None, garbled("it has no id")),
+            Incoming::Reply(id, outcome) => (id, Ok(outcome)),
+            Incoming::Garbled(id, cause) => (id, garbled(cause)),
+            Incoming::Notification => continue,
+            Incoming::Request(id) => {
+                let refusal =
+                    jsonrpc::error_reply(Some(&id), jsonrpc::METHOD_NOT_FOUND, "Method not found", None);
+                let _is_full_or_closed =
+                    queue.upgrade().map(|queue| queue.try_send(Queued::Refusal(refusal)));
+                continue;
+            }
+        };
+        if !lock(calls).answer(id, reply) && !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!("a backend sent a message that fits no single call: {}", text::excerpt(&message));
+        }
+    }
+    Ok(())
+}
+
+async fn write(
+    outgoing: &mut Pin<Box<dyn Sink<Bytes, Error = Fault> + Send>>,
+    calls: &Mutex<Calls>,
+    queued: &mut mpsc::Receiver<Queued>,
+) -> Result<(), Fault> {
+    while let Some(next) = queued.recv().await {
+        match next {
+            Queued::Request(id, _) | Queued::Notification(id, _) if !lock(calls).start_writing(id) => {}
+            Queued::Request(_, message) | Queued::Refusal(message) => outgoing.feed(message).await?,
+            Queued::Notification(id, message) => {
+                outgoing.send(message).await?;
+                lock(calls).confirm(id);
+            }
+        }
+        if queued.is_empty() {
+            outgoing.flush().await?;
+        }
+    }
+    Ok(())
+}

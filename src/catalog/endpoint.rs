@@ -1,0 +1,83 @@
+//! What one URL serves: its tools by name, and their list as clients get it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::header::HeaderValue;
+
+use crate::backend::Backend;
+use crate::config::Name;
+use crate::text;
+use crate::tool::Tool;
+
+/// Where a service's calls go.
+pub struct Service {
+    /// Its name.
+    pub name: Name,
+    /// Its value of the prefix header.
+    pub prefix: Option<HeaderValue>,
+    /// Its connections.
+    pub backend: Arc<Backend>,
+}
+
+/// A tool as one endpoint offers it.
+pub struct Route {
+    /// Its name there.
+    pub name: String,
+    /// The tool.
+    pub tool: Arc<Tool>,
+    /// The service that runs it.
+    pub service: Arc<Service>,
+}
+
+/// One MCP server, as clients see it.
+pub struct Endpoint {
+    /// Its name for people.
+    pub title: String,
+    /// What a model should know about it.
+    pub instructions: String,
+    /// Its tools, in the document's order.
+    pub routes: Vec<Arc<Route>>,
+    by_name: HashMap<String, Arc<Route>>,
+    list: Bytes,
+    list_without_output_schemas: Bytes,
+}
+
+impl Endpoint {
+    /// An endpoint with `routes`, whose names are unique.
+    pub fn new(title: String, instructions: String, routes: Vec<Arc<Route>>) -> Self {
+        let mut by_name = HashMap::with_capacity(routes.len());
+        // A method's own name works too, unless it is another tool's name.
+        by_name.extend(routes.iter().map(|route| (route.tool.method.clone(), Arc::clone(route))));
+        by_name.extend(routes.iter().map(|route| (route.name.clone(), Arc::clone(route))));
+        let list = serialise(&routes, true);
+        let has_output_schemas = routes.iter().any(|route| route.tool.has_output_schema());
+        let list_without_output_schemas =
+            if has_output_schemas { serialise(&routes, false) } else { list.clone() };
+        Self { title, instructions, routes, by_name, list, list_without_output_schemas }
+    }
+
+    /// The tool called `name`. The error names the nearest one.
+    pub fn route(&self, name: &str) -> Result<&Arc<Route>, String> {
+        self.by_name.get(name).ok_or_else(|| {
+            let hint = text::suggestion(name, self.routes.iter().map(|route| route.name.as_str()));
+            format!("Unknown tool {}{hint}", text::excerpt(name))
+        })
+    }
+
+    /// The JSON list of its tools.
+    pub fn tools_json(&self, with_output_schemas: bool) -> &Bytes {
+        if with_output_schemas { &self.list } else { &self.list_without_output_schemas }
+    }
+}
+
+fn serialise(routes: &[Arc<Route>], with_output_schemas: bool) -> Bytes {
+    let mut list = vec![b'['];
+    for (index, route) in routes.iter().enumerate() {
+        list.extend((index > 0).then_some(b','));
+        route.tool.write_listing(&mut list, &route.name, with_output_schemas);
+    }
+    list.push(b']');
+    list.into_boxed_slice().into()
+}

@@ -1,0 +1,154 @@
+//! `rpcgate stdio --connect`: a client's messages from stdio to a running gateway, and back.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::header::{HeaderMap, HeaderValue};
+use hyper::{Method, StatusCode};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::remote::{Remote, mirror_headers};
+use crate::jsonrpc::{self, Request};
+use crate::mcp::{MAX_CONCURRENT_CALLS, Params};
+use crate::server::{headers, stdio};
+use crate::sync::lock;
+use crate::text;
+
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+
+struct Bridge {
+    remote: Remote,
+    output: mpsc::Sender<Bytes>,
+    /// The session and version headers that the handshake gave.
+    session: Mutex<HeaderMap>,
+}
+
+/// Bridges until the input has ended and every call has been answered.
+pub async fn run(remote: Remote) -> io::Result<()> {
+    stdio::run(async |mut input, output| {
+        let bridge = Arc::new(Bridge { remote, output, session: Mutex::default() });
+        let slots = Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS));
+        let mut cancellable: HashMap<String, AbortHandle> = HashMap::new();
+        // These end with the input, while calls are left to finish.
+        let (mut subscriptions, mut session_stream) = (JoinSet::new(), JoinSet::new());
+
+        while let Some(message) = input.next().await? {
+            let request = std::str::from_utf8(&message).ok().and_then(|text| Request::parse(text).ok()?);
+            let method = request.as_ref().map_or("", |request| &request.method);
+            let id = request.as_ref().and_then(|request| request.id);
+            let mirrors = request.as_ref().map(mirror_headers).unwrap_or_default();
+            let relay = Arc::clone(&bridge).relay(message.clone(), id.map(RawValue::to_owned), mirrors);
+
+            if method == "initialize" {
+                // What follows needs the session, so it waits.
+                session_stream.shutdown().await;
+                lock(&bridge.session).clear();
+                relay.await;
+                session_stream.spawn(Arc::clone(&bridge).follow_session());
+                continue;
+            }
+            if let Some(Params { request_id: Some(cancelled), .. }) = request
+                .as_ref()
+                .filter(|_| method == "notifications/cancelled")
+                .and_then(|r| Params::parse(r.params).ok())
+            {
+                // Closing the connection cancels a stateless call, and the notification any other.
+                cancellable.remove(cancelled.get()).iter().for_each(AbortHandle::abort);
+            }
+            let slot = Arc::clone(&slots).acquire_owned().await;
+            let relay = async move {
+                relay.await;
+                drop(slot);
+            };
+            let task = if method == "subscriptions/listen" {
+                subscriptions.spawn(relay)
+            } else {
+                tokio::spawn(relay).abort_handle()
+            };
+            while subscriptions.try_join_next().is_some() {}
+            cancellable.retain(|_, task| !task.is_finished());
+            cancellable.extend(id.map(|id| (id.get().to_owned(), task)));
+        }
+        Ok(())
+    })
+    .await
+}
+
+impl Bridge {
+    async fn relay(self: Arc<Self>, message: Bytes, id: Option<Box<RawValue>>, mirrors: HeaderMap) {
+        let Err(cause) = self.try_relay(&message, id.is_some(), mirrors).await else { return };
+        tracing::warn!("{}", text::printable(&cause));
+        if let Some(id) = id {
+            let _client_has_left =
+                self.write(&jsonrpc::error_reply(Some(&id), jsonrpc::INTERNAL_ERROR, &cause, None)).await;
+        }
+    }
+
+    async fn try_relay(&self, message: &Bytes, has_id: bool, mirrors: HeaderMap) -> Result<(), String> {
+        let mut headers = if mirrors.is_empty() { lock(&self.session).clone() } else { mirrors };
+        let mut messages = self.remote.send(Method::POST, &headers, message).await?;
+        if messages.status() == StatusCode::NOT_FOUND && headers.remove(headers::SESSION).is_some() {
+            // A gateway that does not know the session has run nothing, and it serves without one too.
+            lock(&self.session).remove(headers::SESSION);
+            messages = self.remote.send(Method::POST, &headers, message).await?;
+        }
+        if !messages.status().is_success() {
+            let body = messages.next().await?.unwrap_or_default();
+            let error = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+            if error.get("id").is_some() || (!has_id && messages.status() == StatusCode::BAD_REQUEST) {
+                return self.write(&body).await;
+            }
+            // An error without an id would leave the client waiting.
+            let cause =
+                error["error"]["message"].as_str().map_or_else(|| text::excerpt(&body), str::to_owned);
+            return Err(format!("the gateway answered HTTP {}: {cause}", messages.status()));
+        }
+        while let Some(reply) = messages.next().await? {
+            messages.session().into_iter().for_each(|session| self.remember(session, &reply));
+            self.write(&reply).await?;
+        }
+        Ok(())
+    }
+
+    fn remember(&self, session: HeaderValue, reply: &[u8]) {
+        let reply = serde_json::from_slice::<Value>(reply).unwrap_or_default();
+        let version = reply["result"]["protocolVersion"]
+            .as_str()
+            .and_then(|version| HeaderValue::from_str(version).ok());
+        let mut headers = lock(&self.session);
+        headers.insert(headers::SESSION, session);
+        headers.extend(version.map(|version| (headers::VERSION, version)));
+    }
+
+    /// Passes on the session's notifications, across restarts of the gateway.
+    async fn follow_session(self: Arc<Self>) {
+        loop {
+            let headers = lock(&self.session).clone();
+            if headers.is_empty() {
+                return;
+            }
+            if let Ok(mut messages) = self.remote.send(Method::GET, &headers, &Bytes::new()).await {
+                while messages.status().is_success()
+                    && let Ok(Some(message)) = messages.next().await
+                    && self.write(&message).await.is_ok()
+                {}
+            }
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+    }
+
+    /// The URL may lead to something other than a gateway, and stdout must carry only the protocol.
+    async fn write(&self, message: &[u8]) -> Result<(), String> {
+        serde_json::from_slice::<&RawValue>(message)
+            .map_err(|_| format!("the gateway's answer is not JSON: {}", text::excerpt(message)))?;
+        let mut line = Vec::new();
+        jsonrpc::raw::push_one_line(&mut line, message);
+        self.output.send(line.into()).await.map_err(|_| "the client has left".into())
+    }
+}

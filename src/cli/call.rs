@@ -1,0 +1,76 @@
+//! `rpcgate call`.
+
+use std::process::ExitCode;
+
+use hyper::Method;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::flags::HeaderFlags;
+use super::remote::{Remote, mirror_headers};
+use super::{Outcome, process};
+use crate::config::ListenAddr;
+use crate::jsonrpc::{Outgoing, Request};
+use crate::mcp::{MAX_REQUEST_BYTES, Revision};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The service
+    service: String,
+    /// The tool
+    tool: String,
+    /// The arguments as a JSON object, or - to read them from stdin
+    #[arg(value_name = "JSON", default_value = "{}")]
+    arguments: String,
+    /// The running gateway, as a URL or unix:PATH
+    #[arg(long, env = "RPCGATE_URL", hide_env_values = true, default_value_t = ListenAddr::default().to_string())]
+    url: String,
+    #[command(flatten)]
+    headers: HeaderFlags,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let remote = Remote::new(&args.url, Some(&args.service), &args.headers.parse()?)?;
+    let arguments = match args.arguments.as_str() {
+        "-" => text::read_file("/dev/stdin".as_ref(), MAX_REQUEST_BYTES)
+            .map_err(|cause| format!("stdin: {cause}"))?,
+        _ => args.arguments,
+    };
+    let arguments: &RawValue = serde_json::from_str(&arguments)
+        .map_err(|error| format!("the arguments are not valid JSON: {error}"))?;
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": Revision::V2026_07_28.name(),
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = format!(r#"{{"name":{},"arguments":{arguments},"_meta":{meta}}}"#, Value::from(args.tool));
+    let headers = mirror_headers(&Request {
+        id: None,
+        method: "tools/call".into(),
+        params: serde_json::from_str(&params).ok(),
+    });
+    let message = Outgoing { method: "tools/call", params: Some(params.as_bytes()) }.encode(Some(1));
+
+    let mut messages = remote.send(Method::POST, &headers, &message.into()).await?;
+    let body = messages.next().await?.unwrap_or_default();
+    // Typed, so that `structuredContent` is skipped however deep it is.
+    #[derive(serde::Deserialize, Default)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Reply {
+        result: Option<Box<Reply>>,
+        error: Value,
+        content: Value,
+        is_error: bool,
+    }
+    let reply = serde_json::from_slice::<Reply>(&body).unwrap_or_default();
+    let result = reply.result.unwrap_or_default();
+    match (result.content[0]["text"].as_str(), reply.error["message"].as_str()) {
+        (Some(text), _) if !result.is_error => process::print(text).map(|()| ExitCode::SUCCESS),
+        (Some(error), _) | (None, Some(error)) => {
+            Err(error.lines().map(text::printable).collect::<Vec<_>>().join("\n"))
+        }
+        (None, None) => {
+            Err(format!("the gateway answered HTTP {}: {}", messages.status(), text::excerpt(body)))
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! `rpcgate connect`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::{Map, Value, json};
+
+use super::flags::ServeFlags;
+use super::{Outcome, process};
+use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource};
+use crate::{catalog, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The client
+    client: Client,
+    /// The service [default: all of them]
+    service: Option<Name>,
+    /// Let the client start rpcgate itself, as Claude Desktop always does
+    #[arg(long)]
+    stdio: bool,
+    #[command(flatten)]
+    flags: ServeFlags,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+pub enum Client {
+    ClaudeDesktop,
+    ClaudeCode,
+    Cursor,
+    Vscode,
+    Codex,
+    HeroAgent,
+}
+
+/// How a client reaches one service.
+pub enum Link {
+    Url(String),
+    /// The arguments with which it starts this program.
+    Command(Vec<String>),
+}
+
+impl Link {
+    /// A link to `service` through a gateway that runs at `base`.
+    pub fn to_running(client: Client, base: &str, service: &str) -> Self {
+        match client == Client::ClaudeDesktop || base.starts_with("unix:") {
+            true => Self::bridge(base, service),
+            false => Self::Url(format!("{base}/mcp/{service}")),
+        }
+    }
+
+    fn bridge(base: &str, service: &str) -> Self {
+        Self::Command(["stdio", service, "--connect", base].map(str::to_owned).into())
+    }
+}
+
+pub fn run(mut args: Args) -> Outcome {
+    if args.flags.backend.is_some() && args.flags.name.is_none() {
+        args.flags.name.clone_from(&args.service);
+    }
+    let settings = args.flags.settings()?;
+    let own_flags = absolute_flags(&args.flags, &settings)?;
+    let known: Vec<Name> = catalog::plan(&settings).0.into_iter().map(|plan| plan.name).collect();
+    let services = match args.service {
+        // Without settings of its own, the entry is for a gateway that runs with others.
+        Some(name) if known.contains(&name) || own_flags.is_none() => vec![name],
+        Some(name) => {
+            let hint = text::suggestion(name.as_str(), known.iter().map(Name::as_str));
+            return Err(format!("unknown service \"{name}\"{hint}"));
+        }
+        None if known.is_empty() => {
+            return Err("there are no services here; name one, or give --config or --backend".into());
+        }
+        None => known,
+    };
+
+    let base = base_url(&settings)?;
+    let starts_it = args.stdio || args.client == Client::ClaudeDesktop;
+    let link = |service: &Name| match &own_flags {
+        Some(flags) if starts_it => {
+            Link::Command([&["stdio".into(), service.to_string()], flags.as_slice()].concat())
+        }
+        None if starts_it => Link::bridge(&base, service.as_str()),
+        _ => Link::to_running(args.client, &base, service.as_str()),
+    };
+    process::print(entry(args.client, services.iter().map(|service| (service.as_str(), link(service))))?)?;
+    process::tell(format_args!("Add this to {}.", args.client.file()));
+    if !starts_it || own_flags.is_none() {
+        process::tell(format_args!("It needs the gateway running at {base}."));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The text to put into `client`'s settings.
+pub fn entry<'a>(client: Client, links: impl Iterator<Item = (&'a str, Link)>) -> Result<String, String> {
+    let program =
+        std::env::current_exe().map_err(|error| format!("cannot find this program's path: {error}"))?;
+    let mut servers = Map::new();
+    for (name, link) in links {
+        let (kind, mut server) = match link {
+            Link::Url(url) => ("http", json!({"url": url})),
+            Link::Command(args) => ("stdio", json!({"command": absolute(&program)?, "args": args})),
+        };
+        if let (Client::ClaudeCode | Client::Vscode, Some(server)) = (client, server.as_object_mut()) {
+            server.shift_insert(0, "type".into(), kind.into());
+        }
+        servers.insert(name.into(), server);
+    }
+    Ok(match client {
+        Client::Codex => {
+            servers.iter().map(|(name, server)| toml_table(name, server)).collect::<Vec<_>>().join("\n\n")
+        }
+        Client::Vscode => format!("{:#}", json!({"servers": servers})),
+        _ => format!("{:#}", json!({"mcpServers": servers})),
+    })
+}
+
+/// JSON's strings and lists of strings are valid TOML.
+fn toml_table(name: &str, server: &Value) -> String {
+    let lines = server.as_object().into_iter().flatten().map(|(key, value)| format!("\n{key} = {value}"));
+    format!("[mcp_servers.{name}]{}", lines.collect::<String>())
+}
+
+impl Client {
+    fn file(self) -> &'static str {
+        match self {
+            Self::ClaudeDesktop => "claude_desktop_config.json (Settings > Developer > Edit Config)",
+            Self::ClaudeCode => ".mcp.json in your project",
+            Self::Cursor => "~/.cursor/mcp.json",
+            Self::Vscode => ".vscode/mcp.json",
+            Self::Codex => "~/.codex/config.toml",
+            Self::HeroAgent => "the agent's MCP settings",
+        }
+    }
+}
+
+fn base_url(settings: &Settings) -> Result<String, String> {
+    if let Some(url) = &settings.public_url {
+        return Ok(url.0.as_str().trim_end_matches('/').into());
+    }
+    let listen = &settings.listen.0;
+    let tcp = listen.iter().find(|address| matches!(address, ListenAddr::Tcp(_)));
+    url_of(tcp.or(listen.first()).unwrap_or(&ListenAddr::default()))
+}
+
+/// A listener's address, as a client in any folder can use it.
+pub fn url_of(address: &ListenAddr) -> Result<String, String> {
+    match address {
+        ListenAddr::Tcp(_) => Ok(address.to_string()),
+        ListenAddr::Unix(path) => Ok(format!("unix:{}", absolute(path)?)),
+    }
+}
+
+/// The flags that give these settings in any folder, if there are such.
+fn absolute_flags(flags: &ServeFlags, settings: &Settings) -> Result<Option<Vec<String>>, String> {
+    if let Some(file) = flags.config_file() {
+        return Ok(Some(vec!["--config".into(), absolute(file)?]));
+    }
+    let Some(service) = settings.services.values().next() else { return Ok(None) };
+    let mut service = service.clone();
+    service.anchor(
+        &std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?,
+    );
+    let mut flags = Vec::from_iter(
+        service.replicas().iter().map(BackendAddr::written).flat_map(|url| ["--backend".into(), url]),
+    );
+    match &service.spec {
+        Some(SpecSource::File(path)) => flags.extend(["--spec".into(), absolute(path)?]),
+        Some(SpecSource::Url(url)) => flags.extend(["--spec".into(), url.to_string()]),
+        None => {}
+    }
+    Ok(Some(flags))
+}
+
+fn absolute(path: &Path) -> Result<String, String> {
+    let absolute = std::path::absolute(path).ok().and_then(|path| path.into_os_string().into_string().ok());
+    absolute.ok_or_else(|| format!("{} cannot be written as an absolute path", path.display()))
+}

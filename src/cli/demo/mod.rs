@@ -1,0 +1,90 @@
+//! `rpcgate demo`: a shop and a help desk, as real JSON-RPC servers behind the gateway.
+
+mod helpdesk;
+mod rpc;
+mod servers;
+mod shop;
+
+use std::net::Ipv4Addr;
+
+use super::connect::{self, Client, Link};
+use super::{Outcome, process, serve};
+use crate::config::{ListenAddr, OneOrMany, ServiceSettings, Settings};
+use crate::server::Listener;
+
+const SERVICES: [&str; 2] = ["shop", "helpdesk"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to listen, as HOST:PORT or unix:PATH
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9988")]
+    listen: ListenAddr,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let shutdown = process::shutdown_signal()?;
+    let folder = tempfile::Builder::new().prefix("rpcgate-").tempdir();
+    let folder = folder.map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+    let shop = Listener::bind(&ListenAddr::Unix(folder.path().join("shop.sock"))).await?;
+    let helpdesk = Listener::bind(&ListenAddr::Tcp((Ipv4Addr::LOCALHOST, 0).into())).await?;
+    let backends = [shop.address().to_string(), helpdesk.address().to_string().replace("http:", "tcp:")];
+    tokio::spawn(servers::serve_http(shop, shop::Shop::new()));
+    tokio::spawn(servers::serve_lines(helpdesk, helpdesk::Helpdesk::new()));
+
+    let mut settings = Settings {
+        listen: OneOrMany(vec![args.listen]),
+        state_dir: Some(folder.path().into()),
+        ..Settings::default()
+    };
+    for (name, backend) in SERVICES.into_iter().zip(&backends) {
+        let service = ServiceSettings {
+            backend: Some(OneOrMany(vec![backend.parse()?])),
+            ..ServiceSettings::default()
+        };
+        settings.services.insert(name.parse()?, service);
+    }
+    let listeners = serve::bind(&settings).await?;
+    let server = serve::start(&settings, serve::plans(&settings), true).await?;
+    for name in SERVICES {
+        server.catalog.entry(name).await.map_err(|cause| cause.to_string())?;
+    }
+    listeners.iter().try_for_each(|listener| process::print(welcome(listener.address(), &backends)?))?;
+    serve::serve(server, &settings, listeners, shutdown).await
+}
+
+fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2]) -> Result<String, String> {
+    let base = connect::url_of(address)?;
+    let (curl, web) = match base.strip_prefix("unix:") {
+        Some(socket) => {
+            (format!("curl -s --unix-socket '{}'", socket.replace('\'', r"'\''")), "http://localhost")
+        }
+        None => ("curl -s".into(), base.as_str()),
+    };
+    let entry = |client| {
+        connect::entry(client, SERVICES.into_iter().map(|name| (name, Link::to_running(client, &base, name))))
+    };
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami"}}"#;
+    Ok(format!(
+        "\nThe demo is running. Its data is in memory, and Ctrl-C stops it.
+
+  {web}/mcp/shop      products and orders, from HTTP on {shop}
+  {web}/mcp/helpdesk  tickets about those orders, from raw TCP on {helpdesk}
+
+Call a tool, and see the identity headers that the backend gets:
+
+  {curl} {web}/mcp/shop -H 'Content-Type: application/json' -H 'X-Hero-User: ada' -d '{call}'
+
+Claude Code, in .mcp.json:
+
+{}
+
+Claude Desktop, in claude_desktop_config.json:
+
+{}
+
+Then ask: \"Refund every order from the last seven days that has an open damage ticket.\"
+",
+        entry(Client::ClaudeCode)?,
+        entry(Client::ClaudeDesktop)?,
+    ))
+}

@@ -1,0 +1,66 @@
+//! The demo's two wires: HTTP, and one JSON message a line.
+
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures_util::{SinkExt, StreamExt};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio_util::codec::{Framed, LinesCodec};
+
+use super::rpc::{self, Service};
+use crate::server::Listener;
+use crate::sync::lock;
+
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+pub async fn serve_http(listener: Listener, service: impl Service) {
+    let service = Arc::new(Mutex::new(service));
+    loop {
+        let (stream, service) = (listener.accept().await, Arc::clone(&service));
+        let handler = service_fn(move |request| respond(Arc::clone(&service), request));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), handler));
+    }
+}
+
+async fn respond<S: Service>(
+    service: Arc<Mutex<S>>,
+    request: Request<Incoming>,
+) -> Result<Response<Full<Bytes>>, Error> {
+    let (head, body) = request.into_parts();
+    let (status, body) = match (head.method, head.uri.path()) {
+        (Method::POST, "/rpc") => {
+            let message = Limited::new(body, MAX_MESSAGE_BYTES).collect().await?.to_bytes();
+            let reply = rpc::reply(&mut *lock(&service), &message, &head.headers);
+            reply.map_or((StatusCode::NO_CONTENT, Bytes::new()), |reply| (StatusCode::OK, reply))
+        }
+        (Method::GET, "/openrpc.json") => (StatusCode::OK, S::DOCUMENT.into()),
+        _ => (StatusCode::NOT_FOUND, Bytes::new()),
+    };
+    Ok(Response::builder().status(status).header(CONTENT_TYPE, "application/json").body(Full::new(body))?)
+}
+
+pub async fn serve_lines(listener: Listener, service: impl Service) {
+    let service = Arc::new(Mutex::new(service));
+    loop {
+        let mut lines =
+            Framed::new(listener.accept().await, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+        let service = Arc::clone(&service);
+        tokio::spawn(async move {
+            while let Some(line) = lines.next().await {
+                let reply = rpc::reply(&mut *lock(&service), line?.as_bytes(), &HeaderMap::new());
+                if let Some(reply) = reply {
+                    lines.send(String::from_utf8_lossy(&reply)).await?;
+                }
+            }
+            Ok::<(), Error>(())
+        });
+    }
+}

@@ -1,0 +1,157 @@
+//! A client for one endpoint of a running gateway.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::{Bytes, BytesMut};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{Method, StatusCode};
+
+use crate::backend::{Delivery, Fault, HttpClient, HttpResponse, MAX_REPLY_BYTES, Tracker};
+use crate::config::{BackendAddr, Name};
+use crate::jsonrpc::Request;
+use crate::mcp::Params;
+use crate::server::headers;
+
+/// A result appears twice in a message, once with escapes.
+const MAX_MESSAGE_BYTES: usize = 4 * MAX_REPLY_BYTES;
+/// The gateway answers within a call's time-out, so this only catches a gateway that hangs.
+const SILENCE_LIMIT: Duration = Duration::from_hours(1);
+
+pub struct Remote {
+    client: HttpClient,
+}
+
+impl Remote {
+    /// `url` is the gateway's, or without `service` that of one of its endpoints.
+    pub fn new(url: &str, service: Option<&str>, extra: &HeaderMap) -> Result<Self, String> {
+        let mut headers = extra.clone();
+        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        if let Some(key) = std::env::var("RPCGATE_API_KEY").ok().filter(|key| !key.is_empty()) {
+            let value = HeaderValue::from_str(&format!("Bearer {}", key.trim()));
+            headers
+                .entry(header::AUTHORIZATION)
+                .or_insert(value.map_err(|_| "RPCGATE_API_KEY is not valid in a header")?);
+        }
+        let service: Option<Name> = service.map(str::parse).transpose()?;
+        let path_under = |base: &str| match (&service, base.trim_end_matches('/')) {
+            (Some(name), base) => {
+                let root = base.rsplit_once("/mcp/").map_or(base.trim_end_matches("/mcp"), |(root, _)| root);
+                Ok(format!("{root}/mcp/{name}"))
+            }
+            (None, endpoint) if endpoint.contains("/mcp/") => Ok(endpoint.to_owned()),
+            (None, _) => Err("name a service, or give a URL that ends in /mcp/NAME"),
+        };
+        let client = match url.parse() {
+            Ok(BackendAddr::Http(mut url)) => {
+                url.set_path(&path_under(url.path())?);
+                HttpClient::for_url(&url, &headers)
+            }
+            Ok(BackendAddr::Unix(socket)) => HttpClient::for_socket(&socket, &path_under("")?, &headers),
+            _ => return Err("the gateway's address must be an http:// or https:// URL, or unix:PATH".into()),
+        };
+        Ok(Self { client })
+    }
+
+    /// Sends one request. The error says whether the gateway may have acted on it.
+    pub async fn send(
+        &self,
+        method: Method,
+        headers: &HeaderMap,
+        body: &Bytes,
+    ) -> Result<Messages<'_>, String> {
+        let make = || {
+            let mut request = self.client.request(method.clone(), body.clone());
+            request.headers_mut().extend(headers.clone());
+            request
+        };
+        let tracker = Tracker::default();
+        let response =
+            patiently(self.client.send(make, &tracker)).await.map_err(|fault| match tracker.get() {
+                Delivery::NotSent => format!("the gateway {fault}. Is it running?"),
+                Delivery::Unknown => interrupted(&fault),
+            })?;
+        let is_stream = response
+            .headers
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        Ok(Messages { response, is_stream, unread: BytesMut::new() })
+    }
+}
+
+/// The headers that a stateless `request` must be sent with. Any other has none.
+pub fn mirror_headers(request: &Request<'_>) -> HeaderMap {
+    let Ok(Params { name, meta: Some(meta), .. }) = Params::parse(request.params) else {
+        return HeaderMap::new();
+    };
+    let Some(version) = meta.version else { return HeaderMap::new() };
+    let name = name.map(|name| {
+        match name.0.bytes().all(|byte| byte.is_ascii_graphic()) && !name.0.starts_with("=?") {
+            true => name.0,
+            false => format!("=?base64?{}?=", BASE64_STANDARD.encode(&*name.0)).into(),
+        }
+    });
+    let values = [
+        (headers::VERSION, Some(&version.0)),
+        (headers::METHOD, Some(&request.method)),
+        (headers::NAME, name.as_ref()),
+    ];
+    values
+        .into_iter()
+        .filter_map(|(header, value)| Some((header, HeaderValue::from_str(value?).ok()?)))
+        .collect()
+}
+
+/// The messages of one response, which is JSON or a stream of events.
+pub struct Messages<'a> {
+    response: HttpResponse<'a>,
+    is_stream: bool,
+    unread: BytesMut,
+}
+
+impl Messages<'_> {
+    pub fn status(&self) -> StatusCode {
+        self.response.status
+    }
+
+    pub fn session(&self) -> Option<HeaderValue> {
+        self.response.headers.get(headers::SESSION).cloned()
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Bytes>, String> {
+        let next = match self.is_stream {
+            true => self.next_event().await,
+            false => patiently(self.response.bytes(MAX_MESSAGE_BYTES))
+                .await
+                .map(|body| Some(body).filter(|body| !body.is_empty())),
+        };
+        next.map_err(|fault| interrupted(&fault))
+    }
+
+    /// The gateway writes each message as one `data` line.
+    async fn next_event(&mut self) -> Result<Option<Bytes>, Fault> {
+        let mut searched = 0;
+        loop {
+            while let Some(end) = memchr::memchr(b'\n', &self.unread[searched..]) {
+                let line = self.unread.split_to(std::mem::take(&mut searched) + end + 1).freeze();
+                if let Some(data) = line.strip_prefix(b"data:") {
+                    return Ok(Some(line.slice_ref(data.trim_ascii())));
+                }
+            }
+            searched = self.unread.len();
+            if searched > MAX_MESSAGE_BYTES {
+                return Err(Fault::TooLarge(MAX_MESSAGE_BYTES));
+            }
+            let Some(chunk) = patiently(self.response.chunk()).await? else { return Ok(None) };
+            self.unread.extend_from_slice(&chunk);
+        }
+    }
+}
+
+async fn patiently<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    tokio::time::timeout(SILENCE_LIMIT, work).await.unwrap_or(Err(Fault::TimedOut(SILENCE_LIMIT)))
+}
+
+fn interrupted(fault: &Fault) -> String {
+    format!("the gateway {fault}. The outcome is unknown: the call may have run")
+}

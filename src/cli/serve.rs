@@ -1,0 +1,83 @@
+//! `rpcgate serve`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::flags::ServeFlags;
+use super::{Outcome, process, signing_key};
+use crate::catalog::{self, Live, Plan};
+use crate::config::{ListenAddr, Settings};
+use crate::mcp;
+use crate::openrpc::Diagnostic;
+use crate::server::{HttpServer, Listener};
+
+pub async fn run(flags: &ServeFlags) -> Outcome {
+    let settings = flags.settings()?;
+    let shutdown = process::shutdown_signal()?;
+    let listeners = bind(&settings).await?;
+    let plans = plans(&settings);
+    if plans.is_empty() {
+        tracing::warn!("there are no services; try `rpcgate serve --backend URL`, or write rpcgate.toml");
+    }
+    let server = start(&settings, plans, flags.backend.is_some()).await?;
+    serve(server, &settings, listeners, shutdown).await
+}
+
+/// The services of `settings`, with any remarks logged.
+pub fn plans(settings: &Settings) -> Vec<Plan> {
+    let (plans, diagnostics) = catalog::plan(settings);
+    diagnostics.iter().for_each(Diagnostic::log);
+    plans
+}
+
+/// Loads `plans`. With `needs_all`, a file that cannot be loaded is an error.
+pub async fn start(
+    settings: &Settings,
+    plans: Vec<Plan>,
+    needs_all: bool,
+) -> Result<Arc<mcp::Server>, String> {
+    let files: Vec<_> =
+        plans.iter().filter(|plan| needs_all && !plan.is_remote()).map(|plan| plan.name.clone()).collect();
+    let catalog = Live::start(settings, plans).await;
+    files
+        .iter()
+        .try_for_each(|name| catalog.peek(name.as_str()).map(drop))
+        .map_err(|cause| cause.to_string())?;
+    Ok(mcp::Server::new(catalog, settings.heartbeat.0).into())
+}
+
+pub async fn bind(settings: &Settings) -> Result<Vec<Listener>, String> {
+    check_listen(settings)?;
+    let mut listeners = Vec::new();
+    for address in &settings.listen.0 {
+        listeners.push(Listener::bind(address).await?);
+    }
+    Ok(listeners)
+}
+
+/// Backends believe the identity headers, which any caller may set.
+pub fn check_listen(settings: &Settings) -> Result<(), String> {
+    let is_open =
+        |address: &&ListenAddr| matches!(address, ListenAddr::Tcp(address) if !address.ip().is_loopback());
+    settings.listen.0.iter().find(is_open).map_or(Ok(()), |address| {
+        Err(format!(
+            "refusing to listen on {address}: without an API key under [auth], anyone on the network could call as \
+             any user, and this version has no [auth]. Listen on 127.0.0.1 or unix:PATH, and let a proxy there \
+             check keys and set the identity headers"
+        ))
+    })
+}
+
+pub async fn serve(
+    server: Arc<mcp::Server>,
+    settings: &Settings,
+    listeners: Vec<Listener>,
+    shutdown: CancellationToken,
+) -> Outcome {
+    let secret = signing_key::load(settings.state_folder().as_deref())?;
+    listeners.iter().for_each(|listener| tracing::info!("listening on {}", listener.address()));
+    HttpServer::new(server, settings, &secret, shutdown).run(listeners).await;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,213 @@
+//! Addresses: where to listen, where backends are, and where documents come from.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use url::Url;
+
+use super::values::string_setting;
+
+string_setting!(ListenAddr, BackendAddr, SpecSource, WebUrl);
+
+/// A place to listen.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ListenAddr {
+    /// `HOST:PORT`.
+    Tcp(SocketAddr),
+    /// `unix:PATH`.
+    Unix(PathBuf),
+}
+
+impl Default for ListenAddr {
+    fn default() -> Self {
+        Self::Tcp((Ipv4Addr::LOCALHOST, 9988).into())
+    }
+}
+
+impl FromStr for ListenAddr {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(path) = socket_path(text, "unix:") {
+            return path.map(Self::Unix);
+        }
+        let port_on_localhost = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
+        port_on_localhost
+            .map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))
+            .or_else(|_| text.parse())
+            .map(Self::Tcp)
+            .map_err(|_| {
+                format!("{text:?} is not an address to listen on; write 127.0.0.1:9988 or unix:PATH")
+            })
+    }
+}
+
+impl fmt::Display for ListenAddr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => write!(f, "http://{address}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
+    }
+}
+
+/// A backend's address, whose scheme chooses the wire.
+#[derive(Debug, Clone, PartialEq)]
+pub enum BackendAddr {
+    /// HTTP POST, with or without TLS.
+    Http(Url),
+    /// HTTP POST over a Unix socket.
+    Unix(PathBuf),
+    /// A stream of JSON values over TCP.
+    Tcp(Url),
+    /// A stream of JSON values over a Unix socket.
+    Ipc(PathBuf),
+}
+
+impl BackendAddr {
+    /// Whether each request has headers of its own, to carry the caller's identity.
+    pub fn carries_headers(&self) -> bool {
+        matches!(self, Self::Http(_) | Self::Unix(_))
+    }
+
+    /// Makes a socket path relative to `folder`.
+    pub fn anchor(&mut self, folder: &Path) {
+        if let Self::Unix(path) | Self::Ipc(path) = self {
+            anchor(path, folder);
+        }
+    }
+
+    /// The address as it is written in settings. Unlike `Display`, this may hold secrets.
+    pub fn written(&self) -> String {
+        match self {
+            Self::Http(url) | Self::Tcp(url) => url.to_string(),
+            Self::Unix(_) | Self::Ipc(_) => self.to_string(),
+        }
+    }
+}
+
+impl FromStr for BackendAddr {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(path) = socket_path(text, "unix:") {
+            return path.map(Self::Unix);
+        }
+        if let Some(path) = socket_path(text, "ipc:") {
+            return path.map(Self::Ipc);
+        }
+        match text.split_once("://").map(|(scheme, _)| scheme.trim().to_ascii_lowercase()).as_deref() {
+            Some("http" | "https") => parse_url(text).map(Self::Http),
+            Some("tcp") => match parse_url(text)? {
+                url if url.port().is_some() => Ok(Self::Tcp(url)),
+                _ => Err("the address needs a port: tcp://HOST:PORT".into()),
+            },
+            _ => Err("the address must start with http://, https://, unix:, tcp:// or ipc:".into()),
+        }
+    }
+}
+
+impl fmt::Display for BackendAddr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Http(url) | Self::Tcp(url) => f.write_str(&display_url(url)),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+            Self::Ipc(path) => write!(f, "ipc:{}", path.display()),
+        }
+    }
+}
+
+/// A file, or an `http://` or `https://` URL.
+#[derive(Debug, Clone, JsonSchema)]
+#[schemars(with = "String", inline)]
+pub enum SpecSource {
+    /// A path on this machine.
+    File(PathBuf),
+    /// A document to download.
+    Url(Url),
+}
+
+impl FromStr for SpecSource {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains("://") {
+            Ok(Self::Url(WebUrl::from_str(text)?.0))
+        } else {
+            Ok(Self::File(text.into()))
+        }
+    }
+}
+
+/// An `http://` or `https://` URL.
+#[derive(Debug, Clone, JsonSchema)]
+#[schemars(inline)]
+pub struct WebUrl(#[schemars(with = "String")] pub Url);
+
+impl FromStr for WebUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(BackendAddr::Http(url)) => Ok(Self(url)),
+            _ => Err("expected a valid http:// or https:// URL".into()),
+        }
+    }
+}
+
+/// A URL's scheme, host and port. The rest is left out because providers put keys in it.
+pub fn display_url(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}://{}{port}", url.scheme(), url.host_str().unwrap_or_default())
+}
+
+/// Makes `path` relative to `folder`, or to the home folder if it starts with `~`.
+pub(super) fn anchor(path: &mut PathBuf, folder: &Path) {
+    *path = match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.join(&path),
+    };
+}
+
+fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| format!("the URL is not valid: {error}"))?;
+    if url.has_host() { Ok(url) } else { Err("the URL has no host".into()) }
+}
+
+fn socket_path(text: &str, scheme: &str) -> Option<Result<PathBuf, String>> {
+    let path = text.strip_prefix(scheme)?;
+    let path = path.strip_prefix("//").unwrap_or(path);
+    Some(if path.is_empty() {
+        Err(format!("the address needs a path: {scheme}PATH"))
+    } else {
+        Ok(path.into())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shown_address_holds_no_secret() {
+        let address: BackendAddr =
+            "https://ada:hunter2@node.example:8443/v3/hunter2?key=hunter2".parse().unwrap();
+        assert_eq!(address.to_string(), "https://node.example:8443");
+    }
+
+    #[test]
+    fn socket_paths_may_be_written_as_urls() {
+        assert_eq!("unix:///run/a.sock".parse(), Ok(BackendAddr::Unix("/run/a.sock".into())));
+        assert_eq!("ipc:a.sock".parse(), Ok(BackendAddr::Ipc("a.sock".into())));
+    }
+
+    #[test]
+    fn a_bare_port_means_loopback() {
+        for text in ["9988", "localhost:9988", "127.0.0.1:9988"] {
+            assert_eq!(text.parse(), Ok(ListenAddr::default()));
+        }
+    }
+}

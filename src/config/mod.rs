@@ -1,0 +1,118 @@
+//! Typed settings. The doc comments on the fields become the settings' JSON Schema.
+
+mod address;
+mod expand;
+mod load;
+mod service;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use hyper::header::HeaderName;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use address::{BackendAddr, ListenAddr, SpecSource, WebUrl, display_url};
+pub use service::{MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
+pub use values::{Interval, Name, OneOrMany};
+
+/// Settings for rpcgate. Every key is optional.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Where to listen: `HOST:PORT` or `unix:PATH`. The default is `127.0.0.1:9988`.
+    pub listen: OneOrMany<ListenAddr>,
+    /// The URL at which clients reach the gateway. Its host is accepted, and advertised URLs start with it.
+    pub public_url: Option<WebUrl>,
+    /// Host names to accept in the `Host` header, besides loopback and the host of `public_url`.
+    pub allowed_hosts: Vec<String>,
+    /// The folder for the signing key. The default is the user's state folder.
+    pub state_dir: Option<PathBuf>,
+    /// A folder of OpenRPC documents. Each with a usable `servers[0].url` is a service, named after its file.
+    pub specs_dir: Option<PathBuf>,
+    /// How often a slow call reports progress to a client that asked for it. The default is `2s`.
+    pub heartbeat: Interval,
+    /// The names of the headers that carry a caller's identity.
+    pub identity_headers: IdentityHeaders,
+    /// The services, each served at `/mcp/NAME`.
+    pub services: BTreeMap<Name, ServiceSettings>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: OneOrMany(vec![ListenAddr::default()]),
+            public_url: None,
+            allowed_hosts: Vec::new(),
+            state_dir: None,
+            specs_dir: None,
+            heartbeat: Interval::seconds(2),
+            identity_headers: IdentityHeaders::default(),
+            services: BTreeMap::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// `state_dir`, or the platform's place for a user's state.
+    pub fn state_folder(&self) -> Option<PathBuf> {
+        let under_home =
+            if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
+        self.state_dir.clone().or_else(|| {
+            let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("rpcgate"))
+        })
+    }
+}
+
+/// The names of the identity headers, the same towards clients and backends.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct IdentityHeaders {
+    /// The tenant. The default is `X-Hero-Context`.
+    #[serde(deserialize_with = "values::header_name")]
+    #[schemars(with = "String")]
+    pub context: HeaderName,
+    /// The comma-separated claims. The default is `X-Hero-Claims`.
+    #[serde(deserialize_with = "values::header_name")]
+    #[schemars(with = "String")]
+    pub claims: HeaderName,
+    /// The user. The default is `X-Hero-User`.
+    #[serde(deserialize_with = "values::header_name")]
+    #[schemars(with = "String")]
+    pub user: HeaderName,
+    /// The route by which the call came. The default is `X-Forwarded-Prefix`.
+    #[serde(deserialize_with = "values::header_name")]
+    #[schemars(with = "String")]
+    pub prefix: HeaderName,
+}
+
+impl Default for IdentityHeaders {
+    fn default() -> Self {
+        Self {
+            context: HeaderName::from_static("x-hero-context"),
+            claims: HeaderName::from_static("x-hero-claims"),
+            user: HeaderName::from_static("x-hero-user"),
+            prefix: HeaderName::from_static("x-forwarded-prefix"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_published_schema_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/config/rpcgate.schema.json");
+        let schema = serde_json::to_string_pretty(&schemars::schema_for!(Settings)).unwrap() + "\n";
+        if std::env::var_os("RPCGATE_UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).unwrap() == schema,
+            "run RPCGATE_UPDATE_SCHEMA=1 cargo test --lib"
+        );
+    }
+}

@@ -1,0 +1,29 @@
+//! JSON-RPC 2.0 on the wire, apart from any transport. Values stay the text that they arrived as.
+
+pub mod raw;
+mod reply;
+mod request;
+mod splitter;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+pub use reply::{ErrorObject, Incoming, Outcome, error_reply, result_reply};
+pub use request::{Invalid, Outgoing, Request};
+pub use splitter::{SplitError, Splitter};
+
+/// The text is not JSON.
+pub const PARSE_ERROR: i64 = -32700;
+/// The JSON is not a request.
+pub const INVALID_REQUEST: i64 = -32600;
+/// There is no such method.
+pub const METHOD_NOT_FOUND: i64 = -32601;
+/// The method does not take these params.
+pub const INVALID_PARAMS: i64 = -32602;
+/// The server cannot serve the request.
+pub const INTERNAL_ERROR: i64 = -32603;
+
+/// Keeps a `null` member apart from an absent one, which `Option` alone does not.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+    <&RawValue>::deserialize(deserializer).map(Some)
+}

@@ -1,0 +1,253 @@
+//! Reading and copying JSON text without building values from it.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::text;
+
+/// How deep arrays and objects may nest in anything that the gateway validates.
+pub const MAX_DEPTH: usize = 128;
+/// Exact arithmetic on a number takes time that grows with the square of its length.
+const MAX_NUMBER_LENGTH: usize = 10_000;
+/// serde_json reads an object with such a key as a number or as embedded JSON.
+const PRIVATE_KEY_PREFIX: &[u8] = b"$serde_json::private::";
+
+/// A piece of JSON text. Commas, colons and white space are skipped.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Token<'a> {
+    /// `{` or `[`.
+    Open,
+    /// `}` or `]`.
+    Close,
+    /// A member's name, with its quotes.
+    Key(&'a [u8]),
+    /// A string with its quotes, a number or a literal.
+    Scalar(&'a [u8]),
+}
+
+/// The tokens of `json`, each with its offset. On text that is not JSON they mean nothing, but they end.
+pub fn tokens(json: &[u8]) -> impl Iterator<Item = (usize, Token<'_>)> {
+    let is_separator = |byte: u8| byte <= b' ' || matches!(byte, b',' | b':');
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at + json.get(at..)?.iter().position(|&byte| !is_separator(byte))?;
+        at = start + 1;
+        let token = match json[start] {
+            b'{' | b'[' => Token::Open,
+            b'}' | b']' => Token::Close,
+            b'"' => {
+                at = string_end(json, at)?;
+                let string = &json[start..at];
+                if json[at..].trim_ascii_start().starts_with(b":") {
+                    Token::Key(string)
+                } else {
+                    Token::Scalar(string)
+                }
+            }
+            _ => {
+                at += json[at..]
+                    .iter()
+                    .take_while(|&&byte| !is_separator(byte) && !b"]}".contains(&byte))
+                    .count();
+                Token::Scalar(&json[start..at])
+            }
+        };
+        Some((start, token))
+    })
+}
+
+fn string_end(json: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
+        if json[at] == b'"' {
+            return Some(at + 1);
+        }
+        at += 2;
+    }
+}
+
+/// The content of a quoted JSON string. A broken escape is left as it is written.
+pub fn unquote(quoted: &[u8]) -> Cow<'_, [u8]> {
+    let inside = quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default();
+    if !inside.contains(&b'\\') {
+        return Cow::Borrowed(inside);
+    }
+    serde_json::from_slice::<String>(quoted)
+        .map_or(Cow::Borrowed(inside), |text| Cow::Owned(text.into_bytes()))
+}
+
+/// Whether an object may have the same key twice.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duplicates {
+    /// In a document, where the last one counts.
+    Allow,
+    /// In arguments, where the gateway and a backend might each read a different one.
+    Refuse,
+}
+
+/// Refuses JSON that parsers disagree on, or that costs too much to validate. The error has an offset.
+pub fn check(json: &[u8], duplicates: Duplicates) -> Result<(), (usize, String)> {
+    let mut keys: Vec<Cow<'_, [u8]>> = Vec::new();
+    let mut first_keys: Vec<usize> = Vec::new();
+    for (offset, token) in tokens(json) {
+        match token {
+            Token::Open if first_keys.len() == MAX_DEPTH => {
+                return Err((offset, format!("nested deeper than the limit of {MAX_DEPTH} levels")));
+            }
+            Token::Open => first_keys.push(keys.len()),
+            Token::Key(quoted) => {
+                let key = unquote(quoted);
+                if key.starts_with(PRIVATE_KEY_PREFIX) {
+                    return Err((offset, format!("the key {} is reserved", text::excerpt(key))));
+                }
+                if duplicates == Duplicates::Refuse {
+                    keys.push(key);
+                }
+            }
+            Token::Close => {
+                let first = first_keys.pop().unwrap_or(0);
+                keys[first..].sort_unstable();
+                if let Some([key, _]) = keys[first..].array_windows().find(|[a, b]| a == b) {
+                    return Err((offset, format!("duplicate key {}", text::excerpt(key))));
+                }
+                keys.truncate(first);
+            }
+            Token::Scalar(number @ [b'-' | b'0'..=b'9', ..]) if number.len() > MAX_NUMBER_LENGTH => {
+                return Err((
+                    offset,
+                    format!("a number is longer than the limit of {MAX_NUMBER_LENGTH} digits"),
+                ));
+            }
+            Token::Scalar(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Whether `json` holds an integer beyond 2^53, which JavaScript would round.
+pub fn has_unsafe_integer(json: &[u8]) -> bool {
+    const LARGEST: &[u8] = b"9007199254740992";
+    tokens(json).any(|(_, token)| {
+        let Token::Scalar(scalar) = token else { return false };
+        let digits = scalar.strip_prefix(b"-").unwrap_or(scalar);
+        (digits.len(), digits) > (LARGEST.len(), LARGEST) && digits.iter().all(u8::is_ascii_digit)
+    })
+}
+
+/// Appends `json` with its line breaks as spaces, for transports that end a message at a line's end.
+/// Valid JSON has no raw line break inside a string, so no value changes.
+pub fn push_one_line(out: &mut Vec<u8>, json: &[u8]) {
+    let start = out.len();
+    out.extend_from_slice(json);
+    for at in memchr::memchr2_iter(b'\n', b'\r', json) {
+        out[start + at] = b' ';
+    }
+}
+
+/// Appends UTF-8 `text` as a JSON string.
+pub fn push_string(out: &mut Vec<u8>, text: &[u8]) {
+    out.push(b'"');
+    let mut rest = text;
+    while let Some(at) = rest.iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        out.extend_from_slice(&rest[..at]);
+        match rest[at] {
+            b'\n' => out.extend_from_slice(b"\\n"),
+            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
+            control => out.extend_from_slice(format!("\\u{control:04x}").as_bytes()),
+        }
+        rest = &rest[at + 1..];
+    }
+    out.extend_from_slice(rest);
+    out.push(b'"');
+}
+
+/// A JSON string, borrowed unless it has escapes.
+#[derive(Deserialize)]
+pub struct Str<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// The text of `value`, if it is a string.
+pub fn as_str(value: &RawValue) -> Option<Cow<'_, str>> {
+    serde_json::from_str::<Str<'_>>(value.get()).ok().map(|text| text.0)
+}
+
+/// Reads a struct from an object only. serde would also read one from a list.
+pub fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    if !json.trim_ascii_start().starts_with('{') {
+        return Err("expected an object".into());
+    }
+    serde_json::from_str(json).map_err(|error| text::clip(&error.to_string(), 200).into_owned())
+}
+
+/// An object's members, in order.
+pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((Str(key), value)) = map.next_entry()? {
+            self.0.push((key, value));
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(json: &str) -> Option<String> {
+        check(json.as_bytes(), Duplicates::Refuse).err().map(|(_, cause)| cause)
+    }
+
+    #[test]
+    fn duplicate_keys_are_found_however_they_are_spelled() {
+        assert_eq!(refusal(r#"[{"x":{"a":1,"b":[{"c":1}],"\u0061" : 2}}]"#).unwrap(), r#"duplicate key "a""#);
+        assert_eq!(refusal(r#"{"a":{"a":"a"},"b":["a","a",{"a":"\":"}]}"#), None);
+    }
+
+    #[test]
+    fn keys_that_serde_json_reads_specially_are_refused() {
+        assert!(refusal(r#"{"n":{"\u0024serde_json::private::Number":"1"}}"#).unwrap().contains("reserved"));
+    }
+
+    #[test]
+    fn limits_hold_at_their_edges() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert_eq!(refusal(&nested(128)), None);
+        assert!(refusal(&nested(129)).unwrap().contains("128 levels"));
+        assert_eq!(refusal(&"9".repeat(10_000)), None);
+        assert!(refusal(&"9".repeat(10_001)).unwrap().contains("10000 digits"));
+    }
+
+    #[test]
+    fn only_integers_beyond_2_to_the_53_are_unsafe() {
+        assert!(!has_unsafe_integer(
+            br#"[9007199254740992,-9007199254740992,"9007199254740993",0.12345678901234567890]"#
+        ));
+        assert!(has_unsafe_integer(br#"{"a":[9007199254740993]}"#));
+        assert!(has_unsafe_integer(b"-10000000000000000"));
+    }
+
+    #[test]
+    fn any_text_survives_quoting() {
+        let text: String = ('\0'..='\u{100}').collect();
+        let mut quoted = Vec::new();
+        push_string(&mut quoted, text.as_bytes());
+        assert_eq!(serde_json::from_slice::<String>(&quoted).unwrap(), text);
+    }
+}

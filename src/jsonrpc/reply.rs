@@ -1,0 +1,158 @@
+//! Replies: those that backends send, and those that the gateway writes.
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{present, raw};
+
+/// A backend's answer: the result's JSON text, or its error.
+pub type Outcome = Result<Bytes, ErrorObject>;
+
+/// A backend's error. Servers stray from the standard here, so every part is optional.
+#[derive(Debug, Clone)]
+pub struct ErrorObject {
+    /// The code, if it is an integer.
+    pub code: Option<i64>,
+    /// The message, or the whole error's JSON if it has another shape.
+    pub message: String,
+    /// The data's JSON text.
+    pub data: Option<Box<RawValue>>,
+}
+
+impl ErrorObject {
+    fn read(error: &RawValue) -> Self {
+        #[derive(Deserialize)]
+        struct Standard {
+            code: Option<i64>,
+            message: String,
+            data: Option<Box<RawValue>>,
+        }
+
+        match raw::from_object(error.get()) {
+            Ok(Standard { code, message, data }) => Self { code, message, data },
+            Err(_) => {
+                let code =
+                    serde_json::from_str::<Value>(error.get()).ok().and_then(|error| error["code"].as_i64());
+                Self {
+                    code,
+                    message: raw::as_str(error).unwrap_or(error.get().into()).into_owned(),
+                    data: None,
+                }
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for ErrorObject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.code {
+            Some(code) => write!(f, "error {code}: {}", self.message)?,
+            None => write!(f, "error: {}", self.message)?,
+        }
+        self.data.iter().try_for_each(|data| write!(f, " (data: {data})"))
+    }
+}
+
+/// A message from a backend.
+pub enum Incoming {
+    /// A reply to the request with this id, or with a null id to one that the backend could not read.
+    Reply(Option<u32>, Outcome),
+    /// A reply that makes no sense, to the request with this id if it has one of ours.
+    Garbled(Option<u32>, &'static str),
+    /// A request of the backend's own, with its id.
+    Request(Box<RawValue>),
+    /// A notification.
+    Notification,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    method: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "present")]
+    result: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+impl Incoming {
+    /// Reads one message. A result shares the memory of `message`.
+    pub fn parse(message: &Bytes) -> Self {
+        let Ok(json) = std::str::from_utf8(message) else { return Self::Garbled(None, "it is not UTF-8") };
+        let Ok(envelope) = raw::from_object::<Envelope<'_>>(json.trim_start_matches('\u{feff}')) else {
+            return Self::Garbled(None, "it is not a JSON-RPC reply");
+        };
+        // Some servers turn a numeric id into a string.
+        let id = envelope.id.and_then(|id| id.get().trim_matches('"').parse().ok());
+        match (envelope.error, envelope.result) {
+            (None, None) if envelope.method.is_some() => {
+                envelope.id.map_or(Self::Notification, |id| Self::Request(id.to_owned()))
+            }
+            (None, None) => Self::Garbled(id, "it has neither a result nor an error"),
+            _ if envelope.id.is_some() && id.is_none() => {
+                Self::Garbled(None, "its id is not that of the request")
+            }
+            (Some(error), _) => Self::Reply(id, Err(ErrorObject::read(error))),
+            (None, Some(result)) => Self::Reply(id, Ok(message.slice_ref(result.get().as_bytes()))),
+        }
+    }
+}
+
+/// A success whose result `write` appends, in about `size` bytes.
+pub fn result_reply(id: &RawValue, size: usize, write: impl FnOnce(&mut Vec<u8>)) -> Bytes {
+    let mut out = Vec::with_capacity(48 + id.get().len() + size);
+    out.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
+    out.extend_from_slice(id.get().as_bytes());
+    out.extend_from_slice(br#","result":"#);
+    write(&mut out);
+    out.push(b'}');
+    out.into()
+}
+
+/// An error. Without an `id` the member is left out; pass `RawValue::NULL` for a null one.
+pub fn error_reply(id: Option<&RawValue>, code: i64, message: &str, data: Option<Value>) -> Bytes {
+    let mut error = json!({"code": code, "message": message});
+    if let Some(data) = data {
+        error["data"] = data;
+    }
+    let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+    format!(r#"{{"jsonrpc":"2.0",{id}"error":{error}}}"#).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(message: &'static str) -> String {
+        match Incoming::parse(&Bytes::from(message)) {
+            Incoming::Reply(id, Ok(result)) => format!("{id:?} {}", String::from_utf8_lossy(&result)),
+            Incoming::Reply(id, Err(error)) => format!("{id:?} {error}"),
+            Incoming::Garbled(id, _) => format!("{id:?} garbled"),
+            Incoming::Request(id) => format!("request {id}"),
+            Incoming::Notification => "notification".into(),
+        }
+    }
+
+    #[test]
+    fn replies_are_read_as_real_servers_write_them() {
+        assert_eq!(read(r#"{"id":1,"result":null}"#), "Some(1) null");
+        assert_eq!(read("\u{feff}{\"id\":\"1\",\"result\":1.10,\"error\":null}"), "Some(1) 1.10");
+        assert_eq!(read(r#"{"id":1,"result":null,"error":"no"}"#), "Some(1) error: no");
+        assert_eq!(
+            read(r#"{"id":null,"error":{"code":-1,"message":"m","data":[1]}}"#),
+            "None error -1: m (data: [1])"
+        );
+        assert_eq!(read(r#"{"id":1,"error":{"code":7}}"#), r#"Some(1) error 7: {"code":7}"#);
+    }
+
+    #[test]
+    fn other_messages_are_not_taken_for_replies() {
+        assert_eq!(read(r#"{"id":1,"method":"ask"}"#), "request 1");
+        assert_eq!(read(r#"{"method":"event","params":{"id":1}}"#), "notification");
+        assert_eq!(read(r#"{"id":1}"#), "Some(1) garbled");
+        assert_eq!(read(r#"{"id":"other","result":1}"#), "None garbled");
+        assert_eq!(read("[1,null,2,null]"), "None garbled");
+    }
+}

@@ -1,0 +1,37 @@
+//! An MCP gateway that turns OpenRPC methods into tools and proxies them to JSON-RPC backends.
+//!
+//! The product is the `rpcgate` program. This library exposes only its entry point:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     rpcgate::run(["rpcgate", "serve", "--backend", "unix:/run/shop/rpc.sock"])
+//! }
+//! ```
+
+// A module imports only modules that are listed below it. The blank lines keep rustfmt from sorting them.
+mod cli;
+
+mod server;
+
+mod mcp;
+
+mod call;
+
+mod catalog;
+
+mod backend;
+
+mod identity;
+
+mod tool;
+
+mod openrpc;
+
+mod jsonrpc;
+
+mod config;
+
+mod sync;
+mod text;
+
+pub use cli::run;

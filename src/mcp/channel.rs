@@ -1,0 +1,91 @@
+//! A client whose messages all share one two-way channel, as on stdio and HTTP+SSE.
+
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::exchange::{Exchange, Kind};
+use super::{Answer, Peer, Revision, Scope, Server};
+use crate::identity::Caller;
+use crate::sync::lock;
+
+/// Past this many calls in flight, the next one waits before more of the client's messages are read.
+pub const MAX_CONCURRENT_CALLS: usize = 256;
+
+/// Dropping it ends its subscriptions. Its output closes once the calls in flight have been answered.
+pub struct Channel {
+    server: Arc<Server>,
+    name: String,
+    scope: Scope,
+    negotiated: Mutex<Option<Revision>>,
+    output: mpsc::Sender<Bytes>,
+    calls: Arc<Semaphore>,
+    closing: CancellationToken,
+}
+
+impl Channel {
+    /// A channel to the endpoint `name`, which sends its messages to `output`.
+    pub fn new(server: Arc<Server>, name: &str, scope: Scope, output: mpsc::Sender<Bytes>) -> Self {
+        let (calls, closing) = (Semaphore::new(MAX_CONCURRENT_CALLS).into(), CancellationToken::new());
+        Self { server, name: name.into(), scope, negotiated: Mutex::default(), output, calls, closing }
+    }
+
+    /// The name of its endpoint.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Takes one message from the client. Calls run on after it returns.
+    pub async fn receive(&self, caller: &Caller, message: &[u8]) {
+        let entry = self.server.catalog.entry(&self.name).await;
+        let peer = Peer {
+            name: &self.name,
+            entry: &entry,
+            caller,
+            negotiated: *lock(&self.negotiated),
+            scope: Some(self.scope),
+            mirrors: None,
+            can_stream: true,
+            closing: &self.closing,
+        };
+        match self.server.handle(&peer, message) {
+            Answer::Accepted => {}
+            Answer::Ready(_, reply) => self.send(reply).await,
+            Answer::Initialized(revision, reply) => {
+                *lock(&self.negotiated) = Some(revision);
+                self.send(reply).await;
+                match self.server.session_stream(&peer) {
+                    Ok(stream) => self.forward(stream, None),
+                    Err(error) => tracing::warn!("a client will not be told of changes: {}", error.message),
+                }
+            }
+            Answer::Pending(exchange) if exchange.kind == Kind::Subscription => self.forward(exchange, None),
+            Answer::Pending(exchange) => {
+                self.forward(exchange, Arc::clone(&self.calls).acquire_owned().await.ok())
+            }
+        }
+    }
+
+    async fn send(&self, message: Bytes) {
+        let _client_has_left = self.output.send(message).await;
+    }
+
+    fn forward(&self, mut exchange: Exchange, permit: Option<OwnedSemaphorePermit>) {
+        let output = self.output.clone();
+        tokio::spawn(async move {
+            while let Some(event) = exchange.next().await
+                && output.send(event.into()).await.is_ok()
+            {}
+            drop(permit);
+        });
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.closing.cancel();
+    }
+}

@@ -1,0 +1,71 @@
+//! An answer that takes time: notifications, then at most one reply.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+
+/// One message of an exchange.
+pub enum Event {
+    /// More may follow.
+    Notification(Bytes),
+    /// The last one.
+    Reply(Bytes),
+}
+
+impl From<Event> for Bytes {
+    fn from(event: Event) -> Self {
+        match event {
+            Event::Notification(message) | Event::Reply(message) => message,
+        }
+    }
+}
+
+/// What a dropped exchange means.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// A call that a disconnect cancels.
+    Call,
+    /// A call that runs to its end without its client, as the revisions with a handshake ask.
+    LastingCall,
+    /// A stream of notifications.
+    Subscription,
+}
+
+/// The events are made as they are read, so a slow reader causes no buffering.
+pub struct Exchange {
+    pub(super) kind: Kind,
+    /// `None` once it has finished. It gives `None` if the request was cancelled.
+    pub(super) reply: Option<BoxFuture<'static, Option<Bytes>>>,
+    pub(super) notifications: Option<BoxStream<'static, Bytes>>,
+}
+
+impl Stream for Exchange {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        // Notifications come first, since a subscription's acknowledgement must precede its end.
+        match self.notifications.as_mut().map(|stream| stream.poll_next_unpin(context)) {
+            Some(Poll::Ready(Some(message))) => return Poll::Ready(Some(Event::Notification(message))),
+            Some(Poll::Ready(None)) => self.notifications = None,
+            Some(Poll::Pending) | None => {}
+        }
+        let Some(reply) = &mut self.reply else { return Poll::Ready(None) };
+        let reply = std::task::ready!(reply.as_mut().poll(context));
+        (self.reply, self.notifications) = (None, None);
+        Poll::Ready(reply.map(Event::Reply))
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if let Some(reply) = self.reply.take().filter(|_| self.kind == Kind::LastingCall)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(reply);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What each MCP method does.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, stream};
+use serde_json::value::RawValue;
+use tokio_util::sync::CancellationToken;
+
+use super::exchange::{Exchange, Kind};
+use super::{Answer, Params, Peer, ProtocolError, Revision, Server, Status, messages};
+use crate::call::Call;
+use crate::catalog::Endpoint;
+use crate::jsonrpc::raw::Str;
+use crate::jsonrpc::{self, Request};
+use crate::text;
+
+impl Server {
+    pub(super) fn notify(&self, peer: &Peer<'_>, request: &Request<'_>) {
+        if request.method == "notifications/cancelled"
+            && let Some(scope) = peer.scope
+            && let Ok(Params { request_id: Some(id), .. }) = Params::parse(request.params)
+        {
+            self.running.cancel(scope, id);
+        }
+    }
+
+    pub(super) fn respond(&self, peer: &Peer<'_>, id: &RawValue, request: &Request<'_>) -> Answer {
+        let fail = |status, error: ProtocolError| Answer::Ready(status, error.reply(Some(id)));
+        // The status of an error is 200 with a handshake, and says more in the stateless revision.
+        let status_in = |revision: Revision, error: &ProtocolError| match error.code {
+            _ if !revision.is_stateless() => Status::Ok,
+            jsonrpc::METHOD_NOT_FOUND => Status::NotFound,
+            jsonrpc::INTERNAL_ERROR => Status::Unavailable,
+            _ => Status::BadRequest,
+        };
+        let params = match Params::parse(request.params).map_err(ProtocolError::invalid_params) {
+            Ok(params) => params,
+            Err(error) => return fail(status_in(peer.stated_revision(), &error), error),
+        };
+        let revision = match params.revision(&request.method, peer) {
+            Ok(revision) => revision,
+            Err(error) => return fail(Status::BadRequest, error),
+        };
+        let answer = self.dispatch(peer, id, &request.method, &params, revision);
+        answer.unwrap_or_else(|error| fail(status_in(revision, &error), error))
+    }
+
+    fn dispatch(
+        &self,
+        peer: &Peer<'_>,
+        id: &RawValue,
+        method: &str,
+        params: &Params<'_>,
+        revision: Revision,
+    ) -> Result<Answer, ProtocolError> {
+        let ready = |reply| Ok(Answer::Ready(Status::Ok, reply));
+        match (method, revision.is_stateless()) {
+            ("tools/call", _) => self.call_tool(peer, id, params, revision),
+            ("tools/list", _) => ready(messages::tools(id, revision, endpoint(peer)?)),
+            ("initialize", false) => {
+                let revision =
+                    Revision::negotiate(params.protocol_version.as_ref().map_or("", |version| &version.0));
+                Ok(Answer::Initialized(revision, messages::initialized(id, revision, peer.entry)))
+            }
+            ("ping", false) => ready(messages::pong(id)),
+            ("server/discover", true) => ready(messages::discovered(id, peer.entry)),
+            ("subscriptions/listen", true) => {
+                let wanted = params.notifications.as_ref();
+                let wanted =
+                    wanted.ok_or_else(|| ProtocolError::invalid_params("it needs \"notifications\""))?;
+                self.listen(peer, id, wanted.tools_list_changed == Some(true)).map(Answer::Pending)
+            }
+            _ => {
+                let message = format!(
+                    "Unknown method {}; this server has tools/list and tools/call",
+                    text::excerpt(method)
+                );
+                Err(ProtocolError { code: jsonrpc::METHOD_NOT_FOUND, message, data: None })
+            }
+        }
+    }
+
+    fn call_tool(
+        &self,
+        peer: &Peer<'_>,
+        id: &RawValue,
+        params: &Params<'_>,
+        revision: Revision,
+    ) -> Result<Answer, ProtocolError> {
+        let Str(name) = params
+            .name
+            .as_ref()
+            .ok_or_else(|| ProtocolError::invalid_params("it needs the tool's \"name\""))?;
+        let unknown = |message| ProtocolError { code: jsonrpc::INVALID_PARAMS, message, data: None };
+        let route = endpoint(peer)?.route(name).map_err(unknown)?;
+        let call = match Call::prepare(route, peer.caller, params.arguments) {
+            Ok(call) => call,
+            Err(error) => return Ok(Answer::Ready(Status::Ok, messages::tool_error(id, revision, &error))),
+        };
+
+        let token = params.progress_token().filter(|_| peer.can_stream);
+        let (notifications, while_running) =
+            token.map(|token| heartbeats(token.to_owned(), self.heartbeat)).unzip();
+        let (own_id, has_output_schema) = (id.to_owned(), route.tool.has_output_schema());
+        let reply = self.running.run(peer.scope, id, async move {
+            let _while_running = while_running;
+            Some(match call.run().await {
+                Ok(result) => messages::tool_result(&own_id, revision, &result, has_output_schema),
+                Err(error) => messages::tool_error(&own_id, revision, &error),
+            })
+        });
+        let kind = if revision.is_stateless() { Kind::Call } else { Kind::LastingCall };
+        Ok(Answer::Pending(Exchange { kind, reply: Some(reply), notifications }))
+    }
+}
+
+fn endpoint<'a>(peer: &Peer<'a>) -> Result<&'a Endpoint, ProtocolError> {
+    peer.entry.as_deref().map_err(|cause| ProtocolError::unavailable(cause.to_string()))
+}
+
+/// Progress that only says "still running", which keeps clients from timing out. It ends with the guard,
+/// because in a batch the stream outlives its own call.
+fn heartbeats(
+    token: Box<RawValue>,
+    period: Duration,
+) -> (BoxStream<'static, Bytes>, tokio_util::sync::DropGuard) {
+    let done = CancellationToken::new();
+    let beats = stream::iter(1..).then(move |count| {
+        let token = token.clone();
+        async move {
+            tokio::time::sleep(period).await;
+            messages::heartbeat(&token, count)
+        }
+    });
+    (beats.take_until(done.clone().cancelled_owned()).boxed(), done.drop_guard())
+}

@@ -1,0 +1,179 @@
+//! The Model Context Protocol in five revisions, apart from any transport. A transport describes its
+//! client as a `Peer`, hands over the bytes of a message, and delivers the `Answer`.
+
+mod batch;
+mod channel;
+mod exchange;
+mod messages;
+mod methods;
+mod params;
+mod revision;
+mod running;
+mod sessions;
+mod subscriptions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub use channel::{Channel, MAX_CONCURRENT_CALLS};
+pub use exchange::{Event, Exchange};
+pub use params::Params;
+pub use revision::Revision;
+pub use sessions::{Scope, Sessions};
+
+use crate::catalog::{Entry, Live};
+use crate::identity::Caller;
+use crate::jsonrpc::{self, Invalid, Request};
+use running::Running;
+
+/// The size limit of one message from a client.
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+const MAX_STREAMS: usize = 16_384;
+
+/// What a transport knows about the client behind a message.
+pub struct Peer<'a> {
+    /// The name of the endpoint.
+    pub name: &'a str,
+    /// What the catalog has under that name.
+    pub entry: &'a Entry,
+    /// Who is calling.
+    pub caller: &'a Caller,
+    /// The revision that a handshake settled on.
+    pub negotiated: Option<Revision>,
+    /// The session or connection.
+    pub scope: Option<Scope>,
+    /// The headers that repeat parts of the message, on Streamable HTTP.
+    pub mirrors: Option<Mirrors<'a>>,
+    /// Whether notifications can reach the client ahead of a reply.
+    pub can_stream: bool,
+    /// Ends the client's subscriptions.
+    pub closing: &'a CancellationToken,
+}
+
+/// The values of `MCP-Protocol-Version`, `Mcp-Method` and `Mcp-Name`.
+#[derive(Clone, Copy)]
+pub struct Mirrors<'a> {
+    /// The revision.
+    pub version: Option<&'a [u8]>,
+    /// The method.
+    pub method: Option<&'a [u8]>,
+    /// The tool.
+    pub name: Option<&'a [u8]>,
+}
+
+impl Peer<'_> {
+    /// The revision that the client has named outside the message.
+    pub fn stated_revision(&self) -> Revision {
+        let header = self.mirrors.and_then(|mirrors| Revision::named(mirrors.version?));
+        header.or(self.negotiated).unwrap_or(Revision::ASSUMED)
+    }
+
+    /// Refuses a version header that names no revision of ours.
+    pub fn check_version(&self) -> Result<(), ProtocolError> {
+        self.mirrors
+            .and_then(|mirrors| mirrors.version)
+            .into_iter()
+            .try_for_each(|name| params::supported(name).map(drop))
+    }
+
+    fn refuse(&self, Invalid { id, code, message }: Invalid<'_>) -> Answer {
+        let id = id.or((!self.stated_revision().omits_unknown_id()).then_some(RawValue::NULL));
+        Answer::Ready(Status::BadRequest, jsonrpc::error_reply(id, code, &message, None))
+    }
+}
+
+/// What to send the client.
+pub enum Answer {
+    /// Nothing: the message was not a request.
+    Accepted,
+    /// A reply.
+    Ready(Status, Bytes),
+    /// The reply to `initialize`, which starts a session of this revision.
+    Initialized(Revision, Bytes),
+    /// Messages that are still to come.
+    Pending(Exchange),
+}
+
+/// How a reply is marked, on a transport that has statuses.
+#[derive(Clone, Copy)]
+pub enum Status {
+    /// The body tells all.
+    Ok,
+    /// The request is at fault.
+    BadRequest,
+    /// There is no such method.
+    NotFound,
+    /// The gateway cannot serve it now.
+    Unavailable,
+}
+
+/// A JSON-RPC error of the protocol, as opposed to a failed tool call.
+pub struct ProtocolError {
+    code: i64,
+    message: String,
+    data: Option<Box<Value>>,
+}
+
+impl ProtocolError {
+    fn invalid_params(cause: impl std::fmt::Display) -> Self {
+        Self { code: jsonrpc::INVALID_PARAMS, message: format!("Invalid params: {cause}"), data: None }
+    }
+
+    fn unavailable(message: String) -> Self {
+        Self { code: jsonrpc::INTERNAL_ERROR, message, data: None }
+    }
+
+    /// The error as a reply.
+    pub fn reply(self, id: Option<&RawValue>) -> Bytes {
+        jsonrpc::error_reply(id, self.code, &self.message, self.data.map(|data| *data))
+    }
+}
+
+/// The protocol's state, which all transports share.
+pub struct Server {
+    /// What it serves.
+    pub catalog: Arc<Live>,
+    heartbeat: Duration,
+    running: Running,
+    streams: Arc<Semaphore>,
+}
+
+impl Server {
+    /// A server whose slow calls report progress once every `heartbeat`.
+    pub fn new(catalog: Arc<Live>, heartbeat: Duration) -> Self {
+        Self { catalog, heartbeat, running: Running::default(), streams: Semaphore::new(MAX_STREAMS).into() }
+    }
+
+    /// Answers one message, or one batch.
+    pub fn handle(&self, peer: &Peer<'_>, message: &[u8]) -> Answer {
+        match std::str::from_utf8(message).map(|text| text.trim_start_matches('\u{feff}').trim_ascii_start())
+        {
+            Ok(text) if text.starts_with('[') => self.handle_batch(peer, text),
+            Ok(text) => self.handle_one(peer, Request::parse(text)),
+            Err(error) => peer.refuse(Invalid::json(error)),
+        }
+    }
+
+    /// Cancels all that runs in `scope`.
+    pub fn cancel_all(&self, scope: Scope) {
+        self.running.cancel_all(scope);
+    }
+
+    fn handle_one(&self, peer: &Peer<'_>, parsed: Result<Option<Request<'_>>, Invalid<'_>>) -> Answer {
+        match parsed {
+            Ok(Some(request @ Request { id: Some(id), .. })) => self.respond(peer, id, &request),
+            Ok(Some(notification)) => {
+                self.notify(peer, &notification);
+                Answer::Accepted
+            }
+            Ok(None) => Answer::Accepted,
+            Err(invalid) => peer.refuse(invalid),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The members of a request's params that the gateway reads, and the revision that they imply.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::{Mirrors, Peer, ProtocolError, Revision};
+use crate::jsonrpc::raw::{self, Str};
+use crate::text;
+
+const HEADER_MISMATCH: i64 = -32020;
+const UNSUPPORTED_VERSION: i64 = -32022;
+
+/// The params of any method.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Params<'a> {
+    /// The tool of `tools/call`.
+    #[serde(borrow)]
+    pub name: Option<Str<'a>>,
+    pub(super) arguments: Option<&'a RawValue>,
+    pub(super) protocol_version: Option<Str<'a>>,
+    /// The request that `notifications/cancelled` is about.
+    pub request_id: Option<&'a RawValue>,
+    pub(super) notifications: Option<Subscriptions>,
+    /// `_meta`.
+    #[serde(rename = "_meta")]
+    pub meta: Option<Meta<'a>>,
+}
+
+/// What a request says about itself.
+#[derive(Deserialize)]
+#[serde(expecting = "an object for _meta")]
+pub struct Meta<'a> {
+    /// The revision, in stateless requests.
+    #[serde(borrow, rename = "io.modelcontextprotocol/protocolVersion")]
+    pub version: Option<Str<'a>>,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: Option<&'a RawValue>,
+    #[serde(rename = "progressToken")]
+    progress_token: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subscriptions {
+    pub tools_list_changed: Option<bool>,
+}
+
+impl<'a> Params<'a> {
+    /// Reads `params`. Some hand-written clients send an empty list for none.
+    pub fn parse(params: Option<&'a RawValue>) -> Result<Self, String> {
+        params
+            .map(RawValue::get)
+            .filter(|json| *json != "[]")
+            .map_or_else(|| Ok(Self::default()), raw::from_object)
+    }
+
+    pub(super) fn progress_token(&self) -> Option<&'a RawValue> {
+        let token = self.meta.as_ref()?.progress_token;
+        token.filter(|token| matches!(token.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..]))
+    }
+
+    /// The revision of a request for `method`, once all that names it agrees.
+    pub(super) fn revision(&self, method: &str, peer: &Peer<'_>) -> Result<Revision, ProtocolError> {
+        let header = peer.mirrors.and_then(|mirrors| mirrors.version);
+        let Some((meta, Str(version))) =
+            self.meta.as_ref().and_then(|meta| Some((meta, meta.version.as_ref()?)))
+        else {
+            // The handshake is how a client finds a version, so what its header says does not count yet.
+            let header = header.filter(|_| method != "initialize");
+            let revision =
+                header.map(supported).transpose()?.or(peer.negotiated).unwrap_or(Revision::ASSUMED);
+            return match revision.is_stateless() || (method == "server/discover" && header.is_none()) {
+                true => Err(missing("protocolVersion")),
+                false => Ok(revision),
+            };
+        };
+        if peer.mirrors.is_some() {
+            expect_header("MCP-Protocol-Version", header.map(Cow::Borrowed), version)?;
+        }
+        let revision = supported(version.as_bytes())?;
+        if revision.is_stateless() {
+            meta.capabilities
+                .filter(|json| json.get().starts_with('{'))
+                .ok_or_else(|| missing("clientCapabilities"))?;
+            peer.mirrors.iter().try_for_each(|mirrors| self.check_mirrors(method, mirrors))?;
+        }
+        Ok(revision)
+    }
+
+    fn check_mirrors(&self, method: &str, mirrors: &Mirrors<'_>) -> Result<(), ProtocolError> {
+        expect_header("Mcp-Method", mirrors.method.map(Cow::Borrowed), method)?;
+        match &self.name {
+            Some(Str(name)) if method == "tools/call" => {
+                expect_header("Mcp-Name", mirrors.name.map(decode), name)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn supported(version: &[u8]) -> Result<Revision, ProtocolError> {
+    Revision::named(version).ok_or_else(|| {
+        let requested = text::clip(&String::from_utf8_lossy(version), 100).into_owned();
+        let message = format!("Unsupported protocol version {requested:?}");
+        let data = json!({"supported": Revision::ALL.map(Revision::name), "requested": requested});
+        ProtocolError { code: UNSUPPORTED_VERSION, message, data: Some(data.into()) }
+    })
+}
+
+fn missing(field: &str) -> ProtocolError {
+    ProtocolError::invalid_params(format!("params._meta needs \"io.modelcontextprotocol/{field}\""))
+}
+
+fn expect_header(name: &str, header: Option<Cow<'_, [u8]>>, body: &str) -> Result<(), ProtocolError> {
+    let found = match header {
+        Some(header) if *header == *body.as_bytes() => return Ok(()),
+        Some(header) => text::excerpt(header),
+        None => "missing".into(),
+    };
+    let message = format!("The header {name} is {found}, but the body says {}", text::excerpt(body));
+    Err(ProtocolError { code: HEADER_MISMATCH, message, data: None })
+}
+
+/// Undoes the `=?base64?…?=` form of a header's value.
+fn decode(header: &[u8]) -> Cow<'_, [u8]> {
+    let encoded = header.strip_prefix(b"=?base64?").and_then(|rest| rest.strip_suffix(b"?="));
+    encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()).map_or(Cow::Borrowed(header), Cow::Owned)
+}

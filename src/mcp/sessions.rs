@@ -1,0 +1,74 @@
+//! Session ids that are signed and hold all there is to know, so that no table grows with them and they
+//! outlive a restart.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use aws_lc_rs::hmac;
+use aws_lc_rs::rand::SystemRandom;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use dashmap::DashSet;
+
+use super::Revision;
+use crate::sync::lock;
+
+/// How many ended sessions are remembered. An older one works again, which grants nothing.
+const MAX_ENDED: usize = 65_536;
+
+/// One client's session or connection, within which request ids are unique. It cannot be guessed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Scope(pub u128);
+
+impl Scope {
+    /// A new scope. `None` if the system has no random numbers to give.
+    pub fn random() -> Option<Self> {
+        Some(Self(u128::from_le_bytes(aws_lc_rs::rand::generate(&SystemRandom::new()).ok()?.expose())))
+    }
+}
+
+/// Issues and checks session ids: the revision's number, the scope, and a signature of both.
+pub struct Sessions {
+    key: hmac::Key,
+    ended: DashSet<Scope>,
+    ended_in_order: Mutex<VecDeque<Scope>>,
+}
+
+impl Sessions {
+    /// Sessions signed with `secret`.
+    pub fn new(secret: &[u8]) -> Self {
+        Self {
+            key: hmac::Key::new(hmac::HMAC_SHA256, secret),
+            ended: DashSet::new(),
+            ended_in_order: Mutex::default(),
+        }
+    }
+
+    /// The id of a new session.
+    pub fn issue(&self, revision: Revision) -> Option<String> {
+        let mut id = vec![revision as u8];
+        id.extend(Scope::random()?.0.to_le_bytes());
+        id.extend_from_slice(hmac::sign(&self.key, &id).as_ref());
+        Some(BASE64_URL_SAFE_NO_PAD.encode(id))
+    }
+
+    /// What `id` stands for, if it is ours and has not ended.
+    pub fn open(&self, id: &[u8]) -> Option<(Revision, Scope)> {
+        let mut decoded = [0; 64];
+        let length = BASE64_URL_SAFE_NO_PAD.decode_slice(id, &mut decoded).ok()?;
+        let (signed, signature) = decoded[..length].split_first_chunk::<17>()?;
+        hmac::verify(&self.key, signed, signature).ok()?;
+        let [number, scope @ ..] = *signed;
+        let revision = Revision::ALL.into_iter().find(|revision| *revision as u8 == number)?;
+        Some((revision, Scope(u128::from_le_bytes(scope)))).filter(|(_, scope)| !self.ended.contains(scope))
+    }
+
+    /// Makes a session's id unknown to this process.
+    pub fn end(&self, scope: Scope) {
+        let mut in_order = lock(&self.ended_in_order);
+        self.ended.insert(scope);
+        in_order.push_back(scope);
+        if in_order.len() > MAX_ENDED {
+            in_order.pop_front().and_then(|oldest| self.ended.remove(&oldest));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Streams that tell a client when its list of tools has changed.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use serde_json::value::RawValue;
+
+use super::exchange::{Exchange, Kind};
+use super::{MAX_STREAMS, Peer, ProtocolError, Server, messages};
+use crate::catalog::Entry;
+
+impl Server {
+    /// The one notification stream of a session with a handshake. A second takes the place of the first,
+    /// since no message may go to both.
+    pub fn session_stream(&self, peer: &Peer<'_>) -> Result<Exchange, ProtocolError> {
+        // No request has a null id, so the stream can run under it.
+        peer.scope.into_iter().for_each(|scope| self.running.cancel(scope, RawValue::NULL));
+        let changes = self.list_changes(peer, messages::tools_changed(None));
+        self.subscription(peer, RawValue::NULL, changes, None)
+    }
+
+    /// The answer to `subscriptions/listen`.
+    pub(super) fn listen(
+        &self,
+        peer: &Peer<'_>,
+        id: &RawValue,
+        to_tools: bool,
+    ) -> Result<Exchange, ProtocolError> {
+        let changes = to_tools.then(|| self.list_changes(peer, messages::tools_changed(Some(id))));
+        let events =
+            stream::iter([messages::subscribed(id, to_tools)]).chain(stream::iter(changes).flatten());
+        self.subscription(peer, id, events, Some(messages::subscription_ended(id)))
+    }
+
+    fn subscription(
+        &self,
+        peer: &Peer<'_>,
+        id: &RawValue,
+        events: impl Stream<Item = Bytes> + Send + 'static,
+        farewell: Option<Bytes>,
+    ) -> Result<Exchange, ProtocolError> {
+        let permit = Arc::clone(&self.streams).try_acquire_owned().map_err(|_| {
+            ProtocolError::unavailable(format!("The limit of {MAX_STREAMS} notification streams is reached"))
+        })?;
+        let closing = peer.closing.child_token();
+        let reply = self.running.run(peer.scope, id, async move {
+            closing.cancelled().await;
+            drop(permit);
+            farewell
+        });
+        Ok(Exchange { kind: Kind::Subscription, reply: Some(reply), notifications: Some(events.boxed()) })
+    }
+
+    fn list_changes(&self, peer: &Peer<'_>, message: Bytes) -> impl Stream<Item = Bytes> + Send + use<> {
+        let list_of = |entry: &Entry| entry.as_ref().ok().map(|endpoint| endpoint.tools_json(true).clone());
+        let mut changes = self.catalog.changes();
+        // The catalog may have been swapped since the peer's entry was read.
+        changes.mark_changed();
+        let state = (changes, list_of(peer.entry), Arc::clone(&self.catalog), peer.name.to_owned(), message);
+        stream::unfold(state, move |(mut changes, known, catalog, name, message)| async move {
+            loop {
+                changes.changed().await.ok()?;
+                let current = list_of(&catalog.peek(&name));
+                if current != known {
+                    return Some((message.clone(), (changes, current, catalog, name, message)));
+                }
+            }
+        })
+    }
+}

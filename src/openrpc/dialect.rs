@@ -1,0 +1,266 @@
+//! Reading schemas as their authors meant them, whatever the draft, into the table of definitions.
+//! A keyword that makes no sense is dropped with a warning, so the result only ever accepts more.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Map, Value, json};
+
+use super::chains;
+use super::definitions::{Definitions, REF_PREFIX, SchemaName};
+use super::files::{Files, Node};
+use super::finding::{Finding, Place};
+
+const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
+const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "deprecated"];
+
+/// Collects a document's schemas.
+pub struct SchemaReader {
+    pub files: Files,
+    pub findings: Vec<Finding>,
+    definitions: Definitions,
+    names: HashMap<Place, SchemaName>,
+    /// Named but not yet read. A queue, because references may chain further than the stack goes.
+    unread: Vec<(SchemaName, Node)>,
+    usable_patterns: HashMap<String, bool>,
+}
+
+impl SchemaReader {
+    pub fn new(files: Files) -> Self {
+        Self {
+            files,
+            findings: Vec::new(),
+            definitions: Definitions::default(),
+            names: HashMap::new(),
+            unread: Vec::new(),
+            usable_patterns: HashMap::new(),
+        }
+    }
+
+    /// The name of the schema at `node`. Each place is read once, however often it is referred to.
+    pub fn define(&mut self, node: Node) -> SchemaName {
+        if let Some(name) = self.names.get(&node.place) {
+            return name.clone();
+        }
+        let last_step = node.place.pointer.rsplit('/').next().unwrap_or_default();
+        let stem: String =
+            last_step.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect();
+        let is_free = !stem.is_empty() && !self.definitions.schemas.contains_key(&stem);
+        let name = if is_free { stem } else { format!("{stem}-{}", self.names.len()) };
+        self.definitions.schemas.insert(name.clone(), true.into());
+        self.names.insert(node.place.clone(), name.clone());
+        self.unread.push((name.clone(), node));
+        name
+    }
+
+    /// Reads every schema that was named, and all that they refer to.
+    pub fn finish(mut self) -> (Definitions, Files, Vec<Finding>) {
+        while let Some((name, node)) = self.unread.pop() {
+            let schema = self.read(node.value(), &node.place);
+            self.definitions.schemas.insert(name, schema);
+        }
+        let cuts: HashMap<_, _> = chains::cut(&mut self.definitions.schemas).into_iter().collect();
+        for (place, name) in &self.names {
+            self.findings
+                .extend(cuts.get(name).map(|cause| place.warning(format!("{cause}; it is not followed"))));
+        }
+        (self.definitions, self.files, self.findings)
+    }
+
+    fn read(&mut self, schema: &Value, place: &Place) -> Value {
+        let written = match schema {
+            Value::Object(written) => written,
+            Value::Bool(_) => return schema.clone(),
+            _ => {
+                self.findings
+                    .push(place.warning("the schema is missing or not an object; it accepts anything"));
+                return json!({});
+            }
+        };
+        let mut keywords = Map::new();
+        for (keyword, value) in written {
+            if let Err(cause) = self.read_keyword(keyword, value, schema, place, &mut keywords) {
+                self.findings.push(place.child(keyword).warning(format!("{cause}; it is ignored")));
+            }
+        }
+        let count = |patterns: Option<&Value>| patterns.and_then(Value::as_object).map_or(0, Map::len);
+        if count(keywords.get("patternProperties")) < count(written.get("patternProperties")) {
+            // The keys that a dropped pattern allowed would otherwise be refused.
+            keywords.shift_remove("additionalProperties");
+        }
+        if schema["nullable"] == true { allow_null(keywords) } else { keywords.into() }
+    }
+
+    fn read_keyword(
+        &mut self,
+        keyword: &str,
+        value: &Value,
+        schema: &Value,
+        parent: &Place,
+        out: &mut Map<String, Value>,
+    ) -> Result<(), String> {
+        let place = || parent.child(keyword);
+        let expected = |what: &str| format!("{keyword} must be {what}");
+        let copy_if =
+            |is_right: bool, what: &str| if is_right { Ok(value.clone()) } else { Err(expected(what)) };
+        let is_tuple =
+            || schema["items"].is_array() && !is_plain_list(schema) && schema.get("prefixItems").is_none();
+        let (keyword, read) = match (keyword, value) {
+            ("$ref", Value::String(reference)) => {
+                let target =
+                    self.files.resolve(parent, reference).map_err(|cause| dangling(reference, &cause))?;
+                (keyword, format!("{REF_PREFIX}{}", self.define(target)).into())
+            }
+            ("$ref", _) => return Err(expected("a string")),
+            ("$dynamicRef" | "$recursiveRef", _) => return Err(format!("{keyword} is not supported")),
+            ("type", _) => (keyword, read_type(value)?),
+            ("enum", _) => {
+                (keyword, copy_if(value.as_array().is_some_and(|list| !list.is_empty()), "a list of values")?)
+            }
+            ("const" | "default", _)
+            | (
+                "title" | "description" | "format" | "contentEncoding" | "contentMediaType",
+                Value::String(_),
+            )
+            | ("deprecated" | "readOnly" | "writeOnly" | "uniqueItems", Value::Bool(_))
+            | ("examples", Value::Array(_)) => (keyword, value.clone()),
+            ("summary", Value::String(_)) if schema.get("description").is_none() => {
+                ("description", value.clone())
+            }
+            // Draft 4 has a flag beside the bound.
+            ("minimum", Value::Number(_)) if schema["exclusiveMinimum"] == true => {
+                ("exclusiveMinimum", value.clone())
+            }
+            ("maximum", Value::Number(_)) if schema["exclusiveMaximum"] == true => {
+                ("exclusiveMaximum", value.clone())
+            }
+            ("exclusiveMinimum" | "exclusiveMaximum", Value::Bool(_)) => return Ok(()),
+            ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", _) => {
+                (keyword, copy_if(value.is_number(), "a number")?)
+            }
+            ("multipleOf", _) => {
+                (keyword, copy_if(value.as_f64().is_some_and(|step| step > 0.0), "above 0")?)
+            }
+            ("minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties", _)
+            | ("minContains" | "maxContains", _) => {
+                (keyword, read_count(value).ok_or_else(|| expected("a count"))?)
+            }
+            ("pattern", _) => {
+                let is_usable = value.as_str().is_some_and(|pattern| self.is_usable(pattern));
+                (keyword, copy_if(is_usable, "a valid regular expression")?)
+            }
+            ("required", _) => (keyword, read_names(value).ok_or_else(|| expected("a list of names"))?),
+            ("properties" | "patternProperties" | "dependentSchemas", Value::Object(schemas)) => {
+                (keyword, self.read_map(keyword, schemas, &place()))
+            }
+            ("dependencies" | "dependentRequired", Value::Object(dependencies)) => {
+                for (name, needed) in dependencies {
+                    let (keyword, needed) = match read_names(needed) {
+                        Some(names) => ("dependentRequired", names),
+                        None => ("dependentSchemas", self.read(needed, &place().child(name))),
+                    };
+                    out.entry(keyword).or_insert(json!({}))[name] = needed;
+                }
+                return Ok(());
+            }
+            ("properties" | "patternProperties", _) => return Err(expected("an object")),
+            ("items", Value::Array(list)) if is_plain_list(schema) => {
+                (keyword, self.read(&list[0], &place().child(0)))
+            }
+            ("items", Value::Array(list)) if list.is_empty() || !is_tuple() => return Ok(()),
+            ("items", Value::Array(list)) => ("prefixItems", self.read_list(list, &place())),
+            ("additionalItems", _) if is_tuple() => ("items", self.read(value, &place())),
+            ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(list)) if !list.is_empty() => {
+                (keyword, self.read_list(list, &place()))
+            }
+            ("allOf" | "anyOf" | "oneOf" | "prefixItems", _) => return Err(expected("a list of schemas")),
+            ("not" | "if", _) => {
+                // Here a looser schema would refuse more.
+                let findings = self.findings.len();
+                let condition = self.read(value, &place());
+                if self.findings.len() > findings {
+                    return Err(format!("{keyword} cannot be read exactly"));
+                }
+                (keyword, condition)
+            }
+            ("items" | "contains" | "unevaluatedItems" | "then" | "else", _)
+            | ("additionalProperties" | "unevaluatedProperties" | "propertyNames", _) => {
+                (keyword, self.read(value, &place()))
+            }
+            _ => return Ok(()),
+        };
+        out.insert(keyword.into(), read);
+        Ok(())
+    }
+
+    fn read_list(&mut self, schemas: &[Value], place: &Place) -> Value {
+        schemas.iter().enumerate().map(|(index, schema)| self.read(schema, &place.child(index))).collect()
+    }
+
+    fn read_map(&mut self, keyword: &str, schemas: &Map<String, Value>, place: &Place) -> Value {
+        let mut read = Map::new();
+        for (key, schema) in schemas {
+            if keyword == "patternProperties" && !self.is_usable(key) {
+                self.findings.push(place.child(key).warning("not a valid regular expression; it is ignored"));
+            } else {
+                read.insert(key.clone(), self.read(schema, &place.child(key)));
+            }
+        }
+        read.into()
+    }
+
+    fn is_usable(&mut self, pattern: &str) -> bool {
+        let compile = || self.definitions.compile(json!({"pattern": pattern})).is_ok();
+        *self.usable_patterns.entry(pattern.into()).or_insert_with(compile)
+    }
+}
+
+/// The start of the warning about a reference that leads nowhere.
+pub fn dangling(reference: &str, cause: &str) -> String {
+    format!("cannot resolve $ref {}: {cause}", crate::text::excerpt(reference))
+}
+
+/// `items: [X]` with nothing about the length is how some generators write a list of X.
+fn is_plain_list(schema: &Value) -> bool {
+    schema["items"].as_array().is_some_and(|items| items.len() == 1)
+        && ["minItems", "maxItems", "additionalItems", "prefixItems"]
+            .iter()
+            .all(|key| schema.get(key).is_none())
+}
+
+fn read_type(written: &Value) -> Result<Value, String> {
+    let mut types = Vec::new();
+    for name in written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice) {
+        // YAML reads an unquoted `null` as the value.
+        let text = if name.is_null() { Some("null") } else { name.as_str() };
+        let known = TYPES.into_iter().find(|known| text.is_some_and(|text| text.eq_ignore_ascii_case(known)));
+        let known =
+            known.ok_or_else(|| format!("unknown type {}", crate::text::clip(&name.to_string(), 80)))?;
+        if !types.contains(&known) {
+            types.push(known);
+        }
+    }
+    match types.as_slice() {
+        [] => Err("type is empty".into()),
+        [only] => Ok((*only).into()),
+        _ => Ok(types.into()),
+    }
+}
+
+fn read_count(written: &Value) -> Option<Value> {
+    let whole =
+        || written.as_f64().filter(|count| *count >= 0.0 && count.fract() == 0.0).map(|count| count as u64);
+    written.as_u64().or_else(whole).map(Value::from)
+}
+
+fn read_names(written: &Value) -> Option<Value> {
+    let names: Option<Vec<&str>> = written.as_array()?.iter().map(Value::as_str).collect();
+    let mut seen = HashSet::new();
+    Some(names?.into_iter().filter(|name| seen.insert(*name)).collect())
+}
+
+fn allow_null(keywords: Map<String, Value>) -> Value {
+    let (mut outer, inner): (Map<_, _>, Map<_, _>) =
+        keywords.into_iter().partition(|(keyword, _)| ANNOTATIONS.contains(&keyword.as_str()));
+    outer.insert("anyOf".into(), json!([inner, {"type": "null"}]));
+    outer.into()
+}

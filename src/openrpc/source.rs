@@ -1,0 +1,73 @@
+//! One file of a document: its text and the value that it holds.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::position::{self, Position};
+use super::yaml;
+use crate::jsonrpc::raw::{self, Duplicates};
+use crate::text;
+
+/// The size limit of a document, together with the files that it refers to.
+pub const MAX_DOCUMENT_BYTES: usize = 32 << 20;
+
+/// Whether the name of `path` says that it holds JSON or YAML.
+pub fn is_document_file(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    matches!(extension.to_str(), Some("json" | "yaml" | "yml"))
+}
+
+/// A file's text, kept to find the lines of findings.
+pub struct Text {
+    pub name: String,
+    pub content: String,
+    pub is_json: bool,
+}
+
+/// A parsed file.
+pub struct Source {
+    pub text: Text,
+    /// `None` if the text came from a backend or URL.
+    pub path: Option<PathBuf>,
+    pub value: Value,
+}
+
+impl Source {
+    /// Reads the file at `path`.
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let name = path.display().to_string();
+        let content = text::read_file(path, MAX_DOCUMENT_BYTES)
+            .map_err(|cause| format!("cannot read {name}: {cause}"))?;
+        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        Ok(Self { path: Some(path), ..Self::parse(name, content)? })
+    }
+
+    /// Parses JSON or YAML, whichever `content` is.
+    pub fn parse(name: String, content: String) -> Result<Self, String> {
+        // YAML would accept many broken JSON texts and misread them, so it is no fallback for JSON.
+        let is_named_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
+        let is_json = content.trim_start().starts_with(['{', '['])
+            && (!is_named_yaml || serde_json::from_str::<IgnoredAny>(&content).is_ok());
+        let value = if is_json { parse_json(&content) } else { yaml::parse(&content) };
+        match value {
+            Ok(value) => Ok(Self { text: Text { name, content, is_json }, path: None, value }),
+            Err((position, cause)) => Err(format!("{name}:{position}: {cause}")),
+        }
+    }
+}
+
+fn parse_json(json: &str) -> Result<Value, (Position, String)> {
+    raw::check(json.as_bytes(), Duplicates::Allow)
+        .map_err(|(offset, cause)| (position::Cursor::new(json).advance_to(offset), cause))?;
+    let mut reader = serde_json::Deserializer::from_str(json);
+    // The check above has bounded the depth.
+    reader.disable_recursion_limit();
+    Value::deserialize(&mut reader).and_then(|value| reader.end().map(|()| value)).map_err(|error| {
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+        (Position { line: error.line(), column: error.column() }, format!("not valid JSON: {cause}"))
+    })
+}

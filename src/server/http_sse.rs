@@ -1,0 +1,62 @@
+//! The HTTP+SSE transport of 2024-11-05: a GET carries all that the server sends, and POSTs all that the
+//! client does.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use hyper::{StatusCode, Uri};
+use tokio::sync::mpsc;
+
+use super::HttpServer;
+use super::body::{self, Refusal, Response};
+use super::routes::Visit;
+use crate::mcp::{Channel, Scope};
+
+/// Past this many unread messages, whatever has more to send waits.
+const MAX_UNREAD: usize = 16;
+
+/// Keeps a channel known for as long as its stream is open.
+struct Registration(Arc<HttpServer>, Scope);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.0.channels.remove(&self.1);
+    }
+}
+
+pub fn channel_id(uri: &Uri) -> Option<&str> {
+    uri.query()?.split('&').find_map(|pair| pair.strip_prefix("sessionId="))
+}
+
+pub fn open(visit: &Visit<'_>) -> Result<Response, Refusal> {
+    let server = visit.server;
+    let scope =
+        Scope::random().ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "No random numbers"))?;
+    let (output, mut messages) = mpsc::channel(MAX_UNREAD);
+    server.channels.insert(scope, Channel::new(Arc::clone(&server.mcp), visit.name, scope, output).into());
+
+    // At shutdown the channel is dropped, and the stream ends once its calls have been answered.
+    let (registration, shutdown) = (Registration(Arc::clone(server), scope), server.shutdown.child_token());
+    let until_shutdown = stream::once(async move {
+        shutdown.cancelled().await;
+        drop(registration);
+        None
+    });
+    let messages = stream::poll_fn(move |context| messages.poll_recv(context))
+        .map(|message| Some(body::event("message", &message)));
+    let address = format!("{}/mcp/{}?sessionId={:032x}", server.base_path, visit.name, scope.0);
+    let rest = stream::select(messages, until_shutdown).filter_map(std::future::ready);
+    Ok(body::event_stream(stream::iter([body::event("endpoint", address.as_bytes())]).chain(rest)))
+}
+
+pub async fn post(visit: &Visit<'_>, id: &str, message: Bytes) -> Result<Response, Refusal> {
+    let channel = u128::from_str_radix(id, 16)
+        .ok()
+        .and_then(|id| visit.server.channels.get(&Scope(id)).as_deref().cloned());
+    let channel = channel.filter(|channel| channel.name() == visit.name);
+    let channel = channel
+        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "The event stream is unknown or has ended"))?;
+    channel.receive(&visit.caller, &message).await;
+    Ok(body::empty(StatusCode::ACCEPTED))
+}

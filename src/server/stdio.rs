@@ -1,0 +1,85 @@
+//! The stdio transport: one message a line.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter, Stdin};
+use tokio::sync::mpsc;
+
+use super::body::too_large;
+use crate::identity::Caller;
+use crate::jsonrpc;
+use crate::mcp::{self, Channel, MAX_REQUEST_BYTES, Scope};
+
+/// Past this many unwritten messages, whatever has more to send waits.
+const MAX_UNWRITTEN: usize = 64;
+
+/// Serves the endpoint `name` until the input has ended and every call has been answered.
+pub async fn serve(server: Arc<mcp::Server>, name: &str, caller: &Caller) -> io::Result<()> {
+    run(async |mut input, output| {
+        let channel = Channel::new(server, name, Scope(0), output);
+        while let Some(message) = input.next().await? {
+            channel.receive(caller, &message).await;
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// Runs `session` on stdin, and writes what it sends to stdout until the last sender is gone.
+pub async fn run(session: impl AsyncFnOnce(Input, mpsc::Sender<Bytes>) -> io::Result<()>) -> io::Result<()> {
+    let (output, messages) = mpsc::channel(MAX_UNWRITTEN);
+    let input = Input { reader: BufReader::new(tokio::io::stdin()), output: output.clone() };
+    match tokio::try_join!(session(input, output), write_lines(messages)) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+        _ => Ok(()),
+    }
+}
+
+async fn write_lines(mut messages: mpsc::Receiver<Bytes>) -> io::Result<()> {
+    let mut stdout = BufWriter::new(tokio::io::stdout());
+    while let Some(message) = messages.recv().await {
+        stdout.write_all(&message).await?;
+        stdout.write_all(b"\n").await?;
+        if messages.is_empty() {
+            stdout.flush().await?;
+        }
+    }
+    Ok(())
+}
+
+/// The client's messages.
+pub struct Input {
+    reader: BufReader<Stdin>,
+    output: mpsc::Sender<Bytes>,
+}
+
+impl Input {
+    /// The next line that is not blank. One that is too long is answered with an error and skipped.
+    pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
+        let mut is_skipping = false;
+        loop {
+            let mut line = Vec::new();
+            if (&mut self.reader).take(MAX_REQUEST_BYTES as u64 + 1).read_until(b'\n', &mut line).await? == 0
+            {
+                return Ok(None);
+            }
+            let is_cut = line.len() > MAX_REQUEST_BYTES && !line.ends_with(b"\n");
+            match (std::mem::replace(&mut is_skipping, is_cut), is_cut) {
+                (false, true) => {
+                    let error = jsonrpc::error_reply(
+                        Some(RawValue::NULL),
+                        jsonrpc::INVALID_REQUEST,
+                        &too_large(),
+                        None,
+                    );
+                    self.output.send(error).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+                }
+                (false, false) if !line.trim_ascii().is_empty() => return Ok(Some(line.into())),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The Streamable HTTP transport.
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use hyper::StatusCode;
+use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
+
+use super::body::{self, Refusal, Response};
+use super::routes::{Visit, not_allowed};
+use crate::mcp::{Answer, Event, Mirrors, Peer, Status};
+
+/// The transport's header names.
+pub mod headers {
+    use hyper::header::HeaderName;
+
+    /// The session.
+    pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+    /// The revision.
+    pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+    /// The message's method.
+    pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+    /// The message's tool.
+    pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
+}
+
+pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal> {
+    let (peer, session) = peer(visit);
+    let answer = match session {
+        Ok(()) => visit.server.mcp.handle(&peer, &message),
+        // A client that starts again may still send its old id.
+        Err(_) if is_handshake(&message) => visit.server.mcp.handle(&peer, &message),
+        Err(refusal) => return Err(refusal),
+    };
+    drop(message);
+    Ok(match answer {
+        Answer::Accepted => body::empty(StatusCode::ACCEPTED),
+        Answer::Ready(status, reply) => body::json(status_code(status), reply),
+        Answer::Initialized(revision, reply) => {
+            let mut response = body::json(StatusCode::OK, reply);
+            let id = visit.server.sessions.issue(revision).and_then(|id| HeaderValue::try_from(id).ok());
+            response.headers_mut().extend(id.map(|id| (headers::SESSION, id)));
+            response
+        }
+        // A stream is opened only if there is something to stream, since some clients limit an event's size.
+        Answer::Pending(mut exchange) => match exchange.next().await {
+            Some(Event::Reply(reply)) => body::json(StatusCode::OK, reply),
+            Some(first) => events(stream::iter([first]).chain(exchange)),
+            None => events(stream::empty()),
+        },
+    })
+}
+
+pub fn get(visit: &Visit<'_>) -> Result<Response, Refusal> {
+    let (peer, session) = peer(visit);
+    session?;
+    peer.check_version().map_err(|error| Refusal::with_reply(StatusCode::BAD_REQUEST, error.reply(None)))?;
+    if peer.stated_revision().is_stateless() {
+        return Ok(not_allowed("POST"));
+    }
+    let stream = visit.server.mcp.session_stream(&peer);
+    stream
+        .map(events)
+        .map_err(|error| Refusal::with_reply(StatusCode::SERVICE_UNAVAILABLE, error.reply(None)))
+}
+
+pub fn delete(visit: &Visit<'_>) -> Result<Response, Refusal> {
+    let (peer, session) = peer(visit);
+    session?;
+    let Some(scope) = peer.scope else { return Ok(not_allowed("GET, POST")) };
+    visit.server.sessions.end(scope);
+    visit.server.mcp.cancel_all(scope);
+    Ok(body::empty(StatusCode::OK))
+}
+
+/// The client, and whether the session that it names, if any, is known.
+fn peer<'a>(visit: &'a Visit<'_>) -> (Peer<'a>, Result<(), Refusal>) {
+    let request = &visit.head.headers;
+    let mut peer = Peer {
+        name: visit.name,
+        entry: &visit.entry,
+        caller: &visit.caller,
+        negotiated: None,
+        scope: None,
+        mirrors: Some(Mirrors {
+            version: only_value(request, headers::VERSION),
+            method: only_value(request, headers::METHOD),
+            name: only_value(request, headers::NAME),
+        }),
+        can_stream: request
+            .get_all(ACCEPT)
+            .iter()
+            .any(|accept| memchr::memmem::find(accept.as_bytes(), b"text/event-stream").is_some()),
+        closing: &visit.server.shutdown,
+    };
+    let Some(id) =
+        request.get(headers::SESSION).filter(|id| !id.is_empty() && !peer.stated_revision().is_stateless())
+    else {
+        return (peer, Ok(()));
+    };
+    (peer.negotiated, peer.scope) = visit.server.sessions.open(id.as_bytes()).unzip();
+    let unknown =
+        || Refusal::new(StatusCode::NOT_FOUND, "The session is unknown or has ended; initialize again");
+    let session = peer.scope.map(drop).ok_or_else(unknown);
+    (peer, session)
+}
+
+/// A header with two different values matches no body, since a proxy may have routed by the other one.
+fn only_value(request: &HeaderMap, name: HeaderName) -> Option<&[u8]> {
+    let mut values = request.get_all(name).iter();
+    let first = values.next()?;
+    Some(if values.all(|value| value == first) { first.as_bytes() } else { b"(several values)" })
+}
+
+fn is_handshake(message: &[u8]) -> bool {
+    let request =
+        std::str::from_utf8(message).ok().and_then(|text| crate::jsonrpc::Request::parse(text).ok()?);
+    request.is_some_and(|request| request.method == "initialize")
+}
+
+fn events(events: impl Stream<Item = Event> + Send + 'static) -> Response {
+    body::event_stream(events.map(|event| body::event("message", &Bytes::from(event))))
+}
+
+fn status_code(status: Status) -> StatusCode {
+    match status {
+        Status::Ok => StatusCode::OK,
+        Status::BadRequest => StatusCode::BAD_REQUEST,
+        Status::NotFound => StatusCode::NOT_FOUND,
+        Status::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}

@@ -1,0 +1,114 @@
+//! Matching a call's arguments to a tool's params, and validating them.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::explain::Explainer;
+use super::{Param, Tool};
+use crate::jsonrpc::raw::{self, Duplicates, Members};
+use crate::text;
+
+const MAX_PROBLEMS: usize = 8;
+
+/// The validated JSON text of each param that was given, in the order of the params.
+pub struct Arguments(pub(super) Vec<Option<Box<str>>>);
+
+impl Arguments {
+    /// Whether none was given.
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(Option::is_none)
+    }
+}
+
+impl Tool {
+    /// Validates `arguments`. The error lists what a caller must change.
+    pub fn bind(&self, arguments: Option<&RawValue>) -> Result<Arguments, String> {
+        // Some clients send the whole object as a string.
+        let unquoted = arguments.filter(|json| json.get().starts_with('"')).and_then(raw::as_str);
+        let json = unquoted.as_deref().or(arguments.map(RawValue::get)).unwrap_or_default();
+        let json = if matches!(json, "" | "[]") { "{}" } else { json };
+        raw::check(json.as_bytes(), Duplicates::Refuse).map_err(|(_, cause)| cause)?;
+        let Members(members) = raw::from_object(json).map_err(|_| "the arguments must be a JSON object")?;
+
+        let mut problems = Vec::new();
+        let mut values: Vec<Option<Box<str>>> = vec![None; self.params.len()];
+        let mut refused = Vec::new();
+        for (key, value) in members {
+            match self.find_param(&key) {
+                _ if problems.len() >= MAX_PROBLEMS => break,
+                Some(at) if values[at].is_some() => {
+                    problems.push(format!("{} is given twice", self.params[at].key))
+                }
+                Some(at) => match self.params[at].read(value) {
+                    Ok(json) => values[at] = json.map(Into::into),
+                    Err(found) => {
+                        problems.extend(found);
+                        refused.push(at);
+                    }
+                },
+                None => {
+                    let hint = text::suggestion(&key, self.params.iter().map(|param| param.key.as_str()));
+                    problems.push(format!("unknown argument {}{hint}", text::excerpt(&*key)));
+                }
+            }
+        }
+        for (at, param) in self.params.iter().enumerate() {
+            if param.is_required
+                && values[at].is_none()
+                && !refused.contains(&at)
+                && problems.len() < MAX_PROBLEMS
+            {
+                problems.push(format!("the argument {} is required", param.key));
+            }
+        }
+        problems.truncate(MAX_PROBLEMS);
+        if problems.is_empty() { Ok(Arguments(values)) } else { Err(problems.join("; ")) }
+    }
+
+    fn find_param(&self, key: &str) -> Option<usize> {
+        let by_key = self.params.iter().position(|param| param.key == key);
+        by_key.or_else(|| self.params.iter().position(|param| param.name == key))
+    }
+}
+
+impl Param {
+    /// The JSON to send, or `None` if the argument counts as absent. A value that the schema accepts is
+    /// never changed; one that it refuses gets the repairs for what models commonly do.
+    fn read<'a>(&self, value: &'a RawValue) -> Result<Option<Cow<'a, str>>, Vec<String>> {
+        let accepts = |json: &str| {
+            self.schema
+                .accepts(json)
+                .map_err(|cause| vec![format!("the schema of {} is not usable: {cause}", self.key)])
+        };
+        if accepts(value.get())? {
+            return Ok(Some(value.get().into()));
+        }
+        if !self.is_required && matches!(value.get(), "null" | "\"\"") {
+            return Ok(None);
+        }
+        let embedded =
+            raw::as_str(value).map(|text| text.trim().to_owned()).filter(|text| is_embedded_json(text));
+        match embedded {
+            Some(json) if accepts(&json)? => Ok(Some(json.into())),
+            // What is wrong inside a stringified object says more than "a string is not an object".
+            Some(json) if json.starts_with(['{', '[']) => Err(self.explain(&json)),
+            _ => Err(self.explain(value.get())),
+        }
+    }
+
+    fn explain(&self, json: &str) -> Vec<String> {
+        let (table, path) = (&*self.schema.definitions, format!("/{}", self.key));
+        match serde_json::from_str::<Value>(json) {
+            Ok(value) => Explainer::new(table).explain(table.get(&self.schema.name), &value, &path),
+            Err(error) => vec![format!("{path}: {error}")],
+        }
+    }
+}
+
+fn is_embedded_json(text: &str) -> bool {
+    !text.starts_with(['"', 'n'])
+        && serde_json::from_str::<&RawValue>(text).is_ok()
+        && raw::check(text.as_bytes(), Duplicates::Refuse).is_ok()
+}

@@ -1,0 +1,267 @@
+//! Turning a document's methods into tools, under a service's settings.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Value, json};
+
+use super::advertise::{self, Pair};
+use super::describe::{self, Facts};
+use super::explain::Explainer;
+use super::portable::Renderer;
+use super::{FormRule, Param, ParamSchema, Tool, names};
+use crate::config::{MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
+use crate::openrpc::{Descriptor, Document, Example, Finding, Form, Method};
+use crate::text;
+
+/// Keeps a `tools/list` reply of one tool under 16 KB.
+const MAX_TOOL_BYTES: usize = 15_000;
+const MAX_VALUE_BYTES: usize = 1000;
+
+/// The tools of `document`, and what there is to say about them. The error is a mistake in `settings`.
+pub fn convert(document: &Document, settings: &ServiceSettings) -> Result<(Vec<Tool>, Vec<Finding>), String> {
+    let has_labels = |method: &Method| method.params.iter().any(|param| !names::is_identifier(&param.name));
+    let mut converter = Converter {
+        document,
+        settings,
+        guess: if document.methods.iter().any(has_labels) { Form::ByPosition } else { Form::ByName },
+        renderer: Renderer::new(&document.definitions),
+        explainer: Explainer::new(&document.definitions),
+        by_name: HashMap::new(),
+        by_text: HashMap::new(),
+        findings: Vec::new(),
+    };
+    let is_served = |method: &Method| {
+        settings.include.as_ref().is_none_or(|include| include.matches(&method.name))
+            && !settings.exclude.matches(&method.name)
+    };
+    let named = document.methods.iter().zip(name_tools(document, settings)?);
+    let tools =
+        named.filter(|(method, _)| is_served(method)).map(|(method, name)| converter.tool(method, name));
+    Ok((tools.collect(), converter.findings))
+}
+
+fn settings_of<'a>(settings: &'a ServiceSettings, method: &str) -> Option<&'a MethodSettings> {
+    settings.methods.get(method).or_else(|| settings.methods.get(method.trim()))
+}
+
+/// Filtered methods are named too, so that a filter never moves a name from one method to another.
+fn name_tools(document: &Document, settings: &ServiceSettings) -> Result<Vec<String>, String> {
+    let originals: Vec<&str> = document.methods.iter().map(|method| method.name.as_str()).collect();
+    let mut names = names::tool_names(&originals);
+    let mut chosen = Vec::new();
+    for (at, original) in originals.iter().enumerate() {
+        if let Some(name) = settings_of(settings, original).and_then(|method| method.name.as_ref()) {
+            names[at].clone_from(name);
+            chosen.push(at);
+        }
+    }
+    for at in chosen {
+        let (name, method) = (&names[at], originals[at]);
+        if !names::is_tool_name(name) {
+            return Err(format!("the name {name:?} for {method} must be 1 to 48 letters, digits, _ or -"));
+        }
+        if let Some(other) =
+            (0..names.len()).find(|&i| i != at && (names[i] == *name || originals[i] == name))
+        {
+            return Err(format!(
+                "the name {name:?} for {method} is taken by the method {}",
+                originals[other]
+            ));
+        }
+    }
+    Ok(names)
+}
+
+struct Converter<'a> {
+    document: &'a Document,
+    settings: &'a ServiceSettings,
+    guess: Form,
+    renderer: Renderer<'a>,
+    explainer: Explainer<'a>,
+    by_name: HashMap<&'a str, Arc<ParamSchema>>,
+    /// Equal schemas share one validator.
+    by_text: HashMap<String, Arc<ParamSchema>>,
+    findings: Vec<Finding>,
+}
+
+impl<'a> Converter<'a> {
+    fn tool(&mut self, method: &'a Method, name: String) -> Tool {
+        let (service, table) = (self.settings, &*self.document.definitions);
+        let own = settings_of(service, &method.name).cloned().unwrap_or_default();
+        if name != method.name && own.name.is_none() {
+            self.note(method, &format!("the tool is named {name}"));
+        }
+        let form = self.form(method, own.params.or(service.params));
+        let descriptors = self.descriptors(method, form);
+        let params = self.params(method, &descriptors);
+        let pairs: Vec<Pair<'_>> = params.iter().zip(descriptors).collect();
+
+        let signature = self.signature(&pairs);
+        let result = method.result.as_ref().filter(|_| !own.notification);
+        let facts = Facts {
+            replacement: own.description.as_deref(),
+            signature: &signature,
+            result_type: result
+                .map(|result| advertise::label(&mut self.renderer, table.get(&result.schema), 1)),
+            example: self.example(method, &pairs),
+        };
+        let is_read_only = method.is_read_only || service.read_only.matches(&method.name);
+        let is_exact = service.schemas == Some(SchemaMode::Exact);
+
+        let mut listing = json!({"title": method.name, "description": describe::description(method, &facts)});
+        let budget = MAX_TOOL_BYTES.saturating_sub(listing.to_string().len());
+        listing["inputSchema"] = match is_exact {
+            true => advertise::exact_input(table, &pairs),
+            false => self.portable_input(method, &pairs, budget),
+        };
+        if is_read_only {
+            listing["annotations"] = json!({"readOnlyHint": true});
+        }
+        let listing = listing.to_string();
+        let output_schema = result.filter(|_| service.output_schema).map(|result| {
+            advertise::output(&mut self.renderer, table, result, is_exact, MAX_TOOL_BYTES).to_string()
+        });
+
+        Tool {
+            name,
+            method: method.name.clone(),
+            signature,
+            form,
+            timeout: own.timeout.or(service.timeout).unwrap_or(ServiceSettings::DEFAULT_TIMEOUT).0,
+            is_read_only,
+            is_notification: own.notification,
+            omitted: own.omitted.or(service.omitted).unwrap_or(Omitted::Trim),
+            params,
+            listing: listing[1..listing.len() - 1].into(),
+            output_schema,
+        }
+    }
+
+    fn note(&mut self, method: &Method, message: &str) {
+        self.findings.push(method.place.note(format!("{}: {message}", method.name)));
+    }
+
+    fn warn(&mut self, method: &Method, message: &str) {
+        self.findings.push(method.place.warning(format!("{}: {message}", method.name)));
+    }
+
+    fn form(&self, method: &Method, mode: Option<ParamsMode>) -> FormRule {
+        let mut seen = HashSet::new();
+        match (mode.unwrap_or(ParamsMode::Auto), method.form) {
+            (ParamsMode::ByName, _) => FormRule::Fixed(Form::ByName),
+            (ParamsMode::ByPosition, _) => FormRule::Fixed(Form::ByPosition),
+            (ParamsMode::Auto, Some(form)) => FormRule::Fixed(form),
+            (ParamsMode::Auto, None) if method.params.iter().all(|param| seen.insert(&param.name)) => {
+                FormRule::Guessed(self.guess)
+            }
+            // Only a list can hold two params with one name.
+            (ParamsMode::Auto, None) => FormRule::Fixed(Form::ByPosition),
+        }
+    }
+
+    fn descriptors(&mut self, method: &'a Method, form: FormRule) -> Vec<&'a Descriptor> {
+        let mut seen = HashSet::new();
+        let mut kept = Vec::new();
+        for param in &method.params {
+            let is_repeated = !seen.insert(&param.name);
+            let is_left_out = is_repeated && form == FormRule::Fixed(Form::ByName);
+            if is_repeated {
+                let consequence = if is_left_out { "; the second is left out" } else { "" };
+                self.warn(method, &format!("two params are named {:?}{consequence}", param.name));
+            }
+            kept.extend((!is_left_out).then_some(param));
+        }
+        kept
+    }
+
+    fn params(&mut self, method: &Method, descriptors: &[&'a Descriptor]) -> Vec<Param> {
+        let table = &self.document.definitions;
+        let keys = names::argument_keys(&Vec::from_iter(descriptors.iter().map(|param| param.name.as_str())));
+        let mut params = Vec::with_capacity(keys.len());
+        for (descriptor, key) in descriptors.iter().zip(keys) {
+            if key != descriptor.name {
+                self.note(method, &format!("the param {:?} is the argument {key}", descriptor.name));
+            }
+            params.push(Param {
+                key,
+                name: descriptor.name.clone(),
+                is_required: descriptor.is_required,
+                default: table.look_up(table.get(&descriptor.schema), "default").map(Value::to_string),
+                schema: self.shared_schema(&descriptor.schema),
+            });
+        }
+        params
+    }
+
+    fn shared_schema(&mut self, name: &'a str) -> Arc<ParamSchema> {
+        let definitions = &self.document.definitions;
+        let new = || ParamSchema {
+            definitions: Arc::clone(definitions),
+            name: name.into(),
+            validator: OnceLock::new(),
+        };
+        let find_equal = || {
+            Arc::clone(self.by_text.entry(definitions.get(name).to_string()).or_insert_with(|| new().into()))
+        };
+        Arc::clone(self.by_name.entry(name).or_insert_with(find_equal))
+    }
+
+    fn signature(&mut self, params: &[Pair<'_>]) -> String {
+        let mut describe = |(param, descriptor): &Pair<'_>| {
+            let label =
+                advertise::label(&mut self.renderer, self.document.definitions.get(&descriptor.schema), 0);
+            format!("{}{}: {}", param.key, if param.is_required { "" } else { "?" }, text::clip(&label, 120))
+        };
+        format!("({})", text::clip(&params.iter().map(&mut describe).collect::<Vec<_>>().join(", "), 2000))
+    }
+
+    fn portable_input(&mut self, method: &Method, params: &[Pair<'_>], budget: usize) -> Value {
+        let schema =
+            advertise::portable_input(&mut self.renderer, &self.document.definitions, params, budget);
+        if !self.renderer.losses.is_empty() {
+            let losses = Vec::from_iter(self.renderer.losses.iter().copied()).join("; ");
+            self.note(method, &format!("validated but loosened in the advertised schema: {losses}"));
+        }
+        schema
+    }
+
+    /// The first of the method's examples that is valid, or else one made from its schemas' examples.
+    fn example(&mut self, method: &Method, params: &[Pair<'_>]) -> Option<String> {
+        let table = &self.document.definitions;
+        let from_schemas = params.iter().filter(|(param, _)| param.is_required).map(|(param, descriptor)| {
+            let json = table.look_up(table.get(&descriptor.schema), "examples")?.get(0)?.to_string();
+            Some((param.name.clone(), json.into()))
+        });
+        let from_schemas: Option<Example> = from_schemas.collect();
+        let written = method.examples.iter().filter(|example| !example.is_empty() && !params.is_empty());
+        let shown = written.clone().find_map(|example| self.as_arguments(example, params));
+        if shown.is_none() && written.count() > 0 {
+            self.note(method, "its examples break its own schemas, so they are not shown");
+        }
+        shown.or_else(|| {
+            self.as_arguments(&from_schemas?, params).filter(|json| json.len() <= MAX_VALUE_BYTES)
+        })
+    }
+
+    fn as_arguments(&mut self, example: &Example, params: &[Pair<'_>]) -> Option<String> {
+        // The names in examples are often labels. Then the order tells which param is meant.
+        let by_name: Option<Vec<usize>> = example
+            .iter()
+            .map(|(name, _)| params.iter().position(|(param, _)| param.name == *name))
+            .collect();
+        let mut arguments = serde_json::Map::new();
+        for (at, (_, json)) in
+            by_name.unwrap_or_else(|| (0..example.len()).collect()).into_iter().zip(example)
+        {
+            let (param, descriptor) = params.get(at)?;
+            let value: Value = serde_json::from_str(json).ok()?;
+            let verdict = self.explainer.accepts(self.document.definitions.get(&descriptor.schema), &value);
+            verdict.unwrap_or_else(|| param.schema.accepts(json) == Ok(true)).then_some(())?;
+            arguments.insert(param.key.clone(), value);
+        }
+        let is_complete =
+            params.iter().all(|(param, _)| !param.is_required || arguments.contains_key(&param.key));
+        (is_complete && !arguments.is_empty()).then(|| Value::from(arguments).to_string())
+    }
+}

@@ -1,0 +1,64 @@
+//! The words that a model reads about a tool.
+
+use crate::openrpc::Method;
+use crate::text;
+
+const MAX_TEXT_BYTES: usize = 2000;
+const MAX_LINE_BYTES: usize = 500;
+
+/// What a description is made from, besides the method.
+pub struct Facts<'a> {
+    /// The operator's text, which replaces the document's.
+    pub replacement: Option<&'a str>,
+    pub signature: &'a str,
+    pub result_type: Option<String>,
+    pub example: Option<String>,
+}
+
+/// The tool's description: what it does, what it returns, how it fails and one valid call.
+pub fn description(method: &Method, facts: &Facts<'_>) -> String {
+    let mut prose = match facts.replacement {
+        Some(text) => text.into(),
+        None => text::clip(&without_repetition(&method.summary, &method.description, "\n\n"), MAX_TEXT_BYTES)
+            .into_owned(),
+    };
+    if prose.is_empty() {
+        prose = format!("Calls {}{}.", method.name.trim(), text::clip(facts.signature, MAX_LINE_BYTES));
+    }
+    if method.is_deprecated {
+        prose.insert_str(0, "Deprecated. ");
+    }
+
+    let meaning = method.result.as_ref().map_or("", |result| &result.description);
+    let returns = match (facts.result_type.as_deref().filter(|label| *label != "any"), meaning) {
+        (None, meaning) => meaning.into(),
+        (Some(label), "") => label.into(),
+        (Some(label), meaning) => format!("{} - {meaning}", text::clip(label, MAX_LINE_BYTES / 2)),
+    };
+    let mut lines = Vec::new();
+    for (heading, line) in [("Returns", returns), ("Errors", method.errors.join("; "))] {
+        if !line.is_empty() {
+            let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
+            lines.push(format!("{heading}: {}", text::clip(&line, MAX_LINE_BYTES)));
+        }
+    }
+    lines.extend(facts.example.iter().map(|example| format!("Example: {example}")));
+    if lines.is_empty() { prose } else { format!("{prose}\n\n{}", lines.join("\n")) }
+}
+
+/// Both texts, or just one if it says all that the other does.
+pub fn without_repetition(first: &str, second: &str, separator: &str) -> String {
+    let words = |text: &str| -> String {
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        words.flat_map(|word| [" ", word, " "]).collect::<String>().to_lowercase()
+    };
+    let (first_words, second_words) = (words(first), words(second));
+    if first_words.contains(&second_words) {
+        first.into()
+    } else if second_words.contains(&first_words) {
+        second.into()
+    } else {
+        let stop = if separator == " " && first.ends_with(char::is_alphanumeric) { "." } else { "" };
+        format!("{first}{stop}{separator}{second}")
+    }
+}

@@ -1,0 +1,168 @@
+//! One thing that is wrong with a value, and the choice of what to say when no branch of a union fits.
+
+use std::{fmt, io};
+
+use jsonschema::ValidationError;
+use jsonschema::error::{TypeKind, ValidationErrorKind};
+use serde_json::Value;
+
+use crate::text;
+
+const MAX_FORMS: usize = 8;
+const MAX_LIST_BYTES: usize = 600;
+
+#[derive(Clone, PartialEq)]
+pub struct Problem {
+    path: String,
+    kind: Kind,
+}
+
+#[derive(Clone, PartialEq)]
+enum Kind {
+    WrongType { found: String, allowed: Vec<String> },
+    WrongValue { found: String, allowed: Vec<String> },
+    Other(String),
+}
+
+impl Problem {
+    pub fn other(path: &str, text: String) -> Self {
+        Self { path: path.into(), kind: Kind::Other(text) }
+    }
+
+    pub fn unknown_key(path: &str, key: &str, schema: &Value) -> Self {
+        let known =
+            schema["properties"].as_object().into_iter().flat_map(|known| known.keys().map(String::as_str));
+        let hint = match schema["patternProperties"].as_object().and_then(|patterns| patterns.keys().next()) {
+            Some(pattern) => format!(" (keys must match {pattern})"),
+            None => text::suggestion(key, known),
+        };
+        Self::other(path, format!("unknown key {}{hint}", text::excerpt(key)))
+    }
+
+    pub fn from_error(error: &ValidationError<'_>, value: &Value, path: &str) -> Self {
+        let found = show(value);
+        let kind = match error.kind() {
+            ValidationErrorKind::Type { kind: TypeKind::Single(name) } => {
+                Kind::WrongType { found, allowed: vec![name.to_string()] }
+            }
+            ValidationErrorKind::Type { kind: TypeKind::Multiple(names) } => {
+                Kind::WrongType { found, allowed: names.iter().map(|name| name.to_string()).collect() }
+            }
+            ValidationErrorKind::Constant { expected_value } => {
+                Kind::WrongValue { found, allowed: vec![show(expected_value)] }
+            }
+            ValidationErrorKind::Enum { options } => Kind::WrongValue {
+                found,
+                allowed: options.as_array().into_iter().flatten().map(show).collect(),
+            },
+            _ => Kind::Other(text::clip(&error.masked_with(found).to_string(), MAX_LIST_BYTES).into()),
+        };
+        Self { path: path.into(), kind }
+    }
+
+    pub fn is_wrong_type(&self) -> bool {
+        matches!(self.kind, Kind::WrongType { .. })
+    }
+
+    pub fn is_wrong_value(&self) -> bool {
+        matches!(self.kind, Kind::WrongValue { .. })
+    }
+
+    /// One problem that allows all that `problems` do, if they are of one kind at one path.
+    fn merge(problems: &[&Self]) -> Option<Self> {
+        let mut merged = (*problems.first()?).clone();
+        for problem in problems {
+            match (&mut merged.kind, &problem.kind) {
+                _ if merged.path != problem.path => return None,
+                (Kind::WrongType { allowed, .. }, Kind::WrongType { allowed: more, .. })
+                | (Kind::WrongValue { allowed, .. }, Kind::WrongValue { allowed: more, .. }) => {
+                    let new: Vec<String> =
+                        more.iter().filter(|one| !allowed.contains(one)).cloned().collect();
+                    allowed.extend(new);
+                }
+                _ => return None,
+            }
+        }
+        Some(merged)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::WrongType { found, allowed } => {
+                write!(f, "{found} is not of type {}", allowed.join(" or "))
+            }
+            Self::WrongValue { found, allowed } => {
+                let list = allowed.join(", ");
+                write!(f, "{found} is not {}", if allowed.len() == 1 { "" } else { "one of " })?;
+                f.write_str(&text::clip(&list, MAX_LIST_BYTES))?;
+                let nearest = text::nearest(found, allowed.iter().map(String::as_str));
+                nearest
+                    .iter()
+                    .filter(|_| list.len() > MAX_LIST_BYTES)
+                    .try_for_each(|one| write!(f, " (nearest: {one})"))
+            }
+            Self::Other(text) => f.write_str(text),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.kind)
+    }
+}
+
+/// What to say when each branch of a union has problems: those of the branch that the caller meant, if
+/// the value's type or a tag shows which, and else what each would need.
+pub fn of_union(branches: Vec<Vec<Problem>>, value: &Value, path: &str) -> Vec<Problem> {
+    let wrong_type = |problem: &Problem| problem.is_wrong_type() && problem.path == path;
+    let wrong_tag = |problem: &Problem| {
+        let is_near = problem.path.get(path.len()..).is_some_and(|below| below.matches('/').count() <= 1);
+        problem.is_wrong_value() && is_near && (problem.path != path || value.is_object() || value.is_array())
+    };
+    let any = |_: &Problem| true;
+
+    let mut branches = branches;
+    for rules_out in [&wrong_type as &dyn Fn(&Problem) -> bool, &wrong_tag] {
+        if branches.iter().any(|problems| !problems.iter().any(rules_out)) {
+            branches.retain(|problems| !problems.iter().any(rules_out));
+        } else if let Some(merged) = merge_across(&branches, rules_out).filter(|_| branches.len() > 1) {
+            return vec![merged];
+        }
+    }
+    branches.sort_by_key(Vec::len);
+    branches.dedup();
+    if branches.len() == 1 {
+        return branches.swap_remove(0);
+    }
+    if let Some(merged) = merge_across(&branches, &any).filter(|_| branches.iter().all(|one| one.len() == 1))
+    {
+        return vec![merged];
+    }
+
+    let tell =
+        |problem: &Problem| if problem.path == path { problem.kind.to_string() } else { problem.to_string() };
+    let forms = branches.iter().take(MAX_FORMS).zip(1..).map(|(problems, number)| {
+        format!(
+            "({number}) {}",
+            text::clip(&problems.iter().map(tell).collect::<Vec<_>>().join(", "), MAX_LIST_BYTES)
+        )
+    });
+    let forms = forms.collect::<Vec<_>>().join(" ");
+    vec![Problem::other(path, format!("it fits none of the allowed forms; satisfy one: {forms}"))]
+}
+
+fn merge_across(branches: &[Vec<Problem>], pick: &dyn Fn(&Problem) -> bool) -> Option<Problem> {
+    let picked: Option<Vec<&Problem>> =
+        branches.iter().map(|branch| branch.iter().find(|one| pick(one))).collect();
+    Problem::merge(&picked?)
+}
+
+/// The start of a value's JSON. Writing stops when the buffer is full, so a huge value costs nothing.
+pub fn show(value: &Value) -> String {
+    let mut buffer = io::Cursor::new([0; 160]);
+    let _full = serde_json::to_writer(&mut buffer, value);
+    text::clip(&String::from_utf8_lossy(&buffer.get_ref()[..buffer.position() as usize]), 120).into()
+}

@@ -1,0 +1,103 @@
+//! From a method to a tool: its name, what clients see of it, and how its arguments become params.
+//! Nothing here does I/O.
+
+mod advertise;
+mod arguments;
+mod convert;
+mod describe;
+mod explain;
+mod names;
+mod params;
+mod portable;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use jsonschema::json::JsonText;
+
+pub use arguments::Arguments;
+pub use convert::convert;
+
+use crate::config::Omitted;
+use crate::jsonrpc::raw;
+use crate::openrpc::{Definitions, Form, SchemaName, Validator};
+
+/// One method, ready to list and call.
+pub struct Tool {
+    /// The name that clients see.
+    pub name: String,
+    /// The name that the backend knows.
+    pub method: String,
+    /// The params with their types, such as `(sku: string, note?: string)`.
+    pub signature: String,
+    /// How params are sent.
+    pub form: FormRule,
+    /// How long a call may take.
+    pub timeout: Duration,
+    /// Whether it is declared to change nothing.
+    pub is_read_only: bool,
+    /// Whether it is sent without an id.
+    pub is_notification: bool,
+    omitted: Omitted,
+    params: Vec<Param>,
+    /// The members of its entry in `tools/list`, less the name, the output schema and the braces.
+    listing: String,
+    output_schema: Option<String>,
+}
+
+/// How the form of a tool's params is chosen.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FormRule {
+    /// The document or the settings say.
+    Fixed(Form),
+    /// Nothing says, so the backend's replies decide, starting from this guess.
+    Guessed(Form),
+}
+
+impl Tool {
+    /// Whether its results must always have `structuredContent`.
+    pub fn has_output_schema(&self) -> bool {
+        self.output_schema.is_some()
+    }
+
+    /// Appends its entry in `tools/list`, under `name`.
+    pub fn write_listing(&self, out: &mut Vec<u8>, name: &str, with_output_schema: bool) {
+        out.extend_from_slice(br#"{"name":"#);
+        raw::push_string(out, name.as_bytes());
+        out.push(b',');
+        out.extend_from_slice(self.listing.as_bytes());
+        if let Some(schema) = self.output_schema.as_ref().filter(|_| with_output_schema) {
+            out.extend_from_slice(br#","outputSchema":"#);
+            out.extend_from_slice(schema.as_bytes());
+        }
+        out.push(b'}');
+    }
+}
+
+struct Param {
+    /// The argument's name.
+    key: String,
+    /// The name that the backend knows.
+    name: String,
+    is_required: bool,
+    /// The JSON that fills a gap in a positional list.
+    default: Option<String>,
+    schema: Arc<ParamSchema>,
+}
+
+/// A schema that params share. It compiles at its first use, so a large document loads in linear time
+/// and its unused tools cost little memory.
+struct ParamSchema {
+    definitions: Arc<Definitions>,
+    name: SchemaName,
+    validator: OnceLock<Result<Validator, String>>,
+}
+
+impl ParamSchema {
+    /// The error says why the schema cannot be used.
+    fn accepts(&self, json: &str) -> Result<bool, &str> {
+        let compile = || self.definitions.compile(self.definitions.get(&self.name).clone());
+        let validator = self.validator.get_or_init(compile).as_ref().map_err(String::as_str)?;
+        Ok(JsonText::parse(json.as_bytes()).is_ok_and(|document| validator.is_valid(document.root())))
+    }
+}

@@ -1,0 +1,162 @@
+//! From a call's arguments to a backend's params.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn params(names: &[&str]) -> Value {
+    names.iter().map(|name| json!({"name": name, "schema": {"type": "integer"}})).collect()
+}
+
+fn sent(backend: &TestBackend) -> Vec<String> {
+    backend.requests().into_iter().map(|request| request.params.unwrap_or_default()).collect()
+}
+
+#[test]
+fn bad_arguments_name_the_cause_and_send_nothing() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::for_backend(&backend);
+    assert_eq!(
+        gateway.call("order_create", json!({"sku": "A", "quantity": 0})).error_text(),
+        "order_create: /quantity: 0 is less than the minimum of 1. \
+         Expected: order_create(sku: string, quantity: integer, note?: string)"
+    );
+    for (arguments, cause) in [
+        (r#"{"sku":"A"}"#, "the argument quantity is required"),
+        (
+            r#"{"sku":7,"quantity":1.5}"#,
+            "/sku: 7 is not of type string; /quantity: 1.5 is not of type integer",
+        ),
+        (r#"{"sku":"A","quantiy":1}"#, r#"unknown argument "quantiy" (did you mean "quantity"?)"#),
+        (r#"{"sku":"A","quantity":1,"quantity":0}"#, r#"duplicate key "quantity""#),
+        (r#"{"sku":"A","quantity":{"$serde_json::private::Number":"1"}}"#, "is reserved"),
+        (r#"{"sku":"\ud800","quantity":1}"#, "/sku: "),
+        (r#"["A",1]"#, "must be a JSON object"),
+    ] {
+        assert_contains(gateway.call("order_create", arguments).error_text(), cause);
+    }
+    assert!(backend.requests().is_empty());
+}
+
+#[test]
+fn numbers_are_compared_exactly() {
+    let spec = r#"{"methods":[{"name":"pay","params":[{"name":"value","schema":{"maximum":1000000000000000000000000000000000000000}}]}]}"#;
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, spec, "");
+    gateway.call("pay", r#"{"value":1000000000000000000000000000000000000000}"#).text();
+    assert_contains(
+        gateway.call("pay", r#"{"value":1000000000000000000000000000000000000001}"#).error_text(),
+        "maximum",
+    );
+}
+
+#[test]
+fn a_call_without_arguments_has_no_params() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::for_backend(&backend);
+    for params in [
+        json!({"name": "echo"}),
+        json!({"name": "echo", "arguments": null}),
+        json!({"name": "echo", "arguments": {}}),
+    ] {
+        ToolResult(gateway.post(&[], request(1, "tools/call", params))).text();
+        assert_eq!(backend.last().params, None);
+    }
+}
+
+#[test]
+fn gaps_in_a_list_take_the_default_and_its_end_follows_omitted() {
+    let mut list = params(&["a", "b", "c", "d", "e"]);
+    list[1]["schema"]["default"] = json!(7);
+    list[4]["schema"]["default"] = json!(9);
+    let spec = document(json!([{"name": "f", "paramStructure": "by-position", "params": list}]));
+    for (settings, expected) in [
+        ("", ["[1,7,null,4]", ""]),
+        ("omitted = 'null'", ["[1,7,null,4,null]", "[null,null,null,null,null]"]),
+        ("omitted = 'null'\nmethods.f.omitted = 'trim'", ["[1,7,null,4]", ""]),
+        ("params = 'by-name'", [r#"{"a":1,"d":4}"#, ""]),
+        ("params = 'by-name'\nmethods.f.params = 'auto'", ["[1,7,null,4]", ""]),
+    ] {
+        let backend = TestBackend::echoing(Wire::Unix);
+        let gateway = Gateway::with_spec(&backend, &spec, settings);
+        gateway.call("f", json!({"d": 4, "a": 1})).text();
+        gateway.call("f", "{}").text();
+        assert_eq!(sent(&backend), expected, "{settings}");
+    }
+}
+
+#[test]
+fn one_label_among_the_param_names_makes_the_guess_positional() {
+    for (other_name, expected) in [("block_hash", r#"{"a":1}"#), ("Block hash", "[1]")] {
+        let spec = document(
+            json!([{"name": "f", "params": params(&["a"])}, {"name": "g", "params": params(&[other_name])}]),
+        );
+        let backend = TestBackend::echoing(Wire::Unix);
+        assert_eq!(Gateway::with_spec(&backend, &spec, "").call("f", json!({"a": 1})).text(), expected);
+    }
+}
+
+/// A backend that takes lists only, and rejects the number 13, behind a document that says neither.
+fn positional_backend(code: i64) -> (TestBackend, Gateway) {
+    let backend = TestBackend::start(Wire::Unix, move |request| match request.params.as_deref() {
+        Some("[13]") => Reply::Error(r#"{"code":-32602,"message":"Unlucky"}"#.into()),
+        Some(params) if params.starts_with('{') => {
+            Reply::Error(format!(r#"{{"code":{code},"message":"Unwanted"}}"#))
+        }
+        _ => request.echo(),
+    });
+    let methods = ["get", "set"].map(|name| json!({"name": name, "params": params(&["a"])}));
+    let gateway = Gateway::with_spec(&backend, &document(json!(methods)), "read_only = ['get']");
+    (backend, gateway)
+}
+
+#[test]
+fn a_rejected_read_is_sent_again_in_the_other_form() {
+    for code in [-32700, -32600, -32602] {
+        let (backend, gateway) = positional_backend(code);
+        gateway.call("get", "{}").text();
+        assert_eq!(gateway.call("get", json!({"a": 1})).text(), "[1]");
+        assert_eq!(gateway.call("set", json!({"a": 2})).text(), "[2]");
+        assert_eq!(sent(&backend), ["", r#"{"a":1}"#, "[1]", "[2]"]);
+        gateway.process.wait_for_log("the backend takes params by position");
+    }
+}
+
+#[test]
+fn a_rejected_write_is_not_sent_again_but_the_next_call_switches() {
+    let (backend, gateway) = positional_backend(-32602);
+    assert_contains(
+        gateway.call("set", json!({"a": 1})).error_text(),
+        "The next call will send them by position",
+    );
+    assert_eq!(gateway.call("set", json!({"a": 1})).text(), "[1]");
+    assert_eq!(sent(&backend), [r#"{"a":1}"#, "[1]"]);
+}
+
+#[test]
+fn a_form_that_has_worked_is_kept() {
+    let (backend, gateway) = positional_backend(-32602);
+    gateway.call("get", json!({"a": 1})).text();
+    assert_eq!(
+        gateway.call("get", json!({"a": 13})).error_text(),
+        "get: the service returned error -32602: Unlucky"
+    );
+    gateway.call("set", json!({"a": 2})).text();
+    assert_eq!(sent(&backend)[2..], ["[13]", "[2]"]);
+}
+
+#[test]
+fn other_errors_do_not_switch_the_form() {
+    let (backend, gateway) = positional_backend(-32000);
+    (0..2).for_each(|_| drop(gateway.call("get", json!({"a": 1})).error_text()));
+    assert_eq!(sent(&backend), [r#"{"a":1}"#; 2]);
+}
+
+#[test]
+fn pretty_printed_arguments_reach_a_stream_on_one_line() {
+    let backend = TestBackend::echoing(Wire::Tcp);
+    assert_eq!(
+        Gateway::for_backend(&backend).call("echo", "{\"value\": [\r\n1,\n\"a\\nb\"]}").text(),
+        r#"[  1, "a\nb"]"#
+    );
+}

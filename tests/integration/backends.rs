@@ -1,0 +1,214 @@
+//! Calls to backends on every wire, and what becomes of them when a backend fails.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn calls_share_one_connection_on_every_wire() {
+    for wire in Wire::ALL {
+        let backend = TestBackend::echoing(wire);
+        let gateway = Gateway::for_backend(&backend);
+        for number in 0..5 {
+            assert_eq!(gateway.call("echo", json!({"value": number})).text(), number.to_string());
+        }
+        assert_eq!(backend.connections(), 1, "{wire:?}");
+    }
+}
+
+#[test]
+fn concurrent_calls_each_get_their_own_reply() {
+    for wire in [Wire::Http, Wire::Unix, Wire::Tcp, Wire::Ipc] {
+        let backend = TestBackend::echoing(wire);
+        let gateway = Gateway::for_backend(&backend);
+        let calls: Vec<_> = (0..40)
+            .map(|number| gateway.send(&[], call_message(1, "hold", json!({"value": number}))))
+            .collect();
+        backend.wait_for_requests(40);
+        assert_eq!(gateway.call("echo", json!({"value": "overtakes"})).text(), "overtakes");
+        backend.release();
+        for (number, call) in calls.into_iter().enumerate() {
+            assert_eq!(ToolResult(call.response()).text(), number.to_string());
+        }
+        assert_eq!(backend.connections() == 1, Wire::STREAMS.contains(&wire));
+    }
+}
+
+#[test]
+fn a_write_is_not_resent_when_the_backend_hangs_up() {
+    for wire in Wire::ALL {
+        let backend =
+            TestBackend::start(
+                wire,
+                |request| if request.method == "read" { request.echo() } else { Reply::HangUp },
+            );
+        let gateway = Gateway::for_backend(&backend);
+        assert_contains(gateway.call("echo", "{}").error_text(), "outcome is unknown");
+        gateway.call("read", "{}").text();
+        assert_contains(gateway.call("echo", "{}").error_text(), "outcome is unknown");
+        assert_eq!(backend.requests().len(), 3, "{wire:?}");
+    }
+}
+
+#[test]
+fn a_read_is_resent_once_when_the_backend_hangs_up() {
+    for wire in Wire::ALL {
+        let backend = TestBackend::start(wire, |_| Reply::HangUp);
+        assert_contains(Gateway::for_backend(&backend).call("read", "{}").error_text(), "safe to try again");
+        assert_eq!(backend.requests().len(), 2, "{wire:?}");
+    }
+}
+
+#[test]
+fn a_close_between_calls_fails_no_call() {
+    for wire in Wire::ALL {
+        let backend = TestBackend::start(wire, |request| Reply::ThenClose(request.echo().into()));
+        let gateway = Gateway::for_backend(&backend);
+        for count in 1..=20 {
+            assert_eq!(gateway.call("echo", json!({"value": count})).text(), count.to_string());
+            backend.wait_for_closed(count);
+        }
+        assert_eq!(backend.requests().len(), 20, "{wire:?}");
+    }
+}
+
+#[test]
+fn a_dead_backend_is_named_and_the_others_work() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let services = [
+        ("shop", backend.address.as_str()),
+        ("a", "unix:gone.sock"),
+        ("b", "ipc:gone.sock"),
+        ("c", "http://127.0.0.1:1"),
+        ("d", "tcp://127.0.0.1:1"),
+    ];
+    let settings = services
+        .map(|(name, backend)| format!("[services.{name}]\nbackend = '{backend}'\nspec = 's.json'\n"));
+    let gateway =
+        Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings.concat()), ("s.json", &spec())]));
+    for (name, cause) in [
+        ("a", "gone.sock: No such file"),
+        ("b", "gone.sock: No such file"),
+        ("c", "refused"),
+        ("d", "refused"),
+    ] {
+        let error = gateway.call_on(name, "echo", "{}").error_text();
+        assert_contains(&error, cause);
+        assert_contains(&error, "The call was not sent");
+    }
+    assert_eq!(gateway.call("echo", json!({"value": 1})).text(), "1");
+}
+
+#[test]
+fn calls_take_turns_among_replicas_and_pass_over_a_dead_one() {
+    let (one, two) = (TestBackend::echoing(Wire::Http), TestBackend::echoing(Wire::Tcp));
+    let settings = format!(
+        "[services.shop]\nspec = 's.json'\nbackend = ['{}', 'unix:gone.sock', '{}']",
+        one.address, two.address
+    );
+    let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));
+    (0..6).for_each(|_| drop(gateway.call("echo", "{}").text()));
+    assert_eq!((one.requests().len(), two.requests().len()), (2, 4));
+}
+
+#[test]
+fn a_call_ends_at_its_deadline_and_the_late_reply_goes_to_no_one() {
+    for wire in [Wire::Http, Wire::Tcp] {
+        let backend = TestBackend::echoing(wire);
+        let gateway = Gateway::with_spec(&backend, &spec(), "methods.hold.timeout = '300ms'");
+        let error = gateway.call("hold", json!({"value": "late"})).error_text();
+        assert_contains(error, "did not answer within 300ms. The outcome is unknown");
+        backend.release();
+        assert_eq!(gateway.call("echo", json!({"value": "mine"})).text(), "mine");
+    }
+}
+
+#[test]
+fn garbled_replies_name_the_cause_and_the_next_call_works() {
+    let cases: [(Wire, fn(&Received) -> Reply, &str); 9] = [
+        (Wire::Http, |_| Reply::Body(200, "<html>".into()), r#"it is not a JSON-RPC reply: "<html>""#),
+        (Wire::Http, |_| Reply::Body(200, String::new()), "it is not a JSON-RPC reply"),
+        (Wire::Http, |_| Reply::Body(502, "Bad gateway".into()), "answered HTTP 502"),
+        (
+            Wire::Http,
+            |_| Reply::Body(200, r#"{"id":999,"result":1}"#.into()),
+            "its id is not that of the request",
+        ),
+        (Wire::Http, |_| Reply::Raw("{}\n".into()), "it is not HTTP"),
+        (
+            Wire::Http,
+            |_| Reply::ThenClose(Reply::Raw("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{".into()).into()),
+            "closed the connection",
+        ),
+        (Wire::Tcp, |_| Reply::Raw("oops\n".into()), "it is not a JSON object"),
+        (Wire::Tcp, |_| Reply::Raw("{oops}\n".into()), "it is not a JSON-RPC reply"),
+        (Wire::Tcp, |request| Reply::Raw(request.reply("other", "1")), "neither a result nor an error"),
+    ];
+    for (wire, garble, cause) in cases {
+        let backend =
+            TestBackend::start(
+                wire,
+                move |request| if request.method == "read" { request.echo() } else { garble(request) },
+            );
+        let gateway = Gateway::for_backend(&backend);
+        assert_contains(gateway.call("echo", "{}").error_text(), cause);
+        assert_eq!(gateway.call("read", json!({"value": 1})).text(), "1");
+    }
+}
+
+#[test]
+fn an_oversized_reply_is_refused_by_its_announced_length() {
+    let backend = TestBackend::start(Wire::Http, |_| {
+        Reply::Raw(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", (64 << 20) + 1))
+    });
+    assert_contains(Gateway::for_backend(&backend).call("echo", "{}").error_text(), "limit of 64 MiB");
+}
+
+#[test]
+fn an_error_in_an_http_error_is_read() {
+    let backend = TestBackend::start(Wire::Http, |request| {
+        Reply::Body(500, request.reply("error", r#"{"code":1,"message":"No such GID"}"#))
+    });
+    assert_eq!(
+        Gateway::for_backend(&backend).call("echo", "{}").error_text(),
+        "echo: the service returned error 1: No such GID"
+    );
+}
+
+#[test]
+fn an_untrusted_certificate_is_refused() {
+    let mut backend = TestBackend::echoing(Wire::Https);
+    backend.certificate = TestBackend::echoing(Wire::Https).certificate.clone();
+    assert_contains(
+        Gateway::for_backend(&backend).call("echo", "{}").error_text(),
+        "invalid peer certificate",
+    );
+    assert!(backend.requests().is_empty());
+}
+
+#[test]
+fn credentials_reach_the_backend_but_no_error_or_log() {
+    let mut backend =
+        TestBackend::start(Wire::Http, |request| Reply::Body(401, format!("{:?}", request.head)));
+    backend.address =
+        backend.address.replace("://", "://ada:hunter2%21@") + "/v3/hunter2-path?key=hunter2-query";
+    let gateway = Gateway::with_spec(&backend, &spec(), "headers.X-Key = 'Token hunter2-header'");
+    let error = gateway.call("echo", "{}").error_text();
+
+    let head = backend.last().head;
+    assert_eq!(head.line, "POST /v3/hunter2-path?key=hunter2-query HTTP/1.1");
+    assert_eq!(head.header("authorization"), Some("Basic YWRhOmh1bnRlcjIh"));
+    assert_eq!(head.header("x-key"), Some("Token hunter2-header"));
+    assert_contains(&error, "answered HTTP 401");
+    gateway.process.wait_for_log("answered HTTP 401");
+    assert!(!(error + &gateway.process.log()).contains("hunter2"));
+}
+
+#[test]
+fn a_unix_backend_is_posted_to_at_its_path() {
+    for (setting, line) in [("", "POST /rpc HTTP/1.1"), ("path = '/api/v2'", "POST /api/v2 HTTP/1.1")] {
+        let backend = TestBackend::echoing(Wire::Unix);
+        Gateway::with_spec(&backend, &spec(), setting).call("echo", "{}").text();
+        assert_eq!(backend.last().head.line, line);
+    }
+}

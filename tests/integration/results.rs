@@ -1,0 +1,69 @@
+//! The shape of tool results.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const INTEGER: &str = "1234567890123456789012345678901234567890";
+const DECIMAL: &str = "0.1000000000000000055511151231257827021181583404541015625000";
+
+#[test]
+fn long_numbers_cross_unchanged_in_both_directions() {
+    let numbers = format!("[{INTEGER},-{INTEGER},{DECIMAL},1E400,-0.0]");
+    for wire in Wire::ALL {
+        let backend = TestBackend::echoing(wire);
+        let result = Gateway::for_backend(&backend).call("echo", format!(r#"{{"value":{numbers}}}"#));
+        assert_eq!(backend.last().params.unwrap(), format!(r#"{{"value":{numbers}}}"#));
+        assert_eq!(result.text(), numbers);
+        assert_eq!(result.structured(), None);
+    }
+}
+
+#[test]
+fn an_object_is_structured_as_it_is_and_anything_else_is_wrapped() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::for_backend(&backend);
+    for (value, text, structured) in [
+        (json!({"a": "\"é\\"}), r#"{"a":"\"é\\"}"#, json!({"a": "\"é\\"})),
+        (json!("two\nlines"), "two\nlines", json!({"result": "two\nlines"})),
+        (json!([1]), "[1]", json!({"result": [1]})),
+        (json!(null), "null", json!({"result": null})),
+    ] {
+        let result = gateway.call("echo", json!({"value": value}));
+        assert_eq!((result.text().as_str(), result.structured()), (text, Some(structured)));
+    }
+    let decimal = gateway.call("echo", format!(r#"{{"value":{DECIMAL}}}"#));
+    assert_contains(&decimal.0.body, &format!(r#""structuredContent":{{"result":{DECIMAL}}}"#));
+}
+
+#[test]
+fn only_revisions_that_have_structured_content_get_it() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::for_backend(&backend);
+    for (revision, is_structured) in
+        [("2024-11-05", false), ("2025-03-26", false), ("2025-06-18", true), ("2025-11-25", true)]
+    {
+        let response =
+            gateway.post(&[("Mcp-Session-Id", &gateway.session(revision))], call_message(1, "echo", "{}"));
+        assert_eq!(ToolResult(response).structured().is_some(), is_structured, "{revision}");
+    }
+}
+
+#[test]
+fn a_backend_error_is_a_result_that_keeps_code_message_and_data() {
+    let error = format!(r#"{{"code":-32601,"message":"Out of \"stock\"","data":{{"left":{INTEGER}}}}}"#);
+    let backend = TestBackend::start(Wire::Unix, move |_| Reply::Error(error.clone()));
+    assert_eq!(
+        Gateway::for_backend(&backend).call("echo", "{}").error_text(),
+        format!(r#"echo: the service returned error -32601: Out of "stock" (data: {{"left":{INTEGER}}})"#)
+    );
+}
+
+#[test]
+fn a_large_result_crosses_whole() {
+    let text = "é\"".repeat(1 << 20);
+    for wire in [Wire::Http, Wire::Ipc] {
+        let backend = TestBackend::echoing(wire);
+        assert!(Gateway::for_backend(&backend).call("echo", json!({"value": text})).text() == text);
+    }
+}

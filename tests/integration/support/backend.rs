@@ -1,0 +1,253 @@
+//! A backend on any wire, whose replies a test decides.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Shutdown, SocketAddr};
+use std::sync::{Arc, Mutex};
+
+use serde_json::value::RawValue;
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::Folder;
+use super::client::{Head, Stream};
+use super::signal::Signal;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Wire {
+    Http,
+    Https,
+    Unix,
+    Tcp,
+    Ipc,
+}
+
+impl Wire {
+    pub const ALL: [Self; 5] = [Self::Http, Self::Https, Self::Unix, Self::Tcp, Self::Ipc];
+    pub const HTTP: [Self; 3] = [Self::Http, Self::Https, Self::Unix];
+    pub const STREAMS: [Self; 2] = [Self::Tcp, Self::Ipc];
+}
+
+/// A request, with its members as the JSON text that arrived.
+#[derive(Debug, Clone)]
+pub struct Received {
+    /// Empty on a stream.
+    pub head: Head,
+    pub method: String,
+    pub id: Option<String>,
+    pub params: Option<String>,
+}
+
+pub enum Reply {
+    Result(String),
+    Error(String),
+    /// This body, under this status on HTTP.
+    Body(u16, String),
+    /// Just these bytes.
+    Raw(String),
+    /// The reply, once the test calls `release`.
+    Held(Box<Reply>),
+    /// The reply, and then the end of the connection.
+    ThenClose(Box<Reply>),
+    HangUp,
+}
+
+impl Received {
+    /// The `value` param as the result, or else all the params. `hold` waits for `release`.
+    pub fn echo(&self) -> Reply {
+        let params = self.params.as_deref().unwrap_or("null");
+        let value = serde_json::from_str::<HashMap<&str, &RawValue>>(params)
+            .ok()
+            .and_then(|named| named.get("value").copied());
+        let reply = Reply::Result(value.map_or(params, RawValue::get).into());
+        if self.method == "hold" { Reply::Held(reply.into()) } else { reply }
+    }
+
+    /// The text of a reply whose `member` is `json`.
+    pub fn reply(&self, member: &str, json: &str) -> String {
+        format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, self.id.as_deref().unwrap_or("null"))
+    }
+
+    fn parse(head: Head, body: &str) -> Self {
+        let members: HashMap<String, Box<RawValue>> = serde_json::from_str(body).unwrap_or_default();
+        let text = |name: &str| members.get(name).map(|value| value.get().to_owned());
+        let method = text("method").map(|method| serde_json::from_str(&method).unwrap()).unwrap_or_default();
+        Self { head, method, id: text("id"), params: text("params") }
+    }
+}
+
+#[derive(Default, Clone, Debug)]
+struct State {
+    requests: Vec<Received>,
+    opened: usize,
+    closed: usize,
+    is_released: bool,
+}
+
+#[derive(Clone)]
+struct Server {
+    wire: Wire,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    handler: Arc<dyn Fn(&Received) -> Reply + Send + Sync>,
+    state: Signal<State>,
+}
+
+pub struct TestBackend {
+    /// As it is written in settings.
+    pub address: String,
+    /// Its certificate, if it has one.
+    pub certificate: String,
+    state: Signal<State>,
+    _folder: Folder,
+}
+
+impl TestBackend {
+    pub fn echoing(wire: Wire) -> Self {
+        Self::start(wire, Received::echo)
+    }
+
+    pub fn start(wire: Wire, handler: impl Fn(&Received) -> Reply + Send + Sync + 'static) -> Self {
+        Self::start_in(&Folder::with(&[]), wire, handler)
+    }
+
+    /// A Unix socket is `rpc.sock` in `folder`.
+    pub fn start_in(
+        folder: &Folder,
+        wire: Wire,
+        handler: impl Fn(&Received) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        let path = folder.join("rpc.sock");
+        let (domain, address) = match wire {
+            Wire::Unix | Wire::Ipc => (Domain::UNIX, SockAddr::unix(&path).unwrap()),
+            _ => (Domain::IPV4, SocketAddr::from(([127, 0, 0, 1], 0)).into()),
+        };
+        let listener = Socket::new(domain, Type::STREAM, None).unwrap();
+        listener.bind(&address).and_then(|()| listener.listen(1024)).unwrap();
+        let scheme = format!("{wire:?}").to_lowercase();
+        let address = match listener.local_addr().unwrap().as_socket() {
+            Some(address) => format!("{scheme}://{address}"),
+            None => format!("{scheme}:{}", path.display()),
+        };
+
+        let (tls, certificate) = (wire == Wire::Https).then(self_signed).unzip();
+        let server = Server { wire, tls, handler: Arc::new(handler), state: Signal::default() };
+        let state = server.state.clone();
+        std::thread::spawn(move || {
+            while let Ok((socket, _)) = listener.accept() {
+                let server = server.clone();
+                std::thread::spawn(move || server.serve(socket));
+            }
+        });
+        Self { address, certificate: certificate.unwrap_or_default(), state, _folder: folder.clone() }
+    }
+
+    pub fn requests(&self) -> Vec<Received> {
+        self.state.get().requests
+    }
+
+    pub fn last(&self) -> Received {
+        self.requests().pop().expect("no request arrived")
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state.get().opened
+    }
+
+    #[track_caller]
+    pub fn wait_for_requests(&self, count: usize) {
+        self.state.wait(|state| state.requests.len() >= count);
+    }
+
+    #[track_caller]
+    pub fn wait_for_closed(&self, count: usize) {
+        self.state.wait(|state| state.closed >= count);
+    }
+
+    /// Lets every held reply go, now and later.
+    pub fn release(&self) {
+        self.state.update(|state| state.is_released = true);
+    }
+}
+
+impl Drop for TestBackend {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+fn self_signed() -> (Arc<rustls::ServerConfig>, String) {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let key = made.signing_key.serialize_der().try_into().unwrap();
+    let config =
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![made.cert.der().clone()], key);
+    (config.unwrap().into(), made.cert.pem())
+}
+
+impl Server {
+    fn serve(self, socket: Socket) {
+        self.state.update(|state| state.opened += 1);
+        let socket = Arc::new(Mutex::new(socket));
+        let plain = socket.lock().unwrap().try_clone().unwrap();
+        let mut reader: BufReader<Box<dyn Stream>> = BufReader::new(match &self.tls {
+            Some(tls) => Box::new(rustls::StreamOwned::new(
+                rustls::ServerConnection::new(Arc::clone(tls)).unwrap(),
+                plain,
+            )),
+            None => Box::new(plain),
+        });
+        while let Some(request) = self.read(&mut reader) {
+            self.state.update(|state| state.requests.push(request.clone()));
+            let is_open = match (self.handler)(&request) {
+                // On another thread, so that further requests and a close are noticed meanwhile.
+                Reply::Held(reply) => {
+                    let (server, socket) = (self.clone(), Arc::clone(&socket));
+                    std::thread::spawn(move || {
+                        server.state.wait(|state| state.is_released);
+                        server.write(&mut *socket.lock().unwrap(), &request, *reply);
+                    });
+                    true
+                }
+                reply => {
+                    let _one_at_a_time = socket.lock().unwrap();
+                    self.write(reader.get_mut(), &request, reply)
+                }
+            };
+            if !is_open {
+                break;
+            }
+        }
+        let _peer_was_first = socket.lock().unwrap().shutdown(Shutdown::Both);
+        self.state.update(|state| state.closed += 1);
+    }
+
+    fn read(&self, reader: &mut impl BufRead) -> Option<Received> {
+        if Wire::STREAMS.contains(&self.wire) {
+            return Some(Received::parse(Head::default(), &reader.lines().next()?.ok()?));
+        }
+        let head = Head::read(reader)?;
+        Some(Received::parse(head.clone(), &head.read_body(reader)))
+    }
+
+    /// Returns whether the connection stays open.
+    fn write(&self, out: &mut impl Write, request: &Received, reply: Reply) -> bool {
+        let next = match reply {
+            Reply::Result(json) => Reply::Body(200, request.reply("result", &json)),
+            Reply::Error(json) => Reply::Body(200, request.reply("error", &json)),
+            Reply::Body(_, body) if Wire::STREAMS.contains(&self.wire) => Reply::Raw(body + "\n"),
+            Reply::Body(status, body) => {
+                Reply::Raw(format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
+            }
+            Reply::Raw(bytes) => return out.write_all(bytes.as_bytes()).and_then(|()| out.flush()).is_ok(),
+            Reply::ThenClose(reply) => {
+                self.write(out, request, *reply);
+                return false;
+            }
+            Reply::Held(reply) => *reply,
+            Reply::HangUp => return false,
+        };
+        self.write(out, request, next)
+    }
+}

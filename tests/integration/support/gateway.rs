@@ -1,0 +1,135 @@
+//! A running gateway, and the messages that tests send it.
+
+use serde_json::{Value, json};
+
+use super::client::{self, Response, Sent};
+use super::{Folder, Process, TestBackend, spec};
+
+pub const STATELESS: &str = "2026-07-28";
+const ENDPOINT: &str = "/mcp/shop";
+
+pub struct Gateway {
+    pub process: Process,
+    pub address: String,
+}
+
+impl Gateway {
+    /// Serves the usual document from `backend` as `shop`.
+    pub fn for_backend(backend: &TestBackend) -> Self {
+        Self::with_spec(backend, &spec(), "")
+    }
+
+    /// Serves `spec` from `backend` as `shop`, with more `settings` in that service's table.
+    pub fn with_spec(backend: &TestBackend, spec: &(impl ToString + ?Sized), settings: &str) -> Self {
+        let service = format!("backend = '{}'\nspec = 'shop.json'\n{settings}", backend.address);
+        let settings = format!("heartbeat = '20ms'\n[services.shop]\n{service}");
+        let files = [
+            ("rpcgate.toml", settings.as_str()),
+            ("shop.json", &spec.to_string()),
+            ("ca.pem", &backend.certificate),
+        ];
+        Self::in_folder(&Folder::with(&files))
+    }
+
+    pub fn in_folder(folder: &Folder) -> Self {
+        Self::from_process(folder.spawn(&["serve", "--listen", "127.0.0.1:0"]))
+    }
+
+    pub fn from_process(process: Process) -> Self {
+        Self { address: process.wait_for_log("listening on "), process }
+    }
+
+    pub fn http(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
+        client::send(&self.address, method, path, headers, body).response()
+    }
+
+    /// Sends `message` to `shop` without waiting for the response.
+    pub fn send(&self, headers: &[(&str, &str)], message: impl ToString) -> Sent {
+        client::send(&self.address, "POST", ENDPOINT, headers, &message.to_string())
+    }
+
+    pub fn post(&self, headers: &[(&str, &str)], message: impl ToString) -> Response {
+        self.send(headers, message).response()
+    }
+
+    pub fn get(&self, headers: &[(&str, &str)]) -> Response {
+        self.http("GET", ENDPOINT, headers, "")
+    }
+
+    /// Opens a session and returns its id.
+    pub fn session(&self, revision: &str) -> String {
+        let response = self.post(&[], request(0, "initialize", json!({"protocolVersion": revision})));
+        response.head.header("mcp-session-id").unwrap().into()
+    }
+
+    pub fn tools(&self) -> Vec<Value> {
+        self.tools_of("shop")
+    }
+
+    pub fn tools_of(&self, endpoint: &str) -> Vec<Value> {
+        let response = self.request_to(endpoint, &request(1, "tools/list", json!({})).to_string());
+        response.json()["result"]["tools"].as_array().unwrap_or_else(|| panic!("{}", response.body)).clone()
+    }
+
+    /// Calls a tool of `shop`. `arguments` is JSON text, or a value.
+    pub fn call(&self, tool: &str, arguments: impl ToString) -> ToolResult {
+        self.call_on("shop", tool, arguments)
+    }
+
+    pub fn call_on(&self, endpoint: &str, tool: &str, arguments: impl ToString) -> ToolResult {
+        ToolResult(self.request_to(endpoint, &call_message(1, tool, arguments)))
+    }
+
+    fn request_to(&self, endpoint: &str, message: &str) -> Response {
+        self.http("POST", &format!("/mcp/{endpoint}"), &[("MCP-Protocol-Version", "2025-11-25")], message)
+    }
+}
+
+pub struct ToolResult(pub Response);
+
+impl ToolResult {
+    #[track_caller]
+    fn text_if(&self, is_error: bool) -> String {
+        let result = &self.0.json()["result"];
+        assert_eq!(result["isError"], is_error, "{}", self.0.body);
+        result["content"][0]["text"].as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn text(&self) -> String {
+        self.text_if(false)
+    }
+
+    #[track_caller]
+    pub fn error_text(&self) -> String {
+        assert_eq!(self.structured(), None);
+        self.text_if(true)
+    }
+
+    pub fn structured(&self) -> Option<Value> {
+        self.0.json()["result"].get("structuredContent").cloned()
+    }
+}
+
+pub fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params})
+}
+
+pub fn call_message(id: u32, tool: &str, arguments: impl ToString) -> String {
+    let params = format!(r#"{{"name":{},"arguments":{}}}"#, Value::from(tool), arguments.to_string());
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#)
+}
+
+/// The `_meta` of a stateless request.
+pub fn meta() -> Value {
+    json!({"io.modelcontextprotocol/protocolVersion": STATELESS, "io.modelcontextprotocol/clientCapabilities": {}})
+}
+
+/// The headers of a stateless `message`.
+pub fn mirrors(message: &Value) -> Vec<(&str, &str)> {
+    let mut headers =
+        vec![("Accept", "application/json, text/event-stream"), ("MCP-Protocol-Version", STATELESS)];
+    headers.push(("Mcp-Method", message["method"].as_str().unwrap()));
+    headers.extend(message["params"]["name"].as_str().map(|name| ("Mcp-Name", name)));
+    headers
+}

@@ -1,0 +1,47 @@
+//! A gateway process, an HTTP client, and backends that tests control byte by byte.
+
+mod backend;
+mod client;
+mod gateway;
+mod process;
+mod signal;
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+pub use backend::{Received, Reply, TestBackend, Wire};
+pub use gateway::{Gateway, STATELESS, ToolResult, call_message, meta, mirrors, request};
+pub use process::{Folder, Process};
+
+/// A document with `methods`.
+pub fn document(methods: Value) -> Value {
+    json!({"openrpc": "1.3.2", "info": {"title": "Test", "version": "1"}, "methods": methods})
+}
+
+/// The document that most tests serve.
+pub fn spec() -> String {
+    let value = json!([{"name": "value", "schema": {}}]);
+    let order = json!([
+        {"name": "sku", "required": true, "schema": {"type": "string"}},
+        {"name": "quantity", "required": true, "schema": {"type": "integer", "minimum": 1}},
+        {"name": "note", "schema": {"type": "string"}},
+    ]);
+    document(json!([
+        {"name": "echo", "paramStructure": "by-name", "params": value},
+        {"name": "read", "paramStructure": "by-name", "params": value, "x-read-only": true},
+        {"name": "hold", "paramStructure": "by-name", "params": value},
+        {"name": "order_create", "paramStructure": "by-name", "params": order},
+    ]))
+    .to_string()
+}
+
+/// A path under the third-party data.
+pub fn test_data(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("RPCGATE_TEST_DATA").expect("RPCGATE_TEST_DATA is not set")).join(path)
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+}

@@ -1,0 +1,148 @@
+//! Running the binary in a folder of its own.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::signal::Signal;
+
+#[derive(Clone)]
+pub struct Folder(Arc<tempfile::TempDir>);
+
+impl Folder {
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap().into());
+        files.iter().for_each(|(name, content)| folder.write(name, content));
+        folder
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.join(name).parent().unwrap()).unwrap();
+        std::fs::write(self.join(name), content).unwrap();
+    }
+
+    /// Starts rpcgate here. This folder is its home, and `ca.pem` in it holds its root certificates.
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_rpcgate"));
+        command
+            .args(args)
+            .current_dir(self.path())
+            .env_clear()
+            .envs(std::env::var("PATH").map(|path| ("PATH", path)));
+        command.env("HOME", self.path()).env("TMPDIR", self.path()).env("SSL_CERT_FILE", self.join("ca.pem"));
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (stdout, stderr) = (collect(child.stdout.take().unwrap()), collect(child.stderr.take().unwrap()));
+        Process { child, stdout, stderr, lines_read: 0, folder: self.clone() }
+    }
+
+    /// Runs rpcgate here to its end.
+    pub fn run(&self, args: &[&str]) -> Finished {
+        self.spawn(args).finish()
+    }
+}
+
+#[derive(Default, Clone, Debug)]
+struct Output {
+    lines: Vec<String>,
+    has_ended: bool,
+}
+
+fn collect(pipe: impl Read + Send + 'static) -> Signal<Output> {
+    let output = Signal::<Output>::default();
+    let shared = output.clone();
+    std::thread::spawn(move || {
+        BufReader::new(pipe)
+            .lines()
+            .map_while(Result::ok)
+            .for_each(|line| shared.update(|output| output.lines.push(line)));
+        shared.update(|output| output.has_ended = true);
+    });
+    output
+}
+
+pub struct Process {
+    pub folder: Folder,
+    child: Child,
+    stdout: Signal<Output>,
+    stderr: Signal<Output>,
+    lines_read: usize,
+}
+
+pub struct Finished {
+    pub code: Option<i32>,
+    /// What `receive` has not taken.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn send(&mut self, line: impl ToString) {
+        self.child.stdin.as_mut().unwrap().write_all((line.to_string() + "\n").as_bytes()).unwrap();
+    }
+
+    /// The next line of stdout, as JSON.
+    pub fn receive(&mut self) -> Value {
+        let output = self.stdout.wait(|output| output.has_ended || output.lines.len() > self.lines_read);
+        self.lines_read += 1;
+        serde_json::from_str(
+            output.lines.get(self.lines_read - 1).unwrap_or_else(|| panic!("{}", self.log())),
+        )
+        .unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        self.stderr.get().lines.join("\n")
+    }
+
+    /// The rest of the first line of stderr that has `text`.
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) -> String {
+        let output = self
+            .stderr
+            .wait(|output| output.has_ended || output.lines.iter().any(|line| line.contains(text)));
+        let rest = output.lines.iter().find_map(|line| Some(line.split_once(text)?.1));
+        rest.unwrap_or_else(|| panic!("no {text:?} in {output:?}")).into()
+    }
+
+    /// All of stdout, once a line of it has `text`.
+    pub fn wait_for_output(&self, text: &str) -> String {
+        self.stdout.wait(|output| output.lines.iter().any(|line| line.contains(text))).lines.join("\n")
+    }
+
+    pub fn terminate(&self) {
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
+    }
+
+    pub fn close_input(&mut self) {
+        self.child.stdin = None;
+    }
+
+    pub fn finish(mut self) -> Finished {
+        self.close_input();
+        let stdout = self.stdout.wait(|output| output.has_ended).lines[self.lines_read..].join("\n");
+        let stderr = self.stderr.wait(|output| output.has_ended).lines.join("\n");
+        Finished { code: self.child.wait().unwrap().code(), stdout, stderr }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _has_ended = self.child.kill().and_then(|()| self.child.wait());
+    }
+}

@@ -1,0 +1,40 @@
+//! A value that threads change and tests wait on.
+
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Signal<T>(Arc<(Mutex<T>, Condvar)>);
+
+impl<T> Clone for Signal<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: Clone + std::fmt::Debug> Signal<T> {
+    pub fn update(&self, change: impl FnOnce(&mut T)) {
+        change(&mut self.0.0.lock().unwrap());
+        self.0.1.notify_all();
+    }
+
+    pub fn get(&self) -> T {
+        self.0.0.lock().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn wait(&self, is_ready: impl Fn(&T) -> bool) -> T {
+        let value = self
+            .0
+            .1
+            .wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |value| !is_ready(value))
+            .unwrap()
+            .0
+            .clone();
+        assert!(is_ready(&value), "gave up waiting, at {value:?}");
+        value
+    }
+}

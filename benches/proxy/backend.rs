@@ -1,0 +1,48 @@
+//! A backend that does as little as a correct one can: it finds the request's id and sends a fixed result.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+
+/// Appears in every successful reply, through either proxy, and in no error.
+pub const SUCCESS_MARK: &str = "order-4711";
+
+/// Serves on a socket in `folder`, on a thread of its own.
+pub fn start(folder: &Path) -> io::Result<PathBuf> {
+    let path = folder.join("backend.sock");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let listener = runtime.block_on(async { UnixListener::bind(&path) })?;
+    std::thread::spawn(move || {
+        runtime.block_on(async {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(serve(stream));
+            }
+        });
+    });
+    Ok(path)
+}
+
+async fn serve(mut stream: UnixStream) -> io::Result<()> {
+    let mut request = Vec::with_capacity(4096);
+    while stream.read_buf(&mut request).await? > 0 {
+        // Requests come one at a time, and each body ends with the brace that closes its params.
+        let Some(at) = memchr::memmem::find(&request, br#""id":"#).filter(|_| request.ends_with(b"}}"))
+        else {
+            continue;
+        };
+        let id: String = request[at + 5..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .map(|&byte| char::from(byte))
+            .collect();
+        let body = format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"result":{{"id":"{SUCCESS_MARK}","status":"placed","total_cents":2800}}}}"#
+        );
+        let head = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length:";
+        stream.write_all(format!("{head} {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
+        request.clear();
+    }
+    Ok(())
+}

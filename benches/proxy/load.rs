@@ -1,0 +1,123 @@
+//! The load, from wrk.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Command;
+
+use crate::Result;
+use crate::backend::SUCCESS_MARK;
+use crate::proxy::Proxy;
+
+const PATH: &str = "/mcp/shop";
+const COMMON_HEADERS: [&str; 5] = [
+    "Content-Type: application/json",
+    "Accept: application/json, text/event-stream",
+    "X-Hero-Context: 7",
+    "X-Hero-Claims: shop.read,shop.write",
+    "X-Hero-User: ada",
+];
+
+/// One `tools/call`, as an SDK sends it.
+pub struct Call {
+    pub name: &'static str,
+    headers: Vec<String>,
+    meta: &'static str,
+}
+
+impl Call {
+    /// A call in a session that it opens with `gateway`.
+    pub fn in_session(gateway: &Proxy) -> Result<Self> {
+        let body =
+            r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}"#;
+        let mut stream = TcpStream::connect(gateway.address)?;
+        let head = format!(
+            "POST {PATH} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: {}",
+            body.len()
+        );
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply)?;
+        let session = reply.lines().find(|line| line.starts_with("mcp-session-id")).ok_or("no session")?;
+        Ok(Self {
+            name: "2025-11-25",
+            headers: vec!["MCP-Protocol-Version: 2025-11-25".into(), session.into()],
+            meta: "",
+        })
+    }
+
+    pub fn stateless() -> Self {
+        let headers =
+            ["MCP-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: order_create"];
+        let meta = concat!(
+            r#","_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
+            r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1.0.0"},"#,
+            r#""io.modelcontextprotocol/clientCapabilities":{}}"#,
+        );
+        Self { name: "2026-07-28", headers: headers.map(str::to_owned).into(), meta }
+    }
+
+    fn script(&self) -> String {
+        let params =
+            format!(r#"{{"name":"order_create","arguments":{{"sku":"MUG-1","quantity":2}}{}}}"#, self.meta);
+        format!(
+            r#"
+            wrk.method = "POST"
+            wrk.body = '{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}'
+            successes = 0
+            local only_thread
+            function setup(thread) only_thread = thread end
+            function response(status, headers, body)
+                if status == 200 and body:find("{SUCCESS_MARK}", 1, true) then successes = successes + 1 end
+            end
+            function done(summary, latency)
+                local errors = summary.errors
+                print("figures", summary.requests, only_thread:get("successes"), summary.duration,
+                    errors.connect + errors.read + errors.write + errors.timeout,
+                    latency:percentile(50), latency:percentile(99))
+            end"#
+        )
+    }
+}
+
+/// The figures of one run.
+pub struct Round {
+    pub cpu_micros: f64,
+    pub rate: f64,
+    pub p50_micros: f64,
+    pub p99_micros: f64,
+}
+
+/// Loads `proxy` with `call`. Any reply that is not a success is an error.
+pub fn run(folder: &Path, proxy: &Proxy, call: &Call, connections: u32, seconds: u32) -> Result<Round> {
+    let script = folder.join("call.lua");
+    fs::write(&script, call.script())?;
+    let mut wrk = Command::new("wrk");
+    wrk.args(["-t1", &format!("-c{connections}"), &format!("-d{seconds}s"), "-s"]).arg(script);
+    for header in COMMON_HEADERS.into_iter().chain(call.headers.iter().map(String::as_str)) {
+        wrk.args(["-H", header]);
+    }
+
+    let before = proxy.cpu_time()?;
+    let output = wrk
+        .arg(format!("http://{}{PATH}", proxy.address))
+        .output()
+        .map_err(|error| format!("wrk: {error}"))?;
+    let cpu = proxy.cpu_time()?.saturating_sub(before);
+
+    let output = String::from_utf8_lossy(&output.stdout);
+    let line = output.lines().find_map(|line| line.strip_prefix("figures")).unwrap_or_default();
+    let figures: Vec<f64> = line.split_whitespace().filter_map(|figure| figure.parse().ok()).collect();
+    match figures[..] {
+        [calls, successes, micros, 0.0, p50_micros, p99_micros] if calls > 0.0 && successes == calls => {
+            Ok(Round {
+                cpu_micros: cpu.as_secs_f64() * 1e6 / calls,
+                rate: calls * 1e6 / micros,
+                p50_micros,
+                p99_micros,
+            })
+        }
+        _ => Err(format!("not every call through {} succeeded:\n{output}", proxy.name).into()),
+    }
+}

@@ -14,8 +14,8 @@ use proxy::Proxy;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const ROUNDS: usize = 5;
-const SECONDS: u32 = 4;
+const ROUNDS: usize = 11;
+const SECONDS: u32 = 2;
 const CONNECTIONS: u32 = 32;
 
 fn main() -> Result<()> {

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -26,31 +25,40 @@ const BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
 /// A connection of any kind.
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {
-    fn descriptor(&self) -> BorrowedFd<'_>;
+    /// Whether bytes or a close have arrived. If so, the socket is of no further use.
+    fn has_input(&self) -> bool;
 
-    /// Asks the kernel, since the runtime may not have seen a close that has just arrived.
-    fn has_input(&self) -> bool {
-        let peeked = SockRef::from(&self.descriptor()).peek(&mut [MaybeUninit::uninit()]);
-        !peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    fn is_encrypted(&self) -> bool {
+        false
     }
 }
 
 impl Socket for TcpStream {
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.as_fd()
+    /// Asks the kernel, since a write would succeed even after a close that the runtime has not seen yet.
+    fn has_input(&self) -> bool {
+        !would_block(SockRef::from(self).peek(&mut [MaybeUninit::uninit()]))
     }
 }
 
 impl Socket for UnixStream {
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.as_fd()
+    /// What the runtime has seen is enough, since a write after a close fails with nothing sent.
+    fn has_input(&self) -> bool {
+        !would_block(self.try_read(&mut [0]))
     }
 }
 
 impl Socket for TlsStream<TcpStream> {
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.get_ref().0.as_fd()
+    fn has_input(&self) -> bool {
+        self.get_ref().0.has_input()
     }
+
+    fn is_encrypted(&self) -> bool {
+        true
+    }
+}
+
+fn would_block(read: io::Result<usize>) -> bool {
+    read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 /// Where to connect.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::{HeaderMap, header};
-use url::{Position, Url};
+use url::Url;
 
-use super::http::{HttpBackend, HttpClient};
+use super::http::HttpClient;
 use super::{Backend, Fault, Replica, Request};
 use crate::identity::Caller;
 use crate::jsonrpc::Outgoing;
@@ -42,30 +42,12 @@ impl Backend {
         };
         for replica in &self.replicas {
             let Replica::Http(http) = replica else { continue };
-            match within_time(get_beside(http)).await {
+            match within_time(http.get_beside("openrpc.json", MAX_DOCUMENT_BYTES)).await {
                 Ok(document) => return Ok(document),
                 Err(fault) => tried += &format!("; to GET openrpc.json it {fault}"),
             }
         }
         Err(format!("the backend offers no document, so give the service a spec: {tried}"))
-    }
-}
-
-/// Tries the folder of the RPC path, then the root.
-async fn get_beside(backend: &HttpBackend) -> Result<Bytes, Fault> {
-    let get = async |folder: &str| {
-        let mut response = backend.client.get(&format!("{folder}/openrpc.json")).await?;
-        let body = response.bytes(MAX_DOCUMENT_BYTES).await?;
-        if response.status.is_success() {
-            Ok(body)
-        } else {
-            Err(Fault::Status(response.status, backend.secrets.excerpt(&body)))
-        }
-    };
-    let folder = backend.client.path().rsplit_once('/').unwrap_or_default().0;
-    match get(folder).await {
-        Err(_) if !folder.is_empty() => get("").await,
-        result => result,
     }
 }
 
@@ -76,16 +58,16 @@ pub async fn download(url: &Url, headers: &HeaderMap) -> Result<Bytes, String> {
         for _ in 0..=MAX_REDIRECTS {
             let headers = if current.origin() == url.origin() { headers.clone() } else { HeaderMap::new() };
             let client = HttpClient::for_url(&current, &headers);
-            let mut response = client.get(&current[Position::BeforePath..Position::AfterQuery]).await?;
-            if response.status.is_success() {
+            let mut response = client.get(None, &HeaderMap::new()).await?;
+            if response.head.status.is_success() {
                 return response.bytes(MAX_DOCUMENT_BYTES).await;
             }
             let location =
-                response.headers.get(header::LOCATION).filter(|_| response.status.is_redirection());
+                response.head.header(header::LOCATION).filter(|_| response.head.status.is_redirection());
             current = location
-                .and_then(|location| current.join(location.to_str().ok()?).ok())
+                .and_then(|location| current.join(std::str::from_utf8(location).ok()?).ok())
                 .filter(|next| next.scheme() == "https" || next.scheme() == current.scheme())
-                .ok_or_else(|| Fault::Status(response.status, "no document".into()))?;
+                .ok_or_else(|| Fault::Status(response.head.status, "no document".into()))?;
         }
         Err(Fault::Garbled(format!("more than {MAX_REDIRECTS} redirects")))
     };

@@ -36,6 +36,12 @@ pub enum Fault {
     TooLarge(usize),
 }
 
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Disconnected(error.to_string())
+    }
+}
+
 /// How far a failed request got, which decides whether it may be sent again.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Delivery {

@@ -11,7 +11,7 @@ mod stream;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use hyper::header::HeaderValue;
+use hyper::header::{HeaderMap, HeaderValue};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use discover::download;
@@ -24,6 +24,7 @@ use crate::identity::Caller;
 use crate::jsonrpc::{Outcome, Outgoing};
 use dial::Target;
 use http::HttpBackend;
+use secrets::Secrets;
 use stream::{Connector, StreamBackend};
 
 /// The size limit of one reply.
@@ -67,12 +68,17 @@ pub struct Backend {
 impl Backend {
     /// The backend that `settings` describe.
     pub fn new(settings: &ServiceSettings, names: &IdentityHeaders) -> Self {
-        let http = |client, url| Replica::Http(Box::new(HttpBackend::new(client, url, names)));
+        let http = |url, connect: &dyn Fn(&HeaderMap) -> HttpClient| {
+            Replica::Http(
+                HttpBackend::new(&settings.headers, Secrets::of(&settings.headers, url), names, connect)
+                    .into(),
+            )
+        };
         let stream = |connector| Replica::Stream(StreamBackend::new(connector));
         let path = settings.path.as_deref().unwrap_or("/rpc");
         let replicas = settings.replicas().iter().map(|address| match address {
-            BackendAddr::Http(url) => http(HttpClient::for_url(url, &settings.headers), Some(url)),
-            BackendAddr::Unix(socket) => http(HttpClient::for_socket(socket, path, &settings.headers), None),
+            BackendAddr::Http(url) => http(Some(url), &|headers| HttpClient::for_url(url, headers)),
+            BackendAddr::Unix(socket) => http(None, &|headers| HttpClient::for_socket(socket, path, headers)),
             BackendAddr::Tcp(url) => stream(Connector::Socket(Target::Url(url.clone()))),
             BackendAddr::Ipc(socket) => stream(Connector::Socket(Target::Unix(socket.clone()))),
         });
@@ -115,7 +121,7 @@ impl Backend {
         for replica in self.replicas.iter().cycle().skip(first) {
             let answer = match replica {
                 Replica::Http(http) => http.send(request, tracker).await,
-                Replica::Stream(stream) => stream.send(request, tracker).await,
+                Replica::Stream(stream) => Box::pin(stream.send(request, tracker)).await,
             };
             match (&answer, tracker.get()) {
                 (Err(_), Delivery::NotSent) if tries_left > 1 => tries_left -= 1,

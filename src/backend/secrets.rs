@@ -3,6 +3,7 @@
 use hyper::HeaderMap;
 use url::Url;
 
+use super::http::with_credentials;
 use crate::text;
 
 /// Shorter strings are words such as `Bearer` or `rpc`.
@@ -15,8 +16,8 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn of(headers: &HeaderMap, url: Option<&Url>) -> Self {
-        let values =
-            headers.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok());
+        let headers = url.map_or_else(|| headers.clone(), |url| with_credentials(url, headers));
+        let values = headers.values().filter_map(|value| value.to_str().ok());
         let url_parts =
             url.into_iter().flat_map(|url| [url.password(), Some(url.path()), url.query()]).flatten();
         let words = values

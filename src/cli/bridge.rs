@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use hyper::StatusCode;
 use hyper::header::{HeaderMap, HeaderValue};
-use hyper::{Method, StatusCode};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, mpsc};
@@ -39,7 +39,9 @@ pub async fn run(remote: Remote) -> io::Result<()> {
         let (mut subscriptions, mut session_stream) = (JoinSet::new(), JoinSet::new());
 
         while let Some(message) = input.next().await? {
-            let request = std::str::from_utf8(&message).ok().and_then(|text| Request::parse(text).ok()?);
+            let request = std::str::from_utf8(&message)
+                .ok()
+                .and_then(|text| Request::<Params<'_>>::parse(text).ok()?);
             let method = request.as_ref().map_or("", |request| &request.method);
             let id = request.as_ref().and_then(|request| request.id);
             let mirrors = request.as_ref().map(mirror_headers).unwrap_or_default();
@@ -56,7 +58,7 @@ pub async fn run(remote: Remote) -> io::Result<()> {
             if let Some(Params { request_id: Some(cancelled), .. }) = request
                 .as_ref()
                 .filter(|_| method == "notifications/cancelled")
-                .and_then(|r| Params::parse(r.params).ok())
+                .and_then(|request| request.params.as_ref())
             {
                 // Closing the connection cancels a stateless call, and the notification any other.
                 cancellable.remove(cancelled.get()).iter().for_each(AbortHandle::abort);
@@ -92,11 +94,11 @@ impl Bridge {
 
     async fn try_relay(&self, message: &Bytes, has_id: bool, mirrors: HeaderMap) -> Result<(), String> {
         let mut headers = if mirrors.is_empty() { lock(&self.session).clone() } else { mirrors };
-        let mut messages = self.remote.send(Method::POST, &headers, message).await?;
+        let mut messages = self.remote.post(&headers, message).await?;
         if messages.status() == StatusCode::NOT_FOUND && headers.remove(headers::SESSION).is_some() {
             // A gateway that does not know the session has run nothing, and it serves without one too.
             lock(&self.session).remove(headers::SESSION);
-            messages = self.remote.send(Method::POST, &headers, message).await?;
+            messages = self.remote.post(&headers, message).await?;
         }
         if !messages.status().is_success() {
             let body = messages.next().await?.unwrap_or_default();
@@ -133,7 +135,7 @@ impl Bridge {
             if headers.is_empty() {
                 return;
             }
-            if let Ok(mut messages) = self.remote.send(Method::GET, &headers, &Bytes::new()).await {
+            if let Ok(mut messages) = self.remote.listen(&headers).await {
                 while messages.status().is_success()
                     && let Ok(Some(message)) = messages.next().await
                     && self.write(&message).await.is_ok()

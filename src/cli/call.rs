@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-use hyper::Method;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -51,7 +50,7 @@ pub async fn run(args: Args) -> Outcome {
     });
     let message = Outgoing { method: "tools/call", params: Some(params.as_bytes()) }.encode(Some(1));
 
-    let mut messages = remote.send(Method::POST, &headers, &message.into()).await?;
+    let mut messages = remote.post(&headers, &message).await?;
     let body = messages.next().await?.unwrap_or_default();
     // Typed, so that `structuredContent` is skipped however deep it is.
     #[derive(serde::Deserialize, Default)]

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Bytes, BytesMut};
+use hyper::StatusCode;
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::{Method, StatusCode};
 
 use crate::backend::{Delivery, Fault, HttpClient, HttpResponse, MAX_REPLY_BYTES, Tracker};
 use crate::config::{BackendAddr, Name};
 use crate::jsonrpc::Request;
-use crate::mcp::Params;
+use crate::mcp::{Meta, Params};
 use crate::server::headers;
 
 /// A result appears twice in a message, once with escapes.
@@ -53,41 +53,31 @@ impl Remote {
         Ok(Self { client })
     }
 
-    /// Sends one request. The error says whether the gateway may have acted on it.
-    pub async fn send(
-        &self,
-        method: Method,
-        headers: &HeaderMap,
-        body: &Bytes,
-    ) -> Result<Messages<'_>, String> {
-        let make = || {
-            let mut request = self.client.request(method.clone(), body.clone());
-            request.headers_mut().extend(headers.clone());
-            request
-        };
+    /// Sends one message. The error says whether the gateway may have acted on it.
+    pub async fn post(&self, headers: &HeaderMap, message: &[u8]) -> Result<Messages<'_>, String> {
         let tracker = Tracker::default();
         let response =
-            patiently(self.client.send(make, &tracker)).await.map_err(|fault| match tracker.get() {
-                Delivery::NotSent => format!("the gateway {fault}. Is it running?"),
-                Delivery::Unknown => interrupted(&fault),
-            })?;
-        let is_stream = response
-            .headers
-            .get(header::CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-        Ok(Messages { response, is_stream, unread: BytesMut::new() })
+            patiently(self.client.post(message, |request| request.headers(headers), &tracker)).await;
+        response.map(Messages::new).map_err(|fault| match tracker.get() {
+            Delivery::NotSent => format!("the gateway {fault}. Is it running?"),
+            Delivery::Unknown => interrupted(&fault),
+        })
+    }
+
+    /// Opens a session's stream of notifications.
+    pub async fn listen(&self, headers: &HeaderMap) -> Result<Messages<'_>, Fault> {
+        patiently(self.client.get(None, headers)).await.map(Messages::new)
     }
 }
 
 /// The headers that a stateless `request` must be sent with. Any other has none.
-pub fn mirror_headers(request: &Request<'_>) -> HeaderMap {
-    let Ok(Params { name, meta: Some(meta), .. }) = Params::parse(request.params) else {
+pub fn mirror_headers(request: &Request<'_, Params<'_>>) -> HeaderMap {
+    let Some(Params { name, meta: Some(Meta { version: Some(version), .. }), .. }) = &request.params else {
         return HeaderMap::new();
     };
-    let Some(version) = meta.version else { return HeaderMap::new() };
-    let name = name.map(|name| {
+    let name = name.as_ref().map(|name| {
         match name.0.bytes().all(|byte| byte.is_ascii_graphic()) && !name.0.starts_with("=?") {
-            true => name.0,
+            true => name.0.clone(),
             false => format!("=?base64?{}?=", BASE64_STANDARD.encode(&*name.0)).into(),
         }
     });
@@ -109,13 +99,21 @@ pub struct Messages<'a> {
     unread: BytesMut,
 }
 
-impl Messages<'_> {
+impl<'a> Messages<'a> {
+    fn new(response: HttpResponse<'a>) -> Self {
+        let is_stream = response
+            .head
+            .header(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.starts_with(b"text/event-stream"));
+        Self { response, is_stream, unread: BytesMut::new() }
+    }
+
     pub fn status(&self) -> StatusCode {
-        self.response.status
+        self.response.head.status
     }
 
     pub fn session(&self) -> Option<HeaderValue> {
-        self.response.headers.get(headers::SESSION).cloned()
+        HeaderValue::from_bytes(self.response.head.header(headers::SESSION)?).ok()
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>, String> {

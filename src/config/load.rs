@@ -26,8 +26,7 @@ impl Settings {
         let mut settings =
             Self::deserialize(toml::Deserializer::from(table)).map_err(|error| file.type_error(&error))?;
 
-        let names = &settings.identity_headers;
-        let names = [&names.context, &names.claims, &names.user, &names.prefix];
+        let names = settings.identity_headers.all();
         if (1..names.len()).any(|index| names[..index].contains(&names[index])) {
             return Err(file.error_at("identity_headers", "the four names must differ"));
         }

@@ -88,6 +88,13 @@ pub struct IdentityHeaders {
     pub prefix: HeaderName,
 }
 
+impl IdentityHeaders {
+    /// Context, claims, user and prefix.
+    pub fn all(&self) -> [&HeaderName; 4] {
+        [&self.context, &self.claims, &self.user, &self.prefix]
+    }
+}
+
 impl Default for IdentityHeaders {
     fn default() -> Self {
         Self {

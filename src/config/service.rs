@@ -75,7 +75,8 @@ impl ServiceSettings {
 
     /// A key that contradicts the others, with the reason.
     pub(super) fn conflict(&self) -> Option<(&'static str, &'static str)> {
-        let is_path = |path: &String| path.starts_with('/') && path.parse::<hyper::Uri>().is_ok();
+        let is_path =
+            |path: &String| path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic());
         let replicas = self.replicas();
         if self.spec.is_some() && !self.has_backend() {
             Some(("spec", "a service with a spec needs a backend"))

@@ -22,15 +22,9 @@ impl Caller {
         })
     }
 
-    /// Sets the identity headers of a request to a backend.
-    pub fn write_headers(&self, headers: &mut HeaderMap, names: &IdentityHeaders) {
-        for (name, value) in
-            [(&names.context, &self.context), (&names.claims, &self.claims), (&names.user, &self.user)]
-        {
-            if let Some(value) = value {
-                headers.insert(name, value.clone());
-            }
-        }
+    /// The values of the context, claims and user headers.
+    pub fn header_values(&self) -> [Option<&HeaderValue>; 3] {
+        [&self.context, &self.claims, &self.user].map(Option::as_ref)
     }
 }
 

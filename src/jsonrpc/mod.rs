@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 pub use reply::{ErrorObject, Incoming, Outcome, error_reply, result_reply};
-pub use request::{Invalid, Outgoing, Request};
+pub use request::{Invalid, Outgoing, Request, is_id};
 pub use splitter::{SplitError, Splitter};
 
 /// The text is not JSON.

@@ -6,16 +6,17 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{INVALID_REQUEST, PARSE_ERROR, present, raw};
+use super::raw::{self, Str};
+use super::{INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, present};
 
 /// A request, or without an id a notification, borrowed from its text.
-pub struct Request<'a> {
+pub struct Request<'a, P> {
     /// A string or a number.
     pub id: Option<&'a RawValue>,
     /// The method's name.
     pub method: Cow<'a, str>,
     /// `None` if absent or null.
-    pub params: Option<&'a RawValue>,
+    pub params: Option<P>,
 }
 
 /// Why some text is not a request.
@@ -28,38 +29,63 @@ pub struct Invalid<'a> {
     pub message: String,
 }
 
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    jsonrpc: Option<&'a RawValue>,
-    #[serde(default, deserialize_with = "present")]
-    id: Option<&'a RawValue>,
-    method: Option<&'a RawValue>,
-    params: Option<&'a RawValue>,
-    #[serde(default, deserialize_with = "present")]
-    result: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
+impl<'a, P: Deserialize<'a>> Request<'a, P> {
+    /// Reads one message, params included, in one pass. `None` is a message that needs no answer: a reply,
+    /// or a notification whose params are not a `P`.
+    pub fn parse(text: &'a str) -> Result<Option<Self>, Invalid<'a>> {
+        #[derive(Deserialize)]
+        struct Typed<'a, P> {
+            #[serde(borrow)]
+            jsonrpc: Str<'a>,
+            #[serde(default, deserialize_with = "present")]
+            id: Option<&'a RawValue>,
+            method: Str<'a>,
+            params: Option<P>,
+        }
+
+        match raw::from_object(text) {
+            Ok(Typed { jsonrpc, id, method, params }) if jsonrpc.0 == "2.0" && id.is_none_or(is_id) => {
+                Ok(Some(Self { id, method: method.0, params }))
+            }
+            other => diagnose(text, &other.err().unwrap_or_default()).map(|()| None),
+        }
+    }
 }
 
-impl<'a> Request<'a> {
-    /// Reads one message. `None` is a reply, which the peer may send and which needs no answer.
-    pub fn parse(text: &'a str) -> Result<Option<Self>, Invalid<'a>> {
-        let envelope: Envelope<'a> =
-            raw::from_object(text).map_err(|cause| Invalid::unreadable(text, &cause))?;
-        let id = envelope.id.filter(|id| matches!(id.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..]));
-        let invalid = |cause: &str| Invalid { id, ..Invalid::request(cause) };
-        if envelope.method.is_none() && (envelope.result.is_some() || envelope.error.is_some()) {
-            return Ok(None);
-        }
-        if envelope.id.is_some() && id.is_none() {
-            return Err(invalid("\"id\" must be a string or a number"));
-        }
-        if envelope.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") {
-            return Err(invalid("\"jsonrpc\" must be \"2.0\""));
-        }
-        let method =
-            envelope.method.and_then(raw::as_str).ok_or_else(|| invalid("\"method\" must be a string"))?;
-        Ok(Some(Self { id, method, params: envelope.params }))
+/// Whether `value` can be a request's id.
+pub fn is_id(value: &RawValue) -> bool {
+    matches!(value.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..])
+}
+
+/// Reads a message again, loosely, to find its id and what is wrong with it.
+fn diagnose<'a>(text: &'a str, type_error: &str) -> Result<(), Invalid<'a>> {
+    #[derive(Deserialize)]
+    struct Loose<'a> {
+        #[serde(borrow)]
+        jsonrpc: Option<&'a RawValue>,
+        #[serde(default, deserialize_with = "present")]
+        id: Option<&'a RawValue>,
+        method: Option<&'a RawValue>,
+        #[serde(default, deserialize_with = "present")]
+        result: Option<&'a RawValue>,
+        error: Option<&'a RawValue>,
+    }
+
+    let message: Loose<'a> = raw::from_object(text).map_err(|cause| Invalid::unreadable(text, &cause))?;
+    let id = message.id.filter(|id| is_id(id));
+    let invalid = |cause: &str| Err(Invalid { id, ..Invalid::request(cause) });
+    if message.method.is_none() && (message.result.is_some() || message.error.is_some()) {
+        Ok(())
+    } else if message.id.is_some() && id.is_none() {
+        invalid("\"id\" must be a string or a number")
+    } else if message.jsonrpc.and_then(raw::as_str).is_none_or(|version| version != "2.0") {
+        invalid("\"jsonrpc\" must be \"2.0\"")
+    } else if message.method.and_then(raw::as_str).is_none() {
+        invalid("\"method\" must be a string")
+    } else if id.is_some() {
+        Err(Invalid { id, code: INVALID_PARAMS, message: format!("Invalid params: {type_error}") })
+    } else {
+        Ok(())
     }
 }
 

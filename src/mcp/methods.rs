@@ -17,16 +17,21 @@ use crate::jsonrpc::{self, Request};
 use crate::text;
 
 impl Server {
-    pub(super) fn notify(&self, peer: &Peer<'_>, request: &Request<'_>) {
+    pub(super) fn notify(&self, peer: &Peer<'_>, request: &Request<'_, Params<'_>>) {
         if request.method == "notifications/cancelled"
             && let Some(scope) = peer.scope
-            && let Ok(Params { request_id: Some(id), .. }) = Params::parse(request.params)
+            && let Some(Params { request_id: Some(id), .. }) = request.params
         {
             self.running.cancel(scope, id);
         }
     }
 
-    pub(super) fn respond(&self, peer: &Peer<'_>, id: &RawValue, request: &Request<'_>) -> Answer {
+    pub(super) fn respond(
+        &self,
+        peer: &Peer<'_>,
+        id: &RawValue,
+        request: &Request<'_, Params<'_>>,
+    ) -> Answer {
         let fail = |status, error: ProtocolError| Answer::Ready(status, error.reply(Some(id)));
         // The status of an error is 200 with a handshake, and says more in the stateless revision.
         let status_in = |revision: Revision, error: &ProtocolError| match error.code {
@@ -35,15 +40,13 @@ impl Server {
             jsonrpc::INTERNAL_ERROR => Status::Unavailable,
             _ => Status::BadRequest,
         };
-        let params = match Params::parse(request.params).map_err(ProtocolError::invalid_params) {
-            Ok(params) => params,
-            Err(error) => return fail(status_in(peer.stated_revision(), &error), error),
-        };
+        let none = Params::default();
+        let params = request.params.as_ref().unwrap_or(&none);
         let revision = match params.revision(&request.method, peer) {
             Ok(revision) => revision,
             Err(error) => return fail(Status::BadRequest, error),
         };
-        let answer = self.dispatch(peer, id, &request.method, &params, revision);
+        let answer = self.dispatch(peer, id, &request.method, params, revision);
         answer.unwrap_or_else(|error| fail(status_in(revision, &error), error))
     }
 

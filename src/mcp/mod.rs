@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use channel::{Channel, MAX_CONCURRENT_CALLS};
 pub use exchange::{Event, Exchange};
-pub use params::Params;
+pub use params::{Meta, Params};
 pub use revision::Revision;
 pub use sessions::{Scope, Sessions};
 
@@ -84,7 +84,11 @@ impl Peer<'_> {
 
     fn refuse(&self, Invalid { id, code, message }: Invalid<'_>) -> Answer {
         let id = id.or((!self.stated_revision().omits_unknown_id()).then_some(RawValue::NULL));
-        Answer::Ready(Status::BadRequest, jsonrpc::error_reply(id, code, &message, None))
+        let is_plain_error = code == jsonrpc::INVALID_PARAMS && !self.stated_revision().is_stateless();
+        Answer::Ready(
+            if is_plain_error { Status::Ok } else { Status::BadRequest },
+            jsonrpc::error_reply(id, code, &message, None),
+        )
     }
 }
 
@@ -165,7 +169,11 @@ impl Server {
         self.running.cancel_all(scope);
     }
 
-    fn handle_one(&self, peer: &Peer<'_>, parsed: Result<Option<Request<'_>>, Invalid<'_>>) -> Answer {
+    fn handle_one(
+        &self,
+        peer: &Peer<'_>,
+        parsed: Result<Option<Request<'_, Params<'_>>>, Invalid<'_>>,
+    ) -> Answer {
         match parsed {
             Ok(Some(request @ Request { id: Some(id), .. })) => self.respond(peer, id, &request),
             Ok(Some(notification)) => {

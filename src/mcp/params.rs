@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::{Mirrors, Peer, ProtocolError, Revision};
-use crate::jsonrpc::raw::{self, Str};
+use crate::jsonrpc::{self, raw::Str};
 use crate::text;
 
 const HEADER_MISMATCH: i64 = -32020;
@@ -16,7 +16,7 @@ const UNSUPPORTED_VERSION: i64 = -32022;
 
 /// The params of any method.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(remote = "Self", rename_all = "camelCase")]
 pub struct Params<'a> {
     /// The tool of `tools/call`.
     #[serde(borrow)]
@@ -29,6 +29,35 @@ pub struct Params<'a> {
     /// `_meta`.
     #[serde(rename = "_meta")]
     pub meta: Option<Meta<'a>>,
+}
+
+/// The derived reader would also take a list by position. Only an empty one is taken, which some
+/// hand-written clients send for none.
+impl<'de: 'a, 'a> Deserialize<'de> for Params<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Object;
+
+        impl<'de> de::Visitor<'de> for Object {
+            type Value = Params<'de>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Params<'de>, A::Error> {
+                Params::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Params<'de>, A::Error> {
+                match list.next_element::<de::IgnoredAny>()? {
+                    Some(_) => Err(de::Error::invalid_type(de::Unexpected::Seq, &self)),
+                    None => Ok(Params::default()),
+                }
+            }
+        }
+
+        deserializer.deserialize_any(Object)
+    }
 }
 
 /// What a request says about itself.
@@ -51,17 +80,8 @@ pub struct Subscriptions {
 }
 
 impl<'a> Params<'a> {
-    /// Reads `params`. Some hand-written clients send an empty list for none.
-    pub fn parse(params: Option<&'a RawValue>) -> Result<Self, String> {
-        params
-            .map(RawValue::get)
-            .filter(|json| *json != "[]")
-            .map_or_else(|| Ok(Self::default()), raw::from_object)
-    }
-
     pub(super) fn progress_token(&self) -> Option<&'a RawValue> {
-        let token = self.meta.as_ref()?.progress_token;
-        token.filter(|token| matches!(token.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..]))
+        self.meta.as_ref()?.progress_token.filter(|token| jsonrpc::is_id(token))
     }
 
     /// The revision of a request for `method`, once all that names it agrees.

@@ -4,9 +4,11 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::StatusCode;
 use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
+use serde::de::IgnoredAny;
 
 use super::body::{self, Refusal, Response};
 use super::routes::{Visit, not_allowed};
+use crate::jsonrpc::Request;
 use crate::mcp::{Answer, Event, Mirrors, Peer, Status};
 
 /// The transport's header names.
@@ -113,7 +115,7 @@ fn only_value(request: &HeaderMap, name: HeaderName) -> Option<&[u8]> {
 
 fn is_handshake(message: &[u8]) -> bool {
     let request =
-        std::str::from_utf8(message).ok().and_then(|text| crate::jsonrpc::Request::parse(text).ok()?);
+        std::str::from_utf8(message).ok().and_then(|text| Request::<IgnoredAny>::parse(text).ok()?);
     request.is_some_and(|request| request.method == "initialize")
 }
 

@@ -212,3 +212,48 @@ fn a_unix_backend_is_posted_to_at_its_path() {
         assert_eq!(backend.last().head.line, line);
     }
 }
+
+#[test]
+fn every_way_to_frame_an_http_reply_is_read() {
+    const BODY: &str = r#"{"result":"whole"}"#;
+    let chunks = format!("5;note=1\r\n{}\r\nD\r\n{}\r\n0\r\nTrailer: 1\r\n\r\n", &BODY[..5], &BODY[5..]);
+    for (reply, closes, connections) in [
+        (format!("HTTP/1.1 200 OK\r\ntransfer-encoding: Chunked\r\n\r\n{chunks}"), false, 1),
+        (
+            format!("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200\r\nCONTENT-LENGTH: 18, 18\r\n\r\n{BODY}"),
+            false,
+            1,
+        ),
+        (format!("HTTP/1.1 200 OK\r\nConnection: x, Close\r\nContent-Length: 18\r\n\r\n{BODY}"), false, 2),
+        (format!("HTTP/1.0 200 OK\r\nContent-Length: 18\r\n\r\n{BODY}"), false, 2),
+        (format!("HTTP/1.1 200 OK\r\nContent-Length: 18\r\n\r\n{BODY}HTTP/1.1 500 Stray\r\n\r\n"), false, 2),
+        (format!("HTTP/1.1 200 OK\r\n\r\n{BODY}"), true, 2),
+    ] {
+        for wire in Wire::HTTP {
+            let raw = reply.clone();
+            let backend = TestBackend::start(wire, move |_| match Reply::Raw(raw.clone()) {
+                raw if closes => Reply::ThenClose(raw.into()),
+                raw => raw,
+            });
+            let gateway = Gateway::for_backend(&backend);
+            (0..2).for_each(|_| assert_eq!(gateway.call("echo", "{}").text(), "whole"));
+            assert_eq!(backend.connections(), connections, "{wire:?} {reply}");
+        }
+    }
+}
+
+#[test]
+fn broken_http_framing_is_an_error() {
+    let endless = format!("X: {}", "x".repeat(70_000));
+    for (rest, cause) in [
+        ("Content-Length: 2\r\nContent-Length: 3\r\n\r\n{}", "Content-Length is not one number"),
+        ("Content-Length: -1\r\n\r\n", "Content-Length is not one number"),
+        ("Transfer-Encoding: chunked\r\n\r\nzz\r\n", "no valid size"),
+        ("Transfer-Encoding: chunked\r\n\r\n1\r\n{}\r\n", "does not have the size"),
+        (&endless, "limit of 64 KiB"),
+    ] {
+        let reply = format!("HTTP/1.1 200 OK\r\n{rest}");
+        let backend = TestBackend::start(Wire::Unix, move |_| Reply::Raw(reply.clone()));
+        assert_contains(Gateway::for_backend(&backend).call("echo", "{}").error_text(), cause);
+    }
+}

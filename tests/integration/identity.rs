@@ -101,3 +101,13 @@ fn an_address_beyond_loopback_is_refused_without_auth() {
         assert_contains(finished.stderr, "API key under [auth]");
     }
 }
+
+#[test]
+fn an_identity_header_in_the_settings_stands_in_for_a_missing_one() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &spec(), "headers.X-Hero-Context = '9'");
+    for (headers, context) in [(vec![], "9"), (vec![("X-Hero-Context", "7")], "7")] {
+        gateway.post(&headers, call_message(1, "echo", "{}"));
+        assert_eq!(backend.last().head.header("x-hero-context"), Some(context));
+    }
+}

@@ -4,40 +4,64 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Incoming};
-use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::{Method, Request, StatusCode, Uri};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use super::connection::{Connection, fault};
+use super::connection::{Connection, Head};
 use super::pool::Pool;
 use crate::backend::dial::Target;
 use crate::backend::{Delivery, Fault, Tracker};
 
+/// A header's name as it is written. Some small servers match names only in their usual case.
+pub struct FieldName(String);
+
+impl From<&HeaderName> for FieldName {
+    fn from(name: &HeaderName) -> Self {
+        let capitalise = |word: &str| {
+            word.get(..1).unwrap_or_default().to_ascii_uppercase() + word.get(1..).unwrap_or_default()
+        };
+        Self(name.as_str().split('-').map(capitalise).collect::<Vec<_>>().join("-") + ": ")
+    }
+}
+
+/// The head of a request while it is being written. The types of its parts keep line breaks out of it.
+pub struct HttpRequest(Vec<u8>);
+
+impl HttpRequest {
+    /// Adds a header.
+    pub fn header(&mut self, name: &FieldName, value: &HeaderValue) {
+        self.push([name.0.as_bytes(), value.as_bytes(), b"\r\n"]);
+    }
+
+    /// Adds several headers.
+    pub fn headers(&mut self, headers: &HeaderMap) {
+        headers.iter().for_each(|(name, value)| self.header(&name.into(), value));
+    }
+
+    fn push<const N: usize>(&mut self, parts: [&[u8]; N]) {
+        parts.into_iter().for_each(|part| self.0.extend_from_slice(part));
+    }
+}
+
 /// Sends requests to one URL, or to other paths of its server.
 pub struct HttpClient {
     target: Target,
-    uri: Uri,
-    headers: HeaderMap,
+    /// The path and query, as `Url` or the settings' check let them through: with no space or line break.
+    path: String,
+    /// The lines that every request has.
+    fixed: Vec<u8>,
     pool: Pool,
 }
 
 impl HttpClient {
     /// A client for `url`. A user and password in it become Basic authentication.
     pub fn for_url(url: &Url, headers: &HeaderMap) -> Self {
-        let host = &url[Position::BeforeHost..Position::AfterPort];
-        let mut client = Self::new(
-            Target::Url(url.clone()),
-            host,
+        let (host, path) = (
+            &url[Position::BeforeHost..Position::AfterPort],
             &url[Position::BeforePath..Position::AfterQuery],
-            headers,
         );
-        if let Some(credentials) = basic_credentials(url) {
-            client.headers.entry(header::AUTHORIZATION).or_insert(credentials);
-        }
-        client
+        Self::new(Target::Url(url.clone()), host, path, &with_credentials(url, headers))
     }
 
     /// A client for the HTTP `path` on a Unix socket.
@@ -55,70 +79,64 @@ impl HttpClient {
             HeaderValue::from_static(concat!("rpcgate/", env!("CARGO_PKG_VERSION"))),
         );
         headers.extend(extra.clone());
-        Self { target, uri: request_target(path), headers, pool: Pool::default() }
+        let mut fixed = HttpRequest(Vec::new());
+        fixed.headers(&headers);
+        Self { target, path: path.into(), fixed: fixed.0, pool: Pool::default() }
     }
 
-    /// The path of its URL.
+    /// The path of its URL, without the query.
     pub fn path(&self) -> &str {
-        self.uri.path()
+        self.path.split('?').next().unwrap_or_default()
     }
 
-    pub(super) fn headers(&self) -> &HeaderMap {
-        &self.headers
+    /// Posts `body` to its URL, with the headers that `add_headers` adds.
+    pub async fn post(
+        &self,
+        body: &[u8],
+        add_headers: impl FnOnce(&mut HttpRequest),
+        tracker: &Tracker,
+    ) -> Result<HttpResponse<'_>, Fault> {
+        let mut request = self.start(b"POST ", &self.path, body.len());
+        add_headers(&mut request);
+        request.push([
+            b"Content-Length: ",
+            itoa::Buffer::new().format(body.len()).as_bytes(),
+            b"\r\n\r\n",
+            body,
+        ]);
+        self.send(&request.0, tracker).await
     }
 
-    /// A request to its URL, with its headers.
-    pub fn request(&self, method: Method, body: Bytes) -> Request<Full<Bytes>> {
-        let mut request = Request::new(Full::new(body));
-        *request.method_mut() = method;
-        *request.uri_mut() = self.uri.clone();
-        *request.headers_mut() = self.headers.clone();
+    /// Gets its URL, or another `path` of its server.
+    pub async fn get(&self, path: Option<&str>, headers: &HeaderMap) -> Result<HttpResponse<'_>, Fault> {
+        let mut request = self.start(b"GET ", path.unwrap_or(&self.path), 0);
+        request.headers(headers);
+        request.push([b"\r\n"]);
+        self.send(&request.0, &Tracker::default()).await
+    }
+
+    fn start(&self, method: &[u8], path: &str, body_length: usize) -> HttpRequest {
+        let mut request = HttpRequest(Vec::with_capacity(256 + path.len() + self.fixed.len() + body_length));
+        request.push([method, path.as_bytes(), b" HTTP/1.1\r\n", &self.fixed]);
         request
     }
 
-    /// Gets `path` from its server.
-    pub async fn get(&self, path: &str) -> Result<HttpResponse<'_>, Fault> {
-        let request = || {
-            let mut request = self.request(Method::GET, Bytes::new());
-            *request.uri_mut() = request_target(path);
-            request.headers_mut().remove(header::CONTENT_TYPE);
-            request
-        };
-        self.send(request, &Tracker::default()).await
-    }
-
-    /// Sends the request that `make` builds. It moves on from a pooled connection that turns out to be
-    /// closed only if nothing was written to it.
-    pub async fn send(
-        &self,
-        make: impl Fn() -> Request<Full<Bytes>>,
-        tracker: &Tracker,
-    ) -> Result<HttpResponse<'_>, Fault> {
+    /// Moves on from a pooled connection that turns out to be closed, but only if nothing was written to it.
+    async fn send(&self, request: &[u8], tracker: &Tracker) -> Result<HttpResponse<'_>, Fault> {
+        // Under load this bunches the writes of many calls, so that the backend is woken once for all of them.
+        // It also lets the runtime notice connections that have just been closed.
+        tokio::task::yield_now().await;
         loop {
             let (mut connection, is_pooled) = match self.pool.take() {
+                Some(connection) if connection.is_stale() => continue,
                 Some(connection) => (connection, true),
                 // Boxed, so that the rare TLS handshake does not enlarge every call's future.
-                None => (Box::pin(Connection::open(&self.target)).await?, false),
+                None => (Connection::new(Box::pin(self.target.connect()).await?), false),
             };
-            tracker.set(Delivery::Unknown);
-            match connection.send(make()).await {
-                Ok(response) => {
-                    let (head, body) = response.into_parts();
-                    let (pool, connection) = (&self.pool, Some(connection));
-                    return Ok(HttpResponse {
-                        status: head.status,
-                        headers: head.headers,
-                        body,
-                        pool,
-                        connection,
-                    });
-                }
-                Err(fault) => {
-                    tracker.set(connection.delivery());
-                    if !is_pooled || connection.delivery() == Delivery::Unknown {
-                        return Err(fault);
-                    }
-                }
+            match connection.exchange(request, tracker).await {
+                Ok(head) => return Ok(HttpResponse { head, pool: &self.pool, connection: Some(connection) }),
+                Err(_) if is_pooled && tracker.get() == Delivery::NotSent => {}
+                Err(fault) => return Err(fault),
             }
         }
     }
@@ -126,36 +144,30 @@ impl HttpClient {
 
 /// A response whose connection returns to the pool once the body has been read.
 pub struct HttpResponse<'a> {
-    /// The status.
-    pub status: StatusCode,
-    /// The headers.
-    pub headers: HeaderMap,
-    body: Incoming,
+    /// The status and headers.
+    pub head: Head,
     pool: &'a Pool,
-    connection: Option<Box<Connection>>,
+    connection: Option<Connection>,
 }
 
 impl HttpResponse<'_> {
     /// The next part of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let Some(connection) = &mut self.connection else { return Ok(None) };
-        let frame = connection.read(self.body.frame()).await.transpose().map_err(fault)?;
-        if frame.is_none() || self.body.is_end_stream() {
-            self.connection
-                .take()
-                .into_iter()
-                .filter(|done| done.is_open())
-                .for_each(|done| self.pool.put(done));
+        let part = connection.next_part().await?;
+        if let Some(done) =
+            self.connection.take_if(|connection| connection.is_done()).filter(Connection::is_reusable)
+        {
+            self.pool.put(done);
         }
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+        Ok(part)
     }
 
     /// The whole body, if it has at most `limit` bytes.
     pub async fn bytes(&mut self, limit: usize) -> Result<Bytes, Fault> {
-        let announced = usize::try_from(self.body.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced > limit {
-            return Err(Fault::TooLarge(limit));
-        }
+        let announced = self.connection.as_ref().map_or(0, Connection::announced);
+        let announced =
+            usize::try_from(announced).ok().filter(|size| *size <= limit).ok_or(Fault::TooLarge(limit))?;
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             if body.len() + chunk.len() > limit {
@@ -171,18 +183,13 @@ impl HttpResponse<'_> {
     }
 }
 
-/// The `Authorization` value for the user and password in `url`.
-pub fn basic_credentials(url: &Url) -> Option<HeaderValue> {
+/// `headers`, with the user and password in `url` as Basic authentication unless they have another kind.
+pub fn with_credentials(url: &Url, headers: &HeaderMap) -> HeaderMap {
+    let mut headers = headers.clone();
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
     let encoded = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
-    let mut value = HeaderValue::from_str(&format!("Basic {encoded}")).ok().filter(|_| pair != ":")?;
-    value.set_sensitive(true);
-    Some(value)
-}
-
-/// `Url` leaves a few characters as they are that `Uri` refuses.
-fn request_target(path: &str) -> Uri {
-    const REFUSED: &percent_encoding::AsciiSet =
-        &percent_encoding::CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
-    percent_encoding::utf8_percent_encode(path, REFUSED).to_string().parse().unwrap_or_default()
+    if let Some(value) = HeaderValue::from_str(&format!("Basic {encoded}")).ok().filter(|_| pair != ":") {
+        headers.entry(header::AUTHORIZATION).or_insert(value);
+    }
+    headers
 }

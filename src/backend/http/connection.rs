@@ -1,137 +1,231 @@
-//! One HTTP/1.1 connection. The task that makes a request also drives it, which saves two task switches
-//! a call, and it knows whether any byte of the request was written.
+//! One HTTP/1.1 connection to a server, on httparse.
+//!
+//! hyper's client needs a second task, two channels and two header maps for each request, which cost more
+//! than all the rest of a call. It also cannot tell whether a failed request was partly written.
 
-use std::future::poll_fn;
-use std::io::{self, IoSlice};
-use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::mem::MaybeUninit;
 
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::http1;
-use hyper::{Request, Response};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use bytes::{Buf, Bytes, BytesMut};
+use httparse::{Header, ParserConfig, Status};
+use hyper::StatusCode;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::backend::dial::{Socket, Target};
+use crate::backend::dial::Socket;
 use crate::backend::{Delivery, Fault, Tracker};
 
-type Driver = http1::Connection<TokioIo<Watched>, Full<Bytes>>;
+/// The size limit of a response's head, and of each line around its chunks.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const MAX_HEADERS: usize = 128;
+const MIN_READ_BYTES: usize = 2 << 10;
+const MAX_READ_BYTES: usize = 256 << 10;
+
+/// What comes next in a response's body.
+#[derive(Clone, Copy, PartialEq)]
+enum Expected {
+    /// This many bytes, which end it.
+    Length(u64),
+    /// All that comes before the connection closes.
+    Everything,
+    ChunkSize,
+    /// This many bytes of a chunk, and then a line break.
+    Chunk(u64),
+    Trailer,
+}
+
+/// A response's status line and headers.
+pub struct Head {
+    /// The status.
+    pub status: StatusCode,
+    text: Bytes,
+}
+
+impl Head {
+    /// The first value of the header `name`.
+    pub fn header(&self, name: impl AsRef<str>) -> Option<&[u8]> {
+        let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+        let (_, response) = parse(&self.text, &mut slots).ok()??;
+        values(response.headers, name.as_ref()).next()
+    }
+}
 
 pub struct Connection {
-    sender: http1::SendRequest<Full<Bytes>>,
-    /// `None` once the connection has ended.
-    driver: Option<Driver>,
-    written: Arc<Tracker>,
+    socket: Box<dyn Socket>,
+    unread: BytesMut,
+    expected: Expected,
+    stays_open: bool,
 }
 
 impl Connection {
-    pub async fn open(target: &Target) -> Result<Box<Self>, Fault> {
-        let written = Arc::new(Tracker::default());
-        let socket =
-            Watched { socket: target.connect().await?, written: Arc::clone(&written), is_used: false };
-        // Some small servers match header names by their usual case.
-        let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(socket));
-        let (sender, driver) = handshake.await.map_err(|error| target.unreachable(error))?;
-        Ok(Box::new(Self { sender, driver: Some(driver), written }))
+    pub fn new(socket: Box<dyn Socket>) -> Self {
+        Self { socket, unread: BytesMut::new(), expected: Expected::Length(0), stays_open: true }
     }
 
-    pub async fn send(&mut self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, Fault> {
-        self.written.set(Delivery::NotSent);
-        let Self { sender, driver, .. } = self;
-        drive(driver, sender.ready()).await.map_err(fault)?;
-        drive(driver, sender.send_request(request)).await.map_err(fault)
+    /// Whether the server has closed this idle connection, or sent something that no request asked for.
+    pub fn is_stale(&self) -> bool {
+        self.socket.has_input()
     }
 
-    /// Runs `work`, which reads the body of this connection's response.
-    pub async fn read<T>(&mut self, work: impl Future<Output = T>) -> T {
-        drive(&mut self.driver, work).await
+    /// Whether the response has been read to its end.
+    pub fn is_done(&self) -> bool {
+        self.expected == Expected::Length(0)
     }
 
-    /// How far the latest request got.
-    pub fn delivery(&self) -> Delivery {
-        self.written.get()
+    pub fn is_reusable(&self) -> bool {
+        self.is_done() && self.stays_open && self.unread.is_empty()
     }
 
-    pub fn is_open(&self) -> bool {
-        self.driver.is_some()
+    /// The bytes of the body that are announced and still to come.
+    pub fn announced(&self) -> u64 {
+        if let Expected::Length(length) = self.expected { length } else { 0 }
     }
-}
 
-async fn drive<T>(driver: &mut Option<Driver>, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    poll_fn(|context| {
-        if let Poll::Ready(output) = work.as_mut().poll(context) {
-            return Poll::Ready(output);
+    /// Writes `request` and reads the head of its response.
+    pub async fn exchange(&mut self, request: &[u8], tracker: &Tracker) -> Result<Head, Fault> {
+        // A first write that fails has sent nothing, except under TLS, where it may have sent some records.
+        if self.socket.is_encrypted() {
+            tracker.set(Delivery::Unknown);
         }
-        if driver.as_mut().is_some_and(|driver| Pin::new(driver).poll(context).is_ready()) {
-            *driver = None;
+        let written = self.socket.write(request).await?;
+        tracker.set(Delivery::Unknown);
+        // A server may refuse a request and close before it has read it all. Its answer then says why.
+        let is_sent =
+            self.socket.write_all(&request[written..]).await.is_ok() && self.socket.flush().await.is_ok();
+        loop {
+            match self.take_head()? {
+                Some(head) if head.status.is_informational() => {}
+                Some(head) => {
+                    self.stays_open &= is_sent;
+                    return Ok(head);
+                }
+                None => self.read_more().await?,
+            }
         }
-        work.as_mut().poll(context)
-    })
-    .await
-}
-
-pub fn fault(error: hyper::Error) -> Fault {
-    if error.is_parse() {
-        return Fault::Garbled(format!(
-            "it is not HTTP ({error}); for a plain JSON stream use tcp:// or ipc:"
-        ));
-    }
-    Fault::Disconnected(
-        std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string),
-    )
-}
-
-struct Watched {
-    socket: Box<dyn Socket>,
-    written: Arc<Tracker>,
-    is_used: bool,
-}
-
-impl AsyncRead for Watched {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(cx, buffer)
-    }
-}
-
-impl AsyncWrite for Watched {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        // Between requests, input can only be a close or stray bytes. Writing would make the outcome unknown.
-        if self.is_used && self.written.get() == Delivery::NotSent && self.socket.has_input() {
-            return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into()));
+    /// The next part of the body, or `None` at its end.
+    pub async fn next_part(&mut self) -> Result<Option<Bytes>, Fault> {
+        loop {
+            match self.expected {
+                Expected::Length(0) => return Ok(None),
+                Expected::Everything if self.unread.is_empty() => {
+                    // Many servers close without ending TLS first. A body that was cut short is not valid JSON.
+                    if self.read().await.unwrap_or(0) == 0 {
+                        self.expected = Expected::Length(0);
+                    }
+                }
+                Expected::Everything => return Ok(Some(self.unread.split().freeze())),
+                Expected::Length(left) | Expected::Chunk(left @ 1..) if !self.unread.is_empty() => {
+                    let part = self.unread.split_to(left.min(self.unread.len() as u64) as usize).freeze();
+                    if let Expected::Length(left) | Expected::Chunk(left) = &mut self.expected {
+                        *left -= part.len() as u64;
+                    }
+                    return Ok(Some(part));
+                }
+                Expected::ChunkSize | Expected::Chunk(0) | Expected::Trailer => {
+                    match memchr::memchr(b'\n', &self.unread) {
+                        Some(end) => self.take_line(end)?,
+                        None => self.read_more().await?,
+                    }
+                }
+                _ => self.read_more().await?,
+            }
         }
-        let result = Pin::new(&mut self.socket).poll_write_vectored(cx, parts);
-        if matches!(result, Poll::Ready(Ok(1..))) {
-            self.written.set(Delivery::Unknown);
-            self.is_used = true;
+    }
+
+    fn take_head(&mut self) -> Result<Option<Head>, Fault> {
+        let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+        let Some((length, response)) = parse(&self.unread, &mut slots)? else { return Ok(None) };
+        let status = StatusCode::from_u16(response.code.unwrap_or(0)).map_err(not_http)?;
+        let expected = expected_body(status, response.headers)?;
+        let asks_to_close = values(response.headers, "connection")
+            .flat_map(list)
+            .any(|token| token.eq_ignore_ascii_case(b"close"));
+        self.stays_open = response.version == Some(1) && !asks_to_close && expected != Expected::Everything;
+        self.expected = expected;
+        Ok(Some(Head { status, text: self.unread.split_to(length).freeze() }))
+    }
+
+    /// Takes a line that frames chunks.
+    fn take_line(&mut self, end: usize) -> Result<(), Fault> {
+        let line = &self.unread[..=end];
+        self.expected = match (self.expected, line.trim_ascii().is_empty()) {
+            (Expected::Chunk(0), true) => Expected::ChunkSize,
+            (Expected::Trailer, true) => Expected::Length(0),
+            (Expected::Trailer, false) => Expected::Trailer,
+            (Expected::ChunkSize, false) => match httparse::parse_chunk_size(line) {
+                Ok(Status::Complete((_, 0))) => Expected::Trailer,
+                Ok(Status::Complete((_, size))) => Expected::Chunk(size),
+                _ => return Err(Fault::Garbled("a chunk has no valid size".into())),
+            },
+            _ => return Err(Fault::Garbled("a chunk does not have the size that it announced".into())),
+        };
+        self.unread.advance(end + 1);
+        Ok(())
+    }
+
+    /// Reads when what is unread is not enough to go on.
+    async fn read_more(&mut self) -> Result<(), Fault> {
+        if self.unread.len() > MAX_HEAD_BYTES {
+            return Err(Fault::TooLarge(MAX_HEAD_BYTES));
         }
-        result
+        if self.read().await? == 0 { Err(Fault::Disconnected("the stream ended".into())) } else { Ok(()) }
     }
 
-    fn is_write_vectored(&self) -> bool {
-        true
+    async fn read(&mut self) -> Result<usize, Fault> {
+        let wanted = match self.expected {
+            Expected::Length(left) | Expected::Chunk(left) => left.min(MAX_READ_BYTES as u64) as usize,
+            Expected::Everything => MAX_READ_BYTES,
+            Expected::ChunkSize | Expected::Trailer => 0,
+        };
+        self.unread.reserve(wanted.max(MIN_READ_BYTES));
+        Ok(self.socket.read_buf(&mut self.unread).await?)
     }
+}
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
+/// The length and parts of the head at the start of `text`, if it is whole.
+fn parse<'h, 'b>(
+    text: &'b [u8],
+    slots: &'h mut [MaybeUninit<Header<'b>>],
+) -> Result<Option<(usize, httparse::Response<'h, 'b>)>, Fault> {
+    let mut response = httparse::Response::new(&mut []);
+    match ParserConfig::default()
+        .parse_response_with_uninit_headers(&mut response, text, slots)
+        .map_err(not_http)?
+    {
+        Status::Complete(length) => Ok(Some((length, response))),
+        Status::Partial => Ok(None),
     }
+}
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(cx)
+/// The rules of RFC 9112, section 6.3.
+fn expected_body(status: StatusCode, headers: &[Header<'_>]) -> Result<Expected, Fault> {
+    if status.is_informational() || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
+        return Ok(Expected::Length(0));
     }
+    if let Some(coding) = values(headers, "transfer-encoding").flat_map(list).last() {
+        return Ok(if coding.eq_ignore_ascii_case(b"chunked") {
+            Expected::ChunkSize
+        } else {
+            Expected::Everything
+        });
+    }
+    let mut lengths = values(headers, "content-length").flat_map(list);
+    let Some(first) = lengths.next() else { return Ok(Expected::Everything) };
+    let digits = std::str::from_utf8(first)
+        .ok()
+        .filter(|text| !text.starts_with('+') && lengths.all(|other| other == first));
+    let length = digits.and_then(|digits| digits.parse().ok());
+    length.map(Expected::Length).ok_or_else(|| Fault::Garbled("its Content-Length is not one number".into()))
+}
+
+fn values<'b>(headers: &[Header<'b>], name: &str) -> impl Iterator<Item = &'b [u8]> {
+    headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+}
+
+fn list(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
+}
+
+fn not_http(cause: impl std::fmt::Display) -> Fault {
+    Fault::Garbled(format!("it is not HTTP ({cause}); for a plain JSON stream use tcp:// or ipc:"))
 }

@@ -19,16 +19,16 @@ pub struct Pool(Arc<Mutex<Idle>>);
 #[derive(Default)]
 struct Idle {
     /// Each with the time at which it expires, the newest last.
-    connections: VecDeque<(Box<Connection>, Instant)>,
+    connections: VecDeque<(Connection, Instant)>,
     is_swept: bool,
 }
 
 impl Pool {
-    pub fn take(&self) -> Option<Box<Connection>> {
+    pub fn take(&self) -> Option<Connection> {
         lock(&self.0).connections.pop_back().map(|(connection, _)| connection)
     }
 
-    pub fn put(&self, connection: Box<Connection>) {
+    pub fn put(&self, connection: Connection) {
         let expiry = Instant::now() + IDLE_TIMEOUT;
         let mut idle = lock(&self.0);
         idle.connections.push_back((connection, expiry));

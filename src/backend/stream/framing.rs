@@ -11,12 +11,6 @@ use super::Link;
 use crate::backend::{Fault, MAX_REPLY_BYTES};
 use crate::jsonrpc::{SplitError, Splitter};
 
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        Self::Disconnected(error.to_string())
-    }
-}
-
 /// A link that reads JSON objects however they are spaced, and ends each that it writes with a newline.
 pub fn link(input: impl AsyncRead + Send + 'static, output: impl AsyncWrite + Send + 'static) -> Link {
     Link {

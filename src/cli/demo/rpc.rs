@@ -29,17 +29,18 @@ pub trait Service: Send + 'static {
 
 /// The reply to `message`, unless it is a notification.
 pub fn reply<S: Service>(service: &mut S, message: &[u8], headers: &HeaderMap) -> Option<Bytes> {
-    let request = match std::str::from_utf8(message).map_err(Invalid::json).and_then(Request::parse) {
-        Ok(request) => request?,
-        Err(invalid) => {
-            return Some(jsonrpc::error_reply(
-                invalid.id.or(Some(RawValue::NULL)),
-                invalid.code,
-                &invalid.message,
-                None,
-            ));
-        }
-    };
+    let request =
+        match std::str::from_utf8(message).map_err(Invalid::json).and_then(Request::<&RawValue>::parse) {
+            Ok(request) => request?,
+            Err(invalid) => {
+                return Some(jsonrpc::error_reply(
+                    invalid.id.or(Some(RawValue::NULL)),
+                    invalid.code,
+                    &invalid.message,
+                    None,
+                ));
+            }
+        };
     let answer = match &*request.method {
         "rpc.discover" => Some(Ok(S::DOCUMENT.into())),
         method => service.call(method, request.params.map_or("{}", RawValue::get), headers),

@@ -1,0 +1,63 @@
+"""A JSON-RPC server over HTTP, with the methods that the client tests call."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from harness import PATIENCE
+
+
+_gates = {}
+
+
+def gate(name):
+    """The event that the method `wait` waits for."""
+    return _gates.setdefault(name, threading.Event())
+
+
+def method(name, **params):
+    described = [{"name": key, "required": True, "schema": schema} for key, schema in params.items()]
+    return {"name": name, "summary": f"The {name} fixture.", "params": described}
+
+
+METHODS = [
+    method("math.add", a={"type": "integer"}, b={"type": "integer"}),
+    method("fail"),
+    method("wait", gate={"type": "string"}),
+    method("open", gate={"type": "string"}),
+]
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        answer = self.answer(request["method"], request.get("params", {}))
+        body = json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def answer(self, name, params):
+        match name:
+            case "rpc.discover":
+                return {"result": {"openrpc": "1.3.2", "info": {"title": "Fixture"}, "methods": METHODS}}
+            case "math.add":
+                return {"result": {"sum": params["a"] + params["b"]}}
+            case "wait":
+                return {"result": gate(params["gate"]).wait(PATIENCE)}
+            case "open":
+                return {"result": gate(params["gate"]).set()}
+            case _:
+                return {"error": {"code": 7, "message": "Failed as asked"}}
+
+    def log_message(self, *_):
+        pass
+
+
+def start():
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server

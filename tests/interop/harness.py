@@ -1,0 +1,59 @@
+"""Starting the gateway and other programs, and waiting until they serve."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+RPCGATE = os.environ["RPCGATE_BIN"]
+PATIENCE = 60
+
+
+def shared(path):
+    """A path under the third-party data. Without that data, the test shows as skipped."""
+    folder = os.environ.get("RPCGATE_TEST_DATA")
+    if not folder:
+        pytest.skip("needs RPCGATE_TEST_DATA")
+    return Path(folder, path)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def serving(command, port, folder):
+    """Runs `command` in `folder` for the length of the block, which starts once `port` is open."""
+    environment = {**os.environ, "XDG_STATE_HOME": str(folder)}
+    with subprocess.Popen([str(part) for part in command], cwd=folder, env=environment) as process:
+        try:
+            wait_until(lambda: process.poll() is not None or is_listening(port), command[0])
+            assert process.poll() is None, f"{command[0]} exited"
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+
+
+def gateway(folder, *args):
+    """Runs `rpcgate serve` and gives its URL."""
+    port = free_port()
+    return serving([RPCGATE, "serve", "--listen", f"127.0.0.1:{port}", *args], port, folder)

@@ -1,0 +1,48 @@
+"""A real Ethereum node behind the public execution API document, with no setting but the two."""
+
+import json
+
+import anyio
+import pytest
+from mcp import Client
+
+from harness import HERE, PATIENCE, free_port, gateway, serving, shared, wait_until
+
+pytestmark = pytest.mark.anyio
+
+RECIPIENT = "0x" + "12" * 20
+
+
+@pytest.fixture(params=["http", "ipc"])
+def node(request, tmp_path):
+    """The address of a new node."""
+    # The package's own launcher would leave the node running when it is stopped.
+    (anvil,) = HERE.glob("node_modules/@foundry-rs/anvil-*/bin/anvil")
+    port, socket = free_port(), tmp_path / "anvil.ipc"
+    with serving([anvil, "--quiet", "--host", "127.0.0.1", "--port", port, "--ipc", socket], port, tmp_path):
+        wait_until(socket.exists, "the IPC socket")
+        yield f"ipc:{socket}" if request.param == "ipc" else f"{request.param}://127.0.0.1:{port}"
+
+
+async def text(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result.content[0].text
+    return result.content[0].text
+
+
+async def test_reads_a_balance_sends_a_transaction_and_reads_its_receipt(node, tmp_path):
+    spec = shared("specs/execution-apis/openrpc.json")
+    with gateway(tmp_path, "--backend", node, "--spec", spec, "--name", "eth") as url:
+        async with Client(f"{url}/mcp/eth") as client:
+            assert len((await client.list_tools()).tools) == 86
+            sender = json.loads(await text(client, "eth_accounts"))[0]
+            assert int(await text(client, "eth_getBalance", Address=sender, Block="latest"), 16) == 10**22
+
+            transaction = {"from": sender, "to": RECIPIENT, "value": hex(10**18)}
+            sent = await text(client, "eth_sendTransaction", Transaction=transaction)
+            receipt = None
+            with anyio.fail_after(PATIENCE):
+                while receipt is None:
+                    receipt = json.loads(await text(client, "eth_getTransactionReceipt", Transaction_hash=sent))
+            assert (receipt["transactionHash"], receipt["status"]) == (sent, "0x1")
+            assert int(await text(client, "eth_getBalance", Address=RECIPIENT, Block="latest"), 16) == 10**18

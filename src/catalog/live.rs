@@ -23,8 +23,9 @@ pub struct Live {
 }
 
 impl Live {
-    /// Loads the `plans` whose documents are files. The others join when their documents arrive.
-    pub async fn start(settings: &Settings, plans: Vec<Plan>) -> Arc<Self> {
+    /// Loads the `plans` whose documents are files. The others join when their documents arrive. With
+    /// `is_strict`, a file that cannot be loaded is an error.
+    pub async fn start(settings: &Settings, plans: Vec<Plan>, is_strict: bool) -> Result<Arc<Self>, String> {
         let live = Arc::new(Self::default());
         let names = &settings.identity_headers;
         let (remote, local): (Vec<_>, Vec<_>) = plans.into_iter().partition(Plan::is_remote);
@@ -33,9 +34,12 @@ impl Live {
             tokio::spawn(load_until_it_works(Arc::downgrade(&live), plan, names.clone()));
         }
         for plan in local {
-            live.publish(&plan, load(&plan, &Backend::new(&plan.settings, names).into(), names).await);
+            match load(&plan, &Backend::new(&plan.settings, names).into(), names).await {
+                Err(cause) if is_strict => return Err(cause.text),
+                loaded => live.publish(&plan, loaded),
+            }
         }
-        live
+        Ok(live)
     }
 
     /// The current snapshot.

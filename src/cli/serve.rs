@@ -32,20 +32,13 @@ pub fn plans(settings: &Settings) -> Vec<Plan> {
     plans
 }
 
-/// Loads `plans`. With `needs_all`, a file that cannot be loaded is an error.
+/// Loads `plans`. With `is_strict`, a file that cannot be loaded is an error.
 pub async fn start(
     settings: &Settings,
     plans: Vec<Plan>,
-    needs_all: bool,
+    is_strict: bool,
 ) -> Result<Arc<mcp::Server>, String> {
-    let files: Vec<_> =
-        plans.iter().filter(|plan| needs_all && !plan.is_remote()).map(|plan| plan.name.clone()).collect();
-    let catalog = Live::start(settings, plans).await;
-    files
-        .iter()
-        .try_for_each(|name| catalog.peek(name.as_str()).map(drop))
-        .map_err(|cause| cause.to_string())?;
-    Ok(mcp::Server::new(catalog, settings.heartbeat.0).into())
+    Ok(mcp::Server::new(Live::start(settings, plans, is_strict).await?, settings.heartbeat.0).into())
 }
 
 pub async fn bind(settings: &Settings) -> Result<Vec<Listener>, String> {

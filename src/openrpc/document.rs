@@ -220,6 +220,10 @@ impl Layers {
         self.0.iter().map(|layer| &layer.value()[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
     }
 
+    fn flag(&self, key: &str) -> bool {
+        *self.get(key) == true || self.get(key).as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    }
+
     fn list(&self, key: &str) -> Vec<Node> {
         self.member(key).map_or_else(Vec::new, |list| list.items().collect())
     }
@@ -291,8 +295,8 @@ impl Reader {
                 .filter_map(|example| self.example(example))
                 .take(MAX_EXAMPLES)
                 .collect(),
-            is_deprecated: *method.get("deprecated") == true,
-            is_read_only: *method.get("x-read-only") == true,
+            is_deprecated: method.flag("deprecated"),
+            is_read_only: method.flag("x-read-only"),
         })
     }
 
@@ -305,20 +309,17 @@ impl Reader {
             name: descriptor.name().or(default_name).or_else(name_in_reference)?.into(),
             description: description.map(|node| self.share(&node, prose)).unwrap_or_default(),
             schema: self.schemas.define(descriptor.member("schema").unwrap_or_else(|| node.child("schema"))),
-            is_required: *descriptor.get("required") == true,
-            is_deprecated: *descriptor.get("deprecated") == true,
+            is_required: descriptor.flag("required"),
+            is_deprecated: descriptor.flag("deprecated"),
         })
     }
 
     fn error(&mut self, node: &Node) -> Option<String> {
         let error = self.follow(node);
         let message = text::clip(error.get("message").as_str()?.trim(), 120);
-        Some(
-            error
-                .get("code")
-                .as_i64()
-                .map_or_else(|| message.to_string(), |code| format!("{code} {message}")),
-        )
+        let code = error.get("code");
+        let code = code.as_str().or_else(|| Some(code.as_number()?.as_str())).unwrap_or_default();
+        Some(format!("{} {message}", text::clip(code, 24)).trim_start().into())
     }
 
     fn example(&mut self, node: &Node) -> Option<Example> {

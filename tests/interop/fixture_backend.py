@@ -6,7 +6,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from harness import PATIENCE
 
-
 _gates = {}
 
 

@@ -8,8 +8,6 @@ from mcp import Client
 
 from harness import HERE, PATIENCE, free_port, gateway, serving, shared, wait_until
 
-pytestmark = pytest.mark.anyio
-
 RECIPIENT = "0x" + "12" * 20
 
 
@@ -43,6 +41,8 @@ async def test_reads_a_balance_sends_a_transaction_and_reads_its_receipt(node, t
             receipt = None
             with anyio.fail_after(PATIENCE):
                 while receipt is None:
-                    receipt = json.loads(await text(client, "eth_getTransactionReceipt", Transaction_hash=sent))
+                    receipt = json.loads(
+                        await text(client, "eth_getTransactionReceipt", Transaction_hash=sent)
+                    )
             assert (receipt["transactionHash"], receipt["status"]) == (sent, "0x1")
             assert int(await text(client, "eth_getBalance", Address=RECIPIENT, Block="latest"), 16) == 10**18

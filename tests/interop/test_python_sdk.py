@@ -12,8 +12,6 @@ from mcp.client.streamable_http import streamable_http_client
 import fixture_backend
 from harness import PATIENCE, RPCGATE
 
-pytestmark = pytest.mark.anyio
-
 REVISIONS = {"legacy": "2025-11-25", "2026-07-28": "2026-07-28", "auto": "2026-07-28"}
 
 
@@ -60,5 +58,8 @@ async def test_lists_calls_and_follows_progress(served, transport, mode):
 
 @pytest.mark.parametrize("transport", ["http", "stdio", "bridge"])
 async def test_subscribes_to_changes(served, transport):
-    async with connect(served, transport, "auto") as client, client.listen(tools_list_changed=True) as changes:
+    async with (
+        connect(served, transport, "auto") as client,
+        client.listen(tools_list_changed=True) as changes,
+    ):
         assert changes.honored.tools_list_changed

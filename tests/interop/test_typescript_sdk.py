@@ -18,5 +18,7 @@ def test_lists_calls_follows_progress_and_cancels(served, transport, mode):
         "stdio": ["stdio", RPCGATE, *served.stdio],
         "bridge": ["stdio", RPCGATE, *served.bridge],
     }[transport]
-    output = subprocess.check_output(["node", HERE / "sdk_client.js", mode, *target], timeout=PATIENCE, text=True)
+    output = subprocess.check_output(
+        ["node", HERE / "sdk_client.js", mode, *target], timeout=PATIENCE, text=True
+    )
     assert output.strip() == REVISIONS[mode]

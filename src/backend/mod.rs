@@ -8,11 +8,13 @@ mod http;
 mod secrets;
 mod stream;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use hyper::header::{HeaderMap, HeaderValue};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::task::AbortOnDropHandle;
 
 pub use discover::download;
 pub use failure::{Delivery, Failure, Fault, Tracker};
@@ -25,7 +27,7 @@ use crate::jsonrpc::{Outcome, Outgoing};
 use dial::Target;
 use http::HttpBackend;
 use secrets::Secrets;
-use stream::{Connector, StreamBackend};
+use stream::{Connector, Program, StreamBackend};
 
 /// The size limit of one reply.
 pub const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -52,7 +54,7 @@ pub struct Request<'a> {
 
 enum Replica {
     Http(Box<HttpBackend>),
-    Stream(StreamBackend),
+    Stream(Arc<StreamBackend>),
 }
 
 /// One service's replicas, with all the state that outlives a catalog. It connects when it is first used.
@@ -63,6 +65,8 @@ pub struct Backend {
     turn: AtomicUsize,
     in_flight: Semaphore,
     waiting: Semaphore,
+    /// The task that keeps its program running.
+    supervisor: Option<AbortOnDropHandle<()>>,
 }
 
 impl Backend {
@@ -74,21 +78,38 @@ impl Backend {
                     .into(),
             )
         };
-        let stream = |connector| Replica::Stream(StreamBackend::new(connector));
+        let stream = |connector| Replica::Stream(StreamBackend::new(connector).into());
         let path = settings.path.as_deref().unwrap_or("/rpc");
         let replicas = settings.replicas().iter().map(|address| match address {
             BackendAddr::Http(url) => http(Some(url), &|headers| HttpClient::for_url(url, headers)),
             BackendAddr::Unix(socket) => http(None, &|headers| HttpClient::for_socket(socket, path, headers)),
             BackendAddr::Tcp(url) => stream(Connector::Socket(Target::Url(url.clone()))),
             BackendAddr::Ipc(socket) => stream(Connector::Socket(Target::Unix(socket.clone()))),
+            BackendAddr::WebSocket(url) => {
+                stream(Connector::WebSocket(url.clone(), settings.headers.clone()))
+            }
         });
+        let program =
+            (!settings.command.is_empty()).then(|| stream(Connector::Program(Program::new(settings).into())));
         Self {
             forms: FormMemory::default(),
-            replicas: replicas.collect(),
+            replicas: replicas.chain(program).collect(),
+            supervisor: None,
             turn: AtomicUsize::new(0),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             waiting: Semaphore::new(MAX_WAITING),
         }
+    }
+
+    /// The same, but a `command` starts at once and is kept running.
+    pub fn supervised(settings: &ServiceSettings, names: &IdentityHeaders) -> Self {
+        let mut backend = Self::new(settings, names);
+        if let ([Replica::Stream(program)], [_, ..]) =
+            (backend.replicas.as_slice(), settings.command.as_slice())
+        {
+            backend.supervisor = Some(AbortOnDropHandle::new(tokio::spawn(Arc::clone(program).keep_open())));
+        }
+        backend
     }
 
     /// Sends `request` and waits for its reply.

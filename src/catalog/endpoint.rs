@@ -45,11 +45,19 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// An endpoint with `routes`, whose names are unique.
-    pub fn new(title: String, instructions: String, routes: Vec<Arc<Route>>) -> Self {
-        let mut by_name = HashMap::with_capacity(routes.len());
-        // A method's own name works too, unless it is another tool's name.
-        by_name.extend(routes.iter().map(|route| (route.tool.method.clone(), Arc::clone(route))));
+    /// An endpoint with `routes`, whose names are unique. With `has_aliases`, a tool also answers to its
+    /// method's name and to its name in its own service, unless those could mean another tool.
+    pub fn new(title: String, instructions: String, routes: Vec<Arc<Route>>, has_aliases: bool) -> Self {
+        let mut aliases: HashMap<&str, Option<&Arc<Route>>> = HashMap::new();
+        for route in routes.iter().filter(|_| has_aliases) {
+            for alias in [&route.tool.method, &route.tool.name] {
+                aliases.entry(alias).or_insert(Some(route)).take_if(|first| !Arc::ptr_eq(first, route));
+            }
+        }
+        let mut by_name: HashMap<_, _> = aliases
+            .into_iter()
+            .filter_map(|(alias, route)| Some((alias.to_owned(), Arc::clone(route?))))
+            .collect();
         by_name.extend(routes.iter().map(|route| (route.name.clone(), Arc::clone(route))));
         let list = serialise(&routes, true);
         let has_output_schemas = routes.iter().any(|route| route.tool.has_output_schema());

@@ -1,5 +1,6 @@
 //! The catalog that is being served, and the tasks that bring in documents from backends and URLs.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use tokio::sync::watch;
 
 use super::{Catalog, Entry, Loaded, Plan, Unavailable, load};
 use crate::backend::Backend;
-use crate::config::{IdentityHeaders, Settings};
+use crate::config::{IdentityHeaders, Name, Settings, ToolsetSettings};
 use crate::openrpc::{Diagnostic, Severity};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -20,13 +21,14 @@ const MAX_LOGGED_WARNINGS: usize = 5;
 pub struct Live {
     current: ArcSwap<Catalog>,
     changes: watch::Sender<()>,
+    toolsets: BTreeMap<Name, ToolsetSettings>,
 }
 
 impl Live {
     /// Loads the `plans` whose documents are files. The others join when their documents arrive. With
     /// `is_strict`, a file that cannot be loaded is an error.
     pub async fn start(settings: &Settings, plans: Vec<Plan>, is_strict: bool) -> Result<Arc<Self>, String> {
-        let live = Arc::new(Self::default());
+        let live = Arc::new(Self { toolsets: settings.toolsets.clone(), ..Self::default() });
         let names = &settings.identity_headers;
         let (remote, local): (Vec<_>, Vec<_>) = plans.into_iter().partition(Plan::is_remote);
         for plan in remote {
@@ -34,7 +36,7 @@ impl Live {
             tokio::spawn(load_until_it_works(Arc::downgrade(&live), plan, names.clone()));
         }
         for plan in local {
-            match load(&plan, &Backend::new(&plan.settings, names).into(), names).await {
+            match load(&plan, &Backend::supervised(&plan.settings, names).into(), names).await {
                 Err(cause) if is_strict => return Err(cause.text),
                 loaded => live.publish(&plan, loaded),
             }
@@ -101,7 +103,12 @@ impl Live {
     fn set(&self, plan: &Plan, entry: Entry) {
         self.current.rcu(|old| {
             let mut new = Catalog::clone(old);
-            new.entries.insert(plan.name.clone(), entry.clone());
+            new.insert(&plan.name, entry.clone());
+            for (name, toolset) in
+                self.toolsets.iter().filter(|(_, toolset)| toolset.tools.contains_key(&plan.name))
+            {
+                new.insert(name, new.toolset(name, toolset));
+            }
             new
         });
         self.changes.send_replace(());
@@ -109,7 +116,7 @@ impl Live {
 }
 
 async fn load_until_it_works(live: Weak<Live>, plan: Plan, names: IdentityHeaders) {
-    let backend = Arc::new(Backend::new(&plan.settings, &names));
+    let backend = Arc::new(Backend::supervised(&plan.settings, &names));
     let mut pause = FIRST_RETRY;
     loop {
         let loaded = load(&plan, &backend, &names).await;

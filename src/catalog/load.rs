@@ -123,7 +123,8 @@ fn compile(plan: &Plan, document: &Document, backend: Arc<Backend>) -> Result<Lo
     };
     let title = if document.title.is_empty() { plan.name.to_string() } else { document.title.clone() };
     let instructions = text::clip(&document.description, MAX_INSTRUCTIONS_BYTES).into();
-    let endpoint = Endpoint::new(title, instructions, tools.into_iter().map(route).map(Arc::new).collect());
+    let endpoint =
+        Endpoint::new(title, instructions, tools.into_iter().map(route).map(Arc::new).collect(), true);
     Ok(Loaded { endpoint: endpoint.into(), diagnostics })
 }
 

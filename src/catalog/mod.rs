@@ -4,6 +4,7 @@ mod endpoint;
 mod live;
 mod load;
 mod plan;
+mod toolset;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 pub use endpoint::{Endpoint, Route, Service};
 pub use live::Live;
 pub use load::{Loaded, load, read_document};
-pub use plan::{Plan, plan};
+pub use plan::{Plan, endpoint_names, plan};
 
 use crate::config::Name;
 use crate::text;
@@ -46,6 +47,11 @@ impl Catalog {
             let hint = text::suggestion(name, self.entries.keys().map(Name::as_str));
             Err(Unavailable::Unknown(format!("Unknown service {}{hint}", text::excerpt(name))))
         })
+    }
+
+    /// Sets what is served under `name`.
+    pub fn insert(&mut self, name: &Name, entry: Entry) {
+        self.entries.insert(name.clone(), entry);
     }
 
     /// All entries, in order of name.

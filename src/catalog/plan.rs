@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{Name, ServiceSettings, Settings, SpecSource};
 use crate::openrpc::{Diagnostic, Severity, is_document_file};
+use crate::text;
 
 /// A service that is yet to be loaded.
 #[derive(Clone)]
@@ -56,7 +57,11 @@ pub fn plan(settings: &Settings) -> (Vec<Plan>, Vec<Diagnostic>) {
     });
     for path in files.into_iter().filter(|path| !path.canonicalize().is_ok_and(|path| in_use.contains(&path)))
     {
-        let claimed = Name::of_file(&path).and_then(|name| match services.entry(name.clone()).or_default() {
+        let name = Name::of_file(&path).and_then(|name| match settings.toolsets.contains_key(&name) {
+            true => Err(format!("the name \"{name}\" is taken by a toolset")),
+            false => Ok(name),
+        });
+        let claimed = name.and_then(|name| match services.entry(name.clone()).or_default() {
             service if service.has_backend() || service.spec.is_some() => {
                 Err(format!("the name \"{name}\" is taken"))
             }
@@ -72,7 +77,20 @@ pub fn plan(settings: &Settings) -> (Vec<Plan>, Vec<Diagnostic>) {
             ));
         }
     }
+    for (name, toolset) in &settings.toolsets {
+        for missing in toolset.tools.keys().filter(|service| !services.contains_key(*service)) {
+            let hint = text::suggestion(missing.as_str(), services.keys().map(Name::as_str));
+            let message =
+                format!("{}: toolset \"{name}\": unknown service \"{missing}\"{hint}", toolset.origin);
+            diagnostics.push(Diagnostic::new(Severity::Error, &message));
+        }
+    }
     (services.into_iter().map(|(name, settings)| Plan { name, settings }).collect(), diagnostics)
+}
+
+/// The names of the services in `plans` and of the toolsets.
+pub fn endpoint_names(settings: &Settings, plans: &[Plan]) -> Vec<Name> {
+    plans.iter().map(|plan| &plan.name).chain(settings.toolsets.keys()).cloned().collect()
 }
 
 fn documents_in(folder: &Path) -> Result<Vec<PathBuf>, String> {

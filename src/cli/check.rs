@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::flags::ServeFlags;
 use super::{Outcome, process, serve, tools};
 use crate::backend::Backend;
-use crate::catalog::{self, Endpoint, Loaded};
-use crate::config::{ServiceSettings, Settings, SpecSource, display_url};
+use crate::catalog::{self, Catalog, Endpoint, Loaded};
+use crate::config::{Name, Settings, SpecSource, ToolsetSettings, display_url};
 use crate::openrpc::{Diagnostic, Severity};
 
 /// The highest cap that common clients have. Some stop at 40.
@@ -59,16 +60,39 @@ impl Report {
             )?;
         }
         let names = &settings.identity_headers;
+        let mut services = Catalog::default();
         for plan in &plans {
-            if lacks_headers(&plan.settings) {
+            if !plan.settings.carries_identity() {
                 let message =
                     "this kind of backend has no per-request headers, so it is not told who is calling";
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
             let loaded = catalog::load(plan, &Backend::new(&plan.settings, names).into(), names).await;
+            loaded.iter().for_each(|loaded| services.insert(&plan.name, Ok(Arc::clone(&loaded.endpoint))));
             self.add_service(plan.name.as_str(), loaded)?;
         }
-        Ok(())
+        settings.toolsets.iter().try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))
+    }
+
+    /// What is wrong with its services has been reported already.
+    fn check_toolset(
+        &mut self,
+        name: &Name,
+        toolset: &ToolsetSettings,
+        services: &Catalog,
+    ) -> Result<(), String> {
+        for (service, patterns) in &toolset.tools {
+            let Ok(endpoint) = services.get(service.as_str()) else { continue };
+            for pattern in patterns.unmatched(endpoint.routes.iter().map(|route| route.tool.method.as_str()))
+            {
+                let cause = format!("the pattern {pattern:?} matches no method that \"{service}\" serves");
+                self.add(Severity::Warning, &format!("{}: toolset \"{name}\": {cause}", toolset.origin))?;
+            }
+        }
+        services
+            .toolset(name, toolset)
+            .iter()
+            .try_for_each(|endpoint| self.add_endpoint(name.as_str(), endpoint))
     }
 
     fn add_service(&mut self, label: &str, loaded: Result<Loaded, Diagnostic>) -> Result<(), String> {
@@ -87,7 +111,8 @@ impl Report {
         if tools == 0 {
             self.add(Severity::Warning, &format!("{label}: there are no tools"))?;
         } else if tools > MAX_TOOLS {
-            let advice = "narrow it with include or exclude";
+            let advice =
+                "narrow it with the filters include and exclude, or split it into toolsets at /mcp/NAME";
             self.add(
                 Severity::Warning,
                 &format!("{label}: many clients take at most {MAX_TOOLS} tools; {advice}"),
@@ -105,10 +130,6 @@ impl Report {
         self.warnings += usize::from(diagnostic.severity == Severity::Warning);
         process::print(diagnostic)
     }
-}
-
-fn lacks_headers(settings: &ServiceSettings) -> bool {
-    settings.replicas().iter().any(|replica| !replica.carries_headers())
 }
 
 fn count(number: usize, noun: &str) -> String {

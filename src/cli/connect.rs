@@ -60,7 +60,7 @@ pub fn run(mut args: Args) -> Outcome {
     }
     let settings = args.flags.settings()?;
     let own_flags = absolute_flags(&args.flags, &settings)?;
-    let known: Vec<Name> = catalog::plan(&settings).0.into_iter().map(|plan| plan.name).collect();
+    let known = catalog::endpoint_names(&settings, &catalog::plan(&settings).0);
     let services = match args.service {
         // Without settings of its own, the entry is for a gateway that runs with others.
         Some(name) if known.contains(&name) || own_flags.is_none() => vec![name],

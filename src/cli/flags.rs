@@ -19,7 +19,7 @@ pub struct ServeFlags {
     /// Where to listen, as HOST:PORT or unix:PATH; may be repeated [default: 127.0.0.1:9988]
     #[arg(long, value_name = "ADDR")]
     pub listen: Vec<ListenAddr>,
-    /// Serve just this backend: http://…, https://…, unix:PATH, tcp://HOST:PORT or ipc:PATH
+    /// Serve just this backend: http(s)://…, ws(s)://…, unix:PATH, tcp://HOST:PORT or ipc:PATH
     #[arg(long, value_name = "URL")]
     pub backend: Option<String>,
     /// The backend's OpenRPC document [default: ask the backend]

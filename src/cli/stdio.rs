@@ -5,14 +5,15 @@ use std::process::ExitCode;
 use super::flags::{HeaderFlags, ServeFlags};
 use super::remote::Remote;
 use super::{Outcome, bridge, process, serve};
-use crate::catalog::Plan;
+use crate::catalog::{self, Plan};
+use crate::config::{Name, Settings};
 use crate::identity::Caller;
 use crate::server::stdio;
 use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The service [default: the only one]
+    /// The service or toolset [default: the only one]
     service: Option<String>,
     /// Bridge to the gateway that runs at this URL or unix:PATH
     #[arg(long, value_name = "URL", conflicts_with_all = ["config", "backend", "listen"])]
@@ -33,23 +34,28 @@ pub async fn run(mut args: Args) -> Outcome {
         }
         let settings = args.flags.settings()?;
         let caller = Caller::asserted(&headers, &settings.identity_headers)?;
-        let plan = choose(serve::plans(&settings), args.service.as_deref())?;
-        let name = plan.name.clone();
-        let server = serve::start(&settings, vec![plan], true).await?;
+        let mut plans = serve::plans(&settings);
+        let name = choose(&settings, &plans, args.service.as_deref())?;
+        let toolset = settings.toolsets.get(&name);
+        plans.retain(|plan| {
+            plan.name == name || toolset.is_some_and(|toolset| toolset.tools.contains_key(&plan.name))
+        });
+        let server = serve::start(&settings, plans, toolset.is_none()).await?;
         shutdown.run_until_cancelled(stdio::serve(server, name.as_str(), &caller)).await
     };
     ended.unwrap_or(Ok(())).map(|()| ExitCode::SUCCESS).map_err(|error| format!("stdio failed: {error}"))
 }
 
-fn choose(mut plans: Vec<Plan>, wanted: Option<&str>) -> Result<Plan, String> {
-    let hint = text::suggestion(wanted.unwrap_or_default(), plans.iter().map(|plan| plan.name.as_str()));
-    plans.retain(|plan| wanted.is_none_or(|wanted| plan.name.as_str() == wanted));
-    match (<[Plan; 1]>::try_from(plans), wanted) {
-        (Ok([plan]), _) => Ok(plan),
-        (Err(_), Some(wanted)) => Err(format!("unknown service {wanted:?}{hint}")),
-        (Err(plans), None) if plans.is_empty() => {
-            Err("there are no services; give --backend, --config or --connect".into())
+fn choose(settings: &Settings, plans: &[Plan], wanted: Option<&str>) -> Result<Name, String> {
+    let names = catalog::endpoint_names(settings, plans);
+    let hint = text::suggestion(wanted.unwrap_or_default(), names.iter().map(Name::as_str));
+    match (wanted, names.as_slice()) {
+        (Some(wanted), _) => {
+            let name = names.iter().find(|name| name.as_str() == wanted);
+            name.cloned().ok_or_else(|| format!("unknown service {wanted:?}{hint}"))
         }
-        (Err(_), None) => Err(format!("name the service to serve{hint}")),
+        (None, [only]) => Ok(only.clone()),
+        (None, []) => Err("there are no services; give --backend, --config or --connect".into()),
+        (None, _) => Err(format!("name the service to serve{hint}")),
     }
 }

@@ -65,11 +65,13 @@ pub enum BackendAddr {
     Tcp(Url),
     /// A stream of JSON values over a Unix socket.
     Ipc(PathBuf),
+    /// WebSocket, with or without TLS.
+    WebSocket(Url),
 }
 
 impl BackendAddr {
     /// Whether each request has headers of its own, to carry the caller's identity.
-    pub fn carries_headers(&self) -> bool {
+    pub fn is_http(&self) -> bool {
         matches!(self, Self::Http(_) | Self::Unix(_))
     }
 
@@ -83,7 +85,7 @@ impl BackendAddr {
     /// The address as it is written in settings. Unlike `Display`, this may hold secrets.
     pub fn written(&self) -> String {
         match self {
-            Self::Http(url) | Self::Tcp(url) => url.to_string(),
+            Self::Http(url) | Self::Tcp(url) | Self::WebSocket(url) => url.to_string(),
             Self::Unix(_) | Self::Ipc(_) => self.to_string(),
         }
     }
@@ -101,11 +103,15 @@ impl FromStr for BackendAddr {
         }
         match text.split_once("://").map(|(scheme, _)| scheme.trim().to_ascii_lowercase()).as_deref() {
             Some("http" | "https") => parse_url(text).map(Self::Http),
+            Some("ws" | "wss") => parse_url(text).map(Self::WebSocket),
             Some("tcp") => match parse_url(text)? {
                 url if url.port().is_some() => Ok(Self::Tcp(url)),
                 _ => Err("the address needs a port: tcp://HOST:PORT".into()),
             },
-            _ => Err("the address must start with http://, https://, unix:, tcp:// or ipc:".into()),
+            _ => {
+                Err("the address must start with http://, https://, unix:, tcp://, ipc:, ws:// or wss://"
+                    .into())
+            }
         }
     }
 }
@@ -113,7 +119,7 @@ impl FromStr for BackendAddr {
 impl fmt::Display for BackendAddr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Http(url) | Self::Tcp(url) => f.write_str(&display_url(url)),
+            Self::Http(url) | Self::Tcp(url) | Self::WebSocket(url) => f.write_str(&display_url(url)),
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
             Self::Ipc(path) => write!(f, "ipc:{}", path.display()),
         }

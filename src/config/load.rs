@@ -38,6 +38,16 @@ impl Settings {
             service.origin = keys.iter().find_map(|key| file.offset_of(key)).map(|offset| file.place(offset));
             service.anchor(folder);
         }
+        for (name, toolset) in &mut settings.toolsets {
+            let key = format!("toolsets.{name}");
+            if settings.services.contains_key(name) {
+                return Err(file.error_at(&key, "a service has this name too"));
+            }
+            if toolset.tools.is_empty() {
+                return Err(file.error_at(&key, "it needs tools, such as tools = { shop = [\"get_*\"] }"));
+            }
+            toolset.origin = file.place(file.offset_of(&key).unwrap_or(0));
+        }
         let sockets = settings.listen.0.iter_mut().filter_map(|listen| match listen {
             ListenAddr::Unix(path) => Some(path),
             ListenAddr::Tcp(_) => None,
@@ -211,6 +221,12 @@ mod tests {
             ),
             ("\n[services.admin]", r#"2: services.admin: the name "admin" is reserved"#),
             ("[identity_headers]\nuser = 'X-Hero-Claims'", "1: identity_headers: the four names must differ"),
+            ("[services.a]\n[toolsets.a]", "2: toolsets.a: a service has this name too"),
+            (
+                "[services.a]\nbackend = 'ipc:a'\ncommand = ['a']",
+                "3: services.a.command: a service has a backend or a command",
+            ),
+            ("[services.a]\nbackend = 'ipc:a'\nenv.A = 'b'", "3: services.a.env: only a command"),
             ("\n\nlisten = hunter2", "3: not valid TOML"),
         ] {
             let error = load(toml).1.unwrap_err();

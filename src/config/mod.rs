@@ -14,8 +14,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use address::{BackendAddr, ListenAddr, SpecSource, WebUrl, display_url};
-pub use service::{MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
-pub use values::{Interval, Name, OneOrMany};
+pub use service::{Framing, MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
+pub use values::{Interval, Name, OneOrMany, Patterns};
 
 /// Settings for rpcgate. Every key is optional.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -37,6 +37,8 @@ pub struct Settings {
     pub identity_headers: IdentityHeaders,
     /// The services, each served at `/mcp/NAME`.
     pub services: BTreeMap<Name, ServiceSettings>,
+    /// Chosen tools of several services, each set served at `/mcp/NAME`.
+    pub toolsets: BTreeMap<Name, ToolsetSettings>,
 }
 
 impl Default for Settings {
@@ -50,6 +52,7 @@ impl Default for Settings {
             heartbeat: Interval::seconds(2),
             identity_headers: IdentityHeaders::default(),
             services: BTreeMap::new(),
+            toolsets: BTreeMap::new(),
         }
     }
 }
@@ -64,6 +67,19 @@ impl Settings {
             Some(xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("rpcgate"))
         })
     }
+}
+
+/// Chosen tools of several services on one endpoint, each named `SERVICE__TOOL`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolsetSettings {
+    /// For each service, patterns of the methods to take from it.
+    pub tools: BTreeMap<Name, Patterns>,
+    /// What a model should know about the set.
+    pub description: Option<String>,
+    /// Where these settings stand, for errors.
+    #[serde(skip)]
+    pub origin: String,
 }
 
 /// The names of the identity headers, the same towards clients and backends.

@@ -1,7 +1,7 @@
 //! The settings of one service and of its methods.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hyper::HeaderMap;
 use schemars::JsonSchema;
@@ -17,6 +17,12 @@ pub struct ServiceSettings {
     /// The backend's address, or a list of replicas. Without it, these settings apply to the service of
     /// this name in `specs_dir`.
     pub backend: Option<OneOrMany<BackendAddr>>,
+    /// A program and its arguments, to run in place of a backend and talk to on its stdin and stdout.
+    pub command: Vec<String>,
+    /// Variables to add to the environment of `command`.
+    pub env: BTreeMap<String, String>,
+    /// How `command` tells its messages apart. The default is `newline`.
+    pub framing: Option<Framing>,
     /// The HTTP path of a `unix:` backend. The default is `/rpc`.
     pub path: Option<String>,
     /// The OpenRPC document: a file or URL. Without it, the backend is asked.
@@ -46,6 +52,9 @@ pub struct ServiceSettings {
     /// Where these settings stand, such as `rpcgate.toml:14`, for errors.
     #[serde(skip)]
     pub origin: Option<String>,
+    /// The folder of the settings file, in which `command` runs.
+    #[serde(skip)]
+    pub folder: PathBuf,
 }
 
 impl ServiceSettings {
@@ -54,7 +63,12 @@ impl ServiceSettings {
 
     /// Whether these settings say where calls go.
     pub fn has_backend(&self) -> bool {
-        self.backend.is_some()
+        self.backend.is_some() || !self.command.is_empty()
+    }
+
+    /// Whether every call tells the backend who is calling.
+    pub fn carries_identity(&self) -> bool {
+        self.command.is_empty() && self.replicas().iter().all(BackendAddr::is_http)
     }
 
     /// The backend's replicas.
@@ -64,6 +78,7 @@ impl ServiceSettings {
 
     /// Makes every path relative to `folder`.
     pub fn anchor(&mut self, folder: &Path) {
+        self.folder = folder.into();
         self.backend
             .iter_mut()
             .flat_map(|replicas| &mut replicas.0)
@@ -77,21 +92,40 @@ impl ServiceSettings {
     pub(super) fn conflict(&self) -> Option<(&'static str, &'static str)> {
         let is_path =
             |path: &String| path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic());
-        let replicas = self.replicas();
-        if self.spec.is_some() && !self.has_backend() {
-            Some(("spec", "a service with a spec needs a backend"))
-        } else if !self.path.as_ref().is_none_or(is_path) {
-            Some(("path", "expected an HTTP path such as \"/rpc\""))
-        } else if self.path.is_some()
-            && replicas.iter().any(|replica| !matches!(replica, BackendAddr::Unix(_)))
-        {
-            Some(("path", "only a unix: backend takes a path; put it in the URL"))
-        } else if !self.headers.is_empty() && replicas.iter().any(|replica| !replica.carries_headers()) {
-            Some(("headers", "this kind of backend has no headers"))
-        } else {
-            None
-        }
+        let has_command = !self.command.is_empty();
+        let all_are = |is_kind: fn(&BackendAddr) -> bool| !has_command && self.replicas().iter().all(is_kind);
+        let has_headers =
+            all_are(|replica| replica.is_http() || matches!(replica, BackendAddr::WebSocket(_)));
+        let has_path = all_are(|replica| matches!(replica, BackendAddr::Unix(_)));
+        let conflicts = [
+            (
+                has_command && self.backend.is_some(),
+                "command",
+                "a service has a backend or a command, not both",
+            ),
+            (!has_command && !self.env.is_empty(), "env", "only a command has an environment"),
+            (!has_command && self.framing.is_some(), "framing", "only a command has a choice of framing"),
+            (self.spec.is_some() && !self.has_backend(), "spec", "a service with a spec needs a backend"),
+            (!self.path.as_ref().is_none_or(is_path), "path", "expected an HTTP path such as \"/rpc\""),
+            (
+                self.path.is_some() && !has_path,
+                "path",
+                "only a unix: backend takes a path; put it in the URL",
+            ),
+            (!self.headers.is_empty() && !has_headers, "headers", "this kind of backend has no headers"),
+        ];
+        conflicts.into_iter().find(|(is_conflict, ..)| *is_conflict).map(|(_, key, reason)| (key, reason))
     }
+}
+
+/// How a program's messages are told apart.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Framing {
+    /// JSON objects, each followed by a line break.
+    Newline,
+    /// A `Content-Length` header before each, as in the Language Server Protocol.
+    ContentLength,
 }
 
 /// One method of a service.

@@ -17,6 +17,7 @@ use jsonschema::json::JsonText;
 
 pub use arguments::Arguments;
 pub use convert::convert;
+pub use names::tool_names;
 
 use crate::config::Omitted;
 use crate::jsonrpc::raw;

@@ -125,7 +125,8 @@ fn a_call_ends_at_its_deadline_and_the_late_reply_goes_to_no_one() {
 
 #[test]
 fn garbled_replies_name_the_cause_and_the_next_call_works() {
-    let cases: [(Wire, fn(&Received) -> Reply, &str); 9] = [
+    type Garble = fn(&Received) -> Reply;
+    let cases: [(Wire, Garble, &str); 9] = [
         (Wire::Http, |_| Reply::Body(200, "<html>".into()), r#"it is not a JSON-RPC reply: "<html>""#),
         (Wire::Http, |_| Reply::Body(200, String::new()), "it is not a JSON-RPC reply"),
         (Wire::Http, |_| Reply::Body(502, "Bad gateway".into()), "answered HTTP 502"),

@@ -2,14 +2,19 @@
 
 mod calls;
 mod framing;
+mod program;
+mod websocket;
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{Sink, SinkExt, StreamExt};
+use hyper::HeaderMap;
 use tokio::sync::mpsc;
+use url::Url;
 
 use super::dial::Target;
 use super::{Delivery, Fault, MAX_IN_FLIGHT, Request, Tracker};
@@ -17,17 +22,26 @@ use crate::jsonrpc::{self, Incoming, Outcome};
 use crate::sync::lock;
 use crate::text;
 use calls::Calls;
+pub use program::Program;
+
+/// How often a program that is not running is considered for a restart.
+const RESTART_CHECK: Duration = Duration::from_millis(250);
 
 /// A connection as whole messages.
 pub struct Link {
     incoming: BoxStream<'static, Result<Bytes, Fault>>,
     outgoing: Pin<Box<dyn Sink<Bytes, Error = Fault> + Send>>,
+    /// Whether other output, such as a JSON log line, is to be expected among the messages.
+    is_noisy: bool,
 }
 
 /// How a link is opened.
 pub enum Connector {
     /// JSON values straight on a socket.
     Socket(Target),
+    /// With the headers of its handshake.
+    WebSocket(Url, HeaderMap),
+    Program(Box<Program>),
 }
 
 impl Connector {
@@ -37,6 +51,8 @@ impl Connector {
                 let (input, output) = tokio::io::split(target.connect().await?);
                 Ok(framing::link(input, output))
             }
+            Self::WebSocket(url, headers) => websocket::link(url, headers).await,
+            Self::Program(program) => program.link().await,
         }
     }
 }
@@ -75,6 +91,16 @@ impl StreamBackend {
         }
     }
 
+    /// Opens the connection, and again whenever it ends, without waiting for a call.
+    pub async fn keep_open(self: Arc<Self>) {
+        loop {
+            match self.connection().await {
+                Ok((connection, _)) => connection.queue.closed().await,
+                Err(_) => tokio::time::sleep(RESTART_CHECK).await,
+            }
+        }
+    }
+
     async fn connection(&self) -> Result<(Connection, bool), Fault> {
         let mut current = self.current.lock().await;
         if let Some(connection) = current.as_ref().filter(|connection| !lock(&connection.calls).is_closed()) {
@@ -94,7 +120,7 @@ impl Connection {
             // Reading comes first, so that a close which has arrived is seen before more is written.
             let ended = tokio::select! {
                 biased;
-                ended = read(&mut link.incoming, &calls, &queue) => ended,
+                ended = read(&mut link.incoming, link.is_noisy, &calls, &queue) => ended,
                 ended = write(&mut link.outgoing, &calls, &mut queued) => ended,
             };
             lock(&calls)
@@ -132,6 +158,7 @@ impl Connection {
 
 async fn read(
     incoming: &mut BoxStream<'static, Result<Bytes, Fault>>,
+    is_noisy: bool,
     calls: &Mutex<Calls>,
     queue: &mpsc::WeakSender<Queued>,
 ) -> Result<(), Fault> {
@@ -141,6 +168,7 @@ async fn read(
         let (id, reply) = match Incoming::parse(&message) {
             Incoming::Reply(None, Ok(_)) => (None, garbled("it has no id")),
             Incoming::Reply(id, outcome) => (id, Ok(outcome)),
+            Incoming::Garbled(None, _) if is_noisy => continue,
             Incoming::Garbled(id, cause) => (id, garbled(cause)),
             Incoming::Notification => continue,
             Incoming::Request(id) => {

@@ -1,0 +1,135 @@
+//! A link to a child process's stdin and stdout.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Link, framing};
+use crate::backend::Fault;
+use crate::backend::secrets::Secrets;
+use crate::config::{Framing, ServiceSettings};
+use crate::sync::lock;
+use crate::text;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LAST_PAUSE: Duration = Duration::from_secs(30);
+/// A run this much longer than the pause counts as healthy, and the pauses start over.
+const HEALTHY_RUN: Duration = Duration::from_secs(10);
+/// A call waits this long for a restart. If it is further off, the call fails at once.
+const MAX_WAIT: Duration = Duration::from_secs(1);
+const MAX_LOG_LINE_BYTES: u64 = 8 << 10;
+
+/// Leads the child's process group, and ends that group when its own stdin closes. The kernel closes that
+/// pipe however the gateway ends, so nothing outlives even a `kill -9`, the child's own children included.
+const WATCHDOG: &str = "trap '' TERM; read -r line; kill -TERM 0; sleep 2; kill -KILL 0";
+
+/// A program that is started again, with growing pauses, whenever it has ended.
+pub struct Program {
+    /// The program without its arguments, which may hold secrets.
+    name: String,
+    settings: ServiceSettings,
+    secrets: Arc<Secrets>,
+    last_start: Mutex<Option<Start>>,
+}
+
+#[derive(Clone)]
+struct Start {
+    at: Instant,
+    /// How long after it the next one may be.
+    pause: Duration,
+    error: Option<String>,
+}
+
+impl Program {
+    pub fn new(settings: &ServiceSettings) -> Self {
+        let name = settings.command.first().cloned().unwrap_or_default();
+        let secrets = Secrets::among(settings.env.values().map(String::as_str)).into();
+        Self { name, settings: settings.clone(), secrets, last_start: Mutex::default() }
+    }
+
+    pub async fn link(&self) -> Result<Link, Fault> {
+        let unreachable = |cause| Fault::Unreachable { address: format!("the program {}", self.name), cause };
+        let last = lock(&self.last_start).clone();
+        let mut pause = FIRST_PAUSE;
+        if let Some(last) = last.filter(|last| last.at.elapsed() < last.pause + HEALTHY_RUN) {
+            if last.pause.saturating_sub(last.at.elapsed()) > MAX_WAIT {
+                return Err(unreachable(
+                    last.error.unwrap_or_else(|| "it keeps exiting, and the log says why".into()),
+                ));
+            }
+            tokio::time::sleep_until(last.at + last.pause).await;
+            pause = LAST_PAUSE.min(last.pause * 2);
+        }
+        let started = self.start().map_err(|error| format!("it cannot be started: {error}"));
+        let error = started.as_ref().err().cloned();
+        error.iter().for_each(|cause| tracing::warn!("{}: {cause}", self.name));
+        *lock(&self.last_start) = Some(Start { at: Instant::now(), pause, error });
+        started.map_err(unreachable)
+    }
+
+    fn start(&self) -> io::Result<Link> {
+        let folder = std::path::absolute(PathBuf::from(".").join(&self.settings.folder))?;
+        let mut command =
+            Command::new(if self.name.contains('/') { folder.join(&self.name) } else { (&self.name).into() });
+        command.args(self.settings.command.iter().skip(1)).envs(&self.settings.env).current_dir(folder);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+
+        // An image without a shell has no watchdog. There the child is killed when the gateway stops.
+        let watchdog = start_watchdog().ok();
+        let group = watchdog.as_ref().and_then(|watchdog| i32::try_from(watchdog.id()?).ok());
+        let mut child = command.process_group(group.unwrap_or(0)).kill_on_drop(group.is_none()).spawn()?;
+        let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
+        let ((stdout, stdin), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+
+        let link_dropped = CancellationToken::new();
+        tokio::spawn(log_lines(self.name.clone(), stderr, Arc::clone(&self.secrets)));
+        tokio::spawn(watch(self.name.clone(), child, watchdog, link_dropped.clone()));
+        let link = match self.settings.framing.unwrap_or(Framing::Newline) {
+            Framing::Newline => framing::noisy_link(stdout, stdin, Arc::clone(&self.secrets)),
+            Framing::ContentLength => framing::content_length_link(stdout, stdin),
+        };
+        let guard = link_dropped.drop_guard();
+        let incoming = link.incoming.inspect(move |_| {
+            let _lives_as_long_as_the_link = &guard;
+        });
+        Ok(Link { incoming: incoming.boxed(), ..link })
+    }
+}
+
+fn start_watchdog() -> io::Result<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", WATCHDOG]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell.process_group(0).spawn()
+}
+
+/// Ends the process group when the child or the link has ended, and logs how the child did.
+async fn watch(name: String, mut child: Child, mut watchdog: Option<Child>, link_dropped: CancellationToken) {
+    link_dropped.run_until_cancelled(child.wait()).await;
+    match &mut watchdog {
+        Some(watchdog) => watchdog.stdin = None,
+        None => drop(child.start_kill()),
+    }
+    match child.wait().await {
+        Ok(status) => tracing::warn!("{name}: ended with {status}"),
+        Err(error) => tracing::warn!("{name}: {error}"),
+    }
+    if let Some(mut watchdog) = watchdog {
+        let _always_killed = watchdog.wait().await;
+    }
+}
+
+async fn log_lines(name: String, stderr: ChildStderr, secrets: Arc<Secrets>) {
+    let (mut reader, mut line) = (BufReader::new(stderr), Vec::new());
+    while let Ok(1..) = (&mut reader).take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
+        tracing::info!("{name}: {}", text::printable(secrets.hide(&line).trim_end()));
+        line.clear();
+    }
+}

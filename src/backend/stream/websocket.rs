@@ -1,0 +1,55 @@
+//! A link over WebSocket, with one JSON-RPC message in each of its messages.
+
+use std::future::ready;
+
+use bytes::Bytes;
+use futures_util::{SinkExt, StreamExt, TryStreamExt};
+use hyper::HeaderMap;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::error::CapacityError;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{Error, Message};
+use url::Url;
+
+use super::Link;
+use crate::backend::dial::{CONNECT_TIMEOUT, Target};
+use crate::backend::http::with_credentials;
+use crate::backend::{Fault, MAX_REPLY_BYTES};
+
+/// Connects to `url`, with `headers` in the handshake.
+pub async fn link(url: &Url, headers: &HeaderMap) -> Result<Link, Fault> {
+    let target = Target::Url(url.clone());
+    let mut request =
+        url.as_str().into_client_request().map_err(|_| target.unreachable("the URL is not valid"))?;
+    request.headers_mut().extend(with_credentials(url, headers));
+    let limits = WebSocketConfig::default()
+        .max_message_size(Some(MAX_REPLY_BYTES))
+        .max_frame_size(Some(MAX_REPLY_BYTES));
+
+    let handshake =
+        tokio_tungstenite::client_async_with_config(request, target.connect().await?, Some(limits));
+    let (socket, _) = match tokio::time::timeout(CONNECT_TIMEOUT, handshake).await {
+        Ok(Ok(opened)) => opened,
+        // The library's text for this error may repeat a header's value.
+        Ok(Err(Error::Utf8(_))) => return Err(target.unreachable("a header is not ASCII")),
+        Ok(Err(error)) => return Err(target.unreachable(format!("no WebSocket handshake: {error}"))),
+        Err(_) => return Err(target.unreachable("the WebSocket handshake timed out")),
+    };
+    let (outgoing, incoming) = socket.split();
+    let data =
+        |message: Message| ready(Ok((message.is_text() || message.is_binary()).then(|| message.into_data())));
+    let text = |message: Bytes| ready(message.try_into().map(Message::Text).map_err(Error::from));
+    Ok(Link {
+        incoming: incoming.try_filter_map(data).map_err(fault).boxed(),
+        outgoing: Box::pin(outgoing.with(text).sink_map_err(fault)),
+        is_noisy: false,
+    })
+}
+
+fn fault(error: Error) -> Fault {
+    match error {
+        Error::Capacity(CapacityError::MessageTooLong { .. }) => Fault::TooLarge(MAX_REPLY_BYTES),
+        Error::Utf8(_) => Fault::Garbled("it is not UTF-8".into()),
+        error => Fault::Disconnected(error.to_string()),
+    }
+}

@@ -1,0 +1,47 @@
+//! Toolsets: chosen tools of several services on one endpoint.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Catalog, Endpoint, Entry, Route, Unavailable};
+use crate::config::{Name, ToolsetSettings};
+use crate::tool;
+
+impl Catalog {
+    /// The endpoint of a toolset, from those of its services that are there.
+    pub fn toolset(&self, name: &Name, settings: &ToolsetSettings) -> Entry {
+        let mut chosen: Vec<Arc<Route>> = Vec::new();
+        let mut causes = Vec::new();
+        for (service, patterns) in &settings.tools {
+            match self.get(service.as_str()) {
+                Ok(endpoint) => chosen.extend(
+                    endpoint.routes.iter().filter(|route| patterns.matches(&route.tool.method)).cloned(),
+                ),
+                Err(Unavailable::Loading) => return Err(Unavailable::Loading),
+                Err(cause) => causes.push(cause.to_string()),
+            }
+        }
+        if chosen.is_empty() && !causes.is_empty() {
+            return Err(Unavailable::Failed(causes.join("; ")));
+        }
+        let routes = chosen.iter().zip(names(&chosen)).map(|(route, name)| {
+            Arc::new(Route { name, tool: Arc::clone(&route.tool), service: Arc::clone(&route.service) })
+        });
+        let instructions = settings.description.clone().unwrap_or_default();
+        // While a service is missing, there is no telling whether a bare name would be ambiguous.
+        Ok(Endpoint::new(name.to_string(), instructions, routes.collect(), causes.is_empty()).into())
+    }
+}
+
+/// Every name has its service in front, so that adding a service never renames a tool.
+fn names(routes: &[Arc<Route>]) -> Vec<String> {
+    let joined = |route: &Arc<Route>, separator| format!("{}{separator}{}", route.service.name, route.name);
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    routes.iter().for_each(|route| *uses.entry(joined(route, "__")).or_default() += 1);
+    // `a__b` with `c` and `a` with `b__c` would be the same. No name has a dot, so that keeps them apart.
+    let distinct: Vec<String> = routes
+        .iter()
+        .map(|route| joined(route, if uses[&joined(route, "__")] > 1 { "." } else { "__" }))
+        .collect();
+    tool::tool_names(&Vec::from_iter(distinct.iter().map(String::as_str)))
+}

@@ -39,6 +39,8 @@ pub struct ServiceSettings {
     pub exclude: Patterns,
     /// Methods that match change nothing, so they are safe to send again.
     pub read_only: Patterns,
+    /// Whether arguments must fit their schemas. The default is `true`; `false` is for a document that is wrong.
+    pub validate: Option<bool>,
     /// Which schemas clients see. The default is `portable`.
     pub schemas: Option<SchemaMode>,
     /// Whether tools advertise an `outputSchema`.
@@ -142,6 +144,8 @@ pub struct MethodSettings {
     pub omitted: Option<Omitted>,
     /// How long a call may take. The default is the service's.
     pub timeout: Option<Interval>,
+    /// Whether arguments must fit their schemas. The default is the service's.
+    pub validate: Option<bool>,
     /// Whether to send the method as a notification, which has no reply.
     pub notification: bool,
 }

@@ -61,7 +61,7 @@ impl Definitions {
 
     /// Makes `schema` stand alone, with all that it refers to under `$defs`.
     pub fn bundle(&self, schema: Value) -> Value {
-        self.bundle_with(schema, |_| {})
+        self.bundle_with(schema, Overlap::AsWritten)
     }
 
     /// Compiles `schema`. Formats are not asserted, since real documents use them loosely.
@@ -71,20 +71,20 @@ impl Definitions {
             .should_validate_formats(false)
             .with_pattern_cache(self.patterns.clone())
             .offline()
-            .build(&self.bundle_with(schema, accept_overlap))
+            .build(&self.bundle_with(schema, Overlap::Accept))
             .map_err(|error| error.masked().to_string())
     }
 
-    fn bundle_with(&self, mut root: Value, rewrite: fn(&mut Map<String, Value>)) -> Value {
+    fn bundle_with(&self, mut root: Value, overlap: Overlap) -> Value {
         let mut wanted = Vec::new();
         let mut found = Map::new();
-        visit(&mut root, rewrite, &mut wanted);
-        while let Some(name) = wanted.pop() {
-            if !found.contains_key(&name) {
+        visit(&mut root, overlap, &mut wanted);
+        while let Some((name, overlap)) = wanted.pop() {
+            found.entry(overlap.key(&name)).or_insert_with(|| {
                 let mut schema = self.get(&name).clone();
-                visit(&mut schema, rewrite, &mut wanted);
-                found.insert(name, schema);
-            }
+                visit(&mut schema, overlap, &mut wanted);
+                schema
+            });
         }
         if let Some(root) = root.as_object_mut().filter(|_| !found.is_empty()) {
             root.insert("$defs".into(), found.into());
@@ -93,13 +93,36 @@ impl Definitions {
     }
 }
 
-fn visit(schema: &mut Value, rewrite: fn(&mut Map<String, Value>), wanted: &mut Vec<SchemaName>) {
-    wanted.extend(Definitions::target(schema).map(str::to_owned));
+/// What becomes of a value that fits several branches of a `oneOf`.
+#[derive(Clone, Copy, PartialEq)]
+enum Overlap {
+    AsWritten,
+    Accept,
+    /// As written, inside a `not` or an `if`, where accepting more could make the whole refuse more.
+    InCondition,
+}
+
+impl Overlap {
+    /// A definition that is used both ways is bundled twice.
+    fn key(self, name: &str) -> String {
+        if self == Self::InCondition { format!("{name}.condition") } else { name.into() }
+    }
+}
+
+fn visit(schema: &mut Value, overlap: Overlap, wanted: &mut Vec<(SchemaName, Overlap)>) {
+    if let Some(name) = Definitions::target(schema).map(str::to_owned) {
+        schema["$ref"] = format!("{REF_PREFIX}{}", overlap.key(&name)).into();
+        wanted.push((name, overlap));
+    }
     let Some(keywords) = schema.as_object_mut() else { return };
-    rewrite(keywords);
+    if overlap == Overlap::Accept {
+        accept_overlap(keywords);
+    }
     for (keyword, value) in keywords {
+        let is_condition = overlap == Overlap::Accept && matches!(keyword.as_str(), "not" | "if");
+        let overlap = if is_condition { Overlap::InCondition } else { overlap };
         if IN_PLACE.contains(&keyword.as_str()) || ON_PARTS.contains(&keyword.as_str()) {
-            subschemas(keyword, value).into_iter().for_each(|child| visit(child, rewrite, wanted));
+            subschemas(keyword, value).into_iter().for_each(|child| visit(child, overlap, wanted));
         }
     }
 }

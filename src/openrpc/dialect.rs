@@ -41,7 +41,8 @@ impl SchemaReader {
         if let Some(name) = self.names.get(&node.place) {
             return name.clone();
         }
-        let last_step = node.place.pointer.rsplit('/').next().unwrap_or_default();
+        let last_step =
+            node.place.pointer.rsplit_once('/').map_or_else(|| node.file_stem(), |(_, step)| step);
         let stem: String =
             last_step.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect();
         let is_free = !stem.is_empty() && !self.definitions.schemas.contains_key(&stem);

@@ -33,6 +33,10 @@ impl Node {
         Self { source: Rc::clone(&self.source), place: self.place.child(key) }
     }
 
+    pub fn file_stem(&self) -> &str {
+        self.source.path.as_deref().and_then(|path| path.file_stem()?.to_str()).unwrap_or_default()
+    }
+
     /// The items of a list. Anything else has none.
     pub fn items(&self) -> impl Iterator<Item = Self> + '_ {
         (0..self.value().as_array().map_or(0, Vec::len)).map(|index| self.child(index))

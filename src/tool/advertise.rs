@@ -22,7 +22,7 @@ pub fn portable_input<'a>(
             if descriptor.is_deprecated && !shape.notes.iter().any(|note| note == "Deprecated.") {
                 shape.notes.push("Deprecated.".into());
             }
-            shape.into()
+            shape.under_key(&descriptor.name).into()
         })
     })
 }

@@ -41,7 +41,7 @@ impl Tool {
                 Some(at) if values[at].is_some() => {
                     problems.push(format!("{} is given twice", self.params[at].key))
                 }
-                Some(at) => match self.params[at].read(value) {
+                Some(at) => match self.params[at].read(value, self.is_validated) {
                     Ok(json) => values[at] = json.map(Into::into),
                     Err(found) => {
                         problems.extend(found);
@@ -76,7 +76,7 @@ impl Tool {
 impl Param {
     /// The JSON to send, or `None` if the argument counts as absent. A value that the schema accepts is
     /// never changed; one that it refuses gets the repairs for what models commonly do.
-    fn read<'a>(&self, value: &'a RawValue) -> Result<Option<Cow<'a, str>>, Vec<String>> {
+    fn read<'a>(&self, value: &'a RawValue, is_validated: bool) -> Result<Option<Cow<'a, str>>, Vec<String>> {
         let accepts = |json: &str| {
             self.schema
                 .accepts(json)
@@ -92,6 +92,7 @@ impl Param {
             raw::as_str(value).map(|text| text.trim().to_owned()).filter(|text| is_embedded_json(text));
         match embedded {
             Some(json) if accepts(&json)? => Ok(Some(json.into())),
+            _ if !is_validated => Ok(Some(value.get().into())),
             // What is wrong inside a stringified object says more than "a string is not an object".
             Some(json) if json.starts_with(['{', '[']) => Err(self.explain(&json)),
             _ => Err(self.explain(value.get())),

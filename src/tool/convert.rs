@@ -131,6 +131,7 @@ impl<'a> Converter<'a> {
             timeout: own.timeout.or(service.timeout).unwrap_or(ServiceSettings::DEFAULT_TIMEOUT).0,
             is_read_only,
             is_notification: own.notification,
+            is_validated: own.validate.or(service.validate).unwrap_or(true),
             omitted: own.omitted.or(service.omitted).unwrap_or(Omitted::Trim),
             params,
             listing: listing[1..listing.len() - 1].into(),
@@ -240,7 +241,14 @@ impl<'a> Converter<'a> {
             self.note(method, "its examples break its own schemas, so they are not shown");
         }
         shown.or_else(|| {
-            self.as_arguments(&from_schemas?, params).filter(|json| json.len() <= MAX_VALUE_BYTES)
+            let made = self.as_arguments(&from_schemas.filter(|example| !example.is_empty())?, params);
+            if made.is_none() {
+                self.note(
+                    method,
+                    "a param's schema refuses its own example; if the schema is wrong, set validate = false",
+                );
+            }
+            made.filter(|json| json.len() <= MAX_VALUE_BYTES)
         })
     }
 

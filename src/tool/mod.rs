@@ -39,6 +39,7 @@ pub struct Tool {
     pub is_read_only: bool,
     /// Whether it is sent without an id.
     pub is_notification: bool,
+    is_validated: bool,
     omitted: Omitted,
     params: Vec<Param>,
     /// The members of its entry in `tools/list`, less the name, the output schema and the braces.

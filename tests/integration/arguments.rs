@@ -160,3 +160,90 @@ fn pretty_printed_arguments_reach_a_stream_on_one_line() {
         r#"[  1, "a\nb"]"#
     );
 }
+
+#[test]
+fn what_models_commonly_get_wrong_is_repaired_only_where_the_schema_refuses_it() {
+    for (schema, cases) in [
+        (
+            json!({"type": "object"}),
+            vec![(json!(" {\"a\": 1.10}"), r#"{"a": 1.10}"#), (json!(null), "null"), (json!(""), "null")],
+        ),
+        (json!({"type": "array"}), vec![(json!("[1]"), "[1]")]),
+        (json!({"type": "boolean"}), vec![(json!("false"), "false")]),
+        (json!({"type": "integer"}), vec![(json!("12345678901234567890123"), "12345678901234567890123")]),
+        (json!({"type": ["integer", "string"]}), vec![(json!("7"), r#""7""#), (json!(""), r#""""#)]),
+    ] {
+        let backend = TestBackend::echoing(Wire::Unix);
+        let gateway = Gateway::with_spec(&backend, &one_param(schema), "");
+        for (given, expected) in cases {
+            gateway.call("f", json!({"value": given})).text();
+            assert_eq!(
+                backend.last().params,
+                (expected != "null").then(|| format!(r#"{{"value":{expected}}}"#)),
+                "{given}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_repair_never_lets_through_what_the_schema_refuses() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(
+        &backend,
+        &one_param(json!({"type": "object", "properties": {"a": {"maximum": 1}}})),
+        "",
+    );
+    for (given, cause) in [
+        ("{\"a\":2}", "/value/a: 2 is greater"),
+        ("{\"a\":2,\"a\":1}", "not of type object"),
+        ("7", "not of type object"),
+    ] {
+        assert_contains(gateway.call("f", json!({"value": given})).error_text(), cause);
+    }
+    let gateway = Gateway::for_backend(&backend);
+    assert_contains(
+        gateway.call("order_create", json!({"sku": null, "quantity": ""})).error_text(),
+        "/sku: null is not",
+    );
+    assert!(backend.requests().is_empty());
+}
+
+#[test]
+fn an_allowed_null_stays_and_stringified_arguments_are_read() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &one_param(json!({"type": ["integer", "null"]})), "");
+    gateway.call("f", json!({"value": null})).text();
+    gateway.call("f", json!("{\"value\": 1}")).text();
+    assert_eq!(sent(&backend), [r#"{"value":null}"#, r#"{"value":1}"#]);
+}
+
+#[test]
+fn validation_can_be_turned_off_for_a_wrong_document() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let spec = one_param(json!({"type": "object"}));
+    let gateway = Gateway::with_spec(&backend, &spec, "validate = false");
+    assert_eq!(gateway.call("f", json!({"value": "f01234"})).text(), "f01234");
+    assert_contains(gateway.call("f", json!({"valeu": 1})).error_text(), "unknown argument");
+    let gateway = Gateway::with_spec(&backend, &spec, "validate = false\nmethods.f.validate = true");
+    gateway.call("f", json!({"value": "f01234"})).error_text();
+}
+
+#[test]
+fn a_method_without_a_result_is_a_request_unless_a_setting_makes_it_a_notification() {
+    for wire in [Wire::Http, Wire::Tcp, Wire::Ws] {
+        let backend = TestBackend::start(wire, move |request| match request.id {
+            Some(_) => request.echo(),
+            None => {
+                Reply::Raw(if wire == Wire::Http { "HTTP/1.1 204 No Content\r\n\r\n" } else { "" }.into())
+            }
+        });
+        let gateway = Gateway::with_spec(&backend, &spec(), "methods.echo.notification = true");
+        assert_contains(gateway.call("echo", "{}").text(), "Sent");
+        gateway.call("read", "{}").text();
+        assert_eq!(
+            Vec::from_iter(backend.requests().iter().map(|request| request.id.is_some())),
+            [false, true]
+        );
+    }
+}

@@ -18,7 +18,7 @@ fn calls_share_one_connection_on_every_wire() {
 
 #[test]
 fn concurrent_calls_each_get_their_own_reply() {
-    for wire in [Wire::Http, Wire::Unix, Wire::Tcp, Wire::Ipc] {
+    for wire in [Wire::Http, Wire::Unix, Wire::Tcp, Wire::Ipc, Wire::Ws] {
         let backend = TestBackend::echoing(wire);
         let gateway = Gateway::for_backend(&backend);
         let calls: Vec<_> = (0..40)

@@ -4,14 +4,25 @@
 
 mod arguments;
 mod backends;
+mod children;
 mod cli;
+mod conversion;
+mod corpus;
 mod demo;
+mod dialects;
+mod document_limits;
+mod explanations;
 mod http;
 mod identity;
 mod loading;
 mod mcp_schema;
+mod multiplexing;
+mod property;
 mod protocol;
+mod references;
+mod replay;
 mod results;
+mod selection;
 mod stdio;
 mod streams;
 mod support;

@@ -38,7 +38,7 @@ const LEAF_KEYWORDS: [&str; 16] = [
     "minProperties",
     "maxProperties",
 ];
-const NOT_WALKED: [&str; 4] = ["contains", "unevaluatedItems", "unevaluatedProperties", "propertyNames"];
+const NOT_WALKED: [&str; 2] = ["unevaluatedItems", "unevaluatedProperties"];
 
 /// Walks values through a document's schemas.
 pub struct Explainer<'a> {
@@ -207,6 +207,12 @@ impl<'a> Explainer<'a> {
         }
         let limit = found.len() + MAX_PROBLEMS;
         for (key, value) in members {
+            if let Some(names) = schema.get("propertyNames") {
+                // The key lives only for this walk, so its address must not stay in the memo.
+                let memo = std::mem::take(&mut self.memo);
+                found.extend(self.walk(names, &key.as_str().into(), path).iter().map(Problem::about_key));
+                self.memo = memo;
+            }
             let mut schemas = Vec::from_iter(schema["properties"].get(key));
             for (pattern, schema) in schema["patternProperties"].as_object().into_iter().flatten() {
                 schemas.extend(self.matches(pattern, key).then_some(schema));
@@ -223,6 +229,28 @@ impl<'a> Explainer<'a> {
     }
 
     fn walk_items(&mut self, schema: &'a Value, items: &[Value], path: &str, problems: &mut Vec<Problem>) {
+        if let Some(wanted) = schema.get("contains") {
+            // Only the count matters. The path is still each item's own, as the memo keeps it.
+            let fits = |(index, item): &(usize, &Value)| {
+                self.walk(wanted, item, &format!("{path}/{index}")).is_empty()
+            };
+            let count = items.iter().enumerate().filter(fits).count() as u64;
+            let (least, most) = (
+                schema["minContains"].as_u64().unwrap_or(1),
+                schema["maxContains"].as_u64().unwrap_or(u64::MAX),
+            );
+            if !(least..=most).contains(&count) {
+                let rule = if count < least {
+                    format!("at least {least} must")
+                } else {
+                    format!("at most {most} may")
+                };
+                problems.push(Problem::other(
+                    path,
+                    format!("{count} items match {}, but {rule}", problem::show(wanted)),
+                ));
+            }
+        }
         for (index, item) in items.iter().enumerate() {
             match schema["prefixItems"].get(index).or_else(|| schema.get("items")) {
                 Some(schema) if problems.len() < MAX_PROBLEMS => {

@@ -60,6 +60,11 @@ impl Problem {
         Self { path: path.into(), kind }
     }
 
+    /// The same problem, told of an object's key.
+    pub fn about_key(&self) -> Self {
+        Self::other(&self.path, format!("the key {}", self.kind))
+    }
+
     pub fn is_wrong_type(&self) -> bool {
         matches!(self.kind, Kind::WrongType { .. })
     }

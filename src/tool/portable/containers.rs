@@ -62,13 +62,8 @@ impl<'a> Renderer<'a> {
 
         let mut properties = Map::new();
         for key in order {
-            let mut property = self.render(&schemas[key], depth).unwrap_or_else(|| self.impossible());
-            if property.prose.eq_ignore_ascii_case(key)
-                || property.prose.replace(' ', "_").eq_ignore_ascii_case(key)
-            {
-                property.prose.clear();
-            }
-            properties.insert(key.into(), property.into());
+            let property = self.render(&schemas[key], depth).unwrap_or_else(|| self.impossible());
+            properties.insert(key.into(), property.under_key(key).into());
         }
         if !properties.is_empty() {
             shape.set("properties", properties);

@@ -6,6 +6,7 @@ use super::shape::Shape;
 use super::types::Types;
 use super::{Parts, Renderer};
 use crate::jsonrpc::raw;
+use crate::openrpc::Definitions;
 use crate::text;
 
 const BOUNDS: [(Types, &[&str]); 3] = [
@@ -45,14 +46,35 @@ impl<'a> Renderer<'a> {
         for (keyword, value) in present(&UNPORTABLE) {
             self.losses.insert(keyword);
             if self.detail.has_notes {
-                shape
-                    .notes
-                    .push(format!("Checked: {keyword} {}.", text::clip(&value.to_string(), MAX_NOTE_BYTES)));
+                let brief = self.brief(value, 4).to_string();
+                shape.notes.push(format!("Checked: {keyword} {}.", text::clip(&brief, MAX_NOTE_BYTES)));
             }
         }
         self.add_values(shape, parts, types);
         if types.overlaps(Types::STRING) {
             self.add_string_keywords(shape, parts);
+        }
+    }
+
+    /// The first few members of the first `levels` of a schema, with references opened and without its prose.
+    fn brief(&self, schema: &Value, levels: usize) -> Value {
+        const WIDTH: usize = 6;
+        let is_prose = |key: &str, value: &Value| {
+            key == "examples" || (value.is_string() && matches!(key, "title" | "description"))
+        };
+        match (schema, Definitions::target(schema)) {
+            (Value::Object(_) | Value::Array(_), _) if levels == 0 => "…".into(),
+            (_, Some(name)) => self.brief(self.definitions.get(name), levels),
+            (Value::Object(members), _) => {
+                let kept = members.iter().filter(|(key, value)| !is_prose(key, value)).take(WIDTH);
+                kept.map(|(key, value)| (key.clone(), self.brief(value, levels - 1))).collect()
+            }
+            (Value::Array(items), _) => {
+                let kept = items.iter().take(WIDTH).map(|item| self.brief(item, levels - 1));
+                kept.chain((items.len() > WIDTH).then(|| "…".into())).collect()
+            }
+            (Value::String(text), _) => text::clip(text, MAX_NOTE_BYTES).into(),
+            _ => schema.clone(),
         }
     }
 

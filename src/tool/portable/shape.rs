@@ -49,6 +49,17 @@ impl Shape {
         self.branches.is_empty() && self.keywords.keys().all(|keyword| keyword == "default")
     }
 
+    /// Drops prose that only repeats the `key` that it stands under, or its type.
+    pub fn under_key(mut self, key: &str) -> Self {
+        let letters =
+            |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase();
+        let names = [Some(key), self.keywords.get("type").and_then(Value::as_str)];
+        if names.into_iter().flatten().any(|name| letters(name) == letters(&self.prose)) {
+            self.prose.clear();
+        }
+        self
+    }
+
     pub fn set(&mut self, keyword: &str, value: impl Into<Value>) {
         self.keywords.insert(keyword.into(), value.into());
     }
@@ -63,7 +74,8 @@ impl Shape {
             return format!("{{{}}}", keys.collect::<Vec<_>>().join(", "));
         }
         let join = |mut labels: Vec<String>| {
-            labels.dedup();
+            let mut seen = std::collections::HashSet::new();
+            labels.retain(|label| seen.insert(label.clone()));
             labels.join(" | ")
         };
         match (schema["type"].as_str(), schema["enum"].as_array(), schema["anyOf"].as_array()) {

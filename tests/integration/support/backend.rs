@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use serde_json::value::RawValue;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::Folder;
 use super::client::{Head, Stream};
 use super::signal::Signal;
+use super::{Folder, websocket};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Wire {
@@ -19,18 +19,22 @@ pub enum Wire {
     Unix,
     Tcp,
     Ipc,
+    Ws,
+    Wss,
 }
 
 impl Wire {
-    pub const ALL: [Self; 5] = [Self::Http, Self::Https, Self::Unix, Self::Tcp, Self::Ipc];
+    pub const ALL: [Self; 7] =
+        [Self::Http, Self::Https, Self::Unix, Self::Tcp, Self::Ipc, Self::Ws, Self::Wss];
     pub const HTTP: [Self; 3] = [Self::Http, Self::Https, Self::Unix];
-    pub const STREAMS: [Self; 2] = [Self::Tcp, Self::Ipc];
+    /// The multiplexed wires on which a reply can be held.
+    pub const STREAMS: [Self; 3] = [Self::Tcp, Self::Ipc, Self::Ws];
 }
 
 /// A request, with its members as the JSON text that arrived.
 #[derive(Debug, Clone)]
 pub struct Received {
-    /// Empty on a stream.
+    /// Empty on a raw stream, and the handshake on WebSocket.
     pub head: Head,
     pub method: String,
     pub id: Option<String>,
@@ -48,6 +52,7 @@ pub enum Reply {
     Held(Box<Reply>),
     /// The reply, and then the end of the connection.
     ThenClose(Box<Reply>),
+    Several(Vec<Reply>),
     HangUp,
 }
 
@@ -128,7 +133,7 @@ impl TestBackend {
             None => format!("{scheme}:{}", path.display()),
         };
 
-        let (tls, certificate) = (wire == Wire::Https).then(self_signed).unzip();
+        let (tls, certificate) = matches!(wire, Wire::Https | Wire::Wss).then(self_signed).unzip();
         let server = Server { wire, tls, handler: Arc::new(handler), state: Signal::default() };
         let state = server.state.clone();
         std::thread::spawn(move || {
@@ -198,7 +203,8 @@ impl Server {
             )),
             None => Box::new(plain),
         });
-        while let Some(request) = self.read(&mut reader) {
+        let handshake = matches!(self.wire, Wire::Ws | Wire::Wss).then(|| websocket::accept(&mut reader));
+        while let Some(request) = self.read(&mut reader, handshake.as_ref()) {
             self.state.update(|state| state.requests.push(request.clone()));
             let is_open = match (self.handler)(&request) {
                 // On another thread, so that further requests and a close are noticed meanwhile.
@@ -223,12 +229,13 @@ impl Server {
         self.state.update(|state| state.closed += 1);
     }
 
-    fn read(&self, reader: &mut impl BufRead) -> Option<Received> {
-        if Wire::STREAMS.contains(&self.wire) {
-            return Some(Received::parse(Head::default(), &reader.lines().next()?.ok()?));
-        }
-        let head = Head::read(reader)?;
-        Some(Received::parse(head.clone(), &head.read_body(reader)))
+    fn read(&self, reader: &mut impl BufRead, handshake: Option<&Head>) -> Option<Received> {
+        let (head, body) = match self.wire {
+            Wire::Tcp | Wire::Ipc => (Head::default(), reader.lines().next()?.ok()?),
+            Wire::Ws | Wire::Wss => (handshake?.clone(), websocket::read_text(reader)?),
+            _ => Head::read(reader).map(|head| (head.clone(), head.read_body(reader)))?,
+        };
+        Some(Received::parse(head, &body))
     }
 
     /// Returns whether the connection stays open.
@@ -236,7 +243,13 @@ impl Server {
         let next = match reply {
             Reply::Result(json) => Reply::Body(200, request.reply("result", &json)),
             Reply::Error(json) => Reply::Body(200, request.reply("error", &json)),
-            Reply::Body(_, body) if Wire::STREAMS.contains(&self.wire) => Reply::Raw(body + "\n"),
+            Reply::Body(_, body) if matches!(self.wire, Wire::Ws | Wire::Wss) => {
+                return websocket::write_text(out, body);
+            }
+            Reply::Several(replies) => {
+                return replies.into_iter().all(|reply| self.write(out, request, reply));
+            }
+            Reply::Body(_, body) if matches!(self.wire, Wire::Tcp | Wire::Ipc) => Reply::Raw(body + "\n"),
             Reply::Body(status, body) => {
                 Reply::Raw(format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
             }

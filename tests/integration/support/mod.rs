@@ -3,8 +3,10 @@
 mod backend;
 mod client;
 mod gateway;
+mod portability;
 mod process;
 mod signal;
+mod websocket;
 
 use std::path::PathBuf;
 
@@ -12,6 +14,7 @@ use serde_json::{Value, json};
 
 pub use backend::{Received, Reply, TestBackend, Wire};
 pub use gateway::{Gateway, STATELESS, ToolResult, call_message, meta, mirrors, request};
+pub use portability::assert_portable;
 pub use process::{Folder, Process};
 
 /// A document with `methods`.
@@ -34,6 +37,11 @@ pub fn spec() -> String {
         {"name": "order_create", "paramStructure": "by-name", "params": order},
     ]))
     .to_string()
+}
+
+/// A document whose one method `f` has the optional param `value` with `schema`.
+pub fn one_param(schema: Value) -> Value {
+    document(json!([{"name": "f", "params": [{"name": "value", "schema": schema}]}]))
 }
 
 /// A path under the third-party data.

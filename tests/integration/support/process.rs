@@ -102,6 +102,15 @@ impl Process {
         .unwrap()
     }
 
+    /// What follows `text` on each line of stderr, once `count` lines have it.
+    #[track_caller]
+    pub fn wait_for_logs(&self, text: &str, count: usize) -> Vec<String> {
+        let rests = |output: &Output| {
+            Vec::from_iter(output.lines.iter().filter_map(|line| Some(line.split_once(text)?.1.to_owned())))
+        };
+        rests(&self.stderr.wait(|output| rests(output).len() >= count))
+    }
+
     pub fn log(&self) -> String {
         self.stderr.get().lines.join("\n")
     }

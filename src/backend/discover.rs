@@ -28,12 +28,11 @@ impl Backend {
             timeout: TIMEOUT,
         };
         let mut tried = match self.send(&request).await.map_err(|failure| failure.fault) {
-            Ok(Ok(document)) if document.starts_with(b"{") => return Ok(document),
-            // Some servers return the document as a string.
-            Ok(Ok(other)) => match serde_json::from_slice::<String>(&other) {
-                Ok(document) if document.contains("methods") => return Ok(document.into()),
-                _ => format!("rpc.discover returned {}", text::excerpt(other)),
-            },
+            Ok(Ok(result)) if memchr::memmem::find(&result, b"methods").is_some() => {
+                // Some servers return the document as a string.
+                return Ok(serde_json::from_slice::<String>(&result).map_or(result, Bytes::from));
+            }
+            Ok(Ok(other)) => format!("rpc.discover returned {}", text::excerpt(other)),
             Ok(Err(error)) => format!("rpc.discover returned {}", text::excerpt(error.to_string())),
             Err(fault @ (Fault::Unreachable { .. } | Fault::TimedOut(_))) => {
                 return Err(format!("the backend {fault}"));

@@ -36,6 +36,17 @@ pub enum Fault {
     TooLarge(usize),
 }
 
+impl Fault {
+    /// The text without what the backend sent, which may repeat a caller's arguments.
+    pub fn for_log(&self) -> String {
+        match self {
+            Self::Garbled(_) => "sent a garbled reply".into(),
+            Self::Status(status, _) => format!("answered HTTP {status}"),
+            other => text::printable(&other.to_string()),
+        }
+    }
+}
+
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
         Self::Disconnected(error.to_string())

@@ -83,8 +83,12 @@ impl Backend {
         let replicas = settings.replicas().iter().map(|address| match address {
             BackendAddr::Http(url) => http(Some(url), &|headers| HttpClient::for_url(url, headers)),
             BackendAddr::Unix(socket) => http(None, &|headers| HttpClient::for_socket(socket, path, headers)),
-            BackendAddr::Tcp(url) => stream(Connector::Socket(Target::Url(url.clone()))),
-            BackendAddr::Ipc(socket) => stream(Connector::Socket(Target::Unix(socket.clone()))),
+            BackendAddr::Tcp(url) => {
+                stream(Connector::Socket(Target::Url(url.clone()), settings.longest_timeout()))
+            }
+            BackendAddr::Ipc(socket) => {
+                stream(Connector::Socket(Target::Unix(socket.clone()), settings.longest_timeout()))
+            }
             BackendAddr::WebSocket(url) => {
                 stream(Connector::WebSocket(url.clone(), settings.headers.clone()))
             }
@@ -123,6 +127,11 @@ impl Backend {
             .await
             .unwrap_or(Err(Fault::TimedOut(request.timeout)));
         answer.map_err(|fault| Failure { fault, delivery: tracker.get() })
+    }
+
+    /// Waits until no call is in flight.
+    pub async fn drained(&self) {
+        let _all_permits = self.in_flight.acquire_many(MAX_IN_FLIGHT as u32).await;
     }
 
     async fn admit(&self) -> Result<SemaphorePermit<'_>, Fault> {

@@ -1,15 +1,20 @@
 //! Keeping a backend's credentials out of errors. Error pages often repeat the request that they answer.
 
-use hyper::HeaderMap;
+use hyper::header::{self, HeaderMap, HeaderName};
+use serde_json::value::RawValue;
 use url::Url;
 
 use super::http::with_credentials;
+use crate::jsonrpc::ErrorObject;
 use crate::text;
 
 /// Shorter strings are words such as `Bearer` or `rpc`.
 const MIN_LENGTH: usize = 7;
 /// More than an excerpt shows, so that a secret is whole when it is looked for.
 const SEARCHED_BYTES: usize = 16 << 10;
+
+static PLAIN_HEADERS: [HeaderName; 4] =
+    [header::ACCEPT, header::CONTENT_TYPE, header::HOST, header::USER_AGENT];
 
 /// The parts of a backend's settings that may be credentials.
 pub struct Secrets(Vec<String>);
@@ -24,20 +29,32 @@ impl Secrets {
     /// What a request to `url` with `headers` gives away.
     pub fn of(headers: &HeaderMap, url: Option<&Url>) -> Self {
         let headers = url.map_or_else(|| headers.clone(), |url| with_credentials(url, headers));
-        let url_parts =
-            url.into_iter().flat_map(|url| [url.password(), Some(url.path()), url.query()]).flatten();
-        let values = headers.values().filter_map(|value| value.to_str().ok());
-        Self::among(values.chain(url_parts.flat_map(|part| part.split(['/', '&', '=']))))
+        let query = url.into_iter().flat_map(Url::query).flat_map(|query| query.split(['&', '=']));
+        // A key in a path has digits, while a word such as `jsonrpc` may well be part of an honest error.
+        let path = url
+            .into_iter()
+            .flat_map(|url| url.path().split('/'))
+            .filter(|part| part.contains(|c: char| c.is_ascii_digit()));
+        let values = headers
+            .iter()
+            .filter(|(name, _)| !PLAIN_HEADERS.contains(name))
+            .filter_map(|(_, value)| value.to_str().ok());
+        Self::among(values.chain(url.and_then(Url::password)).chain(query).chain(path))
     }
 
-    /// The start of `text`, without the secrets.
-    pub fn hide(&self, text: &[u8]) -> String {
-        let start = String::from_utf8_lossy(&text[..text.len().min(SEARCHED_BYTES)]).into_owned();
-        self.0.iter().fold(start, |text, secret| text.replace(secret, "[hidden]"))
+    /// `text` without the secrets.
+    pub fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
-    /// The same, shorter and quoted.
-    pub fn excerpt(&self, text: &[u8]) -> String {
-        text::excerpt(self.hide(text))
+    /// `error` without the secrets.
+    pub fn hide_in_error(&self, ErrorObject { code, message, data }: ErrorObject) -> ErrorObject {
+        let data = data.and_then(|data| RawValue::from_string(self.hide(data.get())).ok());
+        ErrorObject { code, message: self.hide(&message), data }
+    }
+
+    /// The start of `body`, quoted, without the secrets.
+    pub fn excerpt(&self, body: &[u8]) -> String {
+        text::excerpt(self.hide(&String::from_utf8_lossy(&body[..body.len().min(SEARCHED_BYTES)])))
     }
 }

@@ -7,7 +7,6 @@ use crate::backend::{Delivery, Failure, Fault};
 use crate::catalog::Route;
 use crate::jsonrpc::ErrorObject;
 use crate::openrpc::Form;
-use crate::text;
 
 /// Why a call has no result.
 pub struct CallError {
@@ -49,7 +48,7 @@ impl CallError {
                 tracing::debug!(service, tool, code = error.code, "call returned an error")
             }
             Cause::Transport(Failure { fault, .. }) => {
-                tracing::warn!(service, tool, "the backend {}", text::printable(&fault.to_string()));
+                tracing::warn!(service, tool, "the backend {}", fault.for_log());
             }
         }
         Self { route, cause: cause.into() }

@@ -10,10 +10,10 @@ use serde_json::value::RawValue;
 pub use error::CallError;
 use error::{Advice, Cause};
 
-use crate::backend::{Failure, Request};
+use crate::backend::{Fault, Request};
 use crate::catalog::Route;
 use crate::identity::Caller;
-use crate::jsonrpc::{self, ErrorObject, Outcome, Outgoing};
+use crate::jsonrpc::{self, ErrorObject, Outgoing};
 use crate::openrpc::Form;
 use crate::tool::{Arguments, FormRule};
 
@@ -61,30 +61,32 @@ impl Call {
                 (forms.current(guess), !self.arguments.is_empty() && !tool.is_notification)
             }
         };
-        let error = match self.send(form, is_guess).await? {
-            Ok(result) => return Ok(result),
-            Err(error) => error,
-        };
+        let first = self.send(form, is_guess).await;
+        let is_rejected = matches!(&first, Err(Cause::Backend(error, _)) if is_rejection(error));
+        // A form that the gateway switched to is on trial, and some backends crash on the wrong one.
+        let fails_trial = tool.form != FormRule::Guessed(form) && first.as_ref().is_err_and(is_crash);
+        let has_switched = is_guess && (is_rejected || fails_trial) && forms.switch_to(form.other());
 
-        let mut advice = Advice::default();
-        if is_rejection(&error) && form == Form::ByPosition {
-            advice.trimmed = tool.first_trimmed(&self.arguments).map(str::to_owned);
-        }
-        if is_guess && is_rejection(&error) && forms.switch_to(form.other()) {
-            if !tool.is_read_only {
-                advice.next_form = Some(form.other());
-            } else {
-                match Box::pin(self.send(form.other(), true)).await? {
-                    // The form was not the trouble, and the first error says what is.
-                    Err(second) if is_rejection(&second) => drop(forms.switch_to(form)),
-                    outcome => return outcome.map_err(|error| Cause::Backend(error, Advice::default())),
-                }
+        if has_switched && tool.is_read_only {
+            match Box::pin(self.send(form.other(), true)).await {
+                // The form was not the trouble, and the first error says what is.
+                Err(Cause::Backend(error, _)) if is_rejection(&error) => drop(forms.switch_to(form)),
+                Err(cause) if is_crash(&cause) => drop(forms.switch_to(form)),
+                second => return second,
             }
         }
-        Err(Cause::Backend(error, advice))
+        first.map_err(|mut cause| {
+            if let Cause::Backend(_, advice) = &mut cause {
+                let trimmed =
+                    tool.first_trimmed(&self.arguments).filter(|_| is_rejected && form == Form::ByPosition);
+                advice.trimmed = trimmed.map(str::to_owned);
+                advice.next_form = (has_switched && is_rejected && !tool.is_read_only).then(|| form.other());
+            }
+            cause
+        })
     }
 
-    async fn send(&self, form: Form, is_guess: bool) -> Result<Outcome, Failure> {
+    async fn send(&self, form: Form, is_guess: bool) -> Result<Bytes, Cause> {
         let Route { tool, service, .. } = &*self.route;
         let params = tool.encode(&self.arguments, form);
         let request = Request {
@@ -99,11 +101,20 @@ impl Call {
         if is_guess && outcome.is_ok() && service.backend.forms.confirm(form) {
             tracing::info!("service \"{}\": the backend takes params {form}", service.name);
         }
-        Ok(outcome)
+        outcome.map_err(|error| Cause::Backend(error, Advice::default()))
     }
 }
 
 /// Whether the backend refused the request as it was written.
 fn is_rejection(error: &ErrorObject) -> bool {
     matches!(error.code, Some(jsonrpc::PARSE_ERROR | jsonrpc::INVALID_REQUEST | jsonrpc::INVALID_PARAMS))
+}
+
+/// Whether the backend broke down over the request, as opposed to answering it.
+fn is_crash(cause: &Cause) -> bool {
+    match cause {
+        Cause::Backend(error, _) => error.code == Some(jsonrpc::INTERNAL_ERROR),
+        Cause::Transport(failure) => matches!(failure.fault, Fault::Status(..) | Fault::Garbled(_)),
+        Cause::Arguments(_) => false,
+    }
 }

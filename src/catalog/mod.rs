@@ -54,6 +54,13 @@ impl Catalog {
         self.entries.insert(name.clone(), entry);
     }
 
+    /// Waits until no backend has a call in flight.
+    pub async fn drained(&self) {
+        for route in self.entries.values().flatten().filter_map(|endpoint| endpoint.routes.first()) {
+            route.service.backend.drained().await;
+        }
+    }
+
     /// All entries, in order of name.
     pub fn entries(&self) -> impl Iterator<Item = (&Name, &Entry)> {
         self.entries.iter()

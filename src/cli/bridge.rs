@@ -8,10 +8,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{HeaderMap, HeaderValue};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
 
 use super::remote::{Remote, mirror_headers};
 use crate::jsonrpc::{self, Request};
@@ -30,8 +32,8 @@ struct Bridge {
 }
 
 /// Bridges until the input has ended and every call has been answered.
-pub async fn run(remote: Remote) -> io::Result<()> {
-    stdio::run(async |mut input, output| {
+pub async fn run(remote: Remote, shutdown: CancellationToken) -> io::Result<()> {
+    stdio::run(shutdown, async |mut input, output| {
         let bridge = Arc::new(Bridge { remote, output, session: Mutex::default() });
         let slots = Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS));
         let mut cancellable: HashMap<String, AbortHandle> = HashMap::new();
@@ -45,7 +47,7 @@ pub async fn run(remote: Remote) -> io::Result<()> {
             let method = request.as_ref().map_or("", |request| &request.method);
             let id = request.as_ref().and_then(|request| request.id);
             let mirrors = request.as_ref().map(mirror_headers).unwrap_or_default();
-            let relay = Arc::clone(&bridge).relay(message.clone(), id.map(RawValue::to_owned), mirrors);
+            let relay = Arc::clone(&bridge).relay(message.clone(), mirrors);
 
             if method == "initialize" {
                 // What follows needs the session, so it waits.
@@ -83,16 +85,15 @@ pub async fn run(remote: Remote) -> io::Result<()> {
 }
 
 impl Bridge {
-    async fn relay(self: Arc<Self>, message: Bytes, id: Option<Box<RawValue>>, mirrors: HeaderMap) {
-        let Err(cause) = self.try_relay(&message, id.is_some(), mirrors).await else { return };
+    async fn relay(self: Arc<Self>, message: Bytes, mirrors: HeaderMap) {
+        let Err(cause) = self.try_relay(&message, mirrors).await else { return };
         tracing::warn!("{}", text::printable(&cause));
-        if let Some(id) = id {
-            let _client_has_left =
-                self.write(&jsonrpc::error_reply(Some(&id), jsonrpc::INTERNAL_ERROR, &cause, None)).await;
+        if let Some(errors) = errors_for(&String::from_utf8_lossy(&message), &cause) {
+            let _client_has_left = self.write(&errors).await;
         }
     }
 
-    async fn try_relay(&self, message: &Bytes, has_id: bool, mirrors: HeaderMap) -> Result<(), String> {
+    async fn try_relay(&self, message: &Bytes, mirrors: HeaderMap) -> Result<(), String> {
         let mut headers = if mirrors.is_empty() { lock(&self.session).clone() } else { mirrors };
         let mut messages = self.remote.post(&headers, message).await?;
         if messages.status() == StatusCode::NOT_FOUND && headers.remove(headers::SESSION).is_some() {
@@ -103,7 +104,8 @@ impl Bridge {
         if !messages.status().is_success() {
             let body = messages.next().await?.unwrap_or_default();
             let error = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-            if error.get("id").is_some() || (!has_id && messages.status() == StatusCode::BAD_REQUEST) {
+            let is_about_the_text = error["error"]["code"] == jsonrpc::PARSE_ERROR;
+            if error.get("id").is_some() || is_about_the_text {
                 return self.write(&body).await;
             }
             // An error without an id would leave the client waiting.
@@ -152,5 +154,20 @@ impl Bridge {
         let mut line = Vec::new();
         jsonrpc::raw::push_one_line(&mut line, message);
         self.output.send(line.into()).await.map_err(|_| "the client has left".into())
+    }
+}
+
+/// An error for each request in `message`, which may be a batch.
+fn errors_for(message: &str, cause: &str) -> Option<Bytes> {
+    let error_for = |message: &str| {
+        let id = match Request::<IgnoredAny>::parse(message) {
+            Ok(request) => request?.id?,
+            Err(invalid) => invalid.id.unwrap_or(RawValue::NULL),
+        };
+        Some(jsonrpc::error_reply(Some(id), jsonrpc::INTERNAL_ERROR, cause, None))
+    };
+    match serde_json::from_str::<Vec<&RawValue>>(message) {
+        Ok(batch) => jsonrpc::batch_reply(batch.into_iter().filter_map(|message| error_for(message.get()))),
+        Err(_) => error_for(message),
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde_json::{Map, Value, json};
 
 use super::flags::ServeFlags;
-use super::{Outcome, process};
+use super::{Outcome, process, serve};
 use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource};
 use crate::{catalog, text};
 
@@ -74,6 +74,7 @@ pub fn run(mut args: Args) -> Outcome {
         None => known,
     };
 
+    serve::check_listen(&settings)?;
     let base = base_url(&settings)?;
     let starts_it = args.stdio || args.client == Client::ClaudeDesktop;
     let link = |service: &Name| match &own_flags {
@@ -146,6 +147,7 @@ fn base_url(settings: &Settings) -> Result<String, String> {
 /// A listener's address, as a client in any folder can use it.
 pub fn url_of(address: &ListenAddr) -> Result<String, String> {
     match address {
+        ListenAddr::Tcp(address) if address.port() == 0 => Err("a client needs a fixed port, not 0".into()),
         ListenAddr::Tcp(_) => Ok(address.to_string()),
         ListenAddr::Unix(path) => Ok(format!("unix:{}", absolute(path)?)),
     }
@@ -165,6 +167,9 @@ fn absolute_flags(flags: &ServeFlags, settings: &Settings) -> Result<Option<Vec<
         service.replicas().iter().map(BackendAddr::written).flat_map(|url| ["--backend".into(), url]),
     );
     match &service.spec {
+        Some(SpecSource::File(path)) if !path.exists() => {
+            return Err(format!("--spec: there is no {}", path.display()));
+        }
         Some(SpecSource::File(path)) => flags.extend(["--spec".into(), absolute(path)?]),
         Some(SpecSource::Url(url)) => flags.extend(["--spec".into(), url.to_string()]),
         None => {}

@@ -27,7 +27,7 @@ pub struct Args {
 pub async fn run(mut args: Args) -> Outcome {
     let (headers, shutdown) = (args.headers.parse()?, process::shutdown_signal()?);
     let ended = if let Some(url) = &args.connect {
-        shutdown.run_until_cancelled(bridge::run(Remote::new(url, args.service.as_deref(), &headers)?)).await
+        bridge::run(Remote::new(url, args.service.as_deref(), &headers)?, shutdown).await
     } else {
         if args.flags.backend.is_some() && args.flags.name.is_none() {
             args.flags.name = args.service.as_deref().map(str::parse).transpose()?;
@@ -41,9 +41,9 @@ pub async fn run(mut args: Args) -> Outcome {
             plan.name == name || toolset.is_some_and(|toolset| toolset.tools.contains_key(&plan.name))
         });
         let server = serve::start(&settings, plans, toolset.is_none()).await?;
-        shutdown.run_until_cancelled(stdio::serve(server, name.as_str(), &caller)).await
+        stdio::serve(server, name.as_str(), &caller, shutdown).await
     };
-    ended.unwrap_or(Ok(())).map(|()| ExitCode::SUCCESS).map_err(|error| format!("stdio failed: {error}"))
+    ended.map(|()| ExitCode::SUCCESS).map_err(|error| format!("stdio failed: {error}"))
 }
 
 fn choose(settings: &Settings, plans: &[Plan], wanted: Option<&str>) -> Result<Name, String> {

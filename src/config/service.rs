@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hyper::HeaderMap;
 use schemars::JsonSchema;
@@ -71,6 +72,12 @@ impl ServiceSettings {
     /// Whether every call tells the backend who is calling.
     pub fn carries_identity(&self) -> bool {
         self.command.is_empty() && self.replicas().iter().all(BackendAddr::is_http)
+    }
+
+    /// The deadline of its slowest method.
+    pub fn longest_timeout(&self) -> Duration {
+        let own = self.methods.values().filter_map(|method| method.timeout);
+        own.fold(self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT).0, |longest, timeout| longest.max(timeout.0))
     }
 
     /// The backend's replicas.

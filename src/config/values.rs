@@ -180,7 +180,7 @@ pub(super) fn header_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 }
 
 fn parse_header_name(text: &str) -> Result<HeaderName, String> {
-    let name = HeaderName::from_str(text).map_err(|_| format!("{text:?} is not a valid header name"))?;
+    let name = HeaderName::from_str(text).map_err(|_| "a header's name may hold no space or colon")?;
     if [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::UPGRADE].contains(&name) {
         return Err(format!("the header {text} frames the request, so only the gateway sets it"));
     }
@@ -191,7 +191,7 @@ pub(super) fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Head
     let mut headers = HeaderMap::new();
     for (name, value) in BTreeMap::<String, String>::deserialize(deserializer)? {
         let mut value = HeaderValue::from_str(value.trim())
-            .map_err(|_| de::Error::custom(format!("the value of {name:?} holds a control character")))?;
+            .map_err(|_| de::Error::custom("a header's value holds a control character"))?;
         value.set_sensitive(true);
         let name = parse_header_name(&name).map_err(de::Error::custom)?;
         headers.try_insert(name, value).map_err(de::Error::custom)?;

@@ -8,7 +8,7 @@ mod splitter;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-pub use reply::{ErrorObject, Incoming, Outcome, error_reply, result_reply};
+pub use reply::{ErrorObject, Incoming, Outcome, batch_reply, error_reply, result_reply};
 pub use request::{Invalid, Outgoing, Request, is_id};
 pub use splitter::{SplitError, Splitter};
 

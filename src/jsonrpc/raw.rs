@@ -128,14 +128,31 @@ pub fn check(json: &[u8], duplicates: Duplicates) -> Result<(), (usize, String)>
     Ok(())
 }
 
-/// Whether `json` holds an integer beyond 2^53, which JavaScript would round.
-pub fn has_unsafe_integer(json: &[u8]) -> bool {
+/// Whether common parsers would all read `json` as it is written. JavaScript rounds an integer beyond 2^53,
+/// and Python's refuses deep nesting and half a surrogate pair.
+pub fn is_interoperable(json: &[u8]) -> bool {
     const LARGEST: &[u8] = b"9007199254740992";
-    tokens(json).any(|(_, token)| {
-        let Token::Scalar(scalar) = token else { return false };
-        let digits = scalar.strip_prefix(b"-").unwrap_or(scalar);
-        (digits.len(), digits) > (LARGEST.len(), LARGEST) && digits.iter().all(u8::is_ascii_digit)
-    })
+    let mut depth = 0_usize;
+    let is_sound = |(_, token)| match token {
+        Token::Open | Token::Close => {
+            depth = if token == Token::Open { depth + 1 } else { depth.saturating_sub(1) };
+            depth <= MAX_DEPTH
+        }
+        Token::Key(string) | Token::Scalar(string @ [b'"', ..]) => is_whole_string(string),
+        Token::Scalar(scalar) => {
+            let digits = scalar.strip_prefix(b"-").unwrap_or(scalar);
+            (digits.len(), digits) <= (LARGEST.len(), LARGEST) || !digits.iter().all(u8::is_ascii_digit)
+        }
+    };
+    tokens(json).all(is_sound)
+}
+
+/// Whether `json` is a string whose escapes all stand for whole characters.
+pub fn is_whole_string(json: &[u8]) -> bool {
+    let may_have_surrogate =
+        || memchr::memchr_iter(b'\\', json).any(|at| matches!(json[at..], [_, b'u', b'd' | b'D', ..]));
+    json.starts_with(b"\"")
+        && (!json.contains(&b'\\') || !may_have_surrogate() || serde_json::from_slice::<String>(json).is_ok())
 }
 
 /// Appends `json` with its line breaks as spaces, for transports that end a message at a line's end.
@@ -236,11 +253,11 @@ mod tests {
 
     #[test]
     fn only_integers_beyond_2_to_the_53_are_unsafe() {
-        assert!(!has_unsafe_integer(
+        assert!(is_interoperable(
             br#"[9007199254740992,-9007199254740992,"9007199254740993",0.12345678901234567890]"#
         ));
-        assert!(has_unsafe_integer(br#"{"a":[9007199254740993]}"#));
-        assert!(has_unsafe_integer(b"-10000000000000000"));
+        assert!(!is_interoperable(br#"{"a":[9007199254740993]}"#));
+        assert!(!is_interoperable(b"-10000000000000000"));
     }
 
     #[test]

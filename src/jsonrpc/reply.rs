@@ -22,6 +22,11 @@ pub struct ErrorObject {
 }
 
 impl ErrorObject {
+    /// Whether its code is one of those that JSON-RPC reserves.
+    pub fn is_standard(&self) -> bool {
+        matches!(self.code, Some(-32768..=-32000))
+    }
+
     fn read(error: &RawValue) -> Self {
         #[derive(Deserialize)]
         struct Standard {
@@ -80,7 +85,12 @@ struct Envelope<'a> {
 impl Incoming {
     /// Reads one message. A result shares the memory of `message`.
     pub fn parse(message: &Bytes) -> Self {
-        let Ok(json) = std::str::from_utf8(message) else { return Self::Garbled(None, "it is not UTF-8") };
+        let Ok(json) = std::str::from_utf8(message) else {
+            return match Self::parse(&String::from_utf8_lossy(message).into_owned().into()) {
+                Self::Reply(id, _) | Self::Garbled(id, _) => Self::Garbled(id, "it is not UTF-8"),
+                other => other,
+            };
+        };
         let Ok(envelope) = raw::from_object::<Envelope<'_>>(json.trim_start_matches('\u{feff}')) else {
             return Self::Garbled(None, "it is not a JSON-RPC reply");
         };
@@ -109,6 +119,12 @@ pub fn result_reply(id: &RawValue, size: usize, write: impl FnOnce(&mut Vec<u8>)
     write(&mut out);
     out.push(b'}');
     out.into()
+}
+
+/// The replies to a batch as one message. Without any, there is none.
+pub fn batch_reply(replies: impl IntoIterator<Item = Bytes>) -> Option<Bytes> {
+    let replies = Vec::from_iter(replies);
+    (!replies.is_empty()).then(|| [b"[".as_slice(), &replies.join(&b','), b"]"].concat().into())
 }
 
 /// An error. Without an `id` the member is left out; pass `RawValue::NULL` for a null one.
@@ -153,6 +169,10 @@ mod tests {
         assert_eq!(read(r#"{"method":"event","params":{"id":1}}"#), "notification");
         assert_eq!(read(r#"{"id":1}"#), "Some(1) garbled");
         assert_eq!(read(r#"{"id":"other","result":1}"#), "None garbled");
+        assert!(matches!(
+            Incoming::parse(&b"{\"id\":1,\"result\":\"\xe9\"}"[..].into()),
+            Incoming::Garbled(Some(1), _)
+        ));
         assert_eq!(read("[1,null,2,null]"), "None garbled");
     }
 }

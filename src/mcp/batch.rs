@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::exchange::{Exchange, Kind};
 use super::{Answer, Peer, Server};
-use crate::jsonrpc::{Invalid, Request};
+use crate::jsonrpc::{self, Invalid, Request};
 
 const MAX_BATCH: usize = 100;
 
@@ -51,10 +51,8 @@ impl Server {
         if replies.is_empty() {
             return Answer::Accepted;
         }
-        let reply = future::join_all(replies).map(|replies| {
-            let replies: Vec<Bytes> = replies.into_iter().flatten().collect();
-            (!replies.is_empty()).then(|| [b"[".as_slice(), &replies.join(&b','), b"]"].concat().into())
-        });
+        let reply =
+            future::join_all(replies).map(|replies| jsonrpc::batch_reply(replies.into_iter().flatten()));
         let notifications = Some(stream::select_all(notifications).boxed());
         Answer::Pending(Exchange { kind: Kind::LastingCall, reply: Some(reply.boxed()), notifications })
     }

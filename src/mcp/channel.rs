@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::exchange::{Exchange, Kind};
+use super::exchange::{Event, Exchange, Kind};
 use super::{Answer, Peer, Revision, Scope, Server};
 use crate::identity::Caller;
 use crate::sync::lock;
@@ -76,9 +76,17 @@ impl Channel {
     fn forward(&self, mut exchange: Exchange, permit: Option<OwnedSemaphorePermit>) {
         let output = self.output.clone();
         tokio::spawn(async move {
-            while let Some(event) = exchange.next().await
-                && output.send(event.into()).await.is_ok()
-            {}
+            while let Some(event) = exchange.next().await {
+                match event {
+                    // Waiting here would leave the call unattended, deadline and all.
+                    Event::Notification(progress) if permit.is_some() => drop(output.try_send(progress)),
+                    event => {
+                        if output.send(event.into()).await.is_err() {
+                            break;
+                        }
+                    }
+                }
+            }
             drop(permit);
         });
     }

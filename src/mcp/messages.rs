@@ -85,12 +85,12 @@ fn write_cache_hints(out: &mut Vec<u8>) {
 
 pub fn tool_result(id: &RawValue, revision: Revision, json: &[u8], has_output_schema: bool) -> Bytes {
     let is_structured =
-        revision.has_structured_content() && (has_output_schema || !raw::has_unsafe_integer(json));
+        revision.has_structured_content() && (has_output_schema || raw::is_interoperable(json));
     let size = 128 + json.len() + json.len() / 4 + if is_structured { json.len() } else { 0 };
     result(id, revision, size, |out| {
         out.extend_from_slice(br#""content":[{"type":"text","text":"#);
         // A string result is a JSON string already, and so shows bare.
-        if json.starts_with(b"\"") {
+        if raw::is_whole_string(json) {
             out.extend_from_slice(json)
         } else {
             raw::push_string(out, json)

@@ -176,10 +176,13 @@ impl Server {
     ) -> Answer {
         match parsed {
             Ok(Some(request @ Request { id: Some(id), .. })) => self.respond(peer, id, &request),
-            Ok(Some(notification)) => {
-                self.notify(peer, &notification);
-                Answer::Accepted
-            }
+            Ok(Some(notification)) => match peer.check_version() {
+                Ok(()) => {
+                    self.notify(peer, &notification);
+                    Answer::Accepted
+                }
+                Err(error) => Answer::Ready(Status::BadRequest, error.reply(None)),
+            },
             Ok(None) => Answer::Accepted,
             Err(invalid) => peer.refuse(invalid),
         }

@@ -80,8 +80,13 @@ impl HttpServer {
         }
         server.shutdown.cancelled().await;
         tasks.close();
-        if tokio::time::timeout(DRAIN_TIMEOUT, tasks.wait()).await.is_err() {
-            tracing::warn!("stopping with {} requests unanswered", tasks.len());
+        let drained = async {
+            tasks.wait().await;
+            // Some calls run on after their clients have left.
+            server.mcp.catalog.catalog().drained().await;
+        };
+        if tokio::time::timeout(DRAIN_TIMEOUT, drained).await.is_err() {
+            tracing::warn!("stopping with calls still in flight");
         }
     }
 

@@ -4,10 +4,14 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::try_join;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter, Stdin};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
+use super::DRAIN_TIMEOUT;
 use super::body::too_large;
 use crate::identity::Caller;
 use crate::jsonrpc;
@@ -17,8 +21,13 @@ use crate::mcp::{self, Channel, MAX_REQUEST_BYTES, Scope};
 const MAX_UNWRITTEN: usize = 64;
 
 /// Serves the endpoint `name` until the input has ended and every call has been answered.
-pub async fn serve(server: Arc<mcp::Server>, name: &str, caller: &Caller) -> io::Result<()> {
-    run(async |mut input, output| {
+pub async fn serve(
+    server: Arc<mcp::Server>,
+    name: &str,
+    caller: &Caller,
+    shutdown: CancellationToken,
+) -> io::Result<()> {
+    run(shutdown, async |mut input, output| {
         let channel = Channel::new(server, name, Scope(0), output);
         while let Some(message) = input.next().await? {
             channel.receive(caller, &message).await;
@@ -29,12 +38,23 @@ pub async fn serve(server: Arc<mcp::Server>, name: &str, caller: &Caller) -> io:
 }
 
 /// Runs `session` on stdin, and writes what it sends to stdout until the last sender is gone.
-pub async fn run(session: impl AsyncFnOnce(Input, mpsc::Sender<Bytes>) -> io::Result<()>) -> io::Result<()> {
+/// `shutdown` ends the input, and leaves the calls in flight a limited time.
+pub async fn run(
+    shutdown: CancellationToken,
+    session: impl AsyncFnOnce(Input, mpsc::Sender<Bytes>) -> io::Result<()>,
+) -> io::Result<()> {
     let (output, messages) = mpsc::channel(MAX_UNWRITTEN);
-    let input = Input { reader: BufReader::new(tokio::io::stdin()), output: output.clone() };
-    match tokio::try_join!(session(input, output), write_lines(messages)) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-        _ => Ok(()),
+    let input = Input {
+        reader: BufReader::new(tokio::io::stdin()),
+        output: output.clone(),
+        shutdown: shutdown.clone(),
+    };
+    tokio::select! {
+        ended = try_join(session(input, output), write_lines(messages)) => match ended {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(()),
+        },
+        () = shutdown.cancelled().then(|()| tokio::time::sleep(DRAIN_TIMEOUT)) => Ok(()),
     }
 }
 
@@ -54,6 +74,7 @@ async fn write_lines(mut messages: mpsc::Receiver<Bytes>) -> io::Result<()> {
 pub struct Input {
     reader: BufReader<Stdin>,
     output: mpsc::Sender<Bytes>,
+    shutdown: CancellationToken,
 }
 
 impl Input {
@@ -62,7 +83,13 @@ impl Input {
         let mut is_skipping = false;
         loop {
             let mut line = Vec::new();
-            if (&mut self.reader).take(MAX_REQUEST_BYTES as u64 + 1).read_until(b'\n', &mut line).await? == 0
+            let mut bounded = (&mut self.reader).take(MAX_REQUEST_BYTES as u64 + 1);
+            if self
+                .shutdown
+                .run_until_cancelled(bounded.read_until(b'\n', &mut line))
+                .await
+                .unwrap_or(Ok(0))?
+                == 0
             {
                 return Ok(None);
             }

@@ -247,3 +247,19 @@ fn a_method_without_a_result_is_a_request_unless_a_setting_makes_it_a_notificati
         );
     }
 }
+
+#[test]
+fn a_form_on_which_the_backend_crashes_is_given_up() {
+    let backend = TestBackend::start(Wire::Unix, |request| match request.params.as_deref().unwrap() {
+        r#"{"a":13}"# => Reply::Error(r#"{"code":-32602,"message":"Unlucky"}"#.into()),
+        list if list.starts_with('[') => Reply::Error(r#"{"code":-32603,"message":"TypeError"}"#.into()),
+        _ => request.echo(),
+    });
+    let methods = ["get", "set"].map(|name| json!({"name": name, "params": params(&["a"])}));
+    let gateway = Gateway::with_spec(&backend, &document(json!(methods)), "read_only = ['get']");
+    assert_contains(gateway.call("get", json!({"a": 13})).error_text(), "Unlucky");
+    assert_contains(gateway.call("set", json!({"a": 13})).error_text(), "Unlucky");
+    assert_contains(gateway.call("set", json!({"a": 1})).error_text(), "TypeError");
+    gateway.call("set", json!({"a": 1})).text();
+    assert_eq!(sent(&backend), [r#"{"a":13}"#, "[13]", r#"{"a":13}"#, "[1]", r#"{"a":1}"#]);
+}

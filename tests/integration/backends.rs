@@ -258,3 +258,31 @@ fn broken_http_framing_is_an_error() {
         assert_contains(Gateway::for_backend(&backend).call("echo", "{}").error_text(), cause);
     }
 }
+
+#[test]
+fn a_proxys_json_error_page_is_not_taken_for_the_backends_answer() {
+    for page in [
+        r#"{"error":"upstream timeout"}"#,
+        r#"{"error":{"code":504,"message":"x"}}"#,
+        r#"{"result":"failed"}"#,
+    ] {
+        let backend = TestBackend::start(Wire::Unix, |_| Reply::Body(504, page.into()));
+        let error = Gateway::for_backend(&backend).call("echo", "{}").error_text();
+        assert_contains(&error, "answered HTTP 504");
+        assert_contains(&error, "outcome is unknown");
+    }
+}
+
+#[test]
+fn what_a_backend_repeats_of_a_request_gives_away_no_credential_and_logs_no_argument() {
+    let backend = TestBackend::start(Wire::Unix, |request| match request.method.as_str() {
+        "echo" => Reply::Error(
+            json!({"code": 1, "message": "bad hunter2-key", "data": ["hunter2-key"]}).to_string(),
+        ),
+        _ => Reply::Body(500, request.params.clone().unwrap()),
+    });
+    let gateway = Gateway::with_spec(&backend, &spec(), "headers.X-Key = 'hunter2-key'");
+    assert_contains(gateway.call("echo", "{}").error_text(), r#"bad [hidden] (data: ["[hidden]"])"#);
+    gateway.call("read", json!({"value": "hunter2"})).error_text();
+    assert!(!gateway.process.wait_for_log("answered HTTP 500").contains("hunter2"));
+}

@@ -80,3 +80,29 @@ fn a_refused_websocket_handshake_is_a_call_not_sent() {
     assert_contains(&error, "403");
     assert_contains(&error, "was not sent");
 }
+
+#[test]
+fn the_rejection_of_a_notification_goes_to_no_other_caller() {
+    let backend = TestBackend::start(Wire::Tcp, |request| {
+        if request.id.is_none() { Reply::Body(200, NO_ID.into()) } else { request.echo() }
+    });
+    let gateway = Gateway::with_spec(&backend, &spec(), "methods.echo.notification = true");
+    let held = gateway.send(&[], call_message(1, "hold", json!({"value": "mine"})));
+    backend.wait_for_requests(1);
+    gateway.call("echo", "{}").text();
+    gateway.process.wait_for_log("names no single call");
+    backend.release();
+    assert_eq!(ToolResult(held.response()).text(), "mine");
+}
+
+#[test]
+fn a_reply_that_was_cut_off_does_not_swallow_later_ones_for_good() {
+    let backend = TestBackend::start(Wire::Tcp, |request| match request.method.as_str() {
+        "echo" => Reply::Raw("{\"id\":1,\"result\":[1,\n".into()),
+        _ => request.echo(),
+    });
+    let gateway = Gateway::with_spec(&backend, &spec(), "timeout = '1s'");
+    assert_contains(gateway.call("echo", "{}").error_text(), "outcome is unknown");
+    backend.wait_for_closed(1);
+    assert_eq!(gateway.call("read", json!({"value": 1})).text(), "1");
+}

@@ -67,3 +67,16 @@ fn a_large_result_crosses_whole() {
         assert!(Gateway::for_backend(&backend).call("echo", json!({"value": text})).text() == text);
     }
 }
+
+#[test]
+fn a_result_that_parsers_refuse_is_sent_as_text_only() {
+    for result in [r#""cut \ud83d""#.to_owned(), r#"{"\uDC00":1}"#.into(), "[".repeat(250) + &"]".repeat(250)]
+    {
+        let sent = result.clone();
+        let backend = TestBackend::start(Wire::Unix, move |_| Reply::Result(sent.clone()));
+        let reply = Gateway::for_backend(&backend).call("echo", "{}");
+        assert_eq!((reply.text(), reply.structured()), (result, None));
+    }
+    let backend = TestBackend::start(Wire::Unix, |_| Reply::Result(r#""\ud83d\ude00""#.into()));
+    assert_eq!(Gateway::for_backend(&backend).call("echo", "{}").structured(), Some(json!({"result": "😀"})));
+}

@@ -143,3 +143,26 @@ fn a_client_is_told_when_a_late_backend_brings_its_tools() {
     process.send(request(2, "tools/list", json!({})));
     assert_eq!(process.receive()["result"]["tools"][0]["name"], "echo");
 }
+
+#[test]
+fn sigterm_lets_calls_finish() {
+    on_both(|backend, mut process| {
+        process.send(call_message(1, "hold", "{}"));
+        backend.wait_for_requests(1);
+        process.terminate();
+        backend.release();
+        assert_eq!(process.receive()["result"]["isError"], false);
+    });
+}
+
+#[test]
+fn the_bridge_leaves_no_request_unanswered_while_the_gateway_is_down() {
+    let mut process = Folder::with(&[]).spawn(&["stdio", "shop", "--connect", "unix:gone.sock"]);
+    for (message, id_at) in [
+        (json!([request(1, "ping", json!({}))]), "/0/id"),
+        (request(1, "tools/call", json!({"name": 5})), "/id"),
+    ] {
+        process.send(message);
+        assert_eq!(process.receive().pointer(id_at), Some(&json!(1)));
+    }
+}

@@ -112,3 +112,18 @@ fn a_bare_get_opens_http_sse_whose_calls_run_concurrently_and_can_be_cancelled()
     backend.wait_for_closed(1);
     assert_eq!(gateway.http("POST", "/mcp/shop?sessionId=00", &[], "{}").status, 404);
 }
+
+#[test]
+fn a_client_that_stops_reading_does_not_stop_its_calls_deadlines() {
+    let backend = TestBackend::start(Wire::Unix, |request| match request.method.as_str() {
+        "echo" => Reply::Result(json!("x".repeat(1 << 20)).to_string()),
+        _ => request.echo(),
+    });
+    let gateway = Gateway::with_spec(&backend, &spec(), "methods.hold.timeout = '2s'");
+    let mut unread = gateway.get(&[]);
+    let path = unread.event().unwrap();
+    for message in (2..50).map(|id| call_message(id, "echo", "{}")).chain([slow_call().to_string()]) {
+        gateway.http("POST", &path, &[], &message);
+    }
+    gateway.process.wait_for_log("did not answer within 2s");
+}

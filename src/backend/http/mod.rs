@@ -14,7 +14,7 @@ pub use client::{HttpClient, HttpResponse, with_credentials};
 use super::secrets::Secrets;
 use super::{Fault, MAX_ID, MAX_REPLY_BYTES, Request, Tracker};
 use crate::config::IdentityHeaders;
-use crate::jsonrpc::{Incoming, Outcome};
+use crate::jsonrpc::{ErrorObject, Incoming, Outcome};
 use client::{FieldName, HttpRequest};
 
 pub struct HttpBackend {
@@ -52,9 +52,16 @@ impl HttpBackend {
         let mut response = self.client.post(&request.message.encode(id), add_identity, tracker).await?;
         let (status, body) = (response.head.status, response.bytes(MAX_REPLY_BYTES).await?);
 
-        // Some servers send errors with a 4xx or 5xx status, so a sound body counts whatever the status.
+        // Some servers send errors with a 4xx or 5xx status. But a proxy's error page may be JSON too, so
+        // under such a status only the id, or a code of JSON-RPC's own, shows that the backend answered.
+        let is_ours =
+            |outcome: &Outcome| status.is_success() || outcome.as_ref().is_err_and(ErrorObject::is_standard);
         let cause = match Incoming::parse(&body) {
-            Incoming::Reply(answered, outcome) if answered.is_none() || answered == id => return Ok(outcome),
+            Incoming::Reply(answered, outcome)
+                if answered.map_or_else(|| is_ours(&outcome), |_| answered == id) =>
+            {
+                return Ok(outcome.map_err(|error| self.secrets.hide_in_error(error)));
+            }
             _ if !status.is_success() => return Err(Fault::Status(status, self.secrets.excerpt(&body))),
             _ if request.is_notification => return Ok(Ok(Bytes::new())),
             Incoming::Reply(..) => "its id is not that of the request",

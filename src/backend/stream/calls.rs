@@ -1,12 +1,14 @@
 //! The requests that wait on one stream connection, by id.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
 use crate::backend::{Delivery, Failure, Fault, MAX_ID};
 use crate::jsonrpc::Outcome;
+
+const MAX_ABANDONED: usize = 4096;
 
 pub type Answer = Result<Outcome, Failure>;
 
@@ -19,7 +21,9 @@ struct Waiter {
 pub struct Calls {
     waiting: HashMap<u32, Waiter>,
     /// Requests that were written, but whose callers have left. The backend may still answer them.
-    abandoned: usize,
+    abandoned: HashSet<u32>,
+    /// Whether something was written that could cause an error at any later time.
+    has_untracked: bool,
     last_id: u32,
     closed_by: Option<Fault>,
 }
@@ -34,7 +38,7 @@ impl Calls {
         self.closed_by.clone().map_or(Ok(()), Err)?;
         loop {
             self.last_id = 1 + self.last_id % MAX_ID;
-            if !self.waiting.contains_key(&self.last_id) {
+            if !self.waiting.contains_key(&self.last_id) && !self.abandoned.contains(&self.last_id) {
                 let (answer, receiver) = oneshot::channel();
                 self.waiting.insert(self.last_id, Waiter { answer, delivery: Delivery::NotSent });
                 return Ok((self.last_id, receiver));
@@ -47,6 +51,11 @@ impl Calls {
         self.waiting.get_mut(&id).map(|waiter| waiter.delivery = Delivery::Unknown).is_some()
     }
 
+    /// Records that a message is about to be written which no reply will ever settle.
+    pub fn add_untracked(&mut self) {
+        self.has_untracked = true;
+    }
+
     /// Tells the sender of a notification that it was written.
     pub fn confirm(&mut self, id: u32) {
         self.waiting.remove(&id).into_iter().for_each(|waiter| waiter.tell(Ok(Ok(Bytes::new()))));
@@ -55,23 +64,28 @@ impl Calls {
     /// Forgets a request whose caller has left.
     pub fn abandon(&mut self, id: u32) {
         if self.waiting.remove(&id).is_some_and(|waiter| waiter.delivery == Delivery::Unknown) {
-            self.abandoned += 1;
+            if self.abandoned.len() < MAX_ABANDONED {
+                self.abandoned.insert(id);
+            } else {
+                self.add_untracked();
+            }
         }
     }
 
     /// Passes on a reply. One without an id is passed on only if just one request can have caused it.
-    /// Returns whether it was.
+    /// Returns whether the reply was expected.
     pub fn answer(&mut self, id: Option<u32>, reply: Result<Outcome, Fault>) -> bool {
         let is_written =
             |id: &u32| self.waiting.get(id).is_some_and(|waiter| waiter.delivery == Delivery::Unknown);
         let only_one = || {
             let mut written = self.waiting.keys().copied().filter(is_written);
-            written.next().filter(|_| self.abandoned == 0 && written.next().is_none())
+            written
+                .next()
+                .filter(|_| self.abandoned.is_empty() && !self.has_untracked && written.next().is_none())
         };
         match id.or_else(only_one).filter(is_written).and_then(|id| self.waiting.remove(&id)) {
             Some(waiter) => waiter.tell(reply),
-            None if id.is_some() => self.abandoned = self.abandoned.saturating_sub(1),
-            None => return false,
+            None => return id.is_some_and(|id| self.abandoned.remove(&id)),
         }
         true
     }

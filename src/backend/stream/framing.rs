@@ -2,9 +2,11 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use futures_util::SinkExt;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use httparse::Status;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite};
@@ -18,36 +20,56 @@ use crate::text;
 const MAX_HEADER_BYTES: usize = 8 << 10;
 
 /// A link that reads JSON objects however they are spaced, and ends each that it writes with a newline.
-pub fn link(input: impl AsyncRead + Send + 'static, output: impl AsyncWrite + Send + 'static) -> Link {
-    join(FramedRead::new(input, JsonValues::default()), FramedWrite::new(output, Ending::Newline))
-}
-
-/// The same for a program's stdout, where banners and log lines stand between the messages.
-pub fn noisy_link(
-    input: impl AsyncRead + Send + 'static,
+/// `logs_noise_without` is for a program's stdout, where banners and log lines stand between the messages.
+pub fn link(
+    input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + 'static,
-    secrets: Arc<Secrets>,
+    patience: Duration,
+    logs_noise_without: Option<Arc<Secrets>>,
 ) -> Link {
-    let values = JsonValues { logs_noise_without: Some(secrets), ..JsonValues::default() };
-    Link { is_noisy: true, ..join(FramedRead::new(input, values), FramedWrite::new(output, Ending::Newline)) }
+    Link {
+        is_noisy: logs_noise_without.is_some(),
+        incoming: read(
+            FramedRead::new(input, JsonValues { logs_noise_without, ..JsonValues::default() }),
+            patience,
+        ),
+        outgoing: Box::pin(FramedWrite::new(output, Ending::Newline).sink_map_err(Fault::from)),
+    }
 }
 
 /// A link with a `Content-Length` header before each message, as in the Language Server Protocol.
 pub fn content_length_link(
-    input: impl AsyncRead + Send + 'static,
+    input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + 'static,
+    patience: Duration,
 ) -> Link {
-    join(FramedRead::new(input, Announced), FramedWrite::new(output, Ending::Announced))
+    Link {
+        is_noisy: false,
+        incoming: read(FramedRead::new(input, Announced), patience),
+        outgoing: Box::pin(FramedWrite::new(output, Ending::Announced).sink_map_err(Fault::from)),
+    }
 }
 
-fn join(
-    input: FramedRead<
-        impl AsyncRead + Send + 'static,
+/// The messages, and an error if one that has begun does not end within `patience`. A message that was cut
+/// off would otherwise swallow all later ones.
+fn read(
+    mut messages: FramedRead<
+        impl AsyncRead + Send + Unpin + 'static,
         impl Decoder<Item = Bytes, Error = Fault> + Send + 'static,
     >,
-    output: FramedWrite<impl AsyncWrite + Send + 'static, Ending>,
-) -> Link {
-    Link { incoming: Box::pin(input), outgoing: Box::pin(output.sink_map_err(Fault::from)), is_noisy: false }
+    patience: Duration,
+) -> BoxStream<'static, Result<Bytes, Fault>> {
+    let mut deadline = None;
+    Box::pin(stream::poll_fn(move |context| {
+        let next = messages.poll_next_unpin(context);
+        if next.is_ready() || messages.read_buffer().is_empty() {
+            deadline = None;
+            return next;
+        }
+        let expired =
+            deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience))).poll_unpin(context);
+        expired.map(|()| Some(Err(Fault::Garbled("a message began but did not end".into()))))
+    }))
 }
 
 /// How a reader knows where a message ends.
@@ -76,6 +98,8 @@ struct JsonValues {
     /// If set, a line that is not JSON is logged, less these secrets, and skipped.
     logs_noise_without: Option<Arc<Secrets>>,
     is_in_noise: bool,
+    /// The start of the line that is being skipped.
+    noise: Vec<u8>,
 }
 
 impl Decoder for JsonValues {
@@ -86,13 +110,14 @@ impl Decoder for JsonValues {
         loop {
             if let Some(secrets) = self.logs_noise_without.as_ref().filter(|_| self.is_in_noise) {
                 let end = memchr::memchr(b'\n', buffer);
-                if end.is_none() && buffer.len() < MAX_HEADER_BYTES {
+                let part = buffer.split_to(end.unwrap_or(buffer.len()));
+                self.noise.extend(part.iter().take(MAX_HEADER_BYTES - self.noise.len()));
+                if end.is_none() {
                     return Ok(None);
                 }
-                let line = buffer.split_to(end.unwrap_or(buffer.len()));
-                tracing::info!("a backend wrote a line that is not JSON: {}", secrets.excerpt(&line));
-                self.is_in_noise = end.is_none();
-                continue;
+                let line = secrets.excerpt(&std::mem::take(&mut self.noise));
+                tracing::info!("a backend wrote a line that is not JSON: {line}");
+                self.is_in_noise = false;
             }
             match self.splitter.next(buffer, MAX_REPLY_BYTES) {
                 Ok(message) => return Ok(message),

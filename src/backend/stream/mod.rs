@@ -14,6 +14,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{Sink, SinkExt, StreamExt};
 use hyper::HeaderMap;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use url::Url;
 
 use super::dial::Target;
@@ -37,8 +38,8 @@ pub struct Link {
 
 /// How a link is opened.
 pub enum Connector {
-    /// JSON values straight on a socket.
-    Socket(Target),
+    /// JSON values straight on a socket, each of which may take this long to arrive.
+    Socket(Target, Duration),
     /// With the headers of its handshake.
     WebSocket(Url, HeaderMap),
     Program(Box<Program>),
@@ -47,9 +48,9 @@ pub enum Connector {
 impl Connector {
     async fn open(&self) -> Result<Link, Fault> {
         match self {
-            Self::Socket(target) => {
+            Self::Socket(target, patience) => {
                 let (input, output) = tokio::io::split(target.connect().await?);
-                Ok(framing::link(input, output))
+                Ok(framing::link(input, output, *patience, None))
             }
             Self::WebSocket(url, headers) => websocket::link(url, headers).await,
             Self::Program(program) => program.link().await,
@@ -73,12 +74,13 @@ struct Connection {
 /// Opens its connection at the first call, and again at the first call after it has ended.
 pub struct StreamBackend {
     connector: Connector,
-    current: tokio::sync::Mutex<Option<Connection>>,
+    /// The latest attempt to connect, and when it ended.
+    latest: tokio::sync::Mutex<Option<(Result<Connection, Fault>, Instant)>>,
 }
 
 impl StreamBackend {
     pub fn new(connector: Connector) -> Self {
-        Self { connector, current: tokio::sync::Mutex::default() }
+        Self { connector, latest: tokio::sync::Mutex::default() }
     }
 
     pub async fn send(&self, request: &Request<'_>, tracker: &Tracker) -> Result<Outcome, Fault> {
@@ -102,12 +104,20 @@ impl StreamBackend {
     }
 
     async fn connection(&self) -> Result<(Connection, bool), Fault> {
-        let mut current = self.current.lock().await;
-        if let Some(connection) = current.as_ref().filter(|connection| !lock(&connection.calls).is_closed()) {
-            return Ok((connection.clone(), false));
+        let asked = Instant::now();
+        let mut latest = self.latest.lock().await;
+        match &*latest {
+            Some((Ok(connection), _)) if !lock(&connection.calls).is_closed() => {
+                Ok((connection.clone(), false))
+            }
+            // Those who waited for an attempt share its failure, or each would wait for one more.
+            Some((Err(fault), ended)) if *ended > asked => Err(fault.clone()),
+            _ => {
+                let opened = Box::pin(self.connector.open()).await.map(Connection::start);
+                *latest = Some((opened.clone(), Instant::now()));
+                opened.map(|connection| (connection, true))
+            }
         }
-        let link = Box::pin(self.connector.open()).await?;
-        Ok((current.insert(Connection::start(link)).clone(), true))
     }
 }
 
@@ -180,7 +190,7 @@ async fn read(
             }
         };
         if !lock(calls).answer(id, reply) && !std::mem::replace(&mut has_warned, true) {
-            tracing::warn!("a backend sent a message that fits no single call: {}", text::excerpt(&message));
+            tracing::warn!("a backend sent a reply whose id names no single call, so it was dropped");
         }
     }
     Ok(())
@@ -192,6 +202,9 @@ async fn write(
     queued: &mut mpsc::Receiver<Queued>,
 ) -> Result<(), Fault> {
     while let Some(next) = queued.recv().await {
+        if !matches!(next, Queued::Request(..)) {
+            lock(calls).add_untracked();
+        }
         match next {
             Queued::Request(id, _) | Queued::Notification(id, _) if !lock(calls).start_writing(id) => {}
             Queued::Request(_, message) | Queued::Refusal(message) => outgoing.feed(message).await?,

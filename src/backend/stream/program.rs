@@ -92,9 +92,10 @@ impl Program {
         let link_dropped = CancellationToken::new();
         tokio::spawn(log_lines(self.name.clone(), stderr, Arc::clone(&self.secrets)));
         tokio::spawn(watch(self.name.clone(), child, watchdog, link_dropped.clone()));
+        let patience = self.settings.longest_timeout();
         let link = match self.settings.framing.unwrap_or(Framing::Newline) {
-            Framing::Newline => framing::noisy_link(stdout, stdin, Arc::clone(&self.secrets)),
-            Framing::ContentLength => framing::content_length_link(stdout, stdin),
+            Framing::Newline => framing::link(stdout, stdin, patience, Some(Arc::clone(&self.secrets))),
+            Framing::ContentLength => framing::content_length_link(stdout, stdin, patience),
         };
         let guard = link_dropped.drop_guard();
         let incoming = link.incoming.inspect(move |_| {
@@ -129,7 +130,10 @@ async fn watch(name: String, mut child: Child, mut watchdog: Option<Child>, link
 async fn log_lines(name: String, stderr: ChildStderr, secrets: Arc<Secrets>) {
     let (mut reader, mut line) = (BufReader::new(stderr), Vec::new());
     while let Ok(1..) = (&mut reader).take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
-        tracing::info!("{name}: {}", text::printable(secrets.hide(&line).trim_end()));
+        tracing::info!(
+            "{name}: {}",
+            text::printable(secrets.hide(&String::from_utf8_lossy(&line)).trim_end())
+        );
         line.clear();
     }
 }

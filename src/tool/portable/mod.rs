@@ -280,7 +280,7 @@ impl<'a> Renderer<'a> {
         if let Some(default) = own.first("default").filter(|default| Types::of(default).overlaps(types)) {
             match default.to_string() {
                 json if json.len() > 200 => {}
-                json if raw::has_unsafe_integer(json.as_bytes()) => {
+                json if !raw::is_interoperable(json.as_bytes()) => {
                     shape.notes.push(format!("Default: {json}."))
                 }
                 _ => shape.set("default", default.clone()),

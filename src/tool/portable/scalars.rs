@@ -37,7 +37,7 @@ impl<'a> Renderer<'a> {
         };
         for (keyword, bound) in present(&BOUNDS) {
             // Some model APIs refuse a schema with an integer beyond 64 bits, and JavaScript rounds it.
-            if raw::has_unsafe_integer(bound.to_string().as_bytes()) {
+            if !raw::is_interoperable(bound.to_string().as_bytes()) {
                 shape.notes.push(format!("{keyword}: {}.", text::clip(&bound.to_string(), MAX_NOTE_BYTES)));
             } else {
                 shape.set(keyword, bound.clone());

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from harness import PATIENCE
@@ -24,6 +25,12 @@ METHODS = [
     method("fail"),
     method("wait", gate={"type": "string"}),
     method("open", gate={"type": "string"}),
+    # The conformance suite calls these by name.
+    method("test_simple_text"),
+    method("test_error_handling"),
+    method("test_tool_with_progress"),
+    method("test_logging_tool"),
+    method("test_streaming_elicitation"),
 ]
 
 
@@ -49,6 +56,12 @@ class Handler(BaseHTTPRequestHandler):
                 return {"result": gate(params["gate"]).wait(PATIENCE)}
             case "open":
                 return {"result": gate(params["gate"]).set()}
+            case "test_tool_with_progress":
+                # The method is slow on purpose: the suite wants three heartbeats before the result.
+                time.sleep(1)
+                return {"result": "Done"}
+            case "test_simple_text" | "test_logging_tool" | "test_streaming_elicitation":
+                return {"result": "A line of text"}
             case _:
                 return {"error": {"code": 7, "message": "Failed as asked"}}
 

@@ -57,3 +57,10 @@ def gateway(folder, *args):
     """Runs `rpcgate serve` and gives its URL."""
     port = free_port()
     return serving([RPCGATE, "serve", "--listen", f"127.0.0.1:{port}", *args], port, folder)
+
+
+async def text(client, tool, /, **arguments):
+    """The text of a call that must succeed."""
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result.content[0].text
+    return result.content[0].text

@@ -1,17 +1,18 @@
 """A real Ethereum node behind the public execution API document, with no setting but the two."""
 
+import asyncio
 import json
 
 import anyio
 import pytest
 from mcp import Client
 
-from harness import HERE, PATIENCE, free_port, gateway, serving, shared, wait_until
+from harness import HERE, PATIENCE, free_port, gateway, serving, shared, text, wait_until
 
 RECIPIENT = "0x" + "12" * 20
 
 
-@pytest.fixture(params=["http", "ipc"])
+@pytest.fixture(params=["http", "ws", "ipc"])
 def node(request, tmp_path):
     """The address of a new node."""
     # The package's own launcher would leave the node running when it is stopped.
@@ -20,12 +21,6 @@ def node(request, tmp_path):
     with serving([anvil, "--quiet", "--host", "127.0.0.1", "--port", port, "--ipc", socket], port, tmp_path):
         wait_until(socket.exists, "the IPC socket")
         yield f"ipc:{socket}" if request.param == "ipc" else f"{request.param}://127.0.0.1:{port}"
-
-
-async def text(client, tool, **arguments):
-    result = await client.call_tool(tool, arguments)
-    assert not result.is_error, result.content[0].text
-    return result.content[0].text
 
 
 async def test_reads_a_balance_sends_a_transaction_and_reads_its_receipt(node, tmp_path):
@@ -46,3 +41,22 @@ async def test_reads_a_balance_sends_a_transaction_and_reads_its_receipt(node, t
                     )
             assert (receipt["transactionHash"], receipt["status"]) == (sent, "0x1")
             assert int(await text(client, "eth_getBalance", Address=RECIPIENT, Block="latest"), 16) == 10**18
+
+
+async def test_each_method_can_have_its_own_rule_for_absent_params(node, tmp_path):
+    (tmp_path / "rpcgate.toml").write_text(f"""
+        [services.eth]
+        backend = '{node}'
+        spec = '{shared("specs/execution-apis/openrpc.json")}'
+        methods.eth_getBalance.omitted = 'null'
+    """)
+    with gateway(tmp_path) as url:
+        async with Client(f"{url}/mcp/eth") as client:
+            assert await text(client, "eth_getBalance", Address=RECIPIENT) == "0x0"
+            trimmed = await client.call_tool("eth_getTransactionCount", {"Address": RECIPIENT})
+            assert trimmed.is_error and "try giving Block" in trimmed.content[0].text
+
+            # On one stream, the node may answer these in any order.
+            blocks = [text(client, "eth_getBalance", Address=f"0x{number:040x}") for number in range(25)]
+            chains = [text(client, "eth_chainId") for _ in range(25)]
+            assert await asyncio.gather(*blocks, *chains) == ["0x0"] * 25 + [hex(31337)] * 25

@@ -95,8 +95,10 @@ impl<'a> Renderer<'a> {
         match Shape::any_of(others) {
             Some(others) if others.accepts_anything() => {}
             Some(others) => shape.set("additionalProperties", others),
-            None if self.detail.has_notes => shape.notes.push("No other keys.".into()),
-            None => {}
+            None => {
+                self.losses.insert("additionalProperties");
+                shape.notes.extend(self.detail.has_notes.then(|| "No other keys.".into()));
+            }
         }
     }
 }

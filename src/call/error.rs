@@ -15,6 +15,8 @@ pub struct CallError {
 }
 
 pub enum Cause {
+    /// The caller may not use the tool.
+    Forbidden,
     /// The gateway refused the arguments.
     Arguments(String),
     /// The backend answered with an error.
@@ -43,6 +45,7 @@ impl CallError {
     pub(super) fn record(route: Arc<Route>, cause: Cause) -> Self {
         let (service, tool) = (route.service.name.as_str(), route.name.as_str());
         match &cause {
+            Cause::Forbidden => tracing::debug!(service, tool, "call refused for its caller"),
             Cause::Arguments(_) => tracing::debug!(service, tool, "call refused for its arguments"),
             Cause::Backend(error, _) => {
                 tracing::debug!(service, tool, code = error.code, "call returned an error")
@@ -57,8 +60,9 @@ impl CallError {
 
 impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Route { name, tool, service } = &*self.route;
+        let Route { name, tool, service, .. } = &*self.route;
         match &*self.cause {
+            Cause::Forbidden => write!(f, "{name}: this caller may not use the tool"),
             Cause::Arguments(problems) => write!(f, "{name}: {problems}. Expected: {name}{}", tool.signature),
             Cause::Backend(error, advice) => {
                 write!(f, "{name}: the service returned {error}")?;

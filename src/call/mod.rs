@@ -1,4 +1,4 @@
-//! The one call path: bind and validate, limit, send, record. Nothing else calls a backend's methods.
+//! The one call path: authorize, bind and validate, limit, send, record. Nothing else calls a backend's methods.
 
 mod error;
 
@@ -25,14 +25,17 @@ pub struct Call {
 }
 
 impl Call {
-    /// Binds and validates. After this the call borrows nothing, so it can outlive its request.
+    /// Authorizes, binds and validates. After this the call borrows nothing, so it can outlive its request.
     pub fn prepare(
         route: &Arc<Route>,
         caller: &Caller,
         arguments: Option<&RawValue>,
     ) -> Result<Self, CallError> {
         let route = Arc::clone(route);
-        match route.tool.bind(arguments) {
+        if !route.access.allows(caller) {
+            return Err(CallError::record(route, Cause::Forbidden));
+        }
+        match route.tool.bind(arguments, |part| caller.part(part)) {
             Ok(arguments) => Ok(Self { route, caller: caller.clone(), arguments }),
             Err(problems) => Err(CallError::record(route, Cause::Arguments(problems))),
         }
@@ -115,6 +118,6 @@ fn is_crash(cause: &Cause) -> bool {
     match cause {
         Cause::Backend(error, _) => error.code == Some(jsonrpc::INTERNAL_ERROR),
         Cause::Transport(failure) => matches!(failure.fault, Fault::Status(..) | Fault::Garbled(_)),
-        Cause::Arguments(_) => false,
+        Cause::Forbidden | Cause::Arguments(_) => false,
     }
 }

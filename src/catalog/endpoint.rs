@@ -8,6 +8,7 @@ use hyper::header::HeaderValue;
 
 use crate::backend::Backend;
 use crate::config::Name;
+use crate::identity::{Access, Caller};
 use crate::text;
 use crate::tool::Tool;
 
@@ -22,6 +23,7 @@ pub struct Service {
 }
 
 /// A tool as one endpoint offers it.
+#[derive(Clone)]
 pub struct Route {
     /// Its name there.
     pub name: String,
@@ -29,6 +31,8 @@ pub struct Route {
     pub tool: Arc<Tool>,
     /// The service that runs it.
     pub service: Arc<Service>,
+    /// Who may use it.
+    pub access: Access,
 }
 
 /// One MCP server, as clients see it.
@@ -39,6 +43,8 @@ pub struct Endpoint {
     pub instructions: String,
     /// Its tools, in the document's order.
     pub routes: Vec<Arc<Route>>,
+    /// Whether every caller gets the same list.
+    pub is_open: bool,
     by_name: HashMap<String, Arc<Route>>,
     list: Bytes,
     list_without_output_schemas: Bytes,
@@ -63,26 +69,38 @@ impl Endpoint {
         let has_output_schemas = routes.iter().any(|route| route.tool.has_output_schema());
         let list_without_output_schemas =
             if has_output_schemas { serialise(&routes, false) } else { list.clone() };
-        Self { title, instructions, routes, by_name, list, list_without_output_schemas }
+        let is_open = routes.iter().all(|route| route.access.is_open());
+        Self { title, instructions, routes, is_open, by_name, list, list_without_output_schemas }
     }
 
-    /// The tool called `name`. The error names the nearest one.
-    pub fn route(&self, name: &str) -> Result<&Arc<Route>, String> {
-        self.by_name.get(name).ok_or_else(|| {
-            let hint = text::suggestion(name, self.routes.iter().map(|route| route.name.as_str()));
-            format!("Unknown tool {}{hint}", text::excerpt(name))
+    /// The tool called `name`. The error names the nearest one, and does not tell `caller` whether a tool
+    /// that it may not use exists.
+    pub fn route(&self, name: &str, caller: &Caller) -> Result<&Arc<Route>, String> {
+        self.by_name.get(name).filter(|route| route.access.allows(caller)).ok_or_else(|| {
+            let allowed = self.routes.iter().filter(|route| route.access.allows(caller));
+            let hint = text::suggestion(name, allowed.map(|route| route.name.as_str()));
+            let or_else = if self.is_open { "" } else { ", or one that this caller may not use" };
+            format!("Unknown tool {}{or_else}{hint}", text::excerpt(name))
         })
     }
 
-    /// The JSON list of its tools.
+    /// The JSON list of the tools that `caller` sees.
+    pub fn tools_for(&self, caller: &Caller, with_output_schemas: bool) -> Bytes {
+        if self.is_open {
+            return self.tools_json(with_output_schemas).clone();
+        }
+        serialise(self.routes.iter().filter(|route| route.access.shows(caller)), with_output_schemas)
+    }
+
+    /// The JSON list of all its tools.
     pub fn tools_json(&self, with_output_schemas: bool) -> &Bytes {
         if with_output_schemas { &self.list } else { &self.list_without_output_schemas }
     }
 }
 
-fn serialise(routes: &[Arc<Route>], with_output_schemas: bool) -> Bytes {
+fn serialise<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>, with_output_schemas: bool) -> Bytes {
     let mut list = vec![b'['];
-    for (index, route) in routes.iter().enumerate() {
+    for (index, route) in routes.into_iter().enumerate() {
         list.extend((index > 0).then_some(b','));
         route.tool.write_listing(&mut list, &route.name, with_output_schemas);
     }

@@ -9,6 +9,7 @@ use url::Url;
 use super::{Endpoint, Plan, Route, Service};
 use crate::backend::{self, Backend};
 use crate::config::{BackendAddr, IdentityHeaders, OneOrMany, ServiceSettings, SpecSource, display_url};
+use crate::identity::Access;
 use crate::openrpc::{Diagnostic, Document, ReadError, Severity};
 use crate::{text, tool};
 
@@ -118,6 +119,7 @@ fn compile(plan: &Plan, document: &Document, backend: Arc<Backend>) -> Result<Lo
     let service = Arc::new(Service { name: plan.name.clone(), prefix, backend });
     let route = |tool: tool::Tool| Route {
         name: tool.name.clone(),
+        access: Access::new(&plan.name, &plan.settings, &tool.method),
         tool: tool.into(),
         service: Arc::clone(&service),
     };
@@ -139,6 +141,13 @@ fn unused_settings(settings: &ServiceSettings, document: &Document) -> Vec<Strin
     ] {
         let unmatched = patterns.into_iter().flat_map(|patterns| patterns.unmatched(methods()));
         unused.extend(unmatched.map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")));
+    }
+    let unmatched = settings.require.iter().flat_map(|(pattern, _)| pattern.unmatched(methods()));
+    unused.extend(unmatched.map(|pattern| format!("require: the pattern {pattern:?} matches no method")));
+    let params =
+        || document.methods.iter().flat_map(|method| &method.params).map(|param| param.name.as_str());
+    for name in settings.bind.keys().filter(|name| !params().any(|param| param == *name)) {
+        unused.push(format!("bind: no method has a param {name:?}"));
     }
     for name in settings
         .methods

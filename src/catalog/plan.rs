@@ -61,13 +61,15 @@ pub fn plan(settings: &Settings) -> (Vec<Plan>, Vec<Diagnostic>) {
             true => Err(format!("the name \"{name}\" is taken by a toolset")),
             false => Ok(name),
         });
-        let claimed = name.and_then(|name| match services.entry(name.clone()).or_default() {
-            service if service.has_backend() || service.spec.is_some() => {
-                Err(format!("the name \"{name}\" is taken"))
-            }
-            service => {
-                service.spec = Some(SpecSource::File(path.clone()));
-                Ok(())
+        let claimed = name.and_then(|name| {
+            match services.entry(name.clone()).or_insert_with(|| settings.defaults.clone()) {
+                service if service.has_backend() || service.spec.is_some() => {
+                    Err(format!("the name \"{name}\" is taken"))
+                }
+                service => {
+                    service.spec = Some(SpecSource::File(path.clone()));
+                    Ok(())
+                }
             }
         });
         if let Err(cause) = claimed {

@@ -24,9 +24,10 @@ impl Catalog {
         if chosen.is_empty() && !causes.is_empty() {
             return Err(Unavailable::Failed(causes.join("; ")));
         }
-        let routes = chosen.iter().zip(names(&chosen)).map(|(route, name)| {
-            Arc::new(Route { name, tool: Arc::clone(&route.tool), service: Arc::clone(&route.service) })
-        });
+        let routes = chosen
+            .iter()
+            .zip(names(&chosen))
+            .map(|(route, name)| Arc::new(Route { name, ..Route::clone(route) }));
         let instructions = settings.description.clone().unwrap_or_default();
         // While a service is missing, there is no telling whether a bare name would be ambiguous.
         Ok(Endpoint::new(name.to_string(), instructions, routes.collect(), causes.is_empty()).into())

@@ -28,7 +28,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let mut report = Report::default();
     if args.config.is_some() || args.specs.is_empty() {
-        match (ServeFlags { config: args.config, ..ServeFlags::default() }).settings() {
+        match (ServeFlags { config: args.config, ..ServeFlags::default() }).listening_settings() {
             Ok(settings) => report.check_settings(&settings).await?,
             Err(cause) => report.add(Severity::Error, &cause)?,
         }
@@ -62,13 +62,20 @@ impl Report {
         let names = &settings.identity_headers;
         let mut services = Catalog::default();
         for plan in &plans {
-            if !plan.settings.carries_identity() {
-                let message =
-                    "this kind of backend has no per-request headers, so it is not told who is calling";
+            if !plan.settings.carries_identity() && plan.settings.bind.is_empty() {
+                let message = "this kind of backend has no per-request headers, so it is not told who is calling except through bind";
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
             let loaded = catalog::load(plan, &Backend::new(&plan.settings, names).into(), names).await;
-            loaded.iter().for_each(|loaded| services.insert(&plan.name, Ok(Arc::clone(&loaded.endpoint))));
+            if let Ok(Loaded { endpoint, .. }) = &loaded {
+                services.insert(&plan.name, Ok(Arc::clone(endpoint)));
+                let open = endpoint.routes.iter().filter(|route| route.access.is_open()).count();
+                if settings.auth.is_some() && open > 0 {
+                    let message =
+                        format!("every caller may use {}; add require or contexts", count(open, "tool"));
+                    self.print(&plan.diagnostic(Severity::Warning, &message))?;
+                }
+            }
             self.add_service(plan.name.as_str(), loaded)?;
         }
         settings.toolsets.iter().try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))

@@ -58,7 +58,7 @@ pub fn run(mut args: Args) -> Outcome {
     if args.flags.backend.is_some() && args.flags.name.is_none() {
         args.flags.name.clone_from(&args.service);
     }
-    let settings = args.flags.settings()?;
+    let settings = args.flags.listening_settings()?;
     let own_flags = absolute_flags(&args.flags, &settings)?;
     let known = catalog::endpoint_names(&settings, &catalog::plan(&settings).0);
     let services = match args.service {
@@ -86,6 +86,14 @@ pub fn run(mut args: Args) -> Outcome {
     };
     process::print(entry(args.client, services.iter().map(|service| (service.as_str(), link(service))))?)?;
     process::tell(format_args!("Add this to {}.", args.client.file()));
+    if settings.auth.is_some() {
+        let how = if starts_it {
+            "RPCGATE_API_KEY in the entry's env"
+        } else {
+            "the header `Authorization: Bearer KEY`"
+        };
+        process::tell(format_args!("The gateway asks for an API key, so add {how}."));
+    }
     if !starts_it || own_flags.is_none() {
         process::tell(format_args!("It needs the gateway running at {base}."));
     }
@@ -148,6 +156,7 @@ fn base_url(settings: &Settings) -> Result<String, String> {
 pub fn url_of(address: &ListenAddr) -> Result<String, String> {
     match address {
         ListenAddr::Tcp(address) if address.port() == 0 => Err("a client needs a fixed port, not 0".into()),
+        ListenAddr::Tcp(any) if any.ip().is_unspecified() => Ok(format!("http://localhost:{}", any.port())),
         ListenAddr::Tcp(_) => Ok(address.to_string()),
         ListenAddr::Unix(path) => Ok(format!("unix:{}", absolute(path)?)),
     }

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
-use crate::config::{BackendAddr, ListenAddr, Name, OneOrMany, ServiceSettings, Settings, SpecSource};
+use crate::config::{
+    AuthSettings, BackendAddr, ListenAddr, Name, OneOrMany, ServiceSettings, Settings, SpecSource,
+};
 
 const DEFAULT_CONFIG: &str = "rpcgate.toml";
 const DEFAULT_SPECS_DIR: &str = "specs";
@@ -54,6 +56,16 @@ impl ServeFlags {
         Ok(settings)
     }
 
+    /// The settings of a gateway that listens. Without `[auth]`, `RPCGATE_API_KEY` is its one key.
+    pub fn listening_settings(&self) -> Result<Settings, String> {
+        let mut settings = self.settings()?;
+        if let (None, Some(key)) = (&settings.auth, api_key()) {
+            settings.auth =
+                Some(AuthSettings::with_one_key(&key).map_err(|cause| format!("RPCGATE_API_KEY: {cause}"))?);
+        }
+        Ok(settings)
+    }
+
     fn service(&self, backend: &str) -> Result<(Name, ServiceSettings), String> {
         let backend: BackendAddr = backend.parse().map_err(|cause| format!("--backend: {cause}"))?;
         let spec =
@@ -64,6 +76,10 @@ impl ServeFlags {
         service.anchor(Path::new(""));
         Ok((name, service))
     }
+}
+
+fn api_key() -> Option<String> {
+    std::env::var("RPCGATE_API_KEY").ok().filter(|key| !key.is_empty())
 }
 
 /// The name of a service that has only its document to go by.
@@ -82,6 +98,7 @@ pub struct HeaderFlags {
 }
 
 impl HeaderFlags {
+    /// The headers, with `RPCGATE_API_KEY` unless they have a credential of their own.
     pub fn parse(&self) -> Result<HeaderMap, String> {
         let parse = |line: &String| {
             let (name, value) = line.split_once(':')?;
@@ -90,10 +107,14 @@ impl HeaderFlags {
                 HeaderValue::from_bytes(value.trim().as_bytes()).ok()?,
             ))
         };
-        self.headers
-            .iter()
-            .map(parse)
-            .collect::<Option<_>>()
-            .ok_or_else(|| "--header: expected 'Name: value'".into())
+        let headers: Option<HeaderMap> = self.headers.iter().map(parse).collect();
+        let mut headers = headers.ok_or("--header: expected 'Name: value'")?;
+        if let Some(key) = api_key().filter(|_| !headers.contains_key("x-api-key")) {
+            let value = HeaderValue::from_bytes(format!("Bearer {}", key.trim()).as_bytes());
+            headers
+                .entry(AUTHORIZATION)
+                .or_insert(value.map_err(|_| "RPCGATE_API_KEY is not valid in a header")?);
+        }
+        Ok(headers)
     }
 }

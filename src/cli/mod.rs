@@ -6,6 +6,7 @@ mod check;
 mod connect;
 mod demo;
 mod flags;
+mod key;
 mod process;
 mod remote;
 mod serve;
@@ -45,6 +46,9 @@ enum Command {
     Call(call::Args),
     /// Print the settings entry for an MCP client
     Connect(connect::Args),
+    /// Make API keys
+    #[command(subcommand)]
+    Key(key::Command),
 }
 
 /// Runs the `rpcgate` command line. The first of `args` is the program's name.
@@ -64,6 +68,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Command::Tools(args) => tools::run(args).await,
         Command::Call(args) => call::run(args).await,
         Command::Connect(args) => connect::run(args),
+        Command::Key(command) => key::run(command),
     });
     outcome.unwrap_or_else(|message| {
         process::tell(format_args!("error: {message}"));

@@ -27,12 +27,6 @@ impl Remote {
     pub fn new(url: &str, service: Option<&str>, extra: &HeaderMap) -> Result<Self, String> {
         let mut headers = extra.clone();
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        if let Some(key) = std::env::var("RPCGATE_API_KEY").ok().filter(|key| !key.is_empty()) {
-            let value = HeaderValue::from_str(&format!("Bearer {}", key.trim()));
-            headers
-                .entry(header::AUTHORIZATION)
-                .or_insert(value.map_err(|_| "RPCGATE_API_KEY is not valid in a header")?);
-        }
         let service: Option<Name> = service.map(str::parse).transpose()?;
         let path_under = |base: &str| match (&service, base.trim_end_matches('/')) {
             (Some(name), base) => {

@@ -14,7 +14,7 @@ use crate::openrpc::Diagnostic;
 use crate::server::{HttpServer, Listener};
 
 pub async fn run(flags: &ServeFlags) -> Outcome {
-    let settings = flags.settings()?;
+    let settings = flags.listening_settings()?;
     let shutdown = process::shutdown_signal()?;
     let listeners = bind(&settings).await?;
     let plans = plans(&settings);
@@ -50,17 +50,17 @@ pub async fn bind(settings: &Settings) -> Result<Vec<Listener>, String> {
     Ok(listeners)
 }
 
-/// Backends believe the identity headers, which any caller may set.
+/// Backends believe the identity headers, which without `[auth]` any caller may set.
 pub fn check_listen(settings: &Settings) -> Result<(), String> {
     let is_open =
         |address: &&ListenAddr| matches!(address, ListenAddr::Tcp(address) if !address.ip().is_loopback());
-    settings.listen.0.iter().find(is_open).map_or(Ok(()), |address| {
-        Err(format!(
+    match settings.listen.0.iter().find(is_open) {
+        Some(address) if settings.auth.is_none() => Err(format!(
             "refusing to listen on {address}: without an API key under [auth], anyone on the network could call as \
-             any user, and this version has no [auth]. Listen on 127.0.0.1 or unix:PATH, and let a proxy there \
-             check keys and set the identity headers"
-        ))
-    })
+             any user. Run `rpcgate key new NAME` and add its entry to the settings, or set RPCGATE_API_KEY"
+        )),
+        _ => Ok(()),
+    }
 }
 
 pub async fn serve(

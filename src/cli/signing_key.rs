@@ -5,16 +5,16 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use aws_lc_rs::rand::SystemRandom;
 use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::process;
 
 const FILE_NAME: &str = "signing.key";
 const MIN_BYTES: usize = 32;
 
 /// The key in `folder`, made at the first start. If none can be kept there, one for this run only.
 pub fn load(folder: Option<&Path>) -> Result<Vec<u8>, String> {
-    let random = aws_lc_rs::rand::generate::<[u8; MIN_BYTES]>(&SystemRandom::new());
-    let fresh = BASE64_STANDARD.encode(random.map_err(|_| "the system gives no random numbers")?.expose());
+    let fresh = BASE64_STANDARD.encode(process::random_secret()?);
     let kept = folder.ok_or_else(|| "there is no home folder".to_owned()).and_then(|folder| {
         read_or_create(folder, &fresh)
             .map_err(|error| format!("{}: {error}", folder.join(FILE_NAME).display()))

@@ -7,7 +7,7 @@ use super::remote::Remote;
 use super::{Outcome, bridge, process, serve};
 use crate::catalog::{self, Plan};
 use crate::config::{Name, Settings};
-use crate::identity::Caller;
+use crate::identity::{Authenticator, Peer, Rejection};
 use crate::server::stdio;
 use crate::text;
 
@@ -33,7 +33,13 @@ pub async fn run(mut args: Args) -> Outcome {
             args.flags.name = args.service.as_deref().map(str::parse).transpose()?;
         }
         let settings = args.flags.settings()?;
-        let caller = Caller::asserted(&headers, &settings.identity_headers)?;
+        let caller =
+            Authenticator::new(&settings).identify(&headers, Peer::Stdio).map_err(
+                |rejection| match rejection {
+                    Rejection::Missing => "the settings have [auth], so set RPCGATE_API_KEY".into(),
+                    other => other.to_string(),
+                },
+            )?;
         let mut plans = serve::plans(&settings);
         let name = choose(&settings, &plans, args.service.as_deref())?;
         let toolset = settings.toolsets.get(&name);

@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
-use super::{ListenAddr, Settings, address};
+use super::{AuthSettings, ListenAddr, Settings, address, defaults};
 use crate::text;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -23,12 +23,22 @@ impl Settings {
 
         let mut table = DeTable::parse(&text).map_err(|error| file.syntax_error(&error))?;
         file.expand_table(table.get_mut(), "", &Variables::beside(folder)?)?;
+        let mut in_defaults =
+            file.keys.iter().filter_map(|(key, ..)| key.strip_prefix("defaults.")?.split('.').next());
+        if let Some(key) = in_defaults.find(|key| !defaults::KEYS.contains(key)) {
+            let cause = format!("this key cannot be a default{}", text::suggestion(key, defaults::KEYS));
+            return Err(file.error_at(&format!("defaults.{key}"), &cause));
+        }
+        defaults::apply(table.get_mut());
         let mut settings =
             Self::deserialize(toml::Deserializer::from(table)).map_err(|error| file.type_error(&error))?;
 
         let names = settings.identity_headers.all();
         if (1..names.len()).any(|index| names[..index].contains(&names[index])) {
             return Err(file.error_at("identity_headers", "the four names must differ"));
+        }
+        if let Some((key, reason)) = settings.auth.as_ref().and_then(AuthSettings::conflict) {
+            return Err(file.error_at(&format!("auth.{key}"), &reason));
         }
         for (name, service) in &mut settings.services {
             if let Some((key, reason)) = service.conflict() {
@@ -227,6 +237,23 @@ mod tests {
                 "3: services.a.command: a service has a backend or a command",
             ),
             ("[services.a]\nbackend = 'ipc:a'\nenv.A = 'b'", "3: services.a.env: only a command"),
+            ("[defaults]\nbackend = 'ipc:a'", "2: defaults.backend: this key cannot be a default"),
+            (
+                "[auth.keys.a]\nkey = '${T_UNSET:-}'",
+                "2: auth.keys.a.key: a key must be one line, and not empty",
+            ),
+            ("[auth.keys.a]\nsha256 = 'hunter2'", "2: auth.keys.a.sha256: expected 64 hexadecimal digits"),
+            ("[auth.keys.a]", "1: auth.keys.a: it needs either key or sha256"),
+            ("[auth.keys]\na.key = 'hunter2'\nb.key = 'hunter2'", "3: auth.keys.b: it is the same key as a"),
+            ("[auth.keys.a]\nkey = 'hunter2'\nroles = ['x']", "1: auth.keys.a: unknown role"),
+            (
+                "[auth]\nanonymous.claims = ['a,b']",
+                "2: auth.anonymous.claims: the claim \"a,b\" must be one word",
+            ),
+            (
+                "[auth]\nanonymous.context = \"7\\r\\nX: y\"",
+                "2: auth.anonymous.context: expected text on one line",
+            ),
             ("\n\nlisten = hunter2", "3: not valid TOML"),
         ] {
             let error = load(toml).1.unwrap_err();

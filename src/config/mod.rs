@@ -1,6 +1,8 @@
 //! Typed settings. The doc comments on the fields become the settings' JSON Schema.
 
 mod address;
+mod auth;
+mod defaults;
 mod expand;
 mod load;
 mod service;
@@ -14,6 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use address::{BackendAddr, ListenAddr, SpecSource, WebUrl, display_url};
+pub use auth::{AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, TrustedProxy};
 pub use service::{Framing, MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
 pub use values::{Interval, Name, OneOrMany, Patterns};
 
@@ -35,6 +38,10 @@ pub struct Settings {
     pub heartbeat: Interval,
     /// The names of the headers that carry a caller's identity.
     pub identity_headers: IdentityHeaders,
+    /// Who may call. Without it, the gateway listens only on loopback and Unix sockets.
+    pub auth: Option<AuthSettings>,
+    /// Settings for every service, those in `specs_dir` included. Keys about the backend are not allowed.
+    pub defaults: ServiceSettings,
     /// The services, each served at `/mcp/NAME`.
     pub services: BTreeMap<Name, ServiceSettings>,
     /// Chosen tools of several services, each set served at `/mcp/NAME`.
@@ -51,6 +58,8 @@ impl Default for Settings {
             specs_dir: None,
             heartbeat: Interval::seconds(2),
             identity_headers: IdentityHeaders::default(),
+            auth: None,
+            defaults: ServiceSettings::default(),
             services: BTreeMap::new(),
             toolsets: BTreeMap::new(),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::HeaderMap;
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::address::{self, BackendAddr, SpecSource};
+use super::auth::{Claim, HeaderText, IdentityPart};
 use super::values::{self, Interval, OneOrMany, Patterns};
 
 /// One JSON-RPC service.
@@ -40,6 +42,15 @@ pub struct ServiceSettings {
     pub exclude: Patterns,
     /// Methods that match change nothing, so they are safe to send again.
     pub read_only: Patterns,
+    /// For each pattern of methods, the claim or claims that a caller must hold. Every matching rule applies.
+    /// `{service}` stands for the service's name.
+    #[serde(deserialize_with = "values::rules")]
+    #[schemars(with = "BTreeMap<String, OneOrMany<Claim>>")]
+    pub require: Vec<(Patterns, OneOrMany<Claim>)>,
+    /// Params that are filled from the caller's identity, and hidden from the tools.
+    pub bind: BTreeMap<String, IdentityPart>,
+    /// Only callers in one of these contexts may use the service.
+    pub contexts: Option<Arc<[HeaderText]>>,
     /// Whether arguments must fit their schemas. The default is `true`; `false` is for a document that is wrong.
     pub validate: Option<bool>,
     /// Which schemas clients see. The default is `portable`.

@@ -146,6 +146,11 @@ pub struct Patterns {
 }
 
 impl Patterns {
+    fn new(written: Vec<String>) -> Result<Self, globset::Error> {
+        let globs: Result<Vec<Glob>, _> = written.iter().map(|pattern| Glob::new(pattern)).collect();
+        Ok(Self { set: GlobSet::new(globs?)?, written })
+    }
+
     /// Whether any pattern matches `method`.
     pub fn matches(&self, method: &str) -> bool {
         self.set.is_match(method) || self.set.is_match(method.trim())
@@ -168,11 +173,18 @@ impl Patterns {
 
 impl<'de> Deserialize<'de> for Patterns {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let written = Vec::<String>::deserialize(deserializer)?;
-        let globs: Result<Vec<Glob>, _> = written.iter().map(|pattern| Glob::new(pattern)).collect();
-        let set = globs.and_then(GlobSet::new).map_err(de::Error::custom)?;
-        Ok(Self { written, set })
+        Self::new(Vec::deserialize(deserializer)?).map_err(de::Error::custom)
     }
+}
+
+/// Reads a table whose keys are patterns.
+pub(super) fn rules<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<(Patterns, T)>, D::Error> {
+    let rules = BTreeMap::<String, T>::deserialize(deserializer)?.into_iter();
+    rules
+        .map(|(pattern, value)| Ok((Patterns::new(vec![pattern]).map_err(de::Error::custom)?, value)))
+        .collect()
 }
 
 pub(super) fn header_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HeaderName, D::Error> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Revision;
 use crate::call::CallError;
 use crate::catalog::{Endpoint, Entry};
+use crate::identity::Caller;
 use crate::jsonrpc::{self, raw};
 
 /// How long a client may keep a list. It is short because few clients listen for changes.
@@ -58,29 +59,30 @@ pub fn initialized(id: &RawValue, revision: Revision, entry: &Entry) -> Bytes {
     plain_result(id, &result.to_string())
 }
 
-pub fn discovered(id: &RawValue, entry: &Entry) -> Bytes {
+pub fn discovered(id: &RawValue, entry: &Entry, caller: &Caller) -> Bytes {
     let mut about = about(entry);
     about["supportedVersions"] = Revision::ALL.map(Revision::name).to_vec().into();
     let about = about.to_string();
     result(id, Revision::V2026_07_28, about.len(), |out| {
         out.extend_from_slice(&about.as_bytes()[1..about.len() - 1]);
-        write_cache_hints(out);
+        write_cache_hints(out, !caller.is_authenticated());
     })
 }
 
-pub fn tools(id: &RawValue, revision: Revision, endpoint: &Endpoint) -> Bytes {
-    let list = endpoint.tools_json(revision.has_structured_content());
+pub fn tools(id: &RawValue, revision: Revision, endpoint: &Endpoint, caller: &Caller) -> Bytes {
+    let list = endpoint.tools_for(caller, revision.has_structured_content());
     result(id, revision, list.len() + 64, |out| {
         out.extend_from_slice(br#""tools":"#);
-        out.extend_from_slice(list);
+        out.extend_from_slice(&list);
         if revision.is_stateless() {
-            write_cache_hints(out);
+            write_cache_hints(out, endpoint.is_open && !caller.is_authenticated());
         }
     })
 }
 
-fn write_cache_hints(out: &mut Vec<u8>) {
-    out.extend_from_slice(format!(r#","ttlMs":{TTL_MS},"cacheScope":"public""#).as_bytes());
+fn write_cache_hints(out: &mut Vec<u8>, is_same_for_all: bool) {
+    let scope = if is_same_for_all { "public" } else { "private" };
+    out.extend_from_slice(format!(r#","ttlMs":{TTL_MS},"cacheScope":"{scope}""#).as_bytes());
 }
 
 pub fn tool_result(id: &RawValue, revision: Revision, json: &[u8], has_output_schema: bool) -> Bytes {

@@ -19,10 +19,9 @@ use crate::text;
 impl Server {
     pub(super) fn notify(&self, peer: &Peer<'_>, request: &Request<'_, Params<'_>>) {
         if request.method == "notifications/cancelled"
-            && let Some(scope) = peer.scope
             && let Some(Params { request_id: Some(id), .. }) = request.params
         {
-            self.running.cancel(scope, id);
+            self.running.cancel(peer, id);
         }
     }
 
@@ -61,14 +60,14 @@ impl Server {
         let ready = |reply| Ok(Answer::Ready(Status::Ok, reply));
         match (method, revision.is_stateless()) {
             ("tools/call", _) => self.call_tool(peer, id, params, revision),
-            ("tools/list", _) => ready(messages::tools(id, revision, endpoint(peer)?)),
+            ("tools/list", _) => ready(messages::tools(id, revision, endpoint(peer)?, peer.caller)),
             ("initialize", false) => {
                 let revision =
                     Revision::negotiate(params.protocol_version.as_ref().map_or("", |version| &version.0));
                 Ok(Answer::Initialized(revision, messages::initialized(id, revision, peer.entry)))
             }
             ("ping", false) => ready(messages::pong(id)),
-            ("server/discover", true) => ready(messages::discovered(id, peer.entry)),
+            ("server/discover", true) => ready(messages::discovered(id, peer.entry, peer.caller)),
             ("subscriptions/listen", true) => {
                 let wanted = params.notifications.as_ref();
                 let wanted =
@@ -97,7 +96,7 @@ impl Server {
             .as_ref()
             .ok_or_else(|| ProtocolError::invalid_params("it needs the tool's \"name\""))?;
         let unknown = |message| ProtocolError { code: jsonrpc::INVALID_PARAMS, message, data: None };
-        let route = endpoint(peer)?.route(name).map_err(unknown)?;
+        let route = endpoint(peer)?.route(name, peer.caller).map_err(unknown)?;
         let call = match Call::prepare(route, peer.caller, params.arguments) {
             Ok(call) => call,
             Err(error) => return Ok(Answer::Ready(Status::Ok, messages::tool_error(id, revision, &error))),
@@ -107,7 +106,7 @@ impl Server {
         let (notifications, while_running) =
             token.map(|token| heartbeats(token.to_owned(), self.heartbeat)).unzip();
         let (own_id, has_output_schema) = (id.to_owned(), route.tool.has_output_schema());
-        let reply = self.running.run(peer.scope, id, async move {
+        let reply = self.running.run(peer, id, async move {
             let _while_running = while_running;
             Some(match call.run().await {
                 Ok(result) => messages::tool_result(&own_id, revision, &result, has_output_schema),

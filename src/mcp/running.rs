@@ -8,10 +8,10 @@ use dashmap::DashMap;
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use serde_json::value::RawValue;
 
-use super::Scope;
+use super::{Peer, Scope};
 use crate::jsonrpc::raw;
 
-type Key = (Scope, Box<[u8]>);
+type Key = (Scope, Bytes, Box<[u8]>);
 type Table = DashMap<Key, (u64, AbortHandle)>;
 
 #[derive(Default)]
@@ -38,14 +38,14 @@ impl Running {
     /// alone do not tell one client from another.
     pub fn run(
         &self,
-        scope: Option<Scope>,
+        peer: &Peer<'_>,
         id: &RawValue,
         work: impl Future<Output = Option<Bytes>> + Send + 'static,
     ) -> BoxFuture<'static, Option<Bytes>> {
         let work = Box::pin(work);
-        let Some(scope) = scope else { return work };
+        let Some(key) = key(peer, id) else { return work };
         let (handle, abort) = AbortHandle::new_pair();
-        let (key, serial) = (key(scope, id), self.serial.fetch_add(1, Ordering::Relaxed));
+        let serial = self.serial.fetch_add(1, Ordering::Relaxed);
         self.table.insert(key.clone(), (serial, handle));
         let registration = Registration { table: Arc::clone(&self.table), key, serial };
         Box::pin(async move {
@@ -54,8 +54,11 @@ impl Running {
         })
     }
 
-    pub fn cancel(&self, scope: Scope, id: &RawValue) {
-        self.table.remove(&key(scope, id)).into_iter().for_each(|(_, (_, handle))| handle.abort());
+    pub fn cancel(&self, peer: &Peer<'_>, id: &RawValue) {
+        key(peer, id)
+            .and_then(|key| self.table.remove(&key))
+            .into_iter()
+            .for_each(|(_, (_, handle))| handle.abort());
     }
 
     pub fn cancel_all(&self, scope: Scope) {
@@ -63,8 +66,10 @@ impl Running {
     }
 }
 
-/// The same string may be escaped in different ways, but `"1"` is not `1`.
-fn key(scope: Scope, id: &RawValue) -> Key {
-    let id = id.get().as_bytes();
-    (scope, if id.starts_with(b"\"") { [b"\"", &*raw::unquote(id)].concat().into() } else { id.into() })
+/// The owner is part of it because an agent's users may share one session.
+fn key(peer: &Peer<'_>, id: &RawValue) -> Option<Key> {
+    let (scope, id) = (peer.scope?, id.get().as_bytes());
+    // The same string may be escaped in different ways, but `"1"` is not `1`.
+    let id = if id.starts_with(b"\"") { [b"\"", &*raw::unquote(id)].concat().into() } else { id.into() };
+    Some((scope, peer.caller.owner().clone(), id))
 }

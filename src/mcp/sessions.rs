@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use dashmap::DashSet;
 
 use super::Revision;
+use crate::identity::Caller;
 use crate::sync::lock;
 
 /// How many ended sessions are remembered. An older one works again, which grants nothing.
@@ -26,7 +27,8 @@ impl Scope {
     }
 }
 
-/// Issues and checks session ids: the revision's number, the scope, and a signature of both.
+/// Issues and checks session ids: the revision's number, the scope, and a signature of both
+/// together with the owner.
 pub struct Sessions {
     key: hmac::Key,
     ended: DashSet<Scope>,
@@ -44,19 +46,21 @@ impl Sessions {
     }
 
     /// The id of a new session.
-    pub fn issue(&self, revision: Revision) -> Option<String> {
+    pub fn issue(&self, revision: Revision, caller: &Caller) -> Option<String> {
         let mut id = vec![revision as u8];
         id.extend(Scope::random()?.0.to_le_bytes());
-        id.extend_from_slice(hmac::sign(&self.key, &id).as_ref());
+        id.extend_from_slice(hmac::sign(&self.key, &[id.as_slice(), caller.owner()].concat()).as_ref());
         Some(BASE64_URL_SAFE_NO_PAD.encode(id))
     }
 
-    /// What `id` stands for, if it is ours and has not ended.
-    pub fn open(&self, id: &[u8]) -> Option<(Revision, Scope)> {
+    /// What `id` stands for, if it is ours, is for `caller` to use, and has not ended.
+    pub fn open(&self, id: &[u8], caller: &Caller) -> Option<(Revision, Scope)> {
         let mut decoded = [0; 64];
         let length = BASE64_URL_SAFE_NO_PAD.decode_slice(id, &mut decoded).ok()?;
         let (signed, signature) = decoded[..length].split_first_chunk::<17>()?;
-        hmac::verify(&self.key, signed, signature).ok()?;
+        caller
+            .session_owners()
+            .find(|owner| hmac::verify(&self.key, &[signed, *owner].concat(), signature).is_ok())?;
         let [number, scope @ ..] = *signed;
         let revision = Revision::ALL.into_iter().find(|revision| *revision as u8 == number)?;
         Some((revision, Scope(u128::from_le_bytes(scope)))).filter(|(_, scope)| !self.ended.contains(scope))

@@ -15,7 +15,7 @@ impl Server {
     /// since no message may go to both.
     pub fn session_stream(&self, peer: &Peer<'_>) -> Result<Exchange, ProtocolError> {
         // No request has a null id, so the stream can run under it.
-        peer.scope.into_iter().for_each(|scope| self.running.cancel(scope, RawValue::NULL));
+        self.running.cancel(peer, RawValue::NULL);
         let changes = self.list_changes(peer, messages::tools_changed(None));
         self.subscription(peer, RawValue::NULL, changes, None)
     }
@@ -44,7 +44,7 @@ impl Server {
             ProtocolError::unavailable(format!("The limit of {MAX_STREAMS} notification streams is reached"))
         })?;
         let closing = peer.closing.child_token();
-        let reply = self.running.run(peer.scope, id, async move {
+        let reply = self.running.run(peer, id, async move {
             closing.cancelled().await;
             drop(permit);
             farewell
@@ -53,17 +53,20 @@ impl Server {
     }
 
     fn list_changes(&self, peer: &Peer<'_>, message: Bytes) -> impl Stream<Item = Bytes> + Send + use<> {
-        let list_of = |entry: &Entry| entry.as_ref().ok().map(|endpoint| endpoint.tools_json(true).clone());
+        let caller = peer.caller.clone();
+        let list_of =
+            move |entry: &Entry| entry.as_ref().ok().map(|endpoint| endpoint.tools_for(&caller, true));
         let mut changes = self.catalog.changes();
         // The catalog may have been swapped since the peer's entry was read.
         changes.mark_changed();
-        let state = (changes, list_of(peer.entry), Arc::clone(&self.catalog), peer.name.to_owned(), message);
-        stream::unfold(state, move |(mut changes, known, catalog, name, message)| async move {
+        let state =
+            (changes, list_of(peer.entry), list_of, Arc::clone(&self.catalog), peer.name.to_owned(), message);
+        stream::unfold(state, |(mut changes, known, list_of, catalog, name, message)| async move {
             loop {
                 changes.changed().await.ok()?;
                 let current = list_of(&catalog.peek(&name));
                 if current != known {
-                    return Some((message.clone(), (changes, current, catalog, name, message)));
+                    return Some((message.clone(), (changes, current, list_of, catalog, name, message)));
                 }
             }
         })

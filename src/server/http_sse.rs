@@ -34,7 +34,8 @@ pub fn open(visit: &Visit<'_>) -> Result<Response, Refusal> {
     let scope =
         Scope::random().ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "No random numbers"))?;
     let (output, mut messages) = mpsc::channel(MAX_UNREAD);
-    server.channels.insert(scope, Channel::new(Arc::clone(&server.mcp), visit.name, scope, output).into());
+    let channel = Channel::new(Arc::clone(&server.mcp), visit.name, scope, output);
+    server.channels.insert(scope, (visit.caller.owner().clone(), channel.into()));
 
     // At shutdown the channel is dropped, and the stream ends once its calls have been answered.
     let (registration, shutdown) = (Registration(Arc::clone(server), scope), server.shutdown.child_token());
@@ -54,8 +55,9 @@ pub async fn post(visit: &Visit<'_>, id: &str, message: Bytes) -> Result<Respons
     let channel = u128::from_str_radix(id, 16)
         .ok()
         .and_then(|id| visit.server.channels.get(&Scope(id)).as_deref().cloned());
-    let channel = channel.filter(|channel| channel.name() == visit.name);
-    let channel = channel
+    let is_ours = |opener: &Bytes| visit.caller.session_owners().any(|owner| owner == opener);
+    let channel = channel.filter(|(opener, channel)| is_ours(opener) && channel.name() == visit.name);
+    let (_, channel) = channel
         .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "The event stream is unknown or has ended"))?;
     channel.receive(&visit.caller, &message).await;
     Ok(body::empty(StatusCode::ACCEPTED))

@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
 
 use crate::config::ListenAddr;
+use crate::identity::Peer;
 
 const BACKLOG: u32 = 4096;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -51,7 +52,7 @@ impl Listener {
     }
 
     /// The next connection. While accepting fails, as it does without file descriptors, this backs off.
-    pub async fn accept(&self) -> Box<dyn Stream> {
+    pub async fn accept(&self) -> (Box<dyn Stream>, Peer) {
         let mut pause = FIRST_PAUSE;
         loop {
             match self.try_accept().await {
@@ -66,10 +67,13 @@ impl Listener {
         }
     }
 
-    async fn try_accept(&self) -> io::Result<Box<dyn Stream>> {
+    async fn try_accept(&self) -> io::Result<(Box<dyn Stream>, Peer)> {
         Ok(match &self.socket {
-            Socket::Tcp(listener) => Box::new(listener.accept().await?.0),
-            Socket::Unix(listener) => Box::new(listener.accept().await?.0),
+            Socket::Tcp(listener) => {
+                let (stream, address) = listener.accept().await?;
+                (Box::new(stream), Peer::Tcp(address.ip()))
+            }
+            Socket::Unix(listener) => (Box::new(listener.accept().await?.0), Peer::Unix),
         })
     }
 }

@@ -11,6 +11,7 @@ mod streamable;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use dashmap::DashMap;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -23,7 +24,8 @@ use tower::ServiceBuilder;
 pub use listener::{Listener, Stream};
 pub use streamable::headers;
 
-use crate::config::{IdentityHeaders, ListenAddr, Settings};
+use crate::config::Settings;
+use crate::identity::{Authenticator, Peer};
 use crate::mcp::{self, Channel, Scope, Sessions};
 use guard::{Guard, Guarded};
 
@@ -38,9 +40,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 pub struct HttpServer {
     mcp: Arc<mcp::Server>,
     sessions: Sessions,
-    /// The open HTTP+SSE streams.
-    channels: DashMap<Scope, Arc<Channel>>,
-    identity_headers: IdentityHeaders,
+    /// The open HTTP+SSE streams, each with its owner.
+    channels: DashMap<Scope, (Bytes, Arc<Channel>)>,
+    authenticator: Authenticator,
     guard: Guard,
     /// The path of `public_url`, without a slash at its end.
     base_path: String,
@@ -59,7 +61,7 @@ impl HttpServer {
             mcp,
             sessions: Sessions::new(secret),
             channels: DashMap::new(),
-            identity_headers: settings.identity_headers.clone(),
+            authenticator: Authenticator::new(settings),
             guard: Guard::new(settings),
             base_path: settings
                 .public_url
@@ -91,10 +93,9 @@ impl HttpServer {
     }
 
     async fn accept(self: Arc<Self>, listener: Listener, slots: Arc<Semaphore>, tasks: TaskTracker) {
-        // A browser cannot reach a Unix socket, and other clients make up a Host for it.
-        let checks_host = matches!(listener.address(), ListenAddr::Tcp(_));
         while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
-            let serving = Arc::clone(&self).serve_connection(listener.accept().await, checks_host);
+            let (stream, peer) = listener.accept().await;
+            let serving = Arc::clone(&self).serve_connection(stream, peer);
             tasks.spawn(async move {
                 serving.await;
                 drop(slot);
@@ -102,12 +103,14 @@ impl HttpServer {
         }
     }
 
-    async fn serve_connection(self: Arc<Self>, stream: Box<dyn Stream>, checks_host: bool) {
+    async fn serve_connection(self: Arc<Self>, stream: Box<dyn Stream>, peer: Peer) {
+        // A browser cannot reach a Unix socket, and other clients make up a Host for it.
+        let checks_host = peer != Peer::Unix;
         // A token of its own, because polling one takes its lock.
         let shutdown = self.shutdown.child_token();
         let service = ServiceBuilder::new()
             .layer_fn(|inner| Guarded { inner, checks_host, server: Arc::clone(&self) })
-            .service_fn(|request| routes::route(&self, request));
+            .service_fn(|request| routes::route(&self, peer, request));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIMEOUT)

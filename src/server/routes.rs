@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, HeaderValue};
+use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 
 use super::body::{self, Refusal, Response};
 use super::{HttpServer, headers, http_sse, streamable};
 use crate::catalog::{Entry, Unavailable};
-use crate::identity::Caller;
+use crate::identity::{Caller, Peer, Rejection};
 use crate::text;
 
 /// A request to an endpoint that exists.
@@ -28,25 +28,45 @@ pub fn is_probe(path: &str) -> bool {
     matches!(path.trim_end_matches('/'), "/health" | "/ready")
 }
 
-pub async fn route(server: &Arc<HttpServer>, request: Request<Incoming>) -> Result<Response, Infallible> {
+pub async fn route(
+    server: &Arc<HttpServer>,
+    peer: Peer,
+    request: Request<Incoming>,
+) -> Result<Response, Infallible> {
     let (head, body) = request.into_parts();
     let path = head.uri.path().trim_end_matches('/');
-    let response = match path.strip_prefix("/mcp/") {
-        Some(name) => mcp(server, name, &head, body).await,
-        None if is_probe(path) => Ok(probe(&head.method)),
-        None => Err(not_found(server, path)),
+    if is_probe(path) {
+        return Ok(probe(&head.method));
+    }
+    // The caller comes first, so that a stranger learns no service's name.
+    let response = match (server.authenticator.identify(&head.headers, peer), path.strip_prefix("/mcp/")) {
+        (Ok(caller), Some(name)) => mcp(server, caller, name, &head, body).await,
+        (Ok(_), None) => Err(not_found(server, path)),
+        (Err(rejection), _) => Ok(reject(&rejection)),
     };
     Ok(response.unwrap_or_else(Response::from))
 }
 
+fn reject(rejection: &Rejection) -> Response {
+    let (status, challenge) = match rejection {
+        Rejection::Missing => (StatusCode::UNAUTHORIZED, Some("Bearer realm=\"rpcgate\"")),
+        Rejection::Invalid => {
+            (StatusCode::UNAUTHORIZED, Some("Bearer realm=\"rpcgate\", error=\"invalid_token\""))
+        }
+        Rejection::Ambiguous(_) => (StatusCode::BAD_REQUEST, None),
+    };
+    let mut response = Response::from(Refusal::new(status, rejection.to_string()));
+    response.headers_mut().extend(challenge.map(|text| (WWW_AUTHENTICATE, HeaderValue::from_static(text))));
+    response
+}
+
 async fn mcp(
     server: &Arc<HttpServer>,
+    caller: Caller,
     name: &str,
     head: &Parts,
     body: Incoming,
 ) -> Result<Response, Refusal> {
-    let caller = Caller::asserted(&head.headers, &server.identity_headers);
-    let caller = caller.map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))?;
     let entry = server.mcp.catalog.entry(name).await;
     if let Err(cause) = &entry {
         let is_unknown = matches!(cause, Unavailable::Unknown(_));

@@ -39,7 +39,11 @@ pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal
         Answer::Ready(status, reply) => body::json(status_code(status), reply),
         Answer::Initialized(revision, reply) => {
             let mut response = body::json(StatusCode::OK, reply);
-            let id = visit.server.sessions.issue(revision).and_then(|id| HeaderValue::try_from(id).ok());
+            let id = visit
+                .server
+                .sessions
+                .issue(revision, &visit.caller)
+                .and_then(|id| HeaderValue::try_from(id).ok());
             response.headers_mut().extend(id.map(|id| (headers::SESSION, id)));
             response
         }
@@ -99,7 +103,7 @@ fn peer<'a>(visit: &'a Visit<'_>) -> (Peer<'a>, Result<(), Refusal>) {
     else {
         return (peer, Ok(()));
     };
-    (peer.negotiated, peer.scope) = visit.server.sessions.open(id.as_bytes()).unzip();
+    (peer.negotiated, peer.scope) = visit.server.sessions.open(id.as_bytes(), &visit.caller).unzip();
     let unknown =
         || Refusal::new(StatusCode::NOT_FOUND, "The session is unknown or has ended; initialize again");
     let session = peer.scope.map(drop).ok_or_else(unknown);

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::explain::Explainer;
 use super::{Param, Tool};
+use crate::config::IdentityPart;
 use crate::jsonrpc::raw::{self, Duplicates, Members};
 use crate::text;
 
@@ -23,8 +24,12 @@ impl Arguments {
 }
 
 impl Tool {
-    /// Validates `arguments`. The error lists what a caller must change.
-    pub fn bind(&self, arguments: Option<&RawValue>) -> Result<Arguments, String> {
+    /// Validates `arguments`. Bound params come from `identity`. The error lists what a caller must change.
+    pub fn bind(
+        &self,
+        arguments: Option<&RawValue>,
+        identity: impl Fn(IdentityPart) -> Option<Value>,
+    ) -> Result<Arguments, String> {
         // Some clients send the whole object as a string.
         let unquoted = arguments.filter(|json| json.get().starts_with('"')).and_then(raw::as_str);
         let json = unquoted.as_deref().or(arguments.map(RawValue::get)).unwrap_or_default();
@@ -49,13 +54,16 @@ impl Tool {
                     }
                 },
                 None => {
-                    let hint = text::suggestion(&key, self.params.iter().map(|param| param.key.as_str()));
+                    let hint =
+                        text::suggestion(&key, self.open_params().map(|(_, param)| param.key.as_str()));
                     problems.push(format!("unknown argument {}{hint}", text::excerpt(&*key)));
                 }
             }
         }
         for (at, param) in self.params.iter().enumerate() {
-            if param.is_required
+            if let Some(part) = param.bound_to {
+                values[at] = Some(param.fill(part, identity(part))?.into());
+            } else if param.is_required
                 && values[at].is_none()
                 && !refused.contains(&at)
                 && problems.len() < MAX_PROBLEMS
@@ -67,13 +75,30 @@ impl Tool {
         if problems.is_empty() { Ok(Arguments(values)) } else { Err(problems.join("; ")) }
     }
 
+    /// The params that a caller can give, each with its position.
+    fn open_params(&self) -> impl Iterator<Item = (usize, &Param)> {
+        self.params.iter().enumerate().filter(|(_, param)| param.bound_to.is_none())
+    }
+
     fn find_param(&self, key: &str) -> Option<usize> {
-        let by_key = self.params.iter().position(|param| param.key == key);
-        by_key.or_else(|| self.params.iter().position(|param| param.name == key))
+        let by_key = self.open_params().find(|(_, param)| param.key == key);
+        by_key.or_else(|| self.open_params().find(|(_, param)| param.name == key)).map(|(at, _)| at)
     }
 }
 
 impl Param {
+    /// The JSON of a bound param. A context of digits becomes a number where the schema wants one.
+    fn fill(&self, part: IdentityPart, value: Option<Value>) -> Result<String, String> {
+        let part = format!("{part:?}").to_lowercase();
+        let value =
+            value.ok_or_else(|| format!("the call needs the caller's {part}, and this caller has none"))?;
+        let digits =
+            value.as_str().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit())).map(str::to_owned);
+        let fitting =
+            [value.to_string()].into_iter().chain(digits).find(|json| self.schema.accepts(json) == Ok(true));
+        fitting.ok_or_else(|| format!("the caller's {part} is not one that this method takes"))
+    }
+
     /// The JSON to send, or `None` if the argument counts as absent. A value that the schema accepts is
     /// never changed; one that it refuses gets the repairs for what models commonly do.
     fn read<'a>(&self, value: &'a RawValue, is_validated: bool) -> Result<Option<Cow<'a, str>>, Vec<String>> {

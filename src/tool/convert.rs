@@ -95,7 +95,9 @@ impl<'a> Converter<'a> {
         let form = self.form(method, own.params.or(service.params));
         let descriptors = self.descriptors(method, form);
         let params = self.params(method, &descriptors);
-        let pairs: Vec<Pair<'_>> = params.iter().zip(descriptors).collect();
+        let all: Vec<Pair<'_>> = params.iter().zip(descriptors).collect();
+        let pairs: Vec<Pair<'_>> =
+            all.iter().copied().filter(|(param, _)| param.bound_to.is_none()).collect();
 
         let signature = self.signature(&pairs);
         let result = method.result.as_ref().filter(|_| !own.notification);
@@ -104,7 +106,7 @@ impl<'a> Converter<'a> {
             signature: &signature,
             result_type: result
                 .map(|result| advertise::label(&mut self.renderer, table.get(&result.schema), 1)),
-            example: self.example(method, &pairs),
+            example: self.example(method, &all),
         };
         let is_read_only = method.is_read_only || service.read_only.matches(&method.name);
         let is_exact = service.schemas == Some(SchemaMode::Exact);
@@ -188,6 +190,7 @@ impl<'a> Converter<'a> {
                 key,
                 name: descriptor.name.clone(),
                 is_required: descriptor.is_required,
+                bound_to: self.settings.bind.get(&descriptor.name).copied(),
                 default: table.look_up(table.get(&descriptor.schema), "default").map(Value::to_string),
                 schema: self.shared_schema(&descriptor.schema),
             });
@@ -230,10 +233,11 @@ impl<'a> Converter<'a> {
     /// The first of the method's examples that is valid, or else one made from its schemas' examples.
     fn example(&mut self, method: &Method, params: &[Pair<'_>]) -> Option<String> {
         let table = &self.document.definitions;
-        let from_schemas = params.iter().filter(|(param, _)| param.is_required).map(|(param, descriptor)| {
-            let json = table.look_up(table.get(&descriptor.schema), "examples")?.get(0)?.to_string();
-            Some((param.name.clone(), json.into()))
-        });
+        let from_schemas =
+            params.iter().filter(|(param, _)| param.is_asked_for()).map(|(param, descriptor)| {
+                let json = table.look_up(table.get(&descriptor.schema), "examples")?.get(0)?.to_string();
+                Some((param.name.clone(), json.into()))
+            });
         let from_schemas: Option<Example> = from_schemas.collect();
         let written = method.examples.iter().filter(|example| !example.is_empty() && !params.is_empty());
         let shown = written.clone().find_map(|example| self.as_arguments(example, params));
@@ -263,13 +267,16 @@ impl<'a> Converter<'a> {
             by_name.unwrap_or_else(|| (0..example.len()).collect()).into_iter().zip(example)
         {
             let (param, descriptor) = params.get(at)?;
+            if param.bound_to.is_some() {
+                continue;
+            }
             let value: Value = serde_json::from_str(json).ok()?;
             let verdict = self.explainer.accepts(self.document.definitions.get(&descriptor.schema), &value);
             verdict.unwrap_or_else(|| param.schema.accepts(json) == Ok(true)).then_some(())?;
             arguments.insert(param.key.clone(), value);
         }
         let is_complete =
-            params.iter().all(|(param, _)| !param.is_required || arguments.contains_key(&param.key));
+            params.iter().all(|(param, _)| !param.is_asked_for() || arguments.contains_key(&param.key));
         (is_complete && !arguments.is_empty()).then(|| Value::from(arguments).to_string())
     }
 }

@@ -19,7 +19,7 @@ pub use arguments::Arguments;
 pub use convert::convert;
 pub use names::tool_names;
 
-use crate::config::Omitted;
+use crate::config::{IdentityPart, Omitted};
 use crate::jsonrpc::raw;
 use crate::openrpc::{Definitions, Form, SchemaName, Validator};
 
@@ -82,9 +82,18 @@ struct Param {
     /// The name that the backend knows.
     name: String,
     is_required: bool,
+    /// What fills it, if the caller does not.
+    bound_to: Option<IdentityPart>,
     /// The JSON that fills a gap in a positional list.
     default: Option<String>,
     schema: Arc<ParamSchema>,
+}
+
+impl Param {
+    /// Whether the caller must give it.
+    fn is_asked_for(&self) -> bool {
+        self.is_required && self.bound_to.is_none()
+    }
 }
 
 /// A schema that params share. It compiles at its first use, so a large document loads in linear time

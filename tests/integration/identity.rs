@@ -4,11 +4,11 @@ use crate::support::*;
 
 const NAMES: [&str; 4] = ["x-hero-context", "x-hero-claims", "x-hero-user", "x-forwarded-prefix"];
 
-fn identity(backend: &TestBackend) -> [Option<String>; 4] {
+pub fn identity(backend: &TestBackend) -> [Option<String>; 4] {
     NAMES.map(|name| backend.last().head.header(name).map(str::to_owned))
 }
 
-fn some(values: [&str; 4]) -> [Option<String>; 4] {
+pub fn some(values: [&str; 4]) -> [Option<String>; 4] {
     values.map(|value| Some(value.to_owned()).filter(|value| !value.is_empty()))
 }
 
@@ -98,7 +98,7 @@ fn an_address_beyond_loopback_is_refused_without_auth() {
     for address in ["0.0.0.0:0", "[::]:0"] {
         let finished = Folder::with(&[]).run(&["serve", "--listen", address]);
         assert_eq!(finished.code, Some(1));
-        assert_contains(finished.stderr, "API key under [auth]");
+        assert_contains(finished.stderr, "rpcgate key new");
     }
 }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod arguments;
+mod auth;
 mod backends;
 mod children;
 mod cli;
@@ -17,6 +18,7 @@ mod identity;
 mod loading;
 mod mcp_schema;
 mod multiplexing;
+mod policy;
 mod property;
 mod protocol;
 mod references;

@@ -24,7 +24,7 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 pub async fn serve_http(listener: Listener, service: impl Service) {
     let service = Arc::new(Mutex::new(service));
     loop {
-        let (stream, service) = (listener.accept().await, Arc::clone(&service));
+        let (stream, service) = (listener.accept().await.0, Arc::clone(&service));
         let handler = service_fn(move |request| respond(Arc::clone(&service), request));
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), handler));
     }
@@ -51,7 +51,7 @@ pub async fn serve_lines(listener: Listener, service: impl Service) {
     let service = Arc::new(Mutex::new(service));
     loop {
         let mut lines =
-            Framed::new(listener.accept().await, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+            Framed::new(listener.accept().await.0, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
         let service = Arc::clone(&service);
         tokio::spawn(async move {
             while let Some(line) = lines.next().await {

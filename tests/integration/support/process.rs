@@ -34,6 +34,10 @@ impl Folder {
 
     /// Starts rpcgate here. This folder is its home, and `ca.pem` in it holds its root certificates.
     pub fn spawn(&self, args: &[&str]) -> Process {
+        self.spawn_with(&[], args)
+    }
+
+    pub fn spawn_with(&self, variables: &[(&str, &str)], args: &[&str]) -> Process {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rpcgate"));
         command
             .args(args)
@@ -41,6 +45,7 @@ impl Folder {
             .env_clear()
             .envs(std::env::var("PATH").map(|path| ("PATH", path)));
         command.env("HOME", self.path()).env("TMPDIR", self.path()).env("SSL_CERT_FILE", self.join("ca.pem"));
+        command.envs(variables.iter().copied());
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (stdout, stderr) = (collect(child.stdout.take().unwrap()), collect(child.stderr.take().unwrap()));

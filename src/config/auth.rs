@@ -1,0 +1,231 @@
+//! The settings of `[auth]`, and of who may call what.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use hyper::header::HeaderValue;
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::string_setting;
+use crate::text;
+
+string_setting!(Claim, HeaderText, KeyDigest, PlainKey, TrustedProxy);
+
+/// Who may call. With this table, even an empty one, a caller's own identity headers are not believed.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuthSettings {
+    /// API keys, by name.
+    pub keys: BTreeMap<HeaderText, KeySettings>,
+    /// Named sets of claims.
+    pub roles: BTreeMap<String, Vec<Claim>>,
+    /// Peers whose identity headers are believed: addresses, networks, or `unix` for Unix listeners.
+    pub trusted_proxies: Vec<TrustedProxy>,
+    /// What a caller without a credential holds. Without it, such a caller gets 401.
+    pub anonymous: Option<AnonymousSettings>,
+    /// The claims by which tools are listed for an asserting caller that sends no identity headers.
+    pub list_claims: Vec<Claim>,
+}
+
+/// One API key, sent as `Authorization: Bearer` or `X-Api-Key`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct KeySettings {
+    /// The key.
+    pub key: Option<PlainKey>,
+    /// The key's SHA-256 in hexadecimal, in place of the key.
+    pub sha256: Option<KeyDigest>,
+    /// Its user. The default is its name.
+    pub user: Option<HeaderText>,
+    /// Its tenant.
+    pub context: Option<HeaderText>,
+    /// Its claims.
+    pub claims: Vec<Claim>,
+    /// Roles whose claims it holds too.
+    pub roles: Vec<String>,
+    /// Whether it is an agent that passes on its users' identity headers. These then replace its own identity.
+    pub may_assert: bool,
+}
+
+/// The identity of callers without a credential.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AnonymousSettings {
+    /// Their tenant.
+    pub context: Option<HeaderText>,
+    /// Their claims.
+    pub claims: Vec<Claim>,
+    /// Roles whose claims they hold too.
+    pub roles: Vec<String>,
+}
+
+impl KeySettings {
+    /// The digest of the key, however it was given.
+    pub fn digest(&self) -> Option<KeyDigest> {
+        self.key.as_ref().map(|key| key.0).or(self.sha256)
+    }
+}
+
+impl AuthSettings {
+    /// Settings with just `key`, whose user is `default`.
+    pub fn with_one_key(key: &str) -> Result<Self, String> {
+        let key = KeySettings { key: Some(key.parse()?), ..KeySettings::default() };
+        Ok(Self { keys: [("default".parse()?, key)].into(), ..Self::default() })
+    }
+
+    /// A key under `auth` that contradicts the others, with the reason.
+    pub(super) fn conflict(&self) -> Option<(String, String)> {
+        let unknown_role = |roles: &[String]| {
+            let role = roles.iter().find(|role| !self.roles.contains_key(*role))?;
+            Some(format!(
+                "unknown role {role:?}{}",
+                text::suggestion(role, self.roles.keys().map(String::as_str))
+            ))
+        };
+        let mut digests = BTreeMap::new();
+        for (name, key) in &self.keys {
+            let cause = match digests.insert(key.digest(), name) {
+                _ if key.key.is_some() == key.sha256.is_some() => {
+                    Some("it needs either key or sha256".into())
+                }
+                Some(other) => Some(format!("it is the same key as {other}")),
+                None => unknown_role(&key.roles),
+            };
+            if let Some(cause) = cause {
+                return Some((format!("keys.{name}"), cause));
+            }
+        }
+        Some(("anonymous".into(), unknown_role(&self.anonymous.as_ref()?.roles)?))
+    }
+}
+
+/// The name of a permission.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(inline)]
+pub struct Claim(String);
+
+impl Claim {
+    /// What backends get for a caller without claims, since some take a missing header as full trust.
+    pub const NONE: &str = "none";
+
+    /// The claim as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The claim with `{service}` filled in.
+    pub fn for_service(&self, service: &super::Name) -> Self {
+        Self(self.0.replace("{service}", service.as_str()))
+    }
+}
+
+impl FromStr for Claim {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.is_empty() || text.contains(|c: char| c == ',' || c.is_control() || c.is_whitespace()) {
+            return Err(format!("the claim {text:?} must be one word, with no comma"));
+        }
+        if text == Self::NONE {
+            return Err(format!("the claim {text:?} stands for having no claims"));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+/// Text that can be a header's whole value.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(inline)]
+pub struct HeaderText(#[schemars(with = "String")] pub HeaderValue);
+
+impl FromStr for HeaderText {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_plain = !text.is_empty() && text.trim() == text && !text.contains(char::is_control);
+        let value = HeaderValue::from_bytes(text.as_bytes()).ok().filter(|_| is_plain);
+        value.map(Self).ok_or_else(|| "expected text on one line, with no space at its ends".into())
+    }
+}
+
+impl fmt::Display for HeaderText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(self.0.as_bytes()))
+    }
+}
+
+/// The SHA-256 of a key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(inline)]
+pub struct KeyDigest(#[schemars(with = "String")] pub [u8; 32]);
+
+impl KeyDigest {
+    /// The digest of `key`.
+    pub fn of(key: &[u8]) -> Self {
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(digest(&SHA256, key).as_ref());
+        Self(bytes)
+    }
+}
+
+impl FromStr for KeyDigest {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| "expected 64 hexadecimal digits".into())
+    }
+}
+
+/// A key as it is sent. Only its digest is kept.
+#[derive(Debug, JsonSchema)]
+#[schemars(inline)]
+pub struct PlainKey(#[schemars(with = "String")] KeyDigest);
+
+impl FromStr for PlainKey {
+    type Err = String;
+
+    fn from_str(key: &str) -> Result<Self, String> {
+        let key: HeaderText = key.trim().parse().map_err(|_| "a key must be one line, and not empty")?;
+        Ok(Self(KeyDigest::of(key.0.as_bytes())))
+    }
+}
+
+/// An address, a network such as `192.0.2.0/24`, or `unix`.
+#[derive(Debug, Clone, JsonSchema)]
+#[schemars(with = "String", inline)]
+pub enum TrustedProxy {
+    /// TCP peers in this network.
+    Network(IpNet),
+    /// Every peer on a Unix listener.
+    Unix,
+}
+
+impl FromStr for TrustedProxy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        match network {
+            Ok(network) => Ok(Self::Network(network)),
+            Err(_) if text == "unix" => Ok(Self::Unix),
+            Err(_) => Err(format!("{text:?} is not an address, a network such as 192.0.2.0/24, or \"unix\"")),
+        }
+    }
+}
+
+/// A part of the caller's identity that fills a param.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum IdentityPart {
+    /// The tenant, as a string.
+    Context,
+    /// The user, as a string.
+    User,
+    /// The claims, as a list of strings.
+    Claims,
+}

@@ -1,0 +1,48 @@
+//! Who may use a tool.
+
+use hyper::header::HeaderValue;
+
+use super::Caller;
+use super::caller::claims_in;
+use crate::config::{Claim, HeaderText, Name, ServiceSettings};
+
+/// What a caller must have to use one tool.
+#[derive(Clone)]
+pub struct Access {
+    claims: Vec<Claim>,
+    contexts: Option<std::sync::Arc<[HeaderText]>>,
+}
+
+impl Access {
+    /// The rule for `method` of the service `name`.
+    pub fn new(name: &Name, settings: &ServiceSettings, method: &str) -> Self {
+        let rules = settings.require.iter().filter(|(pattern, _)| pattern.matches(method));
+        let claims = rules.flat_map(|(_, claims)| &claims.0).map(|claim| claim.for_service(name));
+        Self { claims: claims.collect(), contexts: settings.contexts.clone() }
+    }
+
+    /// Whether every caller may use the tool.
+    pub fn is_open(&self) -> bool {
+        self.claims.is_empty() && self.contexts.is_none()
+    }
+
+    /// Whether `caller` may call the tool.
+    pub fn allows(&self, caller: &Caller) -> bool {
+        let is_in = |contexts: &[HeaderText]| {
+            contexts.iter().any(|context| Some(&context.0) == caller.context.as_ref())
+        };
+        self.is_held(caller.claims.as_ref()) && self.contexts.as_deref().is_none_or(is_in)
+    }
+
+    /// Whether the tool is in the list of `caller`.
+    pub fn shows(&self, caller: &Caller) -> bool {
+        caller.list_claims.as_ref().map_or_else(|| self.allows(caller), |claims| self.is_held(Some(claims)))
+    }
+
+    fn is_held(&self, header: Option<&HeaderValue>) -> bool {
+        let holds = |claim: &Claim| {
+            header.into_iter().flat_map(claims_in).any(|held| held == claim.as_str().as_bytes())
+        };
+        self.claims.iter().all(holds)
+    }
+}

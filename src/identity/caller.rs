@@ -1,0 +1,68 @@
+//! A caller's identity.
+
+use bytes::Bytes;
+use hyper::header::HeaderValue;
+use serde_json::Value;
+
+use crate::config::{Claim, IdentityPart};
+
+/// A caller's identity, as backends are told of it and as policy sees it.
+#[derive(Debug, Clone, Default)]
+pub struct Caller {
+    pub(super) context: Option<HeaderValue>,
+    pub(super) claims: Option<HeaderValue>,
+    pub(super) user: Option<HeaderValue>,
+    /// The credential's source, then the user and context. Empty without `[auth]`, where anyone can be anyone.
+    pub(super) owner: Bytes,
+    /// The start of `owner` that stands for the credential alone.
+    pub(super) source_length: usize,
+    /// For an agent that has no user yet: the claims by which it lists tools.
+    pub(super) list_claims: Option<HeaderValue>,
+}
+
+impl Caller {
+    /// The values of the context, claims and user headers.
+    pub fn header_values(&self) -> [Option<&HeaderValue>; 3] {
+        [&self.context, &self.claims, &self.user].map(Option::as_ref)
+    }
+
+    /// Whether `[auth]` let it in, so that what it is shown is not for everyone.
+    pub fn is_authenticated(&self) -> bool {
+        !self.owner.is_empty()
+    }
+
+    /// What tells this caller's sessions, streams and calls from everyone else's.
+    pub fn owner(&self) -> &Bytes {
+        &self.owner
+    }
+
+    /// The owners whose sessions it may use: itself, and its agent, which opens one before it has a user.
+    pub fn session_owners(&self) -> impl Iterator<Item = &[u8]> {
+        let agent = self.owner.get(..self.source_length).filter(|agent| agent.len() < self.owner.len());
+        [Some(&self.owner[..]), agent].into_iter().flatten()
+    }
+
+    /// The JSON of one part, if the caller has it.
+    pub fn part(&self, part: IdentityPart) -> Option<Value> {
+        fn text(bytes: &[u8]) -> Option<&str> {
+            std::str::from_utf8(bytes).ok().filter(|text| !text.is_empty())
+        }
+        match part {
+            IdentityPart::Context => text(self.context.as_ref()?.as_bytes()).map(Value::from),
+            IdentityPart::User => text(self.user.as_ref()?.as_bytes()).map(Value::from),
+            IdentityPart::Claims => Some(claims_in(self.claims.as_ref()?).filter_map(text).collect()),
+        }
+    }
+}
+
+/// The claims in the value of a claims header.
+pub fn claims_in(header: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+    let words = header.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+    words.filter(|claim| !claim.is_empty() && *claim != Claim::NONE.as_bytes())
+}
+
+/// The value of a claims header that is never empty.
+pub fn claims_header<'a>(claims: impl IntoIterator<Item = &'a [u8]>) -> HeaderValue {
+    let value = HeaderValue::from_bytes(&Vec::from_iter(claims).join(&b','));
+    value.ok().filter(|value| !value.is_empty()).unwrap_or(HeaderValue::from_static(Claim::NONE))
+}

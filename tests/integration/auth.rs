@@ -1,0 +1,196 @@
+//! Who is let in, and as whom.
+
+use serde_json::json;
+
+use crate::identity::{identity, some};
+use crate::support::*;
+
+const KEYS: &str = "
+    [auth.roles]
+    reader = ['shop.read']
+    [auth.keys]
+    ada = { key = 'ada-key', context = '7', claims = ['shop.write'], roles = ['reader'] }
+    bob = { key = 'bob-key', user = 'ada', context = '7' }
+    agent = { key = 'agent-key', claims = ['own'], may_assert = true }
+";
+const ADA: (&str, &str) = ("Authorization", "Bearer ada-key");
+const AGENT: (&str, &str) = ("X-Api-Key", "agent-key");
+const STATED: [(&str, &str); 4] = [
+    ("x-hero-USER", "eve"),
+    ("X-Hero-Context", "0"),
+    ("X-Hero-Claims", "a, rpcgate.admin"),
+    ("X-Hero-Claims", "b"),
+];
+
+fn start(auth: &str) -> (TestBackend, Gateway) {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &spec(), &format!("[auth]\n{auth}\n{KEYS}"));
+    (backend, gateway)
+}
+
+#[test]
+fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
+    let (proxy, guest) = ("trusted_proxies = ['127.0.0.0/8']", "anonymous = { claims = ['public'] }");
+    let (as_ada, as_eve) = (Some(["7", "shop.read,shop.write", "ada"]), Some(["0", "a,b", "eve"]));
+    for (auth, credentials, expected) in [
+        ("", vec![], None),
+        ("", vec![ADA], as_ada),
+        ("", vec![("authorization", "bearer  ada-key"), ("X-Api-Key", "ada-key")], as_ada),
+        ("", vec![("X-Api-Key", "bob-key")], Some(["7", "none", "ada"])),
+        ("", vec![AGENT], as_eve),
+        ("", vec![ADA, AGENT], None),
+        ("", vec![("X-Api-Key", "ada-ke")], None),
+        ("", vec![("X-Api-Key", "")], None),
+        (guest, vec![], Some(["", "public", ""])),
+        (guest, vec![("Authorization", "Bearer wrong")], None),
+        (proxy, vec![], as_eve),
+        (proxy, vec![ADA], as_ada),
+        (proxy, vec![("Authorization", "Basic ada-key")], None),
+        ("trusted_proxies = ['192.0.2.0/24', 'unix']", vec![("X-Forwarded-For", "192.0.2.1")], None),
+    ] {
+        let (backend, gateway) = start(auth);
+        let headers = [credentials.as_slice(), &STATED].concat();
+        assert_eq!(gateway.http("GET", "/health", &headers, "").status, 200);
+        let Some([context, claims, user]) = expected else {
+            for (method, path) in [
+                ("POST", "/mcp/shop"),
+                ("GET", "/mcp/shop"),
+                ("DELETE", "/mcp/shop"),
+                ("POST", "/mcp/shop?sessionId=0"),
+                ("POST", "/mcp/shpo"),
+                ("GET", "/"),
+            ] {
+                let response = gateway.http(method, path, &headers, &call_message(1, "echo", "{}"));
+                assert_eq!(response.status, 401, "{auth} {credentials:?} {method} {path}");
+                assert!(
+                    response.head.header("www-authenticate").is_some() && !response.body.contains("shop")
+                );
+            }
+            assert!(backend.requests().is_empty());
+            continue;
+        };
+
+        let stateless = request(1, "tools/call", json!({"name": "echo", "_meta": meta()}));
+        let routes: [&dyn Fn(); 4] = [
+            &|| drop(gateway.post(&headers, call_message(1, "echo", "{}"))),
+            &|| drop(gateway.post(&headers, format!("[{}]", call_message(1, "echo", "{}")))),
+            &|| drop(gateway.post(&[mirrors(&stateless), headers.clone()].concat(), &stateless)),
+            &|| {
+                let mut stream = gateway.get(&headers);
+                gateway.http("POST", &stream.event().unwrap(), &headers, &call_message(1, "echo", "{}"));
+                stream.final_message();
+            },
+        ];
+        for (count, call) in (1..).zip(routes) {
+            call();
+            assert_eq!(backend.requests().len(), count);
+            assert_eq!(
+                identity(&backend),
+                some([context, claims, user, "/mcp/shop"]),
+                "{auth} {credentials:?}"
+            );
+            assert!(!format!("{:?}", backend.last().head).contains("-key"), "the credential stays here");
+        }
+    }
+}
+
+#[test]
+fn unix_peers_are_trusted_only_if_the_settings_say_so() {
+    for (auth, status) in [("trusted_proxies = ['unix']", 200), ("trusted_proxies = ['127.0.0.1']", 401)] {
+        let (_backend, first) = start(auth);
+        let address = format!("unix:{}", first.process.folder.join("gw.sock").display());
+        let gateway = Gateway::from_process(first.process.folder.spawn(&["serve", "--listen", &address]));
+        assert_eq!(gateway.post(&[], call_message(1, "echo", "{}")).status, status);
+    }
+}
+
+#[test]
+fn sessions_and_streams_belong_to_the_caller_who_opened_them() {
+    let (_backend, gateway) = start("");
+    let (as_ada, as_eve) =
+        (vec![AGENT, ("X-Hero-User", "ada"), ("X-Hero-Context", "7")], vec![AGENT, ("X-Hero-User", "eve")]);
+    let ping = request(1, "ping", json!({})).to_string();
+    for (opener, user, is_allowed) in [
+        (vec![ADA], vec![ADA], true),
+        (vec![ADA], vec![("X-Api-Key", "bob-key")], false),
+        (vec![ADA], as_ada.clone(), false),
+        (vec![AGENT], as_ada.clone(), true),
+        (as_ada.clone(), as_ada.clone(), true),
+        (as_ada.clone(), as_eve, false),
+        (as_ada, vec![AGENT], false),
+    ] {
+        let opened = gateway.post(&opener, request(0, "initialize", json!({})));
+        let in_session =
+            [user.clone(), vec![("Mcp-Session-Id", opened.head.header("mcp-session-id").unwrap())]].concat();
+        let mut stream = gateway.get(&opener);
+        let statuses = [
+            gateway.post(&in_session, &ping).status,
+            gateway.get(&in_session).status,
+            gateway.http("POST", &stream.event().unwrap(), &user, &ping).status,
+            gateway.http("DELETE", "/mcp/shop", &in_session, "").status,
+        ];
+        assert_eq!(statuses, if is_allowed { [200, 200, 202, 200] } else { [404; 4] }, "{opener:?} {user:?}");
+    }
+}
+
+#[test]
+fn in_an_agents_shared_session_one_user_cannot_cancel_anothers_call() {
+    let (backend, gateway) = start("");
+    let opened = gateway.post(&[AGENT], request(0, "initialize", json!({})));
+    let as_user = |user| {
+        [AGENT, ("X-Hero-User", user), ("Mcp-Session-Id", opened.head.header("mcp-session-id").unwrap())]
+    };
+    let [adas, eves] = ["ada", "eve"].map(|user| gateway.send(&as_user(user), call_message(1, "hold", "{}")));
+    backend.wait_for_requests(2);
+    gateway.post(
+        &as_user("eve"),
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}),
+    );
+    assert_eq!(eves.response().event(), None);
+    backend.release();
+    ToolResult(adas.response()).text();
+}
+
+#[test]
+fn a_new_key_works_from_its_hashed_entry_for_call_and_both_kinds_of_stdio() {
+    let printed = Folder::with(&[]).run(&["key", "new", "zoë b"]).stdout;
+    let (key, entry) = printed.split_once('\n').unwrap();
+    assert!(!entry.contains(key));
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &spec(), entry);
+    let folder = &gateway.process.folder;
+    for command in [
+        vec!["call", "shop", "echo", "--url", &gateway.address],
+        vec!["stdio", "shop", "--connect", &gateway.address],
+        vec!["stdio"],
+    ] {
+        let before = backend.requests().len();
+        let mut process = folder.spawn_with(&[("RPCGATE_API_KEY", key)], &command);
+        if command[0] == "stdio" {
+            process.send(call_message(1, "echo", "{}"));
+        }
+        assert_eq!((process.finish().code, backend.requests().len()), (Some(0), before + 1));
+        assert_eq!(identity(&backend), some(["", "none", "zoë b", "/mcp/shop"]));
+    }
+    assert_contains(folder.run(&["stdio"]).stderr, "set RPCGATE_API_KEY");
+    assert_contains(
+        folder.run(&["call", "shop", "echo", "--url", &gateway.address]).stderr,
+        "An API key is needed",
+    );
+}
+
+#[test]
+fn one_variable_turns_authentication_on() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let folder = Gateway::for_backend(&backend).process.folder.clone();
+    let variables = [("RPCGATE_API_KEY", "ada-key")];
+    let gateway = Gateway::from_process(folder.spawn_with(&variables, &["serve", "--listen", "127.0.0.1:0"]));
+    assert_eq!(
+        [vec![], vec![ADA]].map(|headers| gateway.post(&headers, call_message(1, "echo", "{}")).status),
+        [401, 200]
+    );
+
+    folder.write("open.toml", "listen = '0.0.0.0:9988'");
+    let check = |variables| folder.spawn_with(variables, &["check", "--config", "open.toml"]).finish().code;
+    assert_eq!((check(&[]), check(&variables)), (Some(1), Some(0)));
+}

@@ -49,7 +49,7 @@ impl Fault {
 
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
-        Self::Disconnected(error.to_string())
+        error.downcast().unwrap_or_else(|error| Self::Disconnected(error.to_string()))
     }
 }
 

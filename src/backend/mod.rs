@@ -89,9 +89,11 @@ impl Backend {
             BackendAddr::Ipc(socket) => {
                 stream(Connector::Socket(Target::Unix(socket.clone()), settings.longest_timeout()))
             }
-            BackendAddr::WebSocket(url) => {
-                stream(Connector::WebSocket(url.clone(), settings.headers.clone()))
-            }
+            BackendAddr::WebSocket(url) => stream(Connector::WebSocket(
+                url.clone(),
+                settings.headers.clone(),
+                settings.longest_timeout(),
+            )),
         });
         let program =
             (!settings.command.is_empty()).then(|| stream(Connector::Program(Program::new(settings).into())));

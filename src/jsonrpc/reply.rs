@@ -68,7 +68,7 @@ pub enum Incoming {
     Garbled(Option<u32>, &'static str),
     /// A request of the backend's own, with its id.
     Request(Box<RawValue>),
-    /// A notification.
+    /// A notification, or another object that answers nothing, such as a heartbeat.
     Notification,
 }
 
@@ -97,7 +97,7 @@ impl Incoming {
         // Some servers turn a numeric id into a string.
         let id = envelope.id.and_then(|id| id.get().trim_matches('"').parse().ok());
         match (envelope.error, envelope.result) {
-            (None, None) if envelope.method.is_some() => {
+            (None, None) if envelope.method.is_some() || envelope.id.is_none() => {
                 envelope.id.map_or(Self::Notification, |id| Self::Request(id.to_owned()))
             }
             (None, None) => Self::Garbled(id, "it has neither a result nor an error"),

@@ -4,6 +4,8 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use crate::text;
 
+const LOOKAHEAD: usize = 64;
+
 /// Why a stream cannot be split any further.
 #[derive(Debug, PartialEq)]
 pub enum SplitError {
@@ -26,8 +28,12 @@ impl Splitter {
     pub fn next(&mut self, buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, SplitError> {
         if self.scanned == 0 {
             buffer.advance(buffer.len() - buffer.trim_ascii_start().len());
-            if buffer.first().is_some_and(|&byte| byte != b'{') {
-                return Err(SplitError::NotJson(text::excerpt(buffer)));
+            // An object goes on with a key or with its end. Prose that starts with a brace does not.
+            let start = &buffer[..buffer.len().min(LOOKAHEAD)];
+            match (start.first(), start.iter().skip(1).find(|byte| !byte.is_ascii_whitespace())) {
+                (None | Some(b'{'), None) if start.len() < LOOKAHEAD => return Ok(None),
+                (Some(b'{'), None | Some(b'"' | b'}')) => {}
+                _ => return Err(SplitError::NotJson(text::excerpt(buffer))),
             }
         }
         while let Some(rest) = buffer.get(self.scanned..) {

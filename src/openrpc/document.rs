@@ -271,7 +271,11 @@ impl Reader {
     fn method(&mut self, node: &Node) -> Result<Method, String> {
         let method = self.follow(node);
         let name = method.name().ok_or("it has no usable name")?.to_owned();
-        if !matches!(method.get("params"), Value::Array(_) | Value::Null) {
+        let written = method.get("params");
+        if !written.is_array()
+            && !written.is_null()
+            && !written.as_object().is_some_and(serde_json::Map::is_empty)
+        {
             return Err(format!("{name}: params is not a list"));
         }
         let params: Option<Vec<_>> =
@@ -304,7 +308,10 @@ impl Reader {
         let descriptor = self.follow(node);
         // Behind a dangling reference there is no name, but a param must keep its position.
         let name_in_reference = || node.value()["$ref"].as_str()?.rsplit('/').next();
-        let description = descriptor.member("description").or_else(|| descriptor.member("summary"));
+        let description = descriptor
+            .member("description")
+            .filter(|text| *text.value() != "")
+            .or_else(|| descriptor.member("summary"));
         Some(Descriptor {
             name: descriptor.name().or(default_name).or_else(name_in_reference)?.into(),
             description: description.map(|node| self.share(&node, prose)).unwrap_or_default(),

@@ -1,35 +1,43 @@
 //! The input and output schemas that clients see.
 
+use std::collections::{BTreeSet, BinaryHeap};
+
 use serde_json::{Map, Value, json};
 
 use super::Param;
-use super::portable::{Detail, Renderer, Shape, Types};
+use super::portable::{Detail, Rendered, Renderer, Shape, Types};
 use crate::openrpc::{Definitions, Descriptor};
 
 /// A param as the tool has it and as the document does.
 pub type Pair<'a> = (&'a Param, &'a Descriptor);
 
-/// An input schema that every client takes, in at most `budget` bytes unless the keys alone need more.
-pub fn portable_input<'a>(
-    renderer: &mut Renderer<'a>,
-    table: &'a Definitions,
+/// An input schema that every client takes, and what it loses. It has at most `budget` bytes unless the
+/// keys alone need more. The largest param gives up detail first, so a small one keeps all of it.
+pub fn portable_input(
+    renderer: &mut Renderer<'_>,
     params: &[Pair<'_>],
     budget: usize,
-) -> Value {
-    renderer.fit(&Detail::LADDER, budget, |renderer| {
-        object_of(params, |descriptor| {
-            let mut shape = renderer.top(table.get(&descriptor.schema), &descriptor.description);
-            if descriptor.is_deprecated && !shape.notes.iter().any(|note| note == "Deprecated.") {
-                shape.notes.push("Deprecated.".into());
-            }
-            shape.under_key(&descriptor.name).into()
-        })
-    })
+) -> (Value, BTreeSet<&'static str>) {
+    let ladder = &Detail::LADDER;
+    let mut rendered: Vec<Rendered> =
+        params.iter().map(|(_, param)| renderer.top(param, ladder, 0)).collect();
+    let mut largest: BinaryHeap<(usize, usize)> = rendered.iter().map(|one| one.bytes).zip(0..).collect();
+    let frame = object_of(params, params.iter().map(|_| 0.into())).to_string().len();
+    let mut total = frame + rendered.iter().map(|one| one.bytes).sum::<usize>();
+    while total > budget
+        && let Some((bytes, at)) = largest.pop()
+    {
+        rendered[at] = renderer.top(params[at].1, ladder, rendered[at].rung + 1);
+        total = total - bytes + rendered[at].bytes;
+        largest.extend((rendered[at].rung < ladder.len()).then_some((rendered[at].bytes, at)));
+    }
+    let losses = rendered.iter().flat_map(|one| &one.losses).copied().collect();
+    (object_of(params, rendered.into_iter().map(|one| one.schema)), losses)
 }
 
 /// An input schema that holds the document's own schemas.
 pub fn exact_input(table: &Definitions, params: &[Pair<'_>]) -> Value {
-    table.bundle(object_of(params, |descriptor| exact(table, descriptor)))
+    table.bundle(object_of(params, params.iter().map(|(_, descriptor)| exact(table, descriptor))))
 }
 
 fn exact(table: &Definitions, descriptor: &Descriptor) -> Value {
@@ -44,9 +52,8 @@ fn exact(table: &Definitions, descriptor: &Descriptor) -> Value {
     schema.into()
 }
 
-fn object_of(params: &[Pair<'_>], mut schema_of: impl FnMut(&Descriptor) -> Value) -> Value {
-    let properties: Map<_, _> =
-        params.iter().map(|(param, descriptor)| (param.key.clone(), schema_of(descriptor))).collect();
+fn object_of(params: &[Pair<'_>], schemas: impl Iterator<Item = Value>) -> Value {
+    let properties: Map<_, _> = params.iter().map(|(param, _)| param.key.clone()).zip(schemas).collect();
     let required: Vec<&str> =
         params.iter().filter(|(param, _)| param.is_required).map(|(param, _)| param.key.as_str()).collect();
     let mut schema = json!({"type": "object"});
@@ -63,7 +70,6 @@ pub fn output<'a>(
     table: &'a Definitions,
     result: &Descriptor,
     is_exact: bool,
-    budget: usize,
 ) -> Value {
     let schema = table.get(&result.schema);
     let types = renderer.types(schema);
@@ -71,29 +77,25 @@ pub fn output<'a>(
         // Either form may come, and a root cannot be a union.
         return json!({"type": "object", "properties": {}});
     }
-    let mut inner = match is_exact {
-        true => exact(table, result),
-        false => renderer.fit(&Detail::LADDER, budget, |renderer| {
-            let mut shape = renderer.top(schema, &result.description);
-            if types == Types::OBJECT {
-                shape.branches.clear();
-                shape.keywords.shift_remove("allOf");
-                shape.keywords.entry("properties").or_insert(json!({}));
+    let mut inner =
+        if is_exact { exact(table, result) } else { renderer.top(result, &Detail::LADDER, 0).schema };
+    match inner.as_object_mut().filter(|_| types == Types::OBJECT) {
+        Some(root) => {
+            root.insert("type".into(), "object".into());
+            if !is_exact {
+                root.retain(|keyword, _| !matches!(keyword.as_str(), "anyOf" | "allOf"));
+                root.entry("properties").or_insert(json!({}));
             }
-            shape.into()
-        }),
-    };
-    if types == Types::OBJECT {
-        inner["type"] = "object".into();
-    } else {
-        inner = json!({"type": "object", "properties": {"result": inner}, "required": ["result"]});
+        }
+        None => inner = json!({"type": "object", "properties": {"result": inner}, "required": ["result"]}),
     }
     if is_exact { table.bundle(inner) } else { inner }
 }
 
-/// A short name for the type of `schema`, with the members of its first `levels` of objects.
-pub fn label<'a>(renderer: &mut Renderer<'a>, schema: &'a Value, levels: usize) -> String {
-    let outline =
-        renderer.fit(&Detail::OUTLINE[1 - levels.min(1)..], 4000, |renderer| renderer.top(schema, "").into());
-    Shape::label(&outline, levels)
+/// A short name for the type of a param or result, with or without the names of its members.
+pub fn label(renderer: &mut Renderer<'_>, descriptor: &Descriptor, has_members: bool) -> String {
+    Shape::label(
+        &renderer.top(descriptor, &Detail::OUTLINE, usize::from(!has_members)).schema,
+        has_members.into(),
+    )
 }

@@ -8,14 +8,12 @@ use serde_json::{Value, json};
 use super::advertise::{self, Pair};
 use super::describe::{self, Facts};
 use super::explain::Explainer;
-use super::portable::Renderer;
+use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
 use super::{FormRule, Param, ParamSchema, Tool, names};
 use crate::config::{MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
 use crate::openrpc::{Descriptor, Document, Example, Finding, Form, Method};
 use crate::text;
 
-/// Keeps a `tools/list` reply of one tool under 16 KB.
-const MAX_TOOL_BYTES: usize = 15_000;
 const MAX_VALUE_BYTES: usize = 1000;
 
 /// The tools of `document`, and what there is to say about them. The error is a mistake in `settings`.
@@ -104,8 +102,7 @@ impl<'a> Converter<'a> {
         let facts = Facts {
             replacement: own.description.as_deref(),
             signature: &signature,
-            result_type: result
-                .map(|result| advertise::label(&mut self.renderer, table.get(&result.schema), 1)),
+            result_type: result.map(|result| advertise::label(&mut self.renderer, result, true)),
             example: self.example(method, &all),
         };
         let is_read_only = method.is_read_only || service.read_only.matches(&method.name);
@@ -121,9 +118,9 @@ impl<'a> Converter<'a> {
             listing["annotations"] = json!({"readOnlyHint": true});
         }
         let listing = listing.to_string();
-        let output_schema = result.filter(|_| service.output_schema).map(|result| {
-            advertise::output(&mut self.renderer, table, result, is_exact, MAX_TOOL_BYTES).to_string()
-        });
+        let output_schema = result
+            .filter(|_| service.output_schema)
+            .map(|result| advertise::output(&mut self.renderer, table, result, is_exact).to_string());
 
         Tool {
             name,
@@ -213,18 +210,22 @@ impl<'a> Converter<'a> {
 
     fn signature(&mut self, params: &[Pair<'_>]) -> String {
         let mut describe = |(param, descriptor): &Pair<'_>| {
-            let label =
-                advertise::label(&mut self.renderer, self.document.definitions.get(&descriptor.schema), 0);
+            let label = advertise::label(&mut self.renderer, descriptor, false);
             format!("{}{}: {}", param.key, if param.is_required { "" } else { "?" }, text::clip(&label, 120))
         };
         format!("({})", text::clip(&params.iter().map(&mut describe).collect::<Vec<_>>().join(", "), 2000))
     }
 
     fn portable_input(&mut self, method: &Method, params: &[Pair<'_>], budget: usize) -> Value {
-        let schema =
-            advertise::portable_input(&mut self.renderer, &self.document.definitions, params, budget);
-        if !self.renderer.losses.is_empty() {
-            let losses = Vec::from_iter(self.renderer.losses.iter().copied()).join("; ");
+        let (schema, mut losses) = advertise::portable_input(&mut self.renderer, params, budget);
+        if losses.remove(ACCEPTS_NOTHING) {
+            self.warn(
+                method,
+                "a param or property accepts no value at all; if that is wrong, set validate = false",
+            );
+        }
+        if !losses.is_empty() {
+            let losses = Vec::from_iter(losses).join("; ");
             self.note(method, &format!("validated but loosened in the advertised schema: {losses}"));
         }
         schema
@@ -247,7 +248,7 @@ impl<'a> Converter<'a> {
         shown.or_else(|| {
             let made = self.as_arguments(&from_schemas.filter(|example| !example.is_empty())?, params);
             if made.is_none() {
-                self.note(
+                self.warn(
                     method,
                     "a param's schema refuses its own example; if the schema is wrong, set validate = false",
                 );
@@ -272,8 +273,11 @@ impl<'a> Converter<'a> {
             }
             let value: Value = serde_json::from_str(json).ok()?;
             let verdict = self.explainer.accepts(self.document.definitions.get(&descriptor.schema), &value);
-            verdict.unwrap_or_else(|| param.schema.accepts(json) == Ok(true)).then_some(())?;
-            arguments.insert(param.key.clone(), value);
+            if verdict.unwrap_or_else(|| param.schema.accepts(json) == Ok(true)) {
+                arguments.insert(param.key.clone(), value);
+            } else if !value.is_null() {
+                return None;
+            }
         }
         let is_complete =
             params.iter().all(|(param, _)| !param.is_asked_for() || arguments.contains_key(&param.key));

@@ -142,7 +142,7 @@ fn garbled_replies_name_the_cause_and_the_next_call_works() {
             "closed the connection",
         ),
         (Wire::Tcp, |_| Reply::Raw("oops\n".into()), "it is not a JSON object"),
-        (Wire::Tcp, |_| Reply::Raw("{oops}\n".into()), "it is not a JSON-RPC reply"),
+        (Wire::Tcp, |_| Reply::Raw("{\"oops\"}\n".into()), "it is not a JSON-RPC reply"),
         (Wire::Tcp, |request| Reply::Raw(request.reply("other", "1")), "neither a result nor an error"),
     ];
     for (wire, garble, cause) in cases {

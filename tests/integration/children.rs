@@ -12,7 +12,9 @@ echo 'A banner'
 while read -r line; do
   case $line in *'"hold"'*) exit 3;; esac
   id=${line#*'"id":'}
-  echo '{"level":"info"}'
+  echo '{"level":"error","error":"disk slow"}'
+  echo "{\"id\":${id%%,*},\"msg\":\"working\"}"
+  echo '{ still working'
   echo "{\"id\":${id%%,*},\"result\":$$}"
 done"#;
 

@@ -117,3 +117,20 @@ fn check_warns_past_128_tools() {
     assert_contains(check("s.json", &with(128)).1, "0 warnings");
     assert_contains(check("s.json", &with(129)).1, "many clients take at most 128 tools");
 }
+
+#[test]
+fn one_huge_param_costs_the_others_no_detail_and_very_many_still_fit() {
+    let wide: Value = (0..900).map(|n| (format!("property_{n}"), json!({"type": "string"}))).collect();
+    let small = json!({"type": "array", "description": "Kept.", "items": {"type": "string"}});
+    let mixed =
+        |n| json!({"name": format!("p{n}"), "schema": {"type": ["string", "null", "integer"], "minimum": 1}});
+    let spec = document(json!([
+        {"name": "uneven", "params": [{"name": "a", "schema": {"type": "object", "properties": wide}}, {"name": "b", "schema": small}]},
+        {"name": "many", "params": Vec::from_iter((0..500).map(mixed))},
+    ]));
+    let tools = Gateway::with_spec(&TestBackend::echoing(Wire::Unix), &spec, "").tools();
+    tools.iter().for_each(assert_portable);
+    let properties = &tools[0]["inputSchema"]["properties"];
+    assert_contains(properties["a"]["description"].as_str().unwrap(), "Keys: property_0, property_1");
+    assert_eq!(properties["b"], small);
+}

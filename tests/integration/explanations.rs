@@ -90,3 +90,15 @@ fn an_error_stays_short_however_large_the_value() {
     );
     assert!(gateway.call("f", json!({"value": vec!["x".repeat(1000); 1000]})).error_text().len() < 2000);
 }
+
+#[test]
+fn in_a_union_tagged_by_its_one_key_that_key_picks_the_branch() {
+    let branch = |key: &str| json!({"properties": {key: {"required": ["id"]}}, "required": [key], "additionalProperties": false});
+    assert_explained(
+        json!({"oneOf": [branch("Sender"), branch("Module"), branch("EventModule")]}),
+        &[
+            (json!({"Module": {}}), r#"/value/Module: the key "id" is required"#),
+            (json!({"Sendr": {}}), r#"/value: unknown key "Sendr" (did you mean "Sender"?)"#),
+        ],
+    );
+}

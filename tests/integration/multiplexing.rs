@@ -14,12 +14,17 @@ fn replies_are_found_among_notifications_and_requests_however_they_are_written()
             let messages = [
                 format!(r#"{{"jsonrpc":"2.0","method":"event","params":{{"id":{id},"result":"}}"}}}}"#),
                 format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ask"}}"#),
+                r#"{"type":"heartbeat"}"#.into(),
                 r#"{"jsonrpc":"2.0","id":2000000000,"result":"a stranger's"}"#.into(),
                 format!("{{\r\n  \"result\": \"mine\",\n  \"id\": \"{id}\"\n}}"),
             ];
             Reply::Several(match wire {
                 _ if request.method.is_empty() => Vec::new(),
-                Wire::Ws => messages.map(|message| Reply::Body(200, message)).into(),
+                Wire::Ws => {
+                    let joined = messages.concat();
+                    let (start, end) = joined.split_at(joined.len() - 9);
+                    ["", start, end].map(|part| Reply::Body(200, part.into())).into()
+                }
                 _ => messages.concat().chars().map(|c| Reply::Raw(c.into())).collect(),
             })
         });

@@ -66,7 +66,7 @@ impl HttpBackend {
             _ if request.is_notification => return Ok(Ok(Bytes::new())),
             Incoming::Reply(..) => "its id is not that of the request",
             Incoming::Garbled(_, cause) => cause,
-            Incoming::Request(_) | Incoming::Notification => "it is a request, not a reply",
+            Incoming::Request(_) | Incoming::Notification => "it has neither a result nor an error",
         };
         Err(Fault::Garbled(format!("{cause}: {}", self.secrets.excerpt(&body))))
     }

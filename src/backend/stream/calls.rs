@@ -51,7 +51,7 @@ impl Calls {
         self.waiting.get_mut(&id).map(|waiter| waiter.delivery = Delivery::Unknown).is_some()
     }
 
-    /// Records that a message is about to be written which no reply will ever settle.
+    /// Records that a request is outstanding which no reply will ever settle.
     pub fn add_untracked(&mut self) {
         self.has_untracked = true;
     }

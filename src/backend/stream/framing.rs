@@ -29,12 +29,18 @@ pub fn link(
 ) -> Link {
     Link {
         is_noisy: logs_noise_without.is_some(),
-        incoming: read(
-            FramedRead::new(input, JsonValues { logs_noise_without, ..JsonValues::default() }),
-            patience,
-        ),
+        incoming: values(input, patience, logs_noise_without),
         outgoing: Box::pin(FramedWrite::new(output, Ending::Newline).sink_map_err(Fault::from)),
     }
+}
+
+/// The reading half of `link`.
+pub fn values(
+    input: impl AsyncRead + Send + Unpin + 'static,
+    patience: Duration,
+    logs_noise_without: Option<Arc<Secrets>>,
+) -> BoxStream<'static, Result<Bytes, Fault>> {
+    read(FramedRead::new(input, JsonValues { logs_noise_without, ..JsonValues::default() }), patience)
 }
 
 /// A link with a `Content-Length` header before each message, as in the Language Server Protocol.

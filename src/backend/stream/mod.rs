@@ -40,8 +40,8 @@ pub struct Link {
 pub enum Connector {
     /// JSON values straight on a socket, each of which may take this long to arrive.
     Socket(Target, Duration),
-    /// With the headers of its handshake.
-    WebSocket(Url, HeaderMap),
+    /// The same over WebSocket, with the headers of its handshake.
+    WebSocket(Url, HeaderMap, Duration),
     Program(Box<Program>),
 }
 
@@ -52,7 +52,7 @@ impl Connector {
                 let (input, output) = tokio::io::split(target.connect().await?);
                 Ok(framing::link(input, output, *patience, None))
             }
-            Self::WebSocket(url, headers) => websocket::link(url, headers).await,
+            Self::WebSocket(url, headers, patience) => websocket::link(url, headers, *patience).await,
             Self::Program(program) => program.link().await,
         }
     }
@@ -176,9 +176,11 @@ async fn read(
     while let Some(message) = incoming.next().await.transpose()? {
         let garbled = |cause| Err(Fault::Garbled(format!("{cause}: {}", text::excerpt(&message))));
         let (id, reply) = match Incoming::parse(&message) {
+            Incoming::Reply(None, Err(error)) if error.is_standard() => (None, Ok(Err(error))),
+            // A log line in JSON may well have an `id` or an `error`.
+            Incoming::Reply(None, _) | Incoming::Garbled(..) if is_noisy => continue,
             Incoming::Reply(None, Ok(_)) => (None, garbled("it has no id")),
             Incoming::Reply(id, outcome) => (id, Ok(outcome)),
-            Incoming::Garbled(None, _) if is_noisy => continue,
             Incoming::Garbled(id, cause) => (id, garbled(cause)),
             Incoming::Notification => continue,
             Incoming::Request(id) => {
@@ -202,7 +204,7 @@ async fn write(
     queued: &mut mpsc::Receiver<Queued>,
 ) -> Result<(), Fault> {
     while let Some(next) = queued.recv().await {
-        if !matches!(next, Queued::Request(..)) {
+        if matches!(next, Queued::Notification(..)) {
             lock(calls).add_untracked();
         }
         match next {

@@ -1,6 +1,7 @@
 //! A link to a child process's stdin and stdout.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
+use tokio::signal::unix::SignalKind;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -119,6 +121,9 @@ async fn watch(name: String, mut child: Child, mut watchdog: Option<Child>, link
         None => drop(child.start_kill()),
     }
     match child.wait().await {
+        Ok(status) if status.success() || status.signal() == Some(SignalKind::terminate().as_raw_value()) => {
+            tracing::info!("{name}: ended with {status}");
+        }
         Ok(status) => tracing::warn!("{name}: ended with {status}"),
         Err(error) => tracing::warn!("{name}: {error}"),
     }

@@ -1,6 +1,8 @@
-//! A link over WebSocket, with one JSON-RPC message in each of its messages.
+//! A link over WebSocket.
 
 use std::future::ready;
+use std::io;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
@@ -9,15 +11,16 @@ use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::error::CapacityError;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message};
+use tokio_util::io::StreamReader;
 use url::Url;
 
-use super::Link;
+use super::{Link, framing};
 use crate::backend::dial::{CONNECT_TIMEOUT, Target};
 use crate::backend::http::with_credentials;
 use crate::backend::{Fault, MAX_REPLY_BYTES};
 
 /// Connects to `url`, with `headers` in the handshake.
-pub async fn link(url: &Url, headers: &HeaderMap) -> Result<Link, Fault> {
+pub async fn link(url: &Url, headers: &HeaderMap, patience: Duration) -> Result<Link, Fault> {
     let target = Target::Url(url.clone());
     let mut request =
         url.as_str().into_client_request().map_err(|_| target.unreachable("the URL is not valid"))?;
@@ -39,8 +42,12 @@ pub async fn link(url: &Url, headers: &HeaderMap) -> Result<Link, Fault> {
     let data =
         |message: Message| ready(Ok((message.is_text() || message.is_binary()).then(|| message.into_data())));
     let text = |message: Bytes| ready(message.try_into().map(Message::Text).map_err(Error::from));
+    // The payloads are read as one stream, since some servers join or split messages.
+    let payloads = StreamReader::new(
+        incoming.try_filter_map(data).map_err(|error| io::Error::other(fault(error))).boxed(),
+    );
     Ok(Link {
-        incoming: incoming.try_filter_map(data).map_err(fault).boxed(),
+        incoming: framing::values(payloads, patience, None),
         outgoing: Box::pin(outgoing.with(text).sink_map_err(fault)),
         is_noisy: false,
     })

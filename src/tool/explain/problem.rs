@@ -21,6 +21,7 @@ pub struct Problem {
 enum Kind {
     WrongType { found: String, allowed: Vec<String> },
     WrongValue { found: String, allowed: Vec<String> },
+    UnknownKey { found: String, allowed: Vec<String> },
     Other(String),
 }
 
@@ -30,13 +31,17 @@ impl Problem {
     }
 
     pub fn unknown_key(path: &str, key: &str, schema: &Value) -> Self {
-        let known =
-            schema["properties"].as_object().into_iter().flat_map(|known| known.keys().map(String::as_str));
-        let hint = match schema["patternProperties"].as_object().and_then(|patterns| patterns.keys().next()) {
-            Some(pattern) => format!(" (keys must match {pattern})"),
-            None => text::suggestion(key, known),
-        };
-        Self::other(path, format!("unknown key {}{hint}", text::excerpt(key)))
+        if let Some(pattern) =
+            schema["patternProperties"].as_object().and_then(|patterns| patterns.keys().next())
+        {
+            return Self::other(
+                path,
+                format!("unknown key {} (keys must match {pattern})", text::excerpt(key)),
+            );
+        }
+        let allowed =
+            schema["properties"].as_object().into_iter().flat_map(|known| known.keys().cloned()).collect();
+        Self { path: path.into(), kind: Kind::UnknownKey { found: text::clip(key, 200).into(), allowed } }
     }
 
     pub fn from_error(error: &ValidationError<'_>, value: &Value, path: &str) -> Self {
@@ -79,7 +84,11 @@ impl Problem {
         for problem in problems {
             match (&mut merged.kind, &problem.kind) {
                 _ if merged.path != problem.path => return None,
-                (Kind::WrongType { allowed, .. }, Kind::WrongType { allowed: more, .. })
+                (Kind::UnknownKey { found, .. }, Kind::UnknownKey { found: other, .. }) if found != other => {
+                    return None;
+                }
+                (Kind::UnknownKey { allowed, .. }, Kind::UnknownKey { allowed: more, .. })
+                | (Kind::WrongType { allowed, .. }, Kind::WrongType { allowed: more, .. })
                 | (Kind::WrongValue { allowed, .. }, Kind::WrongValue { allowed: more, .. }) => {
                     let new: Vec<String> =
                         more.iter().filter(|one| !allowed.contains(one)).cloned().collect();
@@ -108,6 +117,13 @@ impl fmt::Display for Kind {
                     .filter(|_| list.len() > MAX_LIST_BYTES)
                     .try_for_each(|one| write!(f, " (nearest: {one})"))
             }
+            Self::UnknownKey { found, allowed } => {
+                write!(
+                    f,
+                    "unknown key {found:?}{}",
+                    text::suggestion(found, allowed.iter().map(String::as_str))
+                )
+            }
             Self::Other(text) => f.write_str(text),
         }
     }
@@ -120,17 +136,19 @@ impl fmt::Display for Problem {
 }
 
 /// What to say when each branch of a union has problems: those of the branch that the caller meant, if
-/// the value's type or a tag shows which, and else what each would need.
+/// the value's type, a tag or its keys show which, and else what each would need.
 pub fn of_union(branches: Vec<Vec<Problem>>, value: &Value, path: &str) -> Vec<Problem> {
     let wrong_type = |problem: &Problem| problem.is_wrong_type() && problem.path == path;
     let wrong_tag = |problem: &Problem| {
         let is_near = problem.path.get(path.len()..).is_some_and(|below| below.matches('/').count() <= 1);
         problem.is_wrong_value() && is_near && (problem.path != path || value.is_object() || value.is_array())
     };
+    let unknown_key =
+        |problem: &Problem| matches!(problem.kind, Kind::UnknownKey { .. }) && problem.path == path;
     let any = |_: &Problem| true;
 
     let mut branches = branches;
-    for rules_out in [&wrong_type as &dyn Fn(&Problem) -> bool, &wrong_tag] {
+    for rules_out in [&wrong_type as &dyn Fn(&Problem) -> bool, &wrong_tag, &unknown_key] {
         if branches.iter().any(|problems| !problems.iter().any(rules_out)) {
             branches.retain(|problems| !problems.iter().any(rules_out));
         } else if let Some(merged) = merge_across(&branches, rules_out).filter(|_| branches.len() > 1) {

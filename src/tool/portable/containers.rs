@@ -8,6 +8,9 @@ use super::shape::Shape;
 use super::{Parts, Renderer};
 use crate::text;
 
+/// More than fit into any note.
+const MAX_KEY_NAMES: usize = 1000;
+
 impl<'a> Renderer<'a> {
     pub(super) fn add_items(&mut self, shape: &mut Shape, parts: &Parts<'a>, depth: usize) {
         let Some(tuple) = parts.0.iter().copied().find(|part| part["prefixItems"].is_array()) else {
@@ -72,6 +75,18 @@ impl<'a> Renderer<'a> {
             shape.set("required", required);
         }
         self.add_other_members(shape, parts, depth);
+    }
+
+    /// For an object whose members are not shown.
+    pub(super) fn add_key_names(&mut self, shape: &mut Shape, parts: &Parts<'a>) {
+        let keys =
+            parts.all("properties").filter_map(Value::as_object).flat_map(Map::keys).take(MAX_KEY_NAMES);
+        let keys = keys.map(|key| text::clip(key, 64)).collect::<Vec<_>>().join(", ");
+        if !keys.is_empty() {
+            let note = format!("Keys: {}.", text::clip(&keys, self.detail.enum_bytes));
+            self.spend(note.len());
+            shape.notes.push(note);
+        }
     }
 
     /// A key outside all the parts' `properties` is outside each part's, so any one part's rule is safe.

@@ -2,6 +2,7 @@
 //! original accepts; what it cannot say goes into descriptions.
 
 mod containers;
+mod pattern;
 mod scalars;
 mod shape;
 mod types;
@@ -15,11 +16,18 @@ use types::TypeFinder;
 pub use types::Types;
 
 use crate::jsonrpc::raw;
-use crate::openrpc::Definitions;
+use crate::openrpc::{Definitions, Descriptor};
 use crate::text;
 
+/// Keeps a `tools/list` reply of one tool under 16 KB.
+pub const MAX_TOOL_BYTES: usize = 15_000;
+/// The loss that is a fault of the document.
+pub const ACCEPTS_NOTHING: &str = "a schema that accepts nothing";
+const LOST_DETAIL: &str = "detail, to fit the size limit";
+const DEPRECATED: &str = "Deprecated.";
+
 /// How much of a schema is shown.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Detail {
     /// Levels of arrays and objects.
     pub depth: usize,
@@ -29,7 +37,7 @@ pub struct Detail {
     pub prose: usize,
     /// The bytes of one enum or pattern.
     pub enum_bytes: usize,
-    /// Whether lost keywords are told of.
+    /// Whether bounds and defaults are shown, and lost keywords told of.
     pub has_notes: bool,
 }
 
@@ -88,49 +96,79 @@ impl<'a> Parts<'a> {
     }
 }
 
+/// A param or result as clients see it.
+pub struct Rendered {
+    pub schema: Value,
+    /// The size of its JSON.
+    pub bytes: usize,
+    /// Its place on the ladder. Past the end, it accepts anything and says nothing.
+    pub rung: usize,
+    /// The kinds of constraint that it leaves to validation alone.
+    pub losses: BTreeSet<&'static str>,
+}
+
 /// Renders a document's schemas.
 pub struct Renderer<'a> {
-    /// The kinds of constraint that the last rendering left to validation alone.
-    pub losses: BTreeSet<&'static str>,
     definitions: &'a Definitions,
     finder: TypeFinder<'a>,
+    /// Definitions that did not fit, so that each of many methods need not find that out again.
+    too_large: HashSet<(&'a str, Detail)>,
     detail: Detail,
     /// Roughly the bytes that may still be made. This bounds the work, however references multiply.
     fuel: Option<usize>,
     path: Vec<Vec<*const Value>>,
+    losses: BTreeSet<&'static str>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(definitions: &'a Definitions) -> Self {
-        let (losses, finder) = (BTreeSet::new(), TypeFinder::new(definitions));
-        Self { losses, definitions, finder, detail: Detail::LADDER[0], fuel: None, path: Vec::new() }
+        Self {
+            definitions,
+            finder: TypeFinder::new(definitions),
+            too_large: HashSet::new(),
+            detail: Detail::LADDER[0],
+            fuel: None,
+            path: Vec::new(),
+            losses: BTreeSet::new(),
+        }
     }
 
-    /// Runs `build` with each detail of `ladder` until its JSON fits `budget`. The last one always stands.
-    pub fn fit(&mut self, ladder: &[Detail], budget: usize, build: impl Fn(&mut Self) -> Value) -> Value {
-        let mut built = Value::Null;
-        for (rung, detail) in ladder.iter().enumerate() {
-            self.detail = *detail;
-            self.losses = BTreeSet::from_iter((rung > 0).then_some("detail, to fit the size limit"));
-            self.fuel = Some(if rung + 1 == ladder.len() { usize::MAX } else { budget });
-            built = build(self);
-            if self.fuel.is_some() && built.to_string().len() <= budget {
-                break;
+    /// Renders a param or result at the first rung of `ladder`, from `first` on, at which it fits a tool.
+    pub fn top(&mut self, descriptor: &Descriptor, ladder: &[Detail], first: usize) -> Rendered {
+        let schema = self.definitions.get(&descriptor.schema);
+        let is_prose = |keyword: &String| matches!(keyword.as_str(), "$ref" | "title" | "description");
+        let shared = Definitions::target(schema)
+            .filter(|_| schema.as_object().is_some_and(|own| own.keys().all(is_prose)));
+        for (rung, &detail) in ladder.iter().enumerate().skip(first) {
+            if shared.is_some_and(|name| self.too_large.contains(&(name, detail))) {
+                continue;
+            }
+            (self.detail, self.fuel) = (detail, Some(MAX_TOOL_BYTES));
+            self.losses = BTreeSet::from_iter((rung > 0).then_some(LOST_DETAIL));
+            let shape = self.render(&[schema], detail.depth).unwrap_or_else(|| self.impossible());
+            if self.fuel.is_some() {
+                let schema = Value::from(self.describe(shape, schema, descriptor));
+                let bytes = schema.to_string().len();
+                if bytes <= MAX_TOOL_BYTES {
+                    return Rendered { schema, bytes, rung, losses: std::mem::take(&mut self.losses) };
+                }
+            }
+            self.too_large.extend(shared.map(|name| (name, detail)));
+        }
+        Rendered { schema: json!({}), bytes: "{}".len(), rung: ladder.len(), losses: [LOST_DETAIL].into() }
+    }
+
+    /// Puts the descriptor's words before the schema's own.
+    fn describe(&mut self, mut shape: Shape, schema: &'a Value, descriptor: &Descriptor) -> Shape {
+        shape.prose = prose_of(&self.flatten(&[schema]), self.detail.top_prose);
+        shape = shape.under_key(&descriptor.name);
+        if self.detail.top_prose > 0 {
+            let prose = super::describe::without_repetition(&descriptor.description, &shape.prose, " ");
+            shape.prose = text::clip(&prose, self.detail.top_prose).into();
+            if descriptor.is_deprecated && !shape.notes.iter().any(|note| note == DEPRECATED) {
+                shape.notes.push(DEPRECATED.into());
             }
         }
-        built
-    }
-
-    /// The shape of a param or result, under its own `description` if it has one.
-    pub fn top(&mut self, schema: &'a Value, description: &str) -> Shape {
-        let mut shape = self.render(&[schema], self.detail.depth).unwrap_or_else(|| self.impossible());
-        let own = prose_of(&self.flatten(&[schema]), usize::MAX);
-        let prose = super::describe::without_repetition(description, &own, " ");
-        shape.prose = if self.detail.top_prose == 0 {
-            "".into()
-        } else {
-            text::clip(&prose, self.detail.top_prose).into()
-        };
         shape
     }
 
@@ -145,7 +183,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn impossible(&mut self) -> Shape {
-        self.losses.insert("a schema that accepts nothing");
+        self.losses.insert(ACCEPTS_NOTHING);
         Shape { notes: vec!["No value is accepted here.".into()], ..Shape::default() }
     }
 
@@ -182,7 +220,7 @@ impl<'a> Renderer<'a> {
             self.losses.insert(if is_recursive { "recursion" } else { "deep levels" });
         }
         if is_recursive && self.detail.has_notes {
-            shape.notes.push("Recursive: the same form as the enclosing value.".into());
+            shape.notes.push("Recursive: it has the form of a value that encloses it.".into());
         }
         self.annotate(&mut shape, &own, types);
         Some(shape)
@@ -258,6 +296,8 @@ impl<'a> Renderer<'a> {
             if types.overlaps(Types::OBJECT) {
                 self.add_members(&mut shape, parts, inner);
             }
+        } else if types.overlaps(Types::OBJECT) && self.detail.has_notes {
+            self.add_key_names(&mut shape, parts);
         }
         if let Some((_, keyword)) =
             [(Types::ARRAY, "items"), (Types::OBJECT, "properties")].iter().find(|t| t.0 == types)
@@ -287,7 +327,7 @@ impl<'a> Renderer<'a> {
             }
         }
         if own.first("deprecated").is_some_and(|deprecated| *deprecated == true) {
-            shape.notes.push("Deprecated.".into());
+            shape.notes.push(DEPRECATED.into());
         }
     }
 

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::pattern::is_portable;
 use super::shape::Shape;
 use super::types::Types;
 use super::{Parts, Renderer};
@@ -35,7 +36,7 @@ impl<'a> Renderer<'a> {
                 table.iter().filter(move |(of, _)| types.overlaps(*of)).flat_map(|(_, keywords)| *keywords);
             keywords.filter_map(|keyword| Some((*keyword, parts.first(keyword)?)))
         };
-        for (keyword, bound) in present(&BOUNDS) {
+        for (keyword, bound) in present(&BOUNDS).filter(|_| self.detail.has_notes) {
             // Some model APIs refuse a schema with an integer beyond 64 bits, and JavaScript rounds it.
             if !raw::is_interoperable(bound.to_string().as_bytes()) {
                 shape.notes.push(format!("{keyword}: {}.", text::clip(&bound.to_string(), MAX_NOTE_BYTES)));
@@ -132,10 +133,4 @@ impl<'a> Renderer<'a> {
             shape.notes.extend(name.map(|name| format!("{label}: {}.", text::clip(name, 40))));
         }
     }
-}
-
-/// Look-around, flags, named groups and Unicode classes differ between the clients' regex engines.
-fn is_portable(pattern: &str) -> bool {
-    !pattern.replace("(?:", "").contains("(?")
-        && ["\\p", "\\P", "\\A", "\\z", "\\Z"].iter().all(|e| !pattern.contains(e))
 }

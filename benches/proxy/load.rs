@@ -6,12 +6,13 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
-use crate::Result;
 use crate::backend::SUCCESS_MARK;
 use crate::proxy::Proxy;
+use crate::{CREDENTIAL, Result};
 
 const PATH: &str = "/mcp/shop";
-const COMMON_HEADERS: [&str; 5] = [
+const COMMON_HEADERS: [&str; 6] = [
+    CREDENTIAL,
     "Content-Type: application/json",
     "Accept: application/json, text/event-stream",
     "X-Hero-Context: 7",
@@ -33,7 +34,7 @@ impl Call {
             r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}"#;
         let mut stream = TcpStream::connect(gateway.address)?;
         let head = format!(
-            "POST {PATH} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: {}",
+            "POST {PATH} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{CREDENTIAL}\r\nContent-Length: {}",
             body.len()
         );
         stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;

@@ -17,39 +17,46 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const ROUNDS: usize = 11;
 const SECONDS: u32 = 2;
 const CONNECTIONS: u32 = 32;
+/// Every request has this key. Only the gateway with these settings looks at it.
+const CREDENTIAL: &str = "Authorization: Bearer bench-key";
+const WITH_KEY: &str = "
+    require = { '*' = 'shop.read', 'order_*' = 'shop.write' }
+    [auth.keys]
+    ada = { key = 'bench-key', context = '7', claims = ['shop.read', 'shop.write'] }";
 
 fn main() -> Result<()> {
     let (proxy_core, load_core) = two_cores()?;
     rustix::thread::sched_setaffinity(None, &only(load_core))?;
     let folder = tempfile::tempdir()?;
     let socket = backend::start(folder.path())?;
-    let nginx = Proxy::nginx(folder.path(), &socket, proxy_core)?;
-    let rpcgate = Proxy::rpcgate(folder.path(), &socket, proxy_core)?;
+    let proxies = [
+        Proxy::nginx(folder.path(), &socket, proxy_core)?,
+        Proxy::rpcgate("rpcgate", folder.path(), &socket, proxy_core, "")?,
+        Proxy::rpcgate("rpcgate with a key", folder.path(), &socket, proxy_core, WITH_KEY)?,
+    ];
+    // nginx forwards any session id, while each gateway knows only its own.
+    let in_session =
+        [Call::in_session(&proxies[1])?, Call::in_session(&proxies[1])?, Call::in_session(&proxies[2])?];
 
     println!("{ROUNDS} alternating rounds of {SECONDS} s on {CONNECTIONS} connections; medians\n");
     println!("| Request | Proxy | CPU per call | Against nginx | Calls a second | p50 | p99 | Memory |");
     println!("|---|---|---|---|---|---|---|---|");
-    for call in [Call::in_session(&rpcgate)?, Call::stateless()] {
-        let (mut of_nginx, mut of_rpcgate) = (Vec::new(), Vec::new());
+    for calls in [in_session, [(); 3].map(|()| Call::stateless())] {
+        let mut measured: [Vec<Round>; 3] = Default::default();
         for round in 0..=ROUNDS {
-            for (proxy, rounds) in [(&nginx, &mut of_nginx), (&rpcgate, &mut of_rpcgate)] {
+            for ((proxy, call), rounds) in proxies.iter().zip(&calls).zip(&mut measured) {
                 let is_warm_up = round == 0;
-                let measured = load::run(
-                    folder.path(),
-                    proxy,
-                    &call,
-                    CONNECTIONS,
-                    if is_warm_up { 1 } else { SECONDS },
-                )?;
-                rounds.extend((!is_warm_up).then_some(measured));
+                let figures =
+                    load::run(folder.path(), proxy, call, CONNECTIONS, if is_warm_up { 1 } else { SECONDS })?;
+                rounds.extend((!is_warm_up).then_some(figures));
             }
         }
-        let baseline = median(&of_nginx, |round| round.cpu_micros);
-        for (proxy, rounds) in [(&nginx, &of_nginx), (&rpcgate, &of_rpcgate)] {
+        let baseline = median(&measured[0], |round| round.cpu_micros);
+        for (proxy, rounds) in proxies.iter().zip(&measured) {
             let cpu = median(rounds, |round| round.cpu_micros);
             println!(
                 "| {} | {} | {cpu:.1} µs | {:.2} | {:.0} | {:.0} µs | {:.0} µs | {:.1} MB |",
-                call.name,
+                calls[0].name,
                 proxy.name,
                 cpu / baseline,
                 median(rounds, |round| round.rate),

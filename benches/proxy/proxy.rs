@@ -42,13 +42,25 @@ impl Proxy {
         )
     }
 
-    /// The release binary with default settings.
-    pub fn rpcgate(folder: &Path, backend: &Path, core: usize) -> Result<Self> {
-        let address = free_address()?;
+    /// The release binary, with default settings but for `more` in the service's table.
+    pub fn rpcgate(
+        name: &'static str,
+        folder: &Path,
+        backend: &Path,
+        core: usize,
+        more: &str,
+    ) -> Result<Self> {
+        let (address, spec) = (free_address()?, concat!(env!("CARGO_MANIFEST_DIR"), "/specs/shop.json"));
+        let service = format!("backend = 'unix:{}'\nspec = '{spec}'\n{more}", backend.display());
+        let settings = folder.join(format!("{name}.toml"));
+        fs::write(&settings, format!("listen = '{address}'\nstate_dir = '.'\n[services.shop]\n{service}"))?;
         let mut command = pinned(core, env!("CARGO_BIN_EXE_rpcgate"));
-        command.args(["serve", "--spec", concat!(env!("CARGO_MANIFEST_DIR"), "/specs/shop.json")]);
-        command.args(["--listen", &address.to_string(), "--backend", &format!("unix:{}", backend.display())]);
-        Self::start("rpcgate", address, command.env("XDG_STATE_HOME", folder).env("RPCGATE_LOG", "warn"))
+        command
+            .args(["serve", "--config"])
+            .arg(settings)
+            .env("RPCGATE_LOG", "warn")
+            .env_remove("RPCGATE_API_KEY");
+        Self::start(name, address, &mut command)
     }
 
     fn start(name: &'static str, address: SocketAddr, command: &mut Command) -> Result<Self> {

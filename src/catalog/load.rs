@@ -108,12 +108,11 @@ fn with_server_of(plan: &Plan, document: &Document) -> Result<ServiceSettings, R
 fn compile(plan: &Plan, document: &Document, backend: Arc<Backend>) -> Result<Loaded, Refusal> {
     let (tools, findings) =
         tool::convert(document, &plan.settings).map_err(|cause| (Severity::Error, cause))?;
-    let mut diagnostics = document.diagnostics(&findings);
-    diagnostics.extend(
-        unused_settings(&plan.settings, document)
-            .iter()
-            .map(|cause| plan.diagnostic(Severity::Warning, cause)),
-    );
+    // Remarks on the settings come first, since the log shows only a few and these may leave a method open.
+    let unused = unused_settings(&plan.settings, document);
+    let mut diagnostics: Vec<_> =
+        unused.iter().map(|cause| plan.diagnostic(Severity::Warning, cause)).collect();
+    diagnostics.extend(document.diagnostics(&findings));
 
     let prefix = HeaderValue::from_str(&format!("/mcp/{}", plan.name)).ok();
     let service = Arc::new(Service { name: plan.name.clone(), prefix, backend });

@@ -51,6 +51,9 @@ struct Report {
 impl Report {
     async fn check_settings(&mut self, settings: &Settings) -> Result<(), String> {
         serve::check_listen(settings).or_else(|cause| self.add(Severity::Error, &cause))?;
+        serve::access_warnings(settings)
+            .iter()
+            .try_for_each(|warning| self.add(Severity::Warning, warning))?;
         let (plans, diagnostics) = catalog::plan(settings);
         diagnostics.iter().try_for_each(|diagnostic| self.print(diagnostic))?;
         if plans.is_empty() {

@@ -86,7 +86,8 @@ pub fn run(mut args: Args) -> Outcome {
     };
     process::print(entry(args.client, services.iter().map(|service| (service.as_str(), link(service))))?)?;
     process::tell(format_args!("Add this to {}.", args.client.file()));
-    if settings.auth.is_some() {
+    let is_in_process = starts_it && own_flags.is_some();
+    if settings.auth.is_some() && (!is_in_process || args.flags.settings()?.auth.is_some()) {
         let how = if starts_it {
             "RPCGATE_API_KEY in the entry's env"
         } else {
@@ -94,7 +95,7 @@ pub fn run(mut args: Args) -> Outcome {
         };
         process::tell(format_args!("The gateway asks for an API key, so add {how}."));
     }
-    if !starts_it || own_flags.is_none() {
+    if !is_in_process {
         process::tell(format_args!("It needs the gateway running at {base}."));
     }
     Ok(ExitCode::SUCCESS)

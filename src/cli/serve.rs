@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::flags::ServeFlags;
 use super::{Outcome, process, signing_key};
 use crate::catalog::{self, Live, Plan};
-use crate::config::{ListenAddr, Settings};
+use crate::config::{KeySettings, ListenAddr, Settings};
 use crate::mcp;
 use crate::openrpc::Diagnostic;
 use crate::server::{HttpServer, Listener};
@@ -63,12 +63,31 @@ pub fn check_listen(settings: &Settings) -> Result<(), String> {
     }
 }
 
+/// Settings that let in more than their author may think.
+pub fn access_warnings(settings: &Settings) -> Vec<String> {
+    let Some(auth) = &settings.auth else {
+        let is_published = settings.public_url.is_some() || !settings.allowed_hosts.is_empty();
+        let warning =
+            "there is no [auth], so whoever gets through to public_url or allowed_hosts can call as any user";
+        return Vec::from_iter(is_published.then(|| warning.into()));
+    };
+    let has_own_identity =
+        |key: &KeySettings| key.context.is_some() || !key.claims.is_empty() || !key.roles.is_empty();
+    let unlimited = auth.keys.iter().filter(|(_, key)| key.may_assert && has_own_identity(key));
+    unlimited
+        .map(|(name, _)| {
+            format!("the key {name} may assert any identity; its own context, claims and roles are not used")
+        })
+        .collect()
+}
+
 pub async fn serve(
     server: Arc<mcp::Server>,
     settings: &Settings,
     listeners: Vec<Listener>,
     shutdown: CancellationToken,
 ) -> Outcome {
+    access_warnings(settings).iter().for_each(|warning| tracing::warn!("{warning}"));
     let secret = signing_key::load(settings.state_folder().as_deref())?;
     listeners.iter().for_each(|listener| tracing::info!("listening on {}", listener.address()));
     HttpServer::new(server, settings, &secret, shutdown).run(listeners).await;

@@ -18,7 +18,7 @@ pub const KEYS: [&str; 12] = [
     "contexts",
 ];
 
-/// A service's own key wins. Tables merge entry by entry, so that adding a rule never drops the default ones.
+/// A service's own key wins. Tables merge entry by entry, so a rule replaces only the default one with its pattern.
 pub fn apply(settings: &mut DeTable<'_>) {
     let Some(DeValue::Table(defaults)) = settings.get("defaults").map(|table| table.get_ref().clone()) else {
         return;

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use address::{BackendAddr, ListenAddr, SpecSource, WebUrl, display_url};
-pub use auth::{AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, TrustedProxy};
+pub use auth::{AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, TrustedProxy};
 pub use service::{Framing, MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
 pub use values::{Interval, Name, OneOrMany, Patterns};
 

@@ -145,7 +145,11 @@ impl Rules {
     }
 
     /// The caller whom the trusted `source` says it speaks for.
-    fn asserted(&self, source: &[u8], stated: Caller) -> Caller {
+    fn asserted(&self, source: &[u8], mut stated: Caller) -> Caller {
+        // An empty context would get past the default in a service's `headers`.
+        for value in [&mut stated.context, &mut stated.claims, &mut stated.user] {
+            value.take_if(|value| value.is_empty());
+        }
         let has_user = stated.header_values().iter().any(Option::is_some);
         let mut owner = source.to_vec();
         // No header holds a line break, so no two callers join to the same bytes.

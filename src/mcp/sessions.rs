@@ -55,24 +55,32 @@ impl Sessions {
 
     /// What `id` stands for, if it is ours, is for `caller` to use, and has not ended.
     pub fn open(&self, id: &[u8], caller: &Caller) -> Option<(Revision, Scope)> {
+        self.open_as(id, caller.session_owners())
+    }
+
+    fn open_as<'a>(
+        &self,
+        id: &[u8],
+        mut owners: impl Iterator<Item = &'a [u8]>,
+    ) -> Option<(Revision, Scope)> {
         let mut decoded = [0; 64];
         let length = BASE64_URL_SAFE_NO_PAD.decode_slice(id, &mut decoded).ok()?;
         let (signed, signature) = decoded[..length].split_first_chunk::<17>()?;
-        caller
-            .session_owners()
-            .find(|owner| hmac::verify(&self.key, &[signed, *owner].concat(), signature).is_ok())?;
+        owners.find(|owner| hmac::verify(&self.key, &[signed, *owner].concat(), signature).is_ok())?;
         let [number, scope @ ..] = *signed;
         let revision = Revision::ALL.into_iter().find(|revision| *revision as u8 == number)?;
         Some((revision, Scope(u128::from_le_bytes(scope)))).filter(|(_, scope)| !self.ended.contains(scope))
     }
 
-    /// Makes a session's id unknown to this process.
-    pub fn end(&self, scope: Scope) {
+    /// Makes a session's id unknown to this process, if `caller` opened it and not just shares it.
+    pub fn end(&self, id: &[u8], caller: &Caller) -> Option<Scope> {
+        let (_, scope) = self.open_as(id, std::iter::once(&caller.owner()[..]))?;
         let mut in_order = lock(&self.ended_in_order);
         self.ended.insert(scope);
         in_order.push_back(scope);
         if in_order.len() > MAX_ENDED {
             in_order.pop_front().and_then(|oldest| self.ended.remove(&oldest));
         }
+        Some(scope)
     }
 }

@@ -6,12 +6,15 @@ mod dialect;
 mod document;
 mod files;
 mod finding;
+mod method;
 mod nearby;
 mod position;
+mod reader;
 mod source;
 mod yaml;
 
 pub use definitions::{Definitions, SchemaName, Validator};
-pub use document::{Descriptor, Document, Example, Form, Method, ReadError};
+pub use document::{Document, ReadError};
 pub use finding::{Diagnostic, Finding, Severity};
+pub use method::{Descriptor, Example, Form, Method};
 pub use source::{MAX_DOCUMENT_BYTES, is_document_file};

@@ -71,7 +71,14 @@ async fn mcp(
     if let Err(cause) = &entry {
         let is_unknown = matches!(cause, Unavailable::Unknown(_));
         let status = if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::SERVICE_UNAVAILABLE };
-        return Err(Refusal::new(status, cause.to_string()));
+        // The cause names files and addresses, which are the operator's business once there are other callers.
+        let is_told = is_unknown || !caller.is_authenticated();
+        let message = if is_told {
+            cause.to_string()
+        } else {
+            "The service is not loaded; the gateway's log says why".into()
+        };
+        return Err(Refusal::new(status, message));
     }
     let visit = Visit { server, head, name, entry, caller };
     let is_bare =

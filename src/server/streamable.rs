@@ -70,10 +70,11 @@ pub fn get(visit: &Visit<'_>) -> Result<Response, Refusal> {
 }
 
 pub fn delete(visit: &Visit<'_>) -> Result<Response, Refusal> {
-    let (peer, session) = peer(visit);
-    session?;
-    let Some(scope) = peer.scope else { return Ok(not_allowed("GET, POST")) };
-    visit.server.sessions.end(scope);
+    peer(visit).1?;
+    let id = visit.head.headers.get(headers::SESSION);
+    let Some(scope) = id.and_then(|id| visit.server.sessions.end(id.as_bytes(), &visit.caller)) else {
+        return Ok(not_allowed("GET, POST"));
+    };
     visit.server.mcp.cancel_all(scope);
     Ok(body::empty(StatusCode::OK))
 }

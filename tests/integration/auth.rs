@@ -129,7 +129,12 @@ fn sessions_and_streams_belong_to_the_caller_who_opened_them() {
             gateway.http("POST", &stream.event().unwrap(), &user, &ping).status,
             gateway.http("DELETE", "/mcp/shop", &in_session, "").status,
         ];
-        assert_eq!(statuses, if is_allowed { [200, 200, 202, 200] } else { [404; 4] }, "{opener:?} {user:?}");
+        let ending = if opener == user { 200 } else { 405 };
+        assert_eq!(
+            statuses,
+            if is_allowed { [200, 200, 202, ending] } else { [404; 4] },
+            "{opener:?} {user:?}"
+        );
     }
 }
 
@@ -193,4 +198,30 @@ fn one_variable_turns_authentication_on() {
     folder.write("open.toml", "listen = '0.0.0.0:9988'");
     let check = |variables| folder.spawn_with(variables, &["check", "--config", "open.toml"]).finish().code;
     assert_eq!((check(&[]), check(&variables)), (Some(1), Some(0)));
+}
+
+#[test]
+fn an_empty_asserted_context_is_no_context() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &spec(), &format!("headers.X-Hero-Context = '9'\n{KEYS}"));
+    gateway.post(&[AGENT, ("X-Hero-Context", ""), ("X-Hero-Claims", "")], call_message(1, "echo", "{}"));
+    assert_eq!(identity(&backend), some(["9", "none", "", "/mcp/shop"]));
+}
+
+#[test]
+fn why_a_service_is_down_is_for_the_log_only() {
+    let (_backend, gateway) = start("[services.down]\nbackend = 'unix:gone.sock'");
+    let response = gateway.http("POST", "/mcp/down", &[ADA], "{}");
+    assert_eq!((response.status, response.body.contains("gone.sock")), (503, false));
+    gateway.process.wait_for_log("gone.sock");
+}
+
+#[test]
+fn check_warns_of_settings_that_let_in_more_than_they_seem_to() {
+    for (settings, warning) in [
+        ("public_url = 'https://gw.example'", "can call as any user"),
+        (KEYS, "the key agent may assert any identity"),
+    ] {
+        assert_contains(Folder::with(&[("rpcgate.toml", settings)]).run(&["check"]).stdout, warning);
+    }
 }

@@ -108,13 +108,14 @@ fn what_the_document_accepts_is_advertised_and_arrives_unchanged() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::with_spec(&backend, &spec, "");
 
+    let has = |schema: &Value, keyword| schema.to_string().contains(keyword);
     let (mut accepted, mut refused) = (0, 0);
     for (tool, schema) in gateway.tools().iter().zip(&schemas) {
         assert_portable(tool);
         let original =
             jsonschema::draft7::new(&json!({"allOf": [schema], "components": components})).unwrap();
         let advertised = jsonschema::draft202012::new(&tool["inputSchema"]).unwrap();
-        let may_overlap = format!("{schema}{components}").contains("oneOf");
+        let may_overlap = has(schema, "oneOf") || (has(schema, "$ref") && has(&components, "oneOf"));
         for value in (0..VALUES_EACH).map(|_| value(&mut rng, 2)) {
             let arguments = json!({"value": value});
             let result = gateway.call(tool["name"].as_str().unwrap(), &arguments);

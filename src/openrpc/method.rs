@@ -1,0 +1,71 @@
+//! The parts of a method that a tool is made from.
+
+use std::rc::Rc;
+
+use super::definitions::SchemaName;
+use super::finding::Place;
+
+/// One method. Absent prose is empty.
+pub struct Method {
+    /// The name that the backend knows.
+    pub name: String,
+    /// Where it is written.
+    pub place: Place,
+    /// The short text.
+    pub summary: String,
+    /// The long text.
+    pub description: String,
+    /// The params, in order.
+    pub params: Vec<Descriptor>,
+    /// The result.
+    pub result: Option<Descriptor>,
+    /// `paramStructure`, unless that is absent or `either`.
+    pub form: Option<Form>,
+    /// Each documented error, as its code and message.
+    pub errors: Vec<String>,
+    /// The first few examples that are small enough to show.
+    pub examples: Vec<Example>,
+    /// Whether it is deprecated.
+    pub is_deprecated: bool,
+    /// `x-read-only`.
+    pub is_read_only: bool,
+}
+
+/// The form in which params are sent.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Form {
+    /// An object.
+    ByName,
+    /// A list.
+    ByPosition,
+}
+
+impl Form {
+    /// The form that this is not.
+    pub fn other(self) -> Self {
+        if self == Self::ByName { Self::ByPosition } else { Self::ByName }
+    }
+}
+
+impl std::fmt::Display for Form {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::ByName { "by name" } else { "by position" })
+    }
+}
+
+/// A param or a result.
+pub struct Descriptor {
+    /// Its name.
+    pub name: String,
+    /// Its description, or else its summary.
+    pub description: Rc<str>,
+    /// Its schema.
+    pub schema: SchemaName,
+    /// Whether it must be given.
+    pub is_required: bool,
+    /// Whether it is deprecated.
+    pub is_deprecated: bool,
+}
+
+/// The params of an example, each with its name, if it has one, and its JSON text.
+pub type Example = Vec<(String, Rc<str>)>;

@@ -48,8 +48,9 @@ impl Source {
     /// Parses JSON or YAML, whichever `content` is.
     pub fn parse(name: String, content: String) -> Result<Self, String> {
         // YAML would accept many broken JSON texts and misread them, so it is no fallback for JSON.
+        // A slash at the start is a comment in JSON, and is best reported as such.
         let is_named_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
-        let is_json = content.trim_start().starts_with(['{', '['])
+        let is_json = content.trim_start().starts_with(['{', '[', '/'])
             && (!is_named_yaml || serde_json::from_str::<IgnoredAny>(&content).is_ok());
         let value = if is_json { parse_json(&content) } else { yaml::parse(&content) };
         match value {

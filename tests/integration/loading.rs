@@ -79,8 +79,13 @@ fn a_document_reads_alike_however_it_was_saved() {
 #[test]
 fn a_service_that_cannot_load_says_why_and_the_others_work() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let services =
-        [("shop", "shop.yaml"), ("missing", "shop.json"), ("broken", "broken.json"), ("rest", "rest.json")];
+    let services = [
+        ("shop", "shop.yaml"),
+        ("missing", "shop.json"),
+        ("broken", "broken.json"),
+        ("rest", "rest.json"),
+        ("noted", "noted.json"),
+    ];
     let settings = services
         .map(|(name, spec)| format!("[services.{name}]\nbackend = '{}'\nspec = '{spec}'\n", backend.address));
     let gateway = Gateway::in_folder(&Folder::with(&[
@@ -90,6 +95,7 @@ fn a_service_that_cannot_load_says_why_and_the_others_work() {
         ),
         ("shop.yaml", YAML),
         ("broken.json", "{\n  \"methods\": [,]\n}"),
+        ("noted.json", "// A comment\n{\"methods\": []}"),
         ("rest.json", r#"{"openapi": "3.1.0"}"#),
     ]));
     for (name, cause) in [
@@ -99,6 +105,7 @@ fn a_service_that_cannot_load_says_why_and_the_others_work() {
         ),
         ("broken", "broken.json:2:15: not valid JSON: expected value"),
         ("rest", "it is OpenAPI"),
+        ("noted", "noted.json:1:1: not valid JSON"),
         ("down", "cannot be reached at gone.sock"),
         ("lost", "it has no backend"),
     ] {

@@ -171,6 +171,12 @@ mod tests {
     }
 
     #[test]
+    fn a_syntax_error_names_its_cause() {
+        let (position, cause) = parse("a:\n\t- b\n").unwrap_err();
+        assert!(position.line == 2 && cause.contains("tab"), "{position}: {cause}");
+    }
+
+    #[test]
     fn aliases_that_double_are_refused() {
         let levels: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
         assert_eq!(

@@ -132,17 +132,16 @@ fn compile(plan: &Plan, document: &Document, backend: Arc<Backend>) -> Result<Lo
 /// Settings that name no method. A mistyped `exclude` would otherwise expose one in silence.
 fn unused_settings(settings: &ServiceSettings, document: &Document) -> Vec<String> {
     let methods = || document.methods.iter().map(|method| method.name.as_str());
+    let filters = [("exclude", &settings.exclude), ("read_only", &settings.read_only)];
+    let include = settings.include.iter().map(|patterns| ("include", patterns));
+    let require = settings.require.iter().map(|(patterns, _)| ("require", patterns));
     let mut unused = Vec::new();
-    for (key, patterns) in [
-        ("include", settings.include.as_ref()),
-        ("exclude", Some(&settings.exclude)),
-        ("read_only", Some(&settings.read_only)),
-    ] {
-        let unmatched = patterns.into_iter().flat_map(|patterns| patterns.unmatched(methods()));
-        unused.extend(unmatched.map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")));
+    for (key, patterns) in include.chain(filters).chain(require) {
+        let unmatched = patterns.unmatched(methods());
+        unused.extend(
+            unmatched.iter().map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")),
+        );
     }
-    let unmatched = settings.require.iter().flat_map(|(pattern, _)| pattern.unmatched(methods()));
-    unused.extend(unmatched.map(|pattern| format!("require: the pattern {pattern:?} matches no method")));
     let params =
         || document.methods.iter().flat_map(|method| &method.params).map(|param| param.name.as_str());
     for name in settings.bind.keys().filter(|name| !params().any(|param| param == *name)) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::flags::ServeFlags;
+use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, serve, tools};
 use crate::backend::Backend;
 use crate::catalog::{self, Catalog, Endpoint, Loaded};
@@ -28,7 +28,10 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let mut report = Report::default();
     if args.config.is_some() || args.specs.is_empty() {
-        match (ServeFlags { config: args.config, ..ServeFlags::default() }).listening_settings() {
+        match (ServeFlags { config: args.config, ..ServeFlags::default() })
+            .settings()
+            .and_then(with_environment_key)
+        {
             Ok(settings) => report.check_settings(&settings).await?,
             Err(cause) => report.add(Severity::Error, &cause)?,
         }

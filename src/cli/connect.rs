@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::{Map, Value, json};
 
-use super::flags::ServeFlags;
+use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, serve};
 use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource};
 use crate::{catalog, text};
@@ -58,7 +58,9 @@ pub fn run(mut args: Args) -> Outcome {
     if args.flags.backend.is_some() && args.flags.name.is_none() {
         args.flags.name.clone_from(&args.service);
     }
-    let settings = args.flags.listening_settings()?;
+    let settings = args.flags.settings()?;
+    let file_has_auth = settings.auth.is_some();
+    let settings = with_environment_key(settings)?;
     let own_flags = absolute_flags(&args.flags, &settings)?;
     let known = catalog::endpoint_names(&settings, &catalog::plan(&settings).0);
     let services = match args.service {
@@ -87,7 +89,7 @@ pub fn run(mut args: Args) -> Outcome {
     process::print(entry(args.client, services.iter().map(|service| (service.as_str(), link(service))))?)?;
     process::tell(format_args!("Add this to {}.", args.client.file()));
     let is_in_process = starts_it && own_flags.is_some();
-    if settings.auth.is_some() && (!is_in_process || args.flags.settings()?.auth.is_some()) {
+    if settings.auth.is_some() && (!is_in_process || file_has_auth) {
         let how = if starts_it {
             "RPCGATE_API_KEY in the entry's env"
         } else {

@@ -56,16 +56,6 @@ impl ServeFlags {
         Ok(settings)
     }
 
-    /// The settings of a gateway that listens. Without `[auth]`, `RPCGATE_API_KEY` is its one key.
-    pub fn listening_settings(&self) -> Result<Settings, String> {
-        let mut settings = self.settings()?;
-        if let (None, Some(key)) = (&settings.auth, api_key()) {
-            settings.auth =
-                Some(AuthSettings::with_one_key(&key).map_err(|cause| format!("RPCGATE_API_KEY: {cause}"))?);
-        }
-        Ok(settings)
-    }
-
     fn service(&self, backend: &str) -> Result<(Name, ServiceSettings), String> {
         let backend: BackendAddr = backend.parse().map_err(|cause| format!("--backend: {cause}"))?;
         let spec =
@@ -76,6 +66,15 @@ impl ServeFlags {
         service.anchor(Path::new(""));
         Ok((name, service))
     }
+}
+
+/// The settings of a gateway that listens. Without `[auth]`, `RPCGATE_API_KEY` is its one key.
+pub fn with_environment_key(mut settings: Settings) -> Result<Settings, String> {
+    if let (None, Some(key)) = (&settings.auth, api_key()) {
+        settings.auth =
+            Some(AuthSettings::with_one_key(&key).map_err(|cause| format!("RPCGATE_API_KEY: {cause}"))?);
+    }
+    Ok(settings)
 }
 
 fn api_key() -> Option<String> {

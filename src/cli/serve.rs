@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::flags::ServeFlags;
+use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, signing_key};
 use crate::catalog::{self, Live, Plan};
 use crate::config::{KeySettings, ListenAddr, Settings};
@@ -14,7 +14,7 @@ use crate::openrpc::Diagnostic;
 use crate::server::{HttpServer, Listener};
 
 pub async fn run(flags: &ServeFlags) -> Outcome {
-    let settings = flags.listening_settings()?;
+    let settings = with_environment_key(flags.settings()?)?;
     let shutdown = process::shutdown_signal()?;
     let listeners = bind(&settings).await?;
     let plans = plans(&settings);

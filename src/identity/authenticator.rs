@@ -87,7 +87,8 @@ impl Authenticator {
             Some(_) => Some(claims_header(claims.iter().map(HeaderValue::as_bytes))),
             None => claims.iter().next().cloned(),
         };
-        let (context, user) = (single(headers, &self.names.context)?, single(headers, &self.names.user)?);
+        let (context, user) =
+            (single_value(headers, &self.names.context)?, single_value(headers, &self.names.user)?);
         Ok(Caller { context: context.cloned(), claims, user: user.cloned(), ..Caller::default() })
     }
 }
@@ -191,7 +192,11 @@ fn credential(headers: &HeaderMap) -> Result<Option<&[u8]>, Rejection> {
     }
 }
 
-fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a HeaderValue>, Rejection> {
+/// The value of a header that may be repeated only with the same value.
+pub fn single_value<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> Result<Option<&'a HeaderValue>, Rejection> {
     let mut values = headers.get_all(name).iter();
     let first = values.next();
     if values.all(|value| Some(value) == first) { Ok(first) } else { Err(Rejection::Ambiguous(name.clone())) }

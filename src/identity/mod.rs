@@ -5,5 +5,5 @@ mod authenticator;
 mod caller;
 
 pub use access::Access;
-pub use authenticator::{Authenticator, Peer, Rejection};
+pub use authenticator::{Authenticator, Peer, Rejection, single_value};
 pub use caller::Caller;

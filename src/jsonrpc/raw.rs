@@ -151,8 +151,7 @@ pub fn is_interoperable(json: &[u8]) -> bool {
 pub fn is_whole_string(json: &[u8]) -> bool {
     let may_have_surrogate =
         || memchr::memchr_iter(b'\\', json).any(|at| matches!(json[at..], [_, b'u', b'd' | b'D', ..]));
-    json.starts_with(b"\"")
-        && (!json.contains(&b'\\') || !may_have_surrogate() || serde_json::from_slice::<String>(json).is_ok())
+    json.starts_with(b"\"") && (!may_have_surrogate() || serde_json::from_slice::<String>(json).is_ok())
 }
 
 /// Appends `json` with its line breaks as spaces, for transports that end a message at a line's end.

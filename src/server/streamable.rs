@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::body::{self, Refusal, Response};
 use super::routes::{Visit, not_allowed};
+use crate::identity::single_value;
 use crate::jsonrpc::Request;
 use crate::mcp::{Answer, Event, Mirrors, Peer, Status};
 
@@ -113,9 +114,7 @@ fn peer<'a>(visit: &'a Visit<'_>) -> (Peer<'a>, Result<(), Refusal>) {
 
 /// A header with two different values matches no body, since a proxy may have routed by the other one.
 fn only_value(request: &HeaderMap, name: HeaderName) -> Option<&[u8]> {
-    let mut values = request.get_all(name).iter();
-    let first = values.next()?;
-    Some(if values.all(|value| value == first) { first.as_bytes() } else { b"(several values)" })
+    single_value(request, &name).map_or(Some(b"(several values)"), |value| value.map(HeaderValue::as_bytes))
 }
 
 fn is_handshake(message: &[u8]) -> bool {

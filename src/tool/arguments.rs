@@ -89,14 +89,14 @@ impl Tool {
 impl Param {
     /// The JSON of a bound param. A context of digits becomes a number where the schema wants one.
     fn fill(&self, part: IdentityPart, value: Option<Value>) -> Result<String, String> {
-        let part = format!("{part:?}").to_lowercase();
-        let value =
-            value.ok_or_else(|| format!("the call needs the caller's {part}, and this caller has none"))?;
+        let name = || format!("{part:?}").to_lowercase();
+        let value = value
+            .ok_or_else(|| format!("the call needs the caller's {}, and this caller has none", name()))?;
         let digits =
             value.as_str().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit())).map(str::to_owned);
         let fitting =
             [value.to_string()].into_iter().chain(digits).find(|json| self.schema.accepts(json) == Ok(true));
-        fitting.ok_or_else(|| format!("the caller's {part} is not one that this method takes"))
+        fitting.ok_or_else(|| format!("the caller's {} is not one that this method takes", name()))
     }
 
     /// The JSON to send, or `None` if the argument counts as absent. A value that the schema accepts is

@@ -103,9 +103,8 @@ struct JsonValues {
     splitter: Splitter,
     /// If set, a line that is not JSON is logged, less these secrets, and skipped.
     logs_noise_without: Option<Arc<Secrets>>,
-    is_in_noise: bool,
-    /// The start of the line that is being skipped.
-    noise: Vec<u8>,
+    /// The start of the line that is being skipped, if one is.
+    noise: Option<Vec<u8>>,
 }
 
 impl Decoder for JsonValues {
@@ -114,22 +113,22 @@ impl Decoder for JsonValues {
 
     fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Fault> {
         loop {
-            if let Some(secrets) = self.logs_noise_without.as_ref().filter(|_| self.is_in_noise) {
+            if let (Some(noise), Some(secrets)) = (&mut self.noise, &self.logs_noise_without) {
                 let end = memchr::memchr(b'\n', buffer);
                 let part = buffer.split_to(end.unwrap_or(buffer.len()));
-                self.noise.extend(part.iter().take(MAX_HEADER_BYTES - self.noise.len()));
+                noise.extend(part.iter().take(MAX_HEADER_BYTES - noise.len()));
                 if end.is_none() {
                     return Ok(None);
                 }
-                let line = secrets.excerpt(&std::mem::take(&mut self.noise));
+                let line = secrets.excerpt(noise);
                 tracing::info!("a backend wrote a line that is not JSON: {line}");
-                self.is_in_noise = false;
+                self.noise = None;
             }
             match self.splitter.next(buffer, MAX_REPLY_BYTES) {
                 Ok(message) => return Ok(message),
                 Err(SplitError::TooLarge) => return Err(Fault::TooLarge(MAX_REPLY_BYTES)),
                 Err(SplitError::NotJson(_)) if self.logs_noise_without.is_some() => {
-                    (self.splitter, self.is_in_noise) = (Splitter::default(), true);
+                    (self.splitter, self.noise) = (Splitter::default(), Some(Vec::new()));
                 }
                 Err(SplitError::NotJson(start)) => {
                     return Err(Fault::Garbled(format!("it is not a JSON object: {start}")));

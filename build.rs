@@ -2,7 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(has_test_data)");
+    println!("cargo::rustc-check-cfg=cfg(has_test_data, fuzzing)");
     // A release build should not start over when the variable changes.
     if std::env::var("PROFILE").is_ok_and(|profile| profile == "debug") {
         println!("cargo::rerun-if-env-changed=RPCGATE_TEST_DATA");

@@ -9,6 +9,11 @@
 //! ```
 
 // A module imports only modules that are listed below it. The blank lines keep rustfmt from sorting them.
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzz;
+
 mod cli;
 
 mod server;
@@ -23,6 +28,8 @@ mod backend;
 
 mod identity;
 
+mod net;
+
 mod tool;
 
 mod openrpc;
@@ -31,6 +38,7 @@ mod jsonrpc;
 
 mod config;
 
+mod budget;
 mod sync;
 mod text;
 

@@ -6,13 +6,12 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
+use crate::Result;
 use crate::backend::SUCCESS_MARK;
 use crate::proxy::Proxy;
-use crate::{CREDENTIAL, Result};
 
 const PATH: &str = "/mcp/shop";
-const COMMON_HEADERS: [&str; 6] = [
-    CREDENTIAL,
+const COMMON_HEADERS: [&str; 5] = [
     "Content-Type: application/json",
     "Accept: application/json, text/event-stream",
     "X-Hero-Context: 7",
@@ -29,12 +28,12 @@ pub struct Call {
 
 impl Call {
     /// A call in a session that it opens with `gateway`.
-    pub fn in_session(gateway: &Proxy) -> Result<Self> {
+    pub fn in_session(gateway: &Proxy, credential: &str) -> Result<Self> {
         let body =
             r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}"#;
         let mut stream = TcpStream::connect(gateway.address)?;
         let head = format!(
-            "POST {PATH} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{CREDENTIAL}\r\nContent-Length: {}",
+            "POST {PATH} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{credential}\r\nContent-Length: {}",
             body.len()
         );
         stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
@@ -43,14 +42,18 @@ impl Call {
         let session = reply.lines().find(|line| line.starts_with("mcp-session-id")).ok_or("no session")?;
         Ok(Self {
             name: "2025-11-25",
-            headers: vec!["MCP-Protocol-Version: 2025-11-25".into(), session.into()],
+            headers: vec!["MCP-Protocol-Version: 2025-11-25".into(), session.into(), credential.into()],
             meta: "",
         })
     }
 
-    pub fn stateless() -> Self {
-        let headers =
-            ["MCP-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: order_create"];
+    pub fn stateless(credential: &str) -> Self {
+        let headers = [
+            "MCP-Protocol-Version: 2026-07-28",
+            "Mcp-Method: tools/call",
+            "Mcp-Name: order_create",
+            credential,
+        ];
         let meta = concat!(
             r#","_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
             r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1.0.0"},"#,

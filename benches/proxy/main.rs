@@ -4,6 +4,7 @@
 //! that a change in the machine's speed falls on both.
 
 mod backend;
+mod credentials;
 mod load;
 mod proxy;
 
@@ -17,32 +18,32 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const ROUNDS: usize = 11;
 const SECONDS: u32 = 2;
 const CONNECTIONS: u32 = 32;
-/// Every request has this key. Only the gateway with these settings looks at it.
-const CREDENTIAL: &str = "Authorization: Bearer bench-key";
-const WITH_KEY: &str = "
-    require = { '*' = 'shop.read', 'order_*' = 'shop.write' }
-    [auth.keys]
-    ada = { key = 'bench-key', context = '7', claims = ['shop.read', 'shop.write'] }";
+const POLICY: &str = "require = { '*' = 'shop.read', 'order_*' = 'shop.write' }";
 
 fn main() -> Result<()> {
     let (proxy_core, load_core) = two_cores()?;
     rustix::thread::sched_setaffinity(None, &only(load_core))?;
     let folder = tempfile::tempdir()?;
     let socket = backend::start(folder.path())?;
+    let (key, token) = (credentials::key(), credentials::token(folder.path())?);
+    let gateway = |name, settings: &str| Proxy::rpcgate(name, folder.path(), &socket, proxy_core, settings);
     let proxies = [
         Proxy::nginx(folder.path(), &socket, proxy_core)?,
-        Proxy::rpcgate("rpcgate", folder.path(), &socket, proxy_core, "")?,
-        Proxy::rpcgate("rpcgate with a key", folder.path(), &socket, proxy_core, WITH_KEY)?,
+        gateway("rpcgate", "")?,
+        gateway("rpcgate with a key", &format!("{POLICY}\n{}", key.settings))?,
+        gateway("rpcgate with a JWT", &format!("{POLICY}\n{}", token.settings))?,
     ];
-    // nginx forwards any session id, while each gateway knows only its own.
-    let in_session =
-        [Call::in_session(&proxies[1])?, Call::in_session(&proxies[1])?, Call::in_session(&proxies[2])?];
+    // All get a credential, whether they look at it or not. nginx forwards any session id, while each gateway
+    // knows only its own.
+    let targets = [(1, &key.header), (1, &key.header), (2, &key.header), (3, &token.header)];
+    let in_session = targets.iter().map(|(at, header)| Call::in_session(&proxies[*at], header));
+    let in_session = in_session.collect::<Result<Vec<_>>>()?;
 
     println!("{ROUNDS} alternating rounds of {SECONDS} s on {CONNECTIONS} connections; medians\n");
     println!("| Request | Proxy | CPU per call | Against nginx | Calls a second | p50 | p99 | Memory |");
     println!("|---|---|---|---|---|---|---|---|");
-    for calls in [in_session, [(); 3].map(|()| Call::stateless())] {
-        let mut measured: [Vec<Round>; 3] = Default::default();
+    for calls in [in_session, targets.map(|(_, header)| Call::stateless(header)).into()] {
+        let mut measured: [Vec<Round>; 4] = Default::default();
         for round in 0..=ROUNDS {
             for ((proxy, call), rounds) in proxies.iter().zip(&calls).zip(&mut measured) {
                 let is_warm_up = round == 0;

@@ -1,123 +1,96 @@
-//! The one call path: authorize, bind and validate, limit, send, record. Nothing else calls a backend's methods.
+//! The one call path: authorize, limit, bind and validate, send, record. Nothing else calls a backend's methods.
 
+mod audit;
 mod error;
+mod limiter;
+mod record;
+mod send;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
 use serde_json::value::RawValue;
+use tokio_util::task::TaskTracker;
 
-pub use error::CallError;
-use error::{Advice, Cause};
+pub use error::{CallError, Refusal};
+pub use send::Call;
 
-use crate::backend::{Fault, Request};
-use crate::catalog::Route;
+use crate::catalog::Endpoint;
+use crate::config::{Rate, Settings};
 use crate::identity::Caller;
-use crate::jsonrpc::{self, ErrorObject, Outgoing};
-use crate::openrpc::Form;
-use crate::tool::{Arguments, FormRule};
+use audit::Audit;
+use error::Cause;
+use limiter::Limiter;
+use record::{Ending, Record};
 
-/// A call whose arguments are valid. Only `prepare` makes one.
-pub struct Call {
-    route: Arc<Route>,
-    caller: Caller,
-    arguments: Arguments,
+/// What all calls share.
+pub struct Pipeline {
+    limiter: Limiter,
+    audit: Option<Audit>,
+    /// Counts the refusals that are written to the audit log.
+    refusals: Limiter,
+    max_depth: usize,
+    in_flight: TaskTracker,
 }
 
-impl Call {
-    /// Authorizes, binds and validates. After this the call borrows nothing, so it can outlive its request.
-    pub fn prepare(
-        route: &Arc<Route>,
-        caller: &Caller,
-        arguments: Option<&RawValue>,
-    ) -> Result<Self, CallError> {
-        let route = Arc::clone(route);
-        if !route.access.allows(caller) {
-            return Err(CallError::record(route, Cause::Forbidden));
-        }
-        match route.tool.bind(arguments, |part| caller.part(part)) {
-            Ok(arguments) => Ok(Self { route, caller: caller.clone(), arguments }),
-            Err(problems) => Err(CallError::record(route, Cause::Arguments(problems))),
-        }
-    }
+impl Pipeline {
+    const RECORDED_REFUSALS: Rate = Rate { calls: 1000, period: Duration::from_secs(100) };
 
-    /// Sends the call. The result is the backend's JSON text, untouched.
-    pub async fn run(self) -> Result<Bytes, CallError> {
-        match self.send_in_a_form_that_works().await {
-            Ok(_) if self.route.tool.is_notification => {
-                Ok(Bytes::from_static(br#""Sent. A notification has no reply.""#))
-            }
-            Ok(result) => {
-                tracing::debug!(service = %self.route.service.name, tool = self.route.name, "call succeeded");
-                Ok(result)
-            }
-            Err(cause) => Err(CallError::record(self.route, cause)),
-        }
-    }
-
-    async fn send_in_a_form_that_works(&self) -> Result<Bytes, Cause> {
-        let (tool, forms) = (&self.route.tool, &self.route.service.backend.forms);
-        let (form, is_guess) = match tool.form {
-            FormRule::Fixed(form) => (form, false),
-            // Only a request that has params and a reply says anything about their form.
-            FormRule::Guessed(guess) => {
-                (forms.current(guess), !self.arguments.is_empty() && !tool.is_notification)
-            }
-        };
-        let first = self.send(form, is_guess).await;
-        let is_rejected = matches!(&first, Err(Cause::Backend(error, _)) if is_rejection(error));
-        // A form that the gateway switched to is on trial, and some backends crash on the wrong one.
-        let fails_trial = tool.form != FormRule::Guessed(form) && first.as_ref().is_err_and(is_crash);
-        let has_switched = is_guess && (is_rejected || fails_trial) && forms.switch_to(form.other());
-
-        if has_switched && tool.is_read_only {
-            match Box::pin(self.send(form.other(), true)).await {
-                // The form was not the trouble, and the first error says what is.
-                Err(Cause::Backend(error, _)) if is_rejection(&error) => drop(forms.switch_to(form)),
-                Err(cause) if is_crash(&cause) => drop(forms.switch_to(form)),
-                second => return second,
-            }
-        }
-        first.map_err(|mut cause| {
-            if let Cause::Backend(_, advice) = &mut cause {
-                let trimmed =
-                    tool.first_trimmed(&self.arguments).filter(|_| is_rejected && form == Form::ByPosition);
-                advice.trimmed = trimmed.map(str::to_owned);
-                advice.next_form = (has_switched && is_rejected && !tool.is_read_only).then(|| form.other());
-            }
-            cause
+    /// The path as `settings` have it. It opens the audit log.
+    pub fn new(settings: &Settings) -> Result<Self, String> {
+        Ok(Self {
+            limiter: Limiter::default(),
+            audit: settings.audit.as_ref().map(Audit::open).transpose()?,
+            refusals: Limiter::default(),
+            max_depth: settings.limits.depth.0,
+            in_flight: TaskTracker::new(),
         })
     }
 
-    async fn send(&self, form: Form, is_guess: bool) -> Result<Bytes, Cause> {
-        let Route { tool, service, .. } = &*self.route;
-        let params = tool.encode(&self.arguments, form);
-        let request = Request {
-            message: Outgoing { method: &tool.method, params: params.as_deref() },
-            caller: &self.caller,
-            prefix: service.prefix.as_ref(),
-            is_notification: tool.is_notification,
-            is_repeatable: tool.is_read_only,
-            timeout: tool.timeout,
+    /// Makes a call of the tool `name`, if `caller` may use it now and the arguments are valid. The call
+    /// borrows nothing, so it can outlive its request.
+    pub fn prepare(
+        self: &Arc<Self>,
+        endpoint: &Endpoint,
+        name: &str,
+        caller: &Caller,
+        arguments: Option<&RawValue>,
+    ) -> Result<Call, Refusal> {
+        let Some(route) = endpoint.route(name) else {
+            self.record_refusal(caller, endpoint.name.as_str(), name, Ending::UnknownTool);
+            return Err(Refusal::Unknown(endpoint.unknown_tool(name, caller)));
         };
-        let outcome = service.backend.send(&request).await?;
-        if is_guess && outcome.is_ok() && service.backend.forms.confirm(form) {
-            tracing::info!("service \"{}\": the backend takes params {form}", service.name);
+        let refuse = |ending, refusal| {
+            self.record_refusal(caller, route.service.name.as_str(), &route.tool.name, ending);
+            Err(refusal)
+        };
+        if !route.access.allows(caller) {
+            let refusal = match route.access.claims_wanted_of(caller).filter(|_| caller.has_token()) {
+                Some(claims) => Refusal::Scope(claims.to_vec()),
+                None => Refusal::Unknown(endpoint.unknown_tool(name, caller)),
+            };
+            return refuse(Ending::Forbidden, refusal);
         }
-        outcome.map_err(|error| Cause::Backend(error, Advice::default()))
+        // Before validation, which is the costly part.
+        if let Some(rate) = caller.rate
+            && let Err(wait) = self.limiter.count(caller.owner(), rate)
+        {
+            let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+            return refuse(Ending::RateLimited, Refusal::Limited { rate, seconds });
+        }
+        if self.audit.as_ref().is_some_and(|audit| !audit.keeps_up()) {
+            return refuse(Ending::NotSent, Refusal::Unrecorded);
+        }
+        let mut record = Record::begin(self, route, caller, arguments);
+        match route.tool.bind(arguments, self.max_depth, |part| caller.part(part)) {
+            Ok(arguments) => Ok(Call { record, arguments }),
+            Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
+        }
     }
-}
 
-/// Whether the backend refused the request as it was written.
-fn is_rejection(error: &ErrorObject) -> bool {
-    matches!(error.code, Some(jsonrpc::PARSE_ERROR | jsonrpc::INVALID_REQUEST | jsonrpc::INVALID_PARAMS))
-}
-
-/// Whether the backend broke down over the request, as opposed to answering it.
-fn is_crash(cause: &Cause) -> bool {
-    match cause {
-        Cause::Backend(error, _) => error.code == Some(jsonrpc::INTERNAL_ERROR),
-        Cause::Transport(failure) => matches!(failure.fault, Fault::Status(..) | Fault::Garbled(_)),
-        Cause::Forbidden | Cause::Arguments(_) => false,
+    /// Waits until no call is in flight.
+    pub async fn drained(&self) {
+        self.in_flight.close();
+        self.in_flight.wait().await;
     }
 }

@@ -37,6 +37,8 @@ pub struct Route {
 
 /// One MCP server, as clients see it.
 pub struct Endpoint {
+    /// Its name in URLs.
+    pub name: Name,
     /// Its name for people.
     pub title: String,
     /// What a model should know about it.
@@ -53,7 +55,13 @@ pub struct Endpoint {
 impl Endpoint {
     /// An endpoint with `routes`, whose names are unique. With `has_aliases`, a tool also answers to its
     /// method's name and to its name in its own service, unless those could mean another tool.
-    pub fn new(title: String, instructions: String, routes: Vec<Arc<Route>>, has_aliases: bool) -> Self {
+    pub fn new(
+        name: &Name,
+        title: String,
+        instructions: String,
+        routes: Vec<Arc<Route>>,
+        has_aliases: bool,
+    ) -> Self {
         let mut aliases: HashMap<&str, Option<&Arc<Route>>> = HashMap::new();
         for route in routes.iter().filter(|_| has_aliases) {
             for alias in [&route.tool.method, &route.tool.name] {
@@ -70,18 +78,30 @@ impl Endpoint {
         let list_without_output_schemas =
             if has_output_schemas { serialise(&routes, false) } else { list.clone() };
         let is_open = routes.iter().all(|route| route.access.is_open());
-        Self { title, instructions, routes, is_open, by_name, list, list_without_output_schemas }
+        Self {
+            name: name.clone(),
+            title,
+            instructions,
+            routes,
+            is_open,
+            by_name,
+            list,
+            list_without_output_schemas,
+        }
     }
 
-    /// The tool called `name`. The error names the nearest one, and does not tell `caller` whether a tool
-    /// that it may not use exists.
-    pub fn route(&self, name: &str, caller: &Caller) -> Result<&Arc<Route>, String> {
-        self.by_name.get(name).filter(|route| route.access.allows(caller)).ok_or_else(|| {
-            let allowed = self.routes.iter().filter(|route| route.access.allows(caller));
-            let hint = text::suggestion(name, allowed.map(|route| route.name.as_str()));
-            let or_else = if self.is_open { "" } else { ", or one that this caller may not use" };
-            format!("Unknown tool {}{or_else}{hint}", text::excerpt(name))
-        })
+    /// The tool called `name`, whoever may use it.
+    pub fn route(&self, name: &str) -> Option<&Arc<Route>> {
+        self.by_name.get(name)
+    }
+
+    /// The error for `name`, with the nearest tool. It does not tell `caller` whether a tool that it may not
+    /// use exists.
+    pub fn unknown_tool(&self, name: &str, caller: &Caller) -> String {
+        let allowed = self.routes.iter().filter(|route| route.access.allows(caller));
+        let hint = text::suggestion(name, allowed.map(|route| route.name.as_str()));
+        let or_else = if self.is_open { "" } else { ", or one that this caller may not use" };
+        format!("Unknown tool {}{or_else}{hint}", text::excerpt(name))
     }
 
     /// The JSON list of the tools that `caller` sees.

@@ -36,7 +36,7 @@ impl Live {
             tokio::spawn(load_until_it_works(Arc::downgrade(&live), plan, names.clone()));
         }
         for plan in local {
-            match load(&plan, &Backend::supervised(&plan.settings, names).into(), names).await {
+            match load(&plan, &Backend::supervised(&plan.name, &plan.settings, names).into(), names).await {
                 Err(cause) if is_strict => return Err(cause.text),
                 loaded => live.publish(&plan, loaded),
             }
@@ -116,7 +116,7 @@ impl Live {
 }
 
 async fn load_until_it_works(live: Weak<Live>, plan: Plan, names: IdentityHeaders) {
-    let backend = Arc::new(Backend::supervised(&plan.settings, &names));
+    let backend = Arc::new(Backend::supervised(&plan.name, &plan.settings, &names));
     let mut pause = FIRST_RETRY;
     loop {
         let loaded = load(&plan, &backend, &names).await;

@@ -7,7 +7,7 @@ use hyper::header::HeaderValue;
 use url::Url;
 
 use super::{Endpoint, Plan, Route, Service};
-use crate::backend::{self, Backend};
+use crate::backend::Backend;
 use crate::config::{BackendAddr, IdentityHeaders, OneOrMany, ServiceSettings, SpecSource, display_url};
 use crate::identity::Access;
 use crate::openrpc::{Diagnostic, Document, ReadError, Severity};
@@ -36,14 +36,18 @@ pub async fn load(
     let loaded =
         with_document(plan.clone(), backend, move |plan, document| match plan.settings.has_backend() {
             true => compile(plan, document, own),
-            false => compile(plan, document, Backend::new(&with_server_of(plan, document)?, &names).into()),
+            false => compile(
+                plan,
+                document,
+                Backend::new(&plan.name, &with_server_of(plan, document)?, &names).into(),
+            ),
         });
     loaded.await.map_err(|(severity, cause)| plan.diagnostic(severity, &cause))
 }
 
 /// Loads a document for a look at its tools, which lead to no backend.
 pub async fn read_document(plan: Plan) -> Result<Loaded, String> {
-    let backend = Arc::new(Backend::new(&plan.settings, &IdentityHeaders::default()));
+    let backend = Arc::new(Backend::new(&plan.name, &plan.settings, &IdentityHeaders::default()));
     let own = Arc::clone(&backend);
     with_document(plan, &backend, |plan, document| compile(plan, document, own))
         .await
@@ -60,7 +64,7 @@ async fn with_document(
         Some(SpecSource::File(_)) => Default::default(),
         Some(SpecSource::Url(url)) => (
             display_url(url),
-            backend::download(url, &headers_for(url, &plan.settings)).await.map_err(passing)?,
+            backend.download(url, headers_for(url, &plan.settings)).await.map_err(passing)?,
         ),
         None if plan.settings.has_backend() => {
             ("(discovered)".into(), backend.discover().await.map_err(passing)?)
@@ -87,10 +91,10 @@ async fn with_document(
 }
 
 /// The backend's headers hold its credentials, which no other server may see.
-fn headers_for(spec: &Url, settings: &ServiceSettings) -> HeaderMap {
+fn headers_for<'a>(spec: &Url, settings: &'a ServiceSettings) -> Option<&'a HeaderMap> {
     let is_same_server =
         |replica: &BackendAddr| matches!(replica, BackendAddr::Http(url) if url.origin() == spec.origin());
-    if settings.replicas().iter().any(is_same_server) { settings.headers.clone() } else { HeaderMap::new() }
+    settings.replicas().iter().any(is_same_server).then_some(&settings.headers)
 }
 
 /// The plan's settings, with the document's first server as the backend.
@@ -105,7 +109,8 @@ fn with_server_of(plan: &Plan, document: &Document) -> Result<ServiceSettings, R
     Ok(ServiceSettings { backend: Some(OneOrMany(vec![address])), ..plan.settings.clone() })
 }
 
-fn compile(plan: &Plan, document: &Document, backend: Arc<Backend>) -> Result<Loaded, Refusal> {
+/// The endpoint for `document`, whose calls go to `backend`.
+pub fn compile(plan: &Plan, document: &Document, backend: Arc<Backend>) -> Result<Loaded, Refusal> {
     let (tools, findings) =
         tool::convert(document, &plan.settings).map_err(|cause| (Severity::Error, cause))?;
     // Remarks on the settings come first, since the log shows only a few and these may leave a method open.
@@ -124,8 +129,13 @@ fn compile(plan: &Plan, document: &Document, backend: Arc<Backend>) -> Result<Lo
     };
     let title = if document.title.is_empty() { plan.name.to_string() } else { document.title.clone() };
     let instructions = text::clip(&document.description, MAX_INSTRUCTIONS_BYTES).into();
-    let endpoint =
-        Endpoint::new(title, instructions, tools.into_iter().map(route).map(Arc::new).collect(), true);
+    let endpoint = Endpoint::new(
+        &plan.name,
+        title,
+        instructions,
+        tools.into_iter().map(route).map(Arc::new).collect(),
+        true,
+    );
     Ok(Loaded { endpoint: endpoint.into(), diagnostics })
 }
 

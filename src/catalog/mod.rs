@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 pub use endpoint::{Endpoint, Route, Service};
 pub use live::Live;
+#[cfg(any(test, fuzzing))]
+pub use load::compile;
 pub use load::{Loaded, load, read_document};
 pub use plan::{Plan, endpoint_names, plan};
 
@@ -52,13 +54,6 @@ impl Catalog {
     /// Sets what is served under `name`.
     pub fn insert(&mut self, name: &Name, entry: Entry) {
         self.entries.insert(name.clone(), entry);
-    }
-
-    /// Waits until no backend has a call in flight.
-    pub async fn drained(&self) {
-        for route in self.entries.values().flatten().filter_map(|endpoint| endpoint.routes.first()) {
-            route.service.backend.drained().await;
-        }
     }
 
     /// All entries, in order of name.

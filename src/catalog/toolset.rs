@@ -30,7 +30,7 @@ impl Catalog {
             .map(|(route, name)| Arc::new(Route { name, ..Route::clone(route) }));
         let instructions = settings.description.clone().unwrap_or_default();
         // While a service is missing, there is no telling whether a bare name would be ambiguous.
-        Ok(Endpoint::new(name.to_string(), instructions, routes.collect(), causes.is_empty()).into())
+        Ok(Endpoint::new(name, name.to_string(), instructions, routes.collect(), causes.is_empty()).into())
     }
 }
 

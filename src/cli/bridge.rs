@@ -16,6 +16,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::remote::{Remote, mirror_headers};
+use crate::config::{Limits, Size};
 use crate::jsonrpc::{self, Request};
 use crate::mcp::{MAX_CONCURRENT_CALLS, Params};
 use crate::server::{headers, stdio};
@@ -33,7 +34,9 @@ struct Bridge {
 
 /// Bridges until the input has ended and every call has been answered.
 pub async fn run(remote: Remote, shutdown: CancellationToken) -> io::Result<()> {
-    stdio::run(shutdown, async |mut input, output| {
+    // The gateway has its own limit on a message, which is not known here.
+    let limits = Limits { request: Size(Size::MAX), ..Limits::default() };
+    stdio::run(&limits, shutdown, async |mut input, output| {
         let bridge = Arc::new(Bridge { remote, output, session: Mutex::default() });
         let slots = Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS));
         let mut cancellable: HashMap<String, AbortHandle> = HashMap::new();

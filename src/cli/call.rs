@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::flags::HeaderFlags;
 use super::remote::{Remote, mirror_headers};
 use super::{Outcome, process};
-use crate::config::ListenAddr;
+use crate::config::{ListenAddr, Size};
 use crate::jsonrpc::{Outgoing, Request};
-use crate::mcp::{MAX_REQUEST_BYTES, Revision};
+use crate::mcp::Revision;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -32,8 +32,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let remote = Remote::new(&args.url, Some(&args.service), &args.headers.parse()?)?;
     let arguments = match args.arguments.as_str() {
-        "-" => text::read_file("/dev/stdin".as_ref(), MAX_REQUEST_BYTES)
-            .map_err(|cause| format!("stdin: {cause}"))?,
+        "-" => {
+            text::read_file("/dev/stdin".as_ref(), Size::MAX).map_err(|cause| format!("stdin: {cause}"))?
+        }
         _ => args.arguments,
     };
     let arguments: &RawValue = serde_json::from_str(&arguments)

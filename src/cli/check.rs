@@ -9,6 +9,7 @@ use super::{Outcome, process, serve, tools};
 use crate::backend::Backend;
 use crate::catalog::{self, Catalog, Endpoint, Loaded};
 use crate::config::{Name, Settings, SpecSource, ToolsetSettings, display_url};
+use crate::identity::load_issuer_keys;
 use crate::openrpc::{Diagnostic, Severity};
 
 /// The highest cap that common clients have. Some stop at 40.
@@ -57,6 +58,14 @@ impl Report {
         serve::access_warnings(settings)
             .iter()
             .try_for_each(|warning| self.add(Severity::Warning, warning))?;
+        if let Some(jwt) = settings.auth.as_ref().and_then(|auth| auth.jwt.as_ref()) {
+            let severity = if matches!(jwt.jwks, Some(SpecSource::File(_))) {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
+            load_issuer_keys(jwt).await.map(drop).or_else(|cause| self.add(severity, &cause))?;
+        }
         let (plans, diagnostics) = catalog::plan(settings);
         diagnostics.iter().try_for_each(|diagnostic| self.print(diagnostic))?;
         if plans.is_empty() {
@@ -72,7 +81,8 @@ impl Report {
                 let message = "this kind of backend has no per-request headers, so it is not told who is calling except through bind";
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
-            let loaded = catalog::load(plan, &Backend::new(&plan.settings, names).into(), names).await;
+            let loaded =
+                catalog::load(plan, &Backend::new(&plan.name, &plan.settings, names).into(), names).await;
             if let Ok(Loaded { endpoint, .. }) = &loaded {
                 services.insert(&plan.name, Ok(Arc::clone(endpoint)));
                 let open = endpoint.routes.iter().filter(|route| route.access.is_open()).count();

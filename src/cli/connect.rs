@@ -148,11 +148,12 @@ impl Client {
 
 fn base_url(settings: &Settings) -> Result<String, String> {
     if let Some(url) = &settings.public_url {
-        return Ok(url.0.as_str().trim_end_matches('/').into());
+        return Ok(url.base().into());
     }
     let listen = &settings.listen.0;
     let tcp = listen.iter().find(|address| matches!(address, ListenAddr::Tcp(_)));
-    url_of(tcp.or(listen.first()).unwrap_or(&ListenAddr::default()))
+    let url = url_of(tcp.or(listen.first()).unwrap_or(&ListenAddr::default()))?;
+    Ok(if settings.tls.is_some() && tcp.is_some() { url.replacen("http:", "https:", 1) } else { url })
 }
 
 /// A listener's address, as a client in any folder can use it.

@@ -7,14 +7,14 @@ use bytes::{Bytes, BytesMut};
 use hyper::StatusCode;
 use hyper::header::{self, HeaderMap, HeaderValue};
 
-use crate::backend::{Delivery, Fault, HttpClient, HttpResponse, MAX_REPLY_BYTES, Tracker};
-use crate::config::{BackendAddr, Name};
+use crate::config::{BackendAddr, Name, Size};
 use crate::jsonrpc::Request;
 use crate::mcp::{Meta, Params};
+use crate::net::{self, Delivery, Fault, HttpClient, HttpResponse, Tracker, Trust};
 use crate::server::headers;
 
-/// A result appears twice in a message, once with escapes.
-const MAX_MESSAGE_BYTES: usize = 4 * MAX_REPLY_BYTES;
+/// The gateway has its own limit on replies, which is not known here.
+const MAX_MESSAGE_BYTES: usize = Size::MAX;
 /// The gateway answers within a call's time-out, so this only catches a gateway that hangs.
 const SILENCE_LIMIT: Duration = Duration::from_hours(1);
 
@@ -39,7 +39,7 @@ impl Remote {
         let client = match url.parse() {
             Ok(BackendAddr::Http(mut url)) => {
                 url.set_path(&path_under(url.path())?);
-                HttpClient::for_url(&url, &headers)
+                HttpClient::for_url(&url, &headers, &Trust::new(None))
             }
             Ok(BackendAddr::Unix(socket)) => HttpClient::for_socket(&socket, &path_under("")?, &headers),
             _ => return Err("the gateway's address must be an http:// or https:// URL, or unix:PATH".into()),
@@ -54,7 +54,7 @@ impl Remote {
             patiently(self.client.post(message, |request| request.headers(headers), &tracker)).await;
         response.map(Messages::new).map_err(|fault| match tracker.get() {
             Delivery::NotSent => format!("the gateway {fault}. Is it running?"),
-            Delivery::Unknown => interrupted(&fault),
+            Delivery::Unknown | Delivery::Answered => interrupted(&fault),
         })
     }
 
@@ -141,7 +141,7 @@ impl<'a> Messages<'a> {
 }
 
 async fn patiently<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    tokio::time::timeout(SILENCE_LIMIT, work).await.unwrap_or(Err(Fault::TimedOut(SILENCE_LIMIT)))
+    net::within(SILENCE_LIMIT, work).await
 }
 
 fn interrupted(fault: &Fault) -> String {

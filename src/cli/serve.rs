@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, signing_key};
+use crate::call::Pipeline;
 use crate::catalog::{self, Live, Plan};
 use crate::config::{KeySettings, ListenAddr, Settings};
 use crate::mcp;
@@ -38,14 +39,15 @@ pub async fn start(
     plans: Vec<Plan>,
     is_strict: bool,
 ) -> Result<Arc<mcp::Server>, String> {
-    Ok(mcp::Server::new(Live::start(settings, plans, is_strict).await?, settings.heartbeat.0).into())
+    let pipeline = Pipeline::new(settings)?.into();
+    Ok(mcp::Server::new(Live::start(settings, plans, is_strict).await?, pipeline, settings).into())
 }
 
 pub async fn bind(settings: &Settings) -> Result<Vec<Listener>, String> {
     check_listen(settings)?;
     let mut listeners = Vec::new();
     for address in &settings.listen.0 {
-        listeners.push(Listener::bind(address).await?);
+        listeners.push(Listener::bind(address, settings.socket_mode).await?);
     }
     Ok(listeners)
 }
@@ -89,7 +91,10 @@ pub async fn serve(
 ) -> Outcome {
     access_warnings(settings).iter().for_each(|warning| tracing::warn!("{warning}"));
     let secret = signing_key::load(settings.state_folder().as_deref())?;
-    listeners.iter().for_each(|listener| tracing::info!("listening on {}", listener.address()));
-    HttpServer::new(server, settings, &secret, shutdown).run(listeners).await;
+    let server = HttpServer::new(server, settings, &secret)?;
+    listeners
+        .iter()
+        .for_each(|listener| tracing::info!("listening on {}", settings.url_of(listener.address())));
+    server.run(listeners, shutdown).await;
     Ok(ExitCode::SUCCESS)
 }

@@ -33,15 +33,15 @@ pub async fn run(mut args: Args) -> Outcome {
             args.flags.name = args.service.as_deref().map(str::parse).transpose()?;
         }
         let settings = args.flags.settings()?;
-        let caller =
-            Authenticator::new(&settings).identify(&headers, Peer::Stdio).map_err(
-                |rejection| match rejection {
-                    Rejection::Missing => "the settings have [auth], so set RPCGATE_API_KEY".into(),
-                    other => other.to_string(),
-                },
-            )?;
         let mut plans = serve::plans(&settings);
         let name = choose(&settings, &plans, args.service.as_deref())?;
+        let caller = Authenticator::new(&settings)
+            .identify(&headers, Peer::Stdio, &format!("/mcp/{name}"))
+            .await
+            .map_err(|rejection| match rejection {
+                Rejection::Missing => "the settings have [auth], so set RPCGATE_API_KEY".into(),
+                other => other.to_string(),
+            })?;
         let toolset = settings.toolsets.get(&name);
         plans.retain(|plan| {
             plan.name == name || toolset.is_some_and(|toolset| toolset.tools.contains_key(&plan.name))

@@ -1,7 +1,7 @@
 //! Addresses: where to listen, where backends are, and where documents come from.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -10,7 +10,7 @@ use url::Url;
 
 use super::values::string_setting;
 
-string_setting!(ListenAddr, BackendAddr, SpecSource, WebUrl);
+string_setting!(ListenAddr, BackendAddr, SocketMode, SpecSource, WebOrigin, WebUrl);
 
 /// A place to listen.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,6 +51,20 @@ impl fmt::Display for ListenAddr {
             Self::Tcp(address) => write!(f, "http://{address}"),
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
         }
+    }
+}
+
+/// A file's permissions in octal, such as `660`.
+#[derive(Debug, Clone, Copy, PartialEq, JsonSchema)]
+#[schemars(inline)]
+pub struct SocketMode(#[schemars(with = "String")] pub u32);
+
+impl FromStr for SocketMode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mode = u32::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|mode| *mode <= 0o777);
+        mode.map(Self).ok_or_else(|| r#"expected permissions in octal, such as "660""#.into())
     }
 }
 
@@ -153,6 +167,13 @@ impl FromStr for SpecSource {
 #[schemars(inline)]
 pub struct WebUrl(#[schemars(with = "String")] pub Url);
 
+impl WebUrl {
+    /// The URL as the start of longer ones, without a slash at its end.
+    pub fn base(&self) -> &str {
+        self.0.as_str().trim_end_matches('/')
+    }
+}
+
 impl FromStr for WebUrl {
     type Err = String;
 
@@ -162,6 +183,32 @@ impl FromStr for WebUrl {
             _ => Err("expected a valid http:// or https:// URL".into()),
         }
     }
+}
+
+/// A scheme, host and port, as a browser sends them in `Origin`.
+#[derive(Debug, Clone, JsonSchema)]
+#[schemars(inline)]
+pub struct WebOrigin(pub String);
+
+impl FromStr for WebOrigin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let url = parse_url(text).ok().filter(|url| matches!(url.path(), "" | "/") && !text.contains('*'));
+        url.map(|url| Self(display_url(&url)))
+            .ok_or_else(|| "expected an origin such as https://app.example.com, with no path or *".into())
+    }
+}
+
+/// Whether `host`, a name or an address, is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// Whether no one on the network can change what comes from `url`.
+pub fn is_confidential(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && url.host_str().is_some_and(is_loopback))
 }
 
 /// A URL's scheme, host and port. The rest is left out because providers put keys in it.

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::string_setting;
+use super::{JwtSettings, Rate};
 use crate::text;
 
 string_setting!(Claim, HeaderText, KeyDigest, PlainKey, TrustedProxy);
@@ -22,6 +23,8 @@ string_setting!(Claim, HeaderText, KeyDigest, PlainKey, TrustedProxy);
 pub struct AuthSettings {
     /// API keys, by name.
     pub keys: BTreeMap<HeaderText, KeySettings>,
+    /// JWTs from an OAuth authorization server.
+    pub jwt: Option<JwtSettings>,
     /// Named sets of claims.
     pub roles: BTreeMap<String, Vec<Claim>>,
     /// Peers whose identity headers are believed: addresses, networks, or `unix` for Unix listeners.
@@ -30,6 +33,10 @@ pub struct AuthSettings {
     pub anonymous: Option<AnonymousSettings>,
     /// The claims by which tools are listed for an asserting caller that sends no identity headers.
     pub list_claims: Vec<Claim>,
+    /// The tenant of a caller who has none.
+    pub default_context: Option<HeaderText>,
+    /// How often each caller may call, unless its credential has a rate of its own. The default is no limit.
+    pub rate: Option<Rate>,
 }
 
 /// One API key, sent as `Authorization: Bearer` or `X-Api-Key`.
@@ -50,6 +57,8 @@ pub struct KeySettings {
     pub roles: Vec<String>,
     /// Whether it is an agent that passes on its users' identity headers. These then replace its own identity.
     pub may_assert: bool,
+    /// How often it may call, or with `may_assert` each of its users. The default is `auth.rate`.
+    pub rate: Option<Rate>,
 }
 
 /// The identity of callers without a credential.
@@ -62,6 +71,8 @@ pub struct AnonymousSettings {
     pub claims: Vec<Claim>,
     /// Roles whose claims they hold too.
     pub roles: Vec<String>,
+    /// How often they may call, all together. The default is `auth.rate`.
+    pub rate: Option<Rate>,
 }
 
 impl KeySettings {
@@ -160,7 +171,7 @@ impl fmt::Display for HeaderText {
 }
 
 /// The SHA-256 of a key.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
 #[schemars(inline)]
 pub struct KeyDigest(#[schemars(with = "String")] pub [u8; 32]);
 

@@ -3,7 +3,7 @@
 use toml::de::{DeTable, DeValue};
 
 /// The keys that make sense for every service, whatever its backend.
-pub const KEYS: [&str; 12] = [
+pub const KEYS: [&str; 20] = [
     "params",
     "omitted",
     "timeout",
@@ -16,6 +16,14 @@ pub const KEYS: [&str; 12] = [
     "require",
     "bind",
     "contexts",
+    "ca",
+    "idle_timeout",
+    "max_reply",
+    "max_buffered",
+    "max_in_flight",
+    "max_queue",
+    "queue_timeout",
+    "breaker",
 ];
 
 /// A service's own key wins. Tables merge entry by entry, so a rule replaces only the default one with its pattern.

@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
-use super::{AuthSettings, ListenAddr, Settings, address, defaults};
+use super::{AuthSettings, ListenAddr, ServiceSettings, Settings, address, defaults};
 use crate::text;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -33,38 +33,7 @@ impl Settings {
         let mut settings =
             Self::deserialize(toml::Deserializer::from(table)).map_err(|error| file.type_error(&error))?;
 
-        let names = settings.identity_headers.all();
-        if (1..names.len()).any(|index| names[..index].contains(&names[index])) {
-            return Err(file.error_at("identity_headers", "the four names must differ"));
-        }
-        if let Some((key, reason)) = settings.auth.as_ref().and_then(AuthSettings::conflict) {
-            return Err(file.error_at(&format!("auth.{key}"), &reason));
-        }
-        for (name, service) in &mut settings.services {
-            if let Some((key, reason)) = service.conflict() {
-                return Err(file.error_at(&format!("services.{name}.{key}"), reason));
-            }
-            let keys = [format!("services.{name}.spec"), format!("services.{name}")];
-            service.origin = keys.iter().find_map(|key| file.offset_of(key)).map(|offset| file.place(offset));
-            service.anchor(folder);
-        }
-        for (name, toolset) in &mut settings.toolsets {
-            let key = format!("toolsets.{name}");
-            if settings.services.contains_key(name) {
-                return Err(file.error_at(&key, "a service has this name too"));
-            }
-            if toolset.tools.is_empty() {
-                return Err(file.error_at(&key, "it needs tools, such as tools = { shop = [\"get_*\"] }"));
-            }
-            toolset.origin = file.place(file.offset_of(&key).unwrap_or(0));
-        }
-        let sockets = settings.listen.0.iter_mut().filter_map(|listen| match listen {
-            ListenAddr::Unix(path) => Some(path),
-            ListenAddr::Tcp(_) => None,
-        });
-        for path in sockets.chain(&mut settings.state_dir).chain(&mut settings.specs_dir) {
-            address::anchor(path, folder);
-        }
+        file.complete(&mut settings, folder)?;
         Ok(settings)
     }
 }
@@ -79,6 +48,65 @@ struct SettingsFile<'a> {
 }
 
 impl SettingsFile<'_> {
+    /// Checks what no single value can, anchors paths, and reads the files that are part of the settings.
+    fn complete(&self, settings: &mut Settings, folder: &Path) -> Result<(), String> {
+        let in_table =
+            |table: &str, (key, cause): (&str, String)| self.error_at(&format!("{table}.{key}"), &cause);
+        let names = settings.identity_headers.all();
+        if (1..names.len()).any(|index| names[..index].contains(&names[index])) {
+            return Err(self.error_at("identity_headers", "the four names must differ"));
+        }
+        if let Some((key, reason)) = settings.auth.as_ref().and_then(AuthSettings::conflict) {
+            return Err(in_table("auth", (&key, reason)));
+        }
+        if let Some(jwt) = settings.auth.as_mut().and_then(|auth| auth.jwt.as_mut()) {
+            jwt.complete(folder, settings.public_url.as_ref())
+                .map_err(|error| in_table("auth.jwt", error))?;
+        }
+        if let Some(tls) = &mut settings.tls {
+            tls.load(folder).map_err(|error| in_table("tls", error))?;
+        }
+        self.complete_service("defaults", &mut settings.defaults, folder)?;
+        for (name, service) in &mut settings.services {
+            let table = format!("services.{name}");
+            self.complete_service(&table, service, folder)?;
+            service.origin = Some(self.place(self.offset_of(&format!("{table}.spec"))));
+        }
+        for (name, toolset) in &mut settings.toolsets {
+            let key = format!("toolsets.{name}");
+            if settings.services.contains_key(name) {
+                return Err(self.error_at(&key, "a service has this name too"));
+            }
+            if toolset.tools.is_empty() {
+                return Err(self.error_at(&key, "it needs tools, such as tools = { shop = [\"get_*\"] }"));
+            }
+            toolset.origin = self.place(self.offset_of(&key));
+        }
+        let sockets = settings.listen.0.iter_mut().filter_map(|listen| match listen {
+            ListenAddr::Unix(path) => Some(path),
+            ListenAddr::Tcp(_) => None,
+        });
+        let audit = settings.audit.iter_mut().map(|audit| &mut audit.file);
+        for path in sockets.chain(audit).chain(&mut settings.state_dir).chain(&mut settings.specs_dir) {
+            address::anchor(path, folder);
+        }
+        Ok(())
+    }
+
+    fn complete_service(
+        &self,
+        table: &str,
+        service: &mut ServiceSettings,
+        folder: &Path,
+    ) -> Result<(), String> {
+        if let Some((key, reason)) = service.conflict() {
+            return Err(self.error_at(&format!("{table}.{key}"), reason));
+        }
+        service.anchor(folder);
+        let loaded = service.ca.iter_mut().try_for_each(|ca| ca.load(folder));
+        loaded.map_err(|cause| self.error_at(&format!("{table}.ca"), &cause))
+    }
+
     fn expand_table(
         &mut self,
         table: &mut DeTable<'_>,
@@ -119,8 +147,10 @@ impl SettingsFile<'_> {
         format!("{}:{}", self.path.display(), text::line_at(self.text.as_bytes(), offset))
     }
 
-    fn offset_of(&self, key: &str) -> Option<usize> {
-        self.keys.iter().find(|(dotted, ..)| dotted == key).map(|(_, name, _)| name.start)
+    /// Where `key` stands, or else the table that lacks it.
+    fn offset_of(&self, key: &str) -> usize {
+        let own = self.keys.iter().find(|(dotted, ..)| dotted == key).map(|(_, name, _)| name.start);
+        own.or_else(|| Some(self.offset_of(key.rsplit_once('.')?.0))).unwrap_or(0)
     }
 
     fn error(&self, offset: usize, key: &str, cause: &str) -> String {
@@ -128,7 +158,7 @@ impl SettingsFile<'_> {
     }
 
     fn error_at(&self, key: &str, cause: &str) -> String {
-        self.error(self.offset_of(key).unwrap_or(0), key, cause)
+        self.error(self.offset_of(key), key, cause)
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> String {
@@ -162,6 +192,9 @@ fn reword(message: &str) -> String {
             let hint = text::suggestion(wanted, known.split('`').skip(1).step_by(2));
             return format!("unknown {what} {wanted:?}{hint}");
         }
+    }
+    if let Some(key) = message.strip_prefix("missing field `") {
+        return format!("it needs the key {}", key.trim_end_matches('`'));
     }
     match message.rsplit_once(", expected ") {
         Some((found, expected)) if found.starts_with("invalid type: ") => {
@@ -253,6 +286,23 @@ mod tests {
             (
                 "[auth]\nanonymous.context = \"7\\r\\nX: y\"",
                 "2: auth.anonymous.context: expected text on one line",
+            ),
+            ("[limits]\ndepth = 129", "2: limits.depth: expected a whole number from 1 to 128"),
+            ("[limits]\nrequest = '16M'", "2: limits.request: expected a size"),
+            ("[auth]\nrate = '100'", "2: auth.rate: expected calls in a period"),
+            ("socket_mode = '999'", "1: socket_mode: expected permissions in octal"),
+            ("allowed_origins = ['*']", "1: allowed_origins: expected an origin"),
+            ("\n[auth.jwt]", "2: auth.jwt: it needs the key issuer"),
+            ("\n[auth.jwt]\nissuer = 'https://id.example'", "2: auth.jwt.audience: set it, or public_url"),
+            (
+                "[auth.jwt]\nissuer = 'http://id.example'\naudience = 'a'",
+                "2: auth.jwt.issuer: expected an https://",
+            ),
+            ("[tls]\ncertificate = '.env'\nkey = '.env'", "2: tls.certificate: "),
+            ("[defaults]\nca = '-----BEGIN hunter2'", "2: defaults.ca: expected the path of a PEM file"),
+            (
+                "[services.a]\nbackend = 'ipc:a'\noauth = { token_url = 'http://a', client_id = 'a', client_secret = 'hunter2' }",
+                "3: services.a.oauth: this kind of backend has no header",
             ),
             ("\n\nlisten = hunter2", "3: not valid TOML"),
         ] {

@@ -4,8 +4,11 @@ mod address;
 mod auth;
 mod defaults;
 mod expand;
+mod limits;
 mod load;
+mod oauth;
 mod service;
+mod tls;
 mod values;
 
 use std::collections::BTreeMap;
@@ -15,9 +18,15 @@ use hyper::header::HeaderName;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use address::{BackendAddr, ListenAddr, SpecSource, WebUrl, display_url};
+pub use address::{
+    BackendAddr, ListenAddr, SocketMode, SpecSource, WebOrigin, WebUrl, display_url, is_confidential,
+    is_loopback,
+};
 pub use auth::{AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, TrustedProxy};
-pub use service::{Framing, MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
+pub use limits::{BreakerSettings, Count, Limits, Rate, Size};
+pub use oauth::{ClientAuth, JwtSettings, OauthSettings};
+pub use service::{Framing, MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings};
+pub use tls::{Authorities, TlsSettings};
 pub use values::{Interval, Name, OneOrMany, Patterns};
 
 /// Settings for rpcgate. Every key is optional.
@@ -26,10 +35,16 @@ pub use values::{Interval, Name, OneOrMany, Patterns};
 pub struct Settings {
     /// Where to listen: `HOST:PORT` or `unix:PATH`. The default is `127.0.0.1:9988`.
     pub listen: OneOrMany<ListenAddr>,
+    /// The permissions of Unix listeners, such as `"660"`. The default follows the umask.
+    pub socket_mode: Option<SocketMode>,
+    /// A certificate and key. With them, TCP listeners speak only TLS, with HTTP/2 or HTTP/1.1.
+    pub tls: Option<TlsSettings>,
     /// The URL at which clients reach the gateway. Its host is accepted, and advertised URLs start with it.
     pub public_url: Option<WebUrl>,
     /// Host names to accept in the `Host` header, besides loopback and the host of `public_url`.
     pub allowed_hosts: Vec<String>,
+    /// Origins whose web pages may call the gateway, such as `https://app.example.com`.
+    pub allowed_origins: Vec<WebOrigin>,
     /// The folder for the signing key. The default is the user's state folder.
     pub state_dir: Option<PathBuf>,
     /// A folder of OpenRPC documents. Each with a usable `servers[0].url` is a service, named after its file.
@@ -40,6 +55,10 @@ pub struct Settings {
     pub identity_headers: IdentityHeaders,
     /// Who may call. Without it, the gateway listens only on loopback and Unix sockets.
     pub auth: Option<AuthSettings>,
+    /// A log of every call and refusal.
+    pub audit: Option<AuditSettings>,
+    /// Bounds on what clients send, and on how long they take.
+    pub limits: Limits,
     /// Settings for every service, those in `specs_dir` included. Keys about the backend are not allowed.
     pub defaults: ServiceSettings,
     /// The services, each served at `/mcp/NAME`.
@@ -52,13 +71,18 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             listen: OneOrMany(vec![ListenAddr::default()]),
+            socket_mode: None,
+            tls: None,
             public_url: None,
             allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
             state_dir: None,
             specs_dir: None,
             heartbeat: Interval::seconds(2),
             identity_headers: IdentityHeaders::default(),
             auth: None,
+            audit: None,
+            limits: Limits::default(),
             defaults: ServiceSettings::default(),
             services: BTreeMap::new(),
             toolsets: BTreeMap::new(),
@@ -67,6 +91,19 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The path of `public_url`, without a slash at its end.
+    pub fn base_path(&self) -> &str {
+        self.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'))
+    }
+
+    /// A listener's address, with the scheme that it speaks.
+    pub fn url_of(&self, listener: &ListenAddr) -> String {
+        match listener {
+            ListenAddr::Tcp(address) if self.tls.is_some() => format!("https://{address}"),
+            plain => plain.to_string(),
+        }
+    }
+
     /// `state_dir`, or the platform's place for a user's state.
     pub fn state_folder(&self) -> Option<PathBuf> {
         let under_home =
@@ -76,6 +113,17 @@ impl Settings {
             Some(xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("rpcgate"))
         })
     }
+}
+
+/// A log of every call and refusal, in JSON Lines.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AuditSettings {
+    /// The file to append to.
+    pub file: PathBuf,
+    /// Whether to record each call's arguments, which may hold secrets.
+    #[serde(default)]
+    pub arguments: bool,
 }
 
 /// Chosen tools of several services on one endpoint, each named `SERVICE__TOOL`.

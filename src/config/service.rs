@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::HeaderMap;
+use hyper::header::{AUTHORIZATION, HeaderMap};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::address::{self, BackendAddr, SpecSource};
 use super::auth::{Claim, HeaderText, IdentityPart};
 use super::values::{self, Interval, OneOrMany, Patterns};
+use super::{Authorities, BreakerSettings, Count, OauthSettings, Size};
 
 /// One JSON-RPC service.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -61,6 +62,24 @@ pub struct ServiceSettings {
     #[serde(deserialize_with = "values::headers")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub headers: HeaderMap,
+    /// How to get OAuth tokens for the backend.
+    pub oauth: Option<OauthSettings>,
+    /// Certificate authorities to trust for this service, besides the system's.
+    pub ca: Option<Authorities>,
+    /// How long an idle connection to an HTTP backend is kept. The default is `4s`.
+    pub idle_timeout: Option<Interval>,
+    /// The size of one reply. The default is `64MiB`.
+    pub max_reply: Option<Size>,
+    /// The size of all large requests and replies that are held at once. The default is `256MiB`.
+    pub max_buffered: Option<Size>,
+    /// Calls in flight. The default is 256.
+    pub max_in_flight: Option<Count<1, 1_000_000>>,
+    /// Calls that wait for a place. The default is 1024.
+    pub max_queue: Option<Count<0, 1_000_000>>,
+    /// How long a call waits for a place. The default is `5s`.
+    pub queue_timeout: Option<Interval>,
+    /// When calls stop going to a replica that keeps failing.
+    pub breaker: BreakerSettings,
     /// Settings for single methods, by their names in the document.
     pub methods: BTreeMap<String, MethodSettings>,
     /// Where these settings stand, such as `rpcgate.toml:14`, for errors.
@@ -69,6 +88,25 @@ pub struct ServiceSettings {
     /// The folder of the settings file, in which `command` runs.
     #[serde(skip)]
     pub folder: PathBuf,
+}
+
+/// A service's bounds, with the defaults filled in.
+#[derive(Clone, Copy)]
+pub struct ServiceLimits {
+    /// The bytes of one reply.
+    pub reply: usize,
+    /// The bytes of all large requests and replies that are held at once.
+    pub buffered: usize,
+    /// Calls in flight.
+    pub in_flight: usize,
+    /// Calls that wait for a place.
+    pub queue: usize,
+    /// How long they wait.
+    pub queue_timeout: Duration,
+    /// How long an idle connection is kept.
+    pub idle_timeout: Duration,
+    /// The deadline of its slowest method.
+    pub longest_timeout: Duration,
 }
 
 impl ServiceSettings {
@@ -85,10 +123,20 @@ impl ServiceSettings {
         self.command.is_empty() && self.replicas().iter().all(BackendAddr::is_http)
     }
 
-    /// The deadline of its slowest method.
-    pub fn longest_timeout(&self) -> Duration {
+    /// Its bounds.
+    pub fn limits(&self) -> ServiceLimits {
+        let usual = self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT).0;
         let own = self.methods.values().filter_map(|method| method.timeout);
-        own.fold(self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT).0, |longest, timeout| longest.max(timeout.0))
+        ServiceLimits {
+            reply: self.max_reply.map_or(64 << 20, |size| size.0),
+            buffered: self.max_buffered.map_or(256 << 20, |size| size.0),
+            in_flight: self.max_in_flight.map_or(256, |count| count.0),
+            queue: self.max_queue.map_or(1024, |count| count.0),
+            queue_timeout: self.queue_timeout.unwrap_or(Interval::seconds(5)).0,
+            // Below the five seconds after which Node.js and uvicorn close, so that their close does not race a write.
+            idle_timeout: self.idle_timeout.unwrap_or(Interval::seconds(4)).0,
+            longest_timeout: own.fold(usual, |longest, timeout| longest.max(timeout.0)),
+        }
     }
 
     /// The backend's replicas.
@@ -133,6 +181,12 @@ impl ServiceSettings {
                 "only a unix: backend takes a path; put it in the URL",
             ),
             (!self.headers.is_empty() && !has_headers, "headers", "this kind of backend has no headers"),
+            (self.oauth.is_some() && !has_headers, "oauth", "this kind of backend has no header for a token"),
+            (
+                self.oauth.is_some() && self.headers.contains_key(AUTHORIZATION),
+                "oauth",
+                "headers has an Authorization too; keep one of them",
+            ),
         ];
         conflicts.into_iter().find(|(is_conflict, ..)| *is_conflict).map(|(_, key, reason)| (key, reason))
     }

@@ -4,6 +4,7 @@ use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -75,11 +76,13 @@ impl fmt::Display for Name {
 }
 
 /// A length of time with its unit, such as `500ms`, `55s` or `2m`.
-#[derive(Debug, Clone, Copy, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, JsonSchema)]
 #[schemars(inline)]
 pub struct Interval(#[schemars(with = "String")] pub Duration);
 
 impl Interval {
+    pub(super) const RANGE: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_hours(24);
+
     /// An interval of whole seconds.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
@@ -90,7 +93,7 @@ impl<'de> Deserialize<'de> for Interval {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer).ok();
         text.and_then(|text| humantime::parse_duration(&text).ok())
-            .filter(|time| (Duration::from_millis(1)..=Duration::from_hours(24)).contains(time))
+            .filter(|time| Self::RANGE.contains(time))
             .map(Self)
             .ok_or_else(|| {
                 de::Error::custom(r#"expected a time with its unit, from "1ms" to "24h", such as "55s""#)

@@ -28,10 +28,19 @@ impl Access {
 
     /// Whether `caller` may call the tool.
     pub fn allows(&self, caller: &Caller) -> bool {
+        self.is_held(caller.claims.as_ref()) && self.serves_context_of(caller)
+    }
+
+    /// All the claims that the tool needs, if more claims are all that `caller` lacks.
+    pub fn claims_wanted_of(&self, caller: &Caller) -> Option<&[Claim]> {
+        (!self.is_held(caller.claims.as_ref()) && self.serves_context_of(caller)).then_some(&self.claims)
+    }
+
+    fn serves_context_of(&self, caller: &Caller) -> bool {
         let is_in = |contexts: &[HeaderText]| {
             contexts.iter().any(|context| Some(&context.0) == caller.context.as_ref())
         };
-        self.is_held(caller.claims.as_ref()) && self.contexts.as_deref().is_none_or(is_in)
+        self.contexts.as_deref().is_none_or(is_in)
     }
 
     /// Whether the tool is in the list of `caller`.

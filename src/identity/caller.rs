@@ -1,10 +1,13 @@
 //! A caller's identity.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use bytes::Bytes;
 use hyper::header::HeaderValue;
 use serde_json::Value;
 
-use crate::config::{Claim, IdentityPart};
+use crate::config::{Claim, HeaderText, IdentityPart, Rate};
 
 /// A caller's identity, as backends are told of it and as policy sees it.
 #[derive(Debug, Clone, Default)]
@@ -18,9 +21,55 @@ pub struct Caller {
     pub(super) source_length: usize,
     /// For an agent that has no user yet: the claims by which it lists tools.
     pub(super) list_claims: Option<HeaderValue>,
+    /// How often it may call.
+    pub rate: Option<Rate>,
+    /// The other end of its TCP connection.
+    pub address: Option<IpAddr>,
 }
 
 impl Caller {
+    /// The source of every caller with a JWT.
+    pub(super) const TOKEN: &str = "jwt";
+
+    /// The one caller whom the credential `source` stands for.
+    pub(super) fn new<'a>(
+        source: &str,
+        user: Option<&HeaderText>,
+        context: Option<&HeaderText>,
+        claims: impl IntoIterator<Item = &'a Claim>,
+        rate: Option<Rate>,
+    ) -> Self {
+        Self {
+            context: context.map(|context| context.0.clone()),
+            claims: Some(header_of(claims)),
+            user: user.map(|user| user.0.clone()),
+            owner: format!("{source}\n").into(),
+            source_length: source.len() + 1,
+            rate,
+            ..Self::default()
+        }
+    }
+
+    /// The same, where its source stands for many callers who differ in user and context.
+    pub(super) fn one_of_many(self) -> Self {
+        let mut owner = self.owner.to_vec();
+        // No header holds a line break, so no two callers join to the same bytes.
+        for part in [&self.user, &self.context] {
+            owner.extend(part.iter().flat_map(HeaderValue::as_bytes).chain(b"\n"));
+        }
+        Self { owner: owner.into(), ..self }
+    }
+
+    /// What let it in: `key NAME`, `jwt`, `proxy` or `anonymous`. Nothing did without `[auth]`.
+    pub fn source(&self) -> Option<&str> {
+        std::str::from_utf8(self.owner.get(..self.source_length.checked_sub(1)?)?).ok()
+    }
+
+    /// Whether it came with a JWT, and so can go and get one with more scopes.
+    pub fn has_token(&self) -> bool {
+        self.source() == Some(Self::TOKEN)
+    }
+
     /// The values of the context, claims and user headers.
     pub fn header_values(&self) -> [Option<&HeaderValue>; 3] {
         [&self.context, &self.claims, &self.user].map(Option::as_ref)
@@ -59,6 +108,11 @@ impl Caller {
 pub fn claims_in(header: &HeaderValue) -> impl Iterator<Item = &[u8]> {
     let words = header.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
     words.filter(|claim| !claim.is_empty() && *claim != Claim::NONE.as_bytes())
+}
+
+/// The value of a claims header with each of `claims` once, in order.
+pub fn header_of<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> HeaderValue {
+    claims_header(BTreeSet::from_iter(claims).into_iter().map(|claim| claim.as_str().as_bytes()))
 }
 
 /// The value of a claims header that is never empty.

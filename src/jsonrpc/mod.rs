@@ -3,6 +3,7 @@
 pub mod raw;
 mod reply;
 mod request;
+mod skimmer;
 mod splitter;
 
 use serde::{Deserialize, Deserializer};
@@ -10,6 +11,7 @@ use serde_json::value::RawValue;
 
 pub use reply::{ErrorObject, Incoming, Outcome, batch_reply, error_reply, result_reply};
 pub use request::{Invalid, Outgoing, Request, is_id};
+pub use skimmer::Skimmer;
 pub use splitter::{SplitError, Splitter};
 
 /// The text is not JSON.
@@ -22,6 +24,10 @@ pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
 /// The server cannot serve the request.
 pub const INTERNAL_ERROR: i64 = -32603;
+/// The caller may not use the method. Like the next, it is the gateway's own, and numbered as in HTTP.
+pub const FORBIDDEN: i64 = 403;
+/// The caller has used up its rate.
+pub const TOO_MANY_CALLS: i64 = 429;
 
 /// Keeps a `null` member apart from an absent one, which `Option` alone does not.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {

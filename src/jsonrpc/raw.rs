@@ -90,13 +90,13 @@ pub enum Duplicates {
 }
 
 /// Refuses JSON that parsers disagree on, or that costs too much to validate. The error has an offset.
-pub fn check(json: &[u8], duplicates: Duplicates) -> Result<(), (usize, String)> {
+pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<(), (usize, String)> {
     let mut keys: Vec<Cow<'_, [u8]>> = Vec::new();
     let mut first_keys: Vec<usize> = Vec::new();
     for (offset, token) in tokens(json) {
         match token {
-            Token::Open if first_keys.len() == MAX_DEPTH => {
-                return Err((offset, format!("nested deeper than the limit of {MAX_DEPTH} levels")));
+            Token::Open if first_keys.len() == max_depth => {
+                return Err((offset, format!("nested deeper than the limit of {max_depth} levels")));
             }
             Token::Open => first_keys.push(keys.len()),
             Token::Key(quoted) => {
@@ -227,7 +227,7 @@ mod tests {
     use super::*;
 
     fn refusal(json: &str) -> Option<String> {
-        check(json.as_bytes(), Duplicates::Refuse).err().map(|(_, cause)| cause)
+        check(json.as_bytes(), Duplicates::Refuse, MAX_DEPTH).err().map(|(_, cause)| cause)
     }
 
     #[test]

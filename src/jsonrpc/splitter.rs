@@ -2,15 +2,13 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use crate::text;
-
 const LOOKAHEAD: usize = 64;
 
 /// Why a stream cannot be split any further.
 #[derive(Debug, PartialEq)]
 pub enum SplitError {
-    /// Something that is not a JSON object, with an excerpt of it.
-    NotJson(String),
+    /// Something that is not a JSON object.
+    NotJson,
     /// A message passed the size limit.
     TooLarge,
 }
@@ -33,7 +31,7 @@ impl Splitter {
             match (start.first(), start.iter().skip(1).find(|byte| !byte.is_ascii_whitespace())) {
                 (None | Some(b'{'), None) if start.len() < LOOKAHEAD => return Ok(None),
                 (Some(b'{'), None | Some(b'"' | b'}')) => {}
-                _ => return Err(SplitError::NotJson(text::excerpt(buffer))),
+                _ => return Err(SplitError::NotJson),
             }
         }
         while let Some(rest) = buffer.get(self.scanned..) {
@@ -49,7 +47,7 @@ impl Splitter {
             match rest[found] {
                 b'"' => self.in_string = !self.in_string,
                 b'\\' => self.scanned += 1,
-                b'\n' => return Err(SplitError::NotJson(text::excerpt(buffer))),
+                b'\n' => return Err(SplitError::NotJson),
                 b'{' => self.depth += 1,
                 _ => self.depth = self.depth.saturating_sub(1),
             }
@@ -87,8 +85,8 @@ mod tests {
 
     #[test]
     fn garbage_and_oversized_messages_are_errors() {
-        assert_eq!(split("{} HTTP/1.1 400", 99, 100), Err(SplitError::NotJson("\"HTTP/1.1 400\"".into())));
-        assert!(matches!(split("{\"cut\n{}", 99, 100), Err(SplitError::NotJson(_))));
+        assert_eq!(split("{} HTTP/1.1 400", 99, 100), Err(SplitError::NotJson));
+        assert!(matches!(split("{\"cut\n{}", 99, 100), Err(SplitError::NotJson)));
         assert_eq!(split(r#"{"a":1}"#, 1, 7).unwrap().len(), 1);
         assert_eq!(split(r#"{"a":12}"#, 99, 7), Err(SplitError::TooLarge));
     }

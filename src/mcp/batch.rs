@@ -9,8 +9,6 @@ use super::exchange::{Exchange, Kind};
 use super::{Answer, Peer, Server};
 use crate::jsonrpc::{self, Invalid, Request};
 
-const MAX_BATCH: usize = 100;
-
 impl Server {
     pub(super) fn handle_batch(&self, peer: &Peer<'_>, text: &str) -> Answer {
         let revision = peer.stated_revision();
@@ -22,8 +20,9 @@ impl Server {
         if !revision.has_batches() {
             return refuse(&format!("revision {} has no batches", revision.name()));
         }
-        if !(1..=MAX_BATCH).contains(&messages.len()) {
-            return refuse(&format!("a batch holds 1 to {MAX_BATCH} messages"));
+        let limit = self.limits.batch.0;
+        if !(1..=limit).contains(&messages.len()) {
+            return refuse(&format!("a batch holds 1 to {limit} messages"));
         }
 
         let mut replies: Vec<BoxFuture<'static, Option<Bytes>>> = Vec::new();

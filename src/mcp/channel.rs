@@ -57,10 +57,7 @@ impl Channel {
             Answer::Initialized(revision, reply) => {
                 *lock(&self.negotiated) = Some(revision);
                 self.send(reply).await;
-                match self.server.session_stream(&peer) {
-                    Ok(stream) => self.forward(stream, None),
-                    Err(error) => tracing::warn!("a client will not be told of changes: {}", error.message),
-                }
+                self.forward(self.server.session_stream(&peer, None), None);
             }
             Answer::Pending(exchange) if exchange.kind == Kind::Subscription => self.forward(exchange, None),
             Answer::Pending(exchange) => {

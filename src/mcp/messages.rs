@@ -5,7 +5,6 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Revision;
-use crate::call::CallError;
 use crate::catalog::{Endpoint, Entry};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, raw};
@@ -109,7 +108,7 @@ pub fn tool_result(id: &RawValue, revision: Revision, json: &[u8], has_output_sc
 }
 
 /// Text only, since the TypeScript SDK would hold `structuredContent` to the output schema here too.
-pub fn tool_error(id: &RawValue, revision: Revision, error: &CallError) -> Bytes {
+pub fn tool_error(id: &RawValue, revision: Revision, error: &impl ToString) -> Bytes {
     let text = error.to_string();
     result(id, revision, 64 + text.len(), |out| {
         out.extend_from_slice(br#""content":[{"type":"text","text":"#);

@@ -5,12 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
+use serde_json::json;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Exchange, Kind};
 use super::{Answer, Params, Peer, ProtocolError, Revision, Server, Status, messages};
-use crate::call::Call;
+use crate::call::Refusal;
 use crate::catalog::Endpoint;
 use crate::jsonrpc::raw::Str;
 use crate::jsonrpc::{self, Request};
@@ -95,27 +96,52 @@ impl Server {
             .name
             .as_ref()
             .ok_or_else(|| ProtocolError::invalid_params("it needs the tool's \"name\""))?;
-        let unknown = |message| ProtocolError { code: jsonrpc::INVALID_PARAMS, message, data: None };
-        let route = endpoint(peer)?.route(name, peer.caller).map_err(unknown)?;
-        let call = match Call::prepare(route, peer.caller, params.arguments) {
+        let call = match self.pipeline.prepare(endpoint(peer)?, name, peer.caller, params.arguments) {
             Ok(call) => call,
-            Err(error) => return Ok(Answer::Ready(Status::Ok, messages::tool_error(id, revision, &error))),
+            Err(refusal) => return refuse(peer, id, revision, refusal),
         };
 
         let token = params.progress_token().filter(|_| peer.can_stream);
         let (notifications, while_running) =
             token.map(|token| heartbeats(token.to_owned(), self.heartbeat)).unzip();
-        let (own_id, has_output_schema) = (id.to_owned(), route.tool.has_output_schema());
+        let (own_id, has_output_schema) = (id.to_owned(), call.route().tool.has_output_schema());
         let reply = self.running.run(peer, id, async move {
             let _while_running = while_running;
-            Some(match call.run().await {
-                Ok(result) => messages::tool_result(&own_id, revision, &result, has_output_schema),
-                Err(error) => messages::tool_error(&own_id, revision, &error),
-            })
+            let reply = call.run(|outcome| match outcome {
+                Ok(result) => messages::tool_result(&own_id, revision, result, has_output_schema),
+                Err(error) => messages::tool_error(&own_id, revision, error),
+            });
+            Some(reply.await)
         });
         let kind = if revision.is_stateless() { Kind::Call } else { Kind::LastingCall };
         Ok(Answer::Pending(Exchange { kind, reply: Some(reply), notifications }))
     }
+}
+
+/// A refusal has a status where the transport has such. Elsewhere it is a result, so that a model reads it.
+fn refuse(
+    peer: &Peer<'_>,
+    id: &RawValue,
+    revision: Revision,
+    refusal: Refusal,
+) -> Result<Answer, ProtocolError> {
+    let (status, code, data) = match &refusal {
+        Refusal::Unknown(message) => {
+            return Err(ProtocolError {
+                code: jsonrpc::INVALID_PARAMS,
+                message: message.clone(),
+                data: None,
+            });
+        }
+        Refusal::Scope(claims) if peer.mirrors.is_some() => {
+            (Status::Forbidden(claims.clone()), jsonrpc::FORBIDDEN, None)
+        }
+        Refusal::Limited { seconds, .. } if peer.mirrors.is_some() => {
+            (Status::TooMany(*seconds), jsonrpc::TOO_MANY_CALLS, Some(json!({"retry_after": seconds})))
+        }
+        _ => return Ok(Answer::Ready(Status::Ok, messages::tool_error(id, revision, &refusal))),
+    };
+    Ok(Answer::Ready(status, jsonrpc::error_reply(Some(id), code, &refusal.to_string(), data)))
 }
 
 fn endpoint<'a>(peer: &Peer<'a>) -> Result<&'a Endpoint, ProtocolError> {

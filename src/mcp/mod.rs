@@ -27,14 +27,12 @@ pub use params::{Meta, Params};
 pub use revision::Revision;
 pub use sessions::{Scope, Sessions};
 
+use crate::call::Pipeline;
 use crate::catalog::{Entry, Live};
+use crate::config::{Claim, Limits, Settings};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, Invalid, Request};
 use running::Running;
-
-/// The size limit of one message from a client.
-pub const MAX_REQUEST_BYTES: usize = 16 << 20;
-const MAX_STREAMS: usize = 16_384;
 
 /// What a transport knows about the client behind a message.
 pub struct Peer<'a> {
@@ -105,7 +103,6 @@ pub enum Answer {
 }
 
 /// How a reply is marked, on a transport that has statuses.
-#[derive(Clone, Copy)]
 pub enum Status {
     /// The body tells all.
     Ok,
@@ -113,6 +110,10 @@ pub enum Status {
     BadRequest,
     /// There is no such method.
     NotFound,
+    /// The caller's token needs these scopes.
+    Forbidden(Vec<Claim>),
+    /// The caller must wait this many seconds.
+    TooMany(u64),
     /// The gateway cannot serve it now.
     Unavailable,
 }
@@ -143,15 +144,26 @@ impl ProtocolError {
 pub struct Server {
     /// What it serves.
     pub catalog: Arc<Live>,
+    /// The way to the backends.
+    pub pipeline: Arc<Pipeline>,
+    /// The bounds on clients.
+    pub limits: Limits,
     heartbeat: Duration,
     running: Running,
     streams: Arc<Semaphore>,
 }
 
 impl Server {
-    /// A server whose slow calls report progress once every `heartbeat`.
-    pub fn new(catalog: Arc<Live>, heartbeat: Duration) -> Self {
-        Self { catalog, heartbeat, running: Running::default(), streams: Semaphore::new(MAX_STREAMS).into() }
+    /// A server of `catalog`.
+    pub fn new(catalog: Arc<Live>, pipeline: Arc<Pipeline>, settings: &Settings) -> Self {
+        Self {
+            catalog,
+            pipeline,
+            limits: settings.limits.clone(),
+            heartbeat: settings.heartbeat.0,
+            running: Running::default(),
+            streams: Semaphore::new(settings.limits.streams.0).into(),
+        }
     }
 
     /// Answers one message, or one batch.

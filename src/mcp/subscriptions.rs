@@ -6,18 +6,30 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::value::RawValue;
 
+use tokio::sync::OwnedSemaphorePermit;
+
 use super::exchange::{Exchange, Kind};
-use super::{MAX_STREAMS, Peer, ProtocolError, Server, messages};
+use super::{Peer, ProtocolError, Server, messages};
 use crate::catalog::Entry;
 
 impl Server {
+    /// One of the limited places for a stream that stays open.
+    pub fn stream_place(&self) -> Result<OwnedSemaphorePermit, ProtocolError> {
+        Arc::clone(&self.streams).try_acquire_owned().map_err(|_| {
+            ProtocolError::unavailable(format!(
+                "The limit of {} open streams is reached",
+                self.limits.streams.0
+            ))
+        })
+    }
+
     /// The one notification stream of a session with a handshake. A second takes the place of the first,
-    /// since no message may go to both.
-    pub fn session_stream(&self, peer: &Peer<'_>) -> Result<Exchange, ProtocolError> {
+    /// since no message may go to both. On a channel it needs no `place` of its own.
+    pub fn session_stream(&self, peer: &Peer<'_>, place: Option<OwnedSemaphorePermit>) -> Exchange {
         // No request has a null id, so the stream can run under it.
         self.running.cancel(peer, RawValue::NULL);
         let changes = self.list_changes(peer, messages::tools_changed(None));
-        self.subscription(peer, RawValue::NULL, changes, None)
+        self.subscription(peer, RawValue::NULL, place, changes, None)
     }
 
     /// The answer to `subscriptions/listen`.
@@ -30,26 +42,30 @@ impl Server {
         let changes = to_tools.then(|| self.list_changes(peer, messages::tools_changed(Some(id))));
         let events =
             stream::iter([messages::subscribed(id, to_tools)]).chain(stream::iter(changes).flatten());
-        self.subscription(peer, id, events, Some(messages::subscription_ended(id)))
+        Ok(self.subscription(
+            peer,
+            id,
+            Some(self.stream_place()?),
+            events,
+            Some(messages::subscription_ended(id)),
+        ))
     }
 
     fn subscription(
         &self,
         peer: &Peer<'_>,
         id: &RawValue,
+        place: Option<OwnedSemaphorePermit>,
         events: impl Stream<Item = Bytes> + Send + 'static,
         farewell: Option<Bytes>,
-    ) -> Result<Exchange, ProtocolError> {
-        let permit = Arc::clone(&self.streams).try_acquire_owned().map_err(|_| {
-            ProtocolError::unavailable(format!("The limit of {MAX_STREAMS} notification streams is reached"))
-        })?;
+    ) -> Exchange {
         let closing = peer.closing.child_token();
         let reply = self.running.run(peer, id, async move {
             closing.cancelled().await;
-            drop(permit);
+            drop(place);
             farewell
         });
-        Ok(Exchange { kind: Kind::Subscription, reply: Some(reply), notifications: Some(events.boxed()) })
+        Exchange { kind: Kind::Subscription, reply: Some(reply), notifications: Some(events.boxed()) }
     }
 
     fn list_changes(&self, peer: &Peer<'_>, message: Bytes) -> impl Stream<Item = Bytes> + Send + use<> {

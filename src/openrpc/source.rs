@@ -61,7 +61,7 @@ impl Source {
 }
 
 fn parse_json(json: &str) -> Result<Value, (Position, String)> {
-    raw::check(json.as_bytes(), Duplicates::Allow)
+    raw::check(json.as_bytes(), Duplicates::Allow, raw::MAX_DEPTH)
         .map_err(|(offset, cause)| (position::Cursor::new(json).advance_to(offset), cause))?;
     let mut reader = serde_json::Deserializer::from_str(json);
     // The check above has bounded the depth.

@@ -6,27 +6,29 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, stream};
-use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited, StreamBody};
+use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::StatusCode;
 use hyper::body::{Body, Frame, Incoming};
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self, HeaderName, HeaderValue};
 
-use crate::mcp::MAX_REQUEST_BYTES;
+use super::HttpServer;
+use crate::budget::{Budget, Lease};
 use crate::{jsonrpc, text};
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long the rest of an oversized body is read and thrown away.
+/// How long a body that is not wanted is read and thrown away.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the idle limits of common proxies.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 type Events = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
-pub type Response = hyper::Response<Either<Full<Bytes>, Events>>;
+pub type ResponseBody = Either<Full<Bytes>, Events>;
+pub type Response = hyper::Response<ResponseBody>;
 
-/// A request that is turned away before its message is read.
+/// A request that is turned away.
 pub struct Refusal {
     status: StatusCode,
     reply: Bytes,
+    header: Option<Box<(HeaderName, HeaderValue)>>,
 }
 
 impl Refusal {
@@ -36,41 +38,83 @@ impl Refusal {
     }
 
     pub fn with_reply(status: StatusCode, reply: Bytes) -> Self {
-        Self { status, reply }
+        Self { status, reply, header: None }
+    }
+
+    /// The same, with the header that says what to do about it.
+    pub fn with(self, name: HeaderName, value: HeaderValue) -> Self {
+        Self { header: Some((name, value).into()), ..self }
     }
 }
 
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Self {
-        json(refusal.status, refusal.reply)
+        let mut response = json(refusal.status, refusal.reply);
+        response.headers_mut().extend(refusal.header.map(|header| *header));
+        response
     }
 }
 
-/// A whole request body, within the limits of size and time.
-pub async fn read(mut body: Incoming) -> Result<Bytes, Refusal> {
-    if body.size_hint().lower() <= MAX_REQUEST_BYTES as u64 {
-        match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, MAX_REQUEST_BYTES).collect()).await {
-            Ok(Ok(collected)) => return Ok(collected.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => {}
-            Ok(Err(error)) => {
-                return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("The body is broken: {error}")));
-            }
-            Err(_) => {
-                let message =
-                    format!("The body did not arrive within {}", humantime::format_duration(BODY_TIMEOUT));
-                return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message));
-            }
+/// A request's body. What is left unread is thrown away as it comes, since many clients read no answer
+/// until they have written everything.
+pub struct Upload(Option<Incoming>);
+
+impl Upload {
+    pub fn new(body: Incoming) -> Self {
+        Self(Some(body))
+    }
+
+    /// All of it, within the limits of size and time.
+    pub async fn read(mut self, server: &HttpServer) -> Result<Bytes, Refusal> {
+        let (limit, time) = (server.mcp.limits.request.0, server.mcp.limits.body_timeout.0);
+        let Some(body) = &mut self.0 else { return Ok(Bytes::new()) };
+        let read = tokio::time::timeout(time, collect(body, limit, &server.uploads)).await;
+        self.0.take_if(|_| !matches!(read, Ok(Err(_))));
+        read.unwrap_or_else(|_| {
+            let message = format!("The body did not arrive within {}", humantime::format_duration(time));
+            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
+        })
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(mut body) = self.0.take().filter(|body| !body.is_end_stream())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async move {
+                tokio::time::timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} })
+                    .await
+            });
         }
     }
-    // Many clients read no answer until they have written everything.
-    tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move {
-        while let Some(Ok(_)) = body.frame().await {}
-    }));
-    Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large()))
 }
 
-pub fn too_large() -> String {
-    format!("The message is larger than the limit of {}", text::size(MAX_REQUEST_BYTES))
+async fn collect(body: &mut Incoming, limit: usize, budget: &Budget) -> Result<Bytes, Refusal> {
+    let (mut whole, mut lease) = (Vec::new(), Lease::default());
+    loop {
+        if whole.len() as u64 + body.size_hint().lower() > limit as u64 {
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit)));
+        }
+        let Some(frame) = body.frame().await else { return Ok(lease.attach(whole.into())) };
+        let frame = frame
+            .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body is broken: {error}")))?;
+        let part = frame.into_data().unwrap_or_default();
+        if !budget.try_cover(&mut lease, whole.len() + part.len()) {
+            let message = "The gateway is receiving too many large messages; nothing was run, so try again";
+            return Err(
+                Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).with(header::RETRY_AFTER, 1.into())
+            );
+        }
+        if whole.is_empty() && body.is_end_stream() && part.len() <= limit {
+            return Ok(lease.attach(part));
+        }
+        whole.extend_from_slice(&part);
+    }
+}
+
+pub fn too_large(limit: usize) -> String {
+    format!("The message is larger than the limit of {}", text::size(limit))
 }
 
 pub fn empty(status: StatusCode) -> Response {

@@ -1,26 +1,21 @@
-//! The checks of `Host` and `Origin`, which keep web pages from using a gateway on their visitor's machine.
+//! Which web pages may use the gateway: the checks of `Host` and `Origin`, and CORS.
 
-use std::future::{Ready, ready};
-use std::net::IpAddr;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use hyper::header::{self, HOST, HeaderValue, ORIGIN};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+use url::Url;
 
-use futures_util::future::Either;
-use hyper::header::{HOST, HeaderValue, ORIGIN};
-use hyper::{Request, StatusCode};
-use tower::Service;
-use url::{Origin, Url};
-
-use super::HttpServer;
-use super::body::{Refusal, Response};
-use super::routes::is_probe;
-use crate::config::Settings;
+use super::body::{self, Response};
+use crate::config::{Settings, WebOrigin, is_loopback};
+use crate::identity::Peer;
 use crate::text;
 
-/// The hosts and the origin to accept besides loopback.
+/// The hosts and origins to accept besides loopback.
 pub struct Guard {
     hosts: Vec<String>,
-    origin: Option<Origin>,
+    own_origin: Option<url::Origin>,
+    /// Those whose pages may read the answers too.
+    listed_origins: Vec<WebOrigin>,
 }
 
 impl Guard {
@@ -30,72 +25,86 @@ impl Guard {
             settings.allowed_hosts.iter().map(String::as_str).chain(public_url.and_then(Url::host_str));
         Self {
             hosts: hosts.map(|host| without_port(host).into()).collect(),
-            origin: public_url.map(Url::origin),
+            own_origin: public_url.map(Url::origin),
+            listed_origins: settings.allowed_origins.clone(),
         }
     }
 
-    fn check<B>(&self, request: &Request<B>, checks_host: bool) -> Result<(), Refusal> {
-        let refuse = |what: &str, value: &HeaderValue, remedy: &str| {
-            Err(Refusal::new(
-                StatusCode::FORBIDDEN,
-                format!("The {what} {} is not allowed{remedy}", text::excerpt(value)),
-            ))
-        };
-        let headers = request.headers();
-        if let Some(host) = headers.get_all(HOST).iter().find(|host| checks_host && !self.allows_host(host)) {
-            return refuse("Host", host, "; set public_url or add it to allowed_hosts");
+    /// Keeps a page from using a gateway on its visitor's machine or network.
+    pub fn check(&self, head: &Parts, peer: Peer) -> Result<(), String> {
+        // A browser cannot reach a Unix socket, and other clients make up a Host for it.
+        if let Some(host) = hosts(head).find(|host| peer != Peer::Unix && !self.allows_host(host)) {
+            let host = text::excerpt(host);
+            return Err(format!("The Host {host} is not allowed; set public_url or add it to allowed_hosts"));
         }
-        match headers.get_all(ORIGIN).iter().find(|origin| !self.allows_origin(origin)) {
-            Some(origin) => refuse("Origin", origin, "; only loopback and public_url are"),
+        match head.headers.get_all(ORIGIN).iter().find(|origin| !self.allows_origin(origin)) {
+            Some(origin) => {
+                Err(format!("The Origin {} is not allowed; add it to allowed_origins", text::excerpt(origin)))
+            }
             None => Ok(()),
         }
     }
 
-    fn allows_host(&self, host: &HeaderValue) -> bool {
-        let host = host.to_str().map(without_port);
-        host.is_ok_and(|host| {
+    /// The answer to a listed origin's question whether it may send a request. It needs no credential.
+    pub fn preflight(&self, head: &Parts) -> Option<Response> {
+        (head.method == Method::OPTIONS).then(|| self.listed_origin(head)).flatten()?;
+        let mut response = body::empty(StatusCode::NO_CONTENT);
+        let headers = response.headers_mut();
+        headers.insert(
+            header::ACCESS_CONTROL_ALLOW_METHODS,
+            head.headers.get(header::ACCESS_CONTROL_REQUEST_METHOD)?.clone(),
+        );
+        let wanted = head.headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS);
+        headers.extend(wanted.map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone())));
+        headers.insert(header::ACCESS_CONTROL_MAX_AGE, 600.into());
+        Some(response)
+    }
+
+    /// Lets a listed origin's page read `response`.
+    pub fn share(&self, head: &Parts, response: &mut Response) {
+        if self.listed_origins.is_empty() {
+            return;
+        }
+        let headers = response.headers_mut();
+        headers.append(header::VARY, ORIGIN.into());
+        if let Some(origin) = self.listed_origin(head) {
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+            let exposed = HeaderValue::from_static("mcp-session-id, www-authenticate, retry-after");
+            headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
+        }
+    }
+
+    fn listed_origin<'a>(&self, head: &'a Parts) -> Option<&'a HeaderValue> {
+        head.headers.get(ORIGIN).filter(|origin| self.is_listed(origin))
+    }
+
+    fn is_listed(&self, origin: &HeaderValue) -> bool {
+        self.listed_origins.iter().any(|listed| origin == &listed.0)
+    }
+
+    fn allows_host(&self, host: &[u8]) -> bool {
+        std::str::from_utf8(host).map(without_port).is_ok_and(|host| {
             is_loopback(host) || self.hosts.iter().any(|known| known.eq_ignore_ascii_case(host))
         })
     }
 
     fn allows_origin(&self, origin: &HeaderValue) -> bool {
         let url = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok());
-        url.is_some_and(|url| url.host_str().is_some_and(is_loopback) || Some(url.origin()) == self.origin)
+        self.is_listed(origin)
+            || url.is_some_and(|url| {
+                url.host_str().is_some_and(is_loopback) || Some(url.origin()) == self.own_origin
+            })
     }
+}
+
+/// Each host that a request names. HTTP/2 has it in the target.
+pub fn hosts(head: &Parts) -> impl Iterator<Item = &[u8]> {
+    let in_target = head.uri.authority().map(|authority| authority.as_str().as_bytes());
+    in_target.into_iter().chain(head.headers.get_all(HOST).into_iter().map(HeaderValue::as_bytes))
 }
 
 fn without_port(host: &str) -> &str {
     host.rsplit_once(':')
         .filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()))
         .map_or(host, |(host, _)| host)
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-/// A service behind the guard.
-#[derive(Clone)]
-pub struct Guarded<S> {
-    pub inner: S,
-    pub checks_host: bool,
-    pub server: Arc<HttpServer>,
-}
-
-impl<B, S: Service<Request<B>, Response = Response>> Service<Request<B>> for Guarded<S> {
-    type Response = Response;
-    type Error = S::Error;
-    type Future = Either<S::Future, Ready<Result<Response, S::Error>>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        match self.server.guard.check(&request, self.checks_host) {
-            Err(refusal) if !is_probe(request.uri().path()) => Either::Right(ready(Ok(refusal.into()))),
-            _ => Either::Left(self.inner.call(request)),
-        }
-    }
 }

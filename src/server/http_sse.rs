@@ -31,6 +31,7 @@ pub fn channel_id(uri: &Uri) -> Option<&str> {
 
 pub fn open(visit: &Visit<'_>) -> Result<Response, Refusal> {
     let server = visit.server;
+    let place = super::streamable::stream_place(server)?;
     let scope =
         Scope::random().ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "No random numbers"))?;
     let (output, mut messages) = mpsc::channel(MAX_UNREAD);
@@ -41,7 +42,7 @@ pub fn open(visit: &Visit<'_>) -> Result<Response, Refusal> {
     let (registration, shutdown) = (Registration(Arc::clone(server), scope), server.shutdown.child_token());
     let until_shutdown = stream::once(async move {
         shutdown.cancelled().await;
-        drop(registration);
+        drop((registration, place));
         None
     });
     let messages = stream::poll_fn(move |context| messages.poll_recv(context))

@@ -1,19 +1,23 @@
 //! Listening on TCP and Unix sockets.
 
 use std::io;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
 
-use crate::config::ListenAddr;
+use crate::config::{ListenAddr, SocketMode};
 use crate::identity::Peer;
+use crate::sync::lock;
 
 const BACKLOG: u32 = 4096;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LAST_PAUSE: Duration = Duration::from_secs(1);
+const WARNING_PAUSE: Duration = Duration::from_mins(1);
 
 /// An accepted connection.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -29,16 +33,19 @@ enum Socket {
 pub struct Listener {
     socket: Socket,
     address: ListenAddr,
+    last_warning: Mutex<Option<Instant>>,
 }
 
 impl Listener {
-    /// Binds `address`.
-    pub async fn bind(address: &ListenAddr) -> Result<Self, String> {
+    /// Binds `address`. A Unix socket gets `mode`.
+    pub async fn bind(address: &ListenAddr, mode: Option<SocketMode>) -> Result<Self, String> {
         let bound = match address {
             ListenAddr::Tcp(address) => bind_tcp(*address),
-            ListenAddr::Unix(path) => bind_unix(path).await,
+            ListenAddr::Unix(path) => bind_unix(path, mode).await,
         };
-        bound.map_err(|error| match error.kind() {
+        let listener =
+            bound.map(|(socket, address)| Self { socket, address, last_warning: Mutex::default() });
+        listener.map_err(|error| match error.kind() {
             io::ErrorKind::AddrInUse => {
                 format!("cannot listen on {address}: it is in use; choose another with --listen")
             }
@@ -57,14 +64,37 @@ impl Listener {
         loop {
             match self.try_accept().await {
                 Ok(stream) => return stream,
-                Err(error) if pause == FIRST_PAUSE => {
-                    tracing::warn!("cannot accept on {}: {error}", self.address)
-                }
-                Err(_) => {}
+                Err(error) => self.warn(&error),
             }
             tokio::time::sleep(pause).await;
             pause = LAST_PAUSE.min(pause * 2);
         }
+    }
+
+    /// Stops listening, and gives the connections that were waiting, which would otherwise be reset.
+    pub fn close(self) -> Vec<(Box<dyn Stream>, Peer)> {
+        std::iter::from_fn(|| self.accept_waiting().ok()).take(BACKLOG as usize).collect()
+    }
+
+    fn warn(&self, error: &io::Error) {
+        let mut last = lock(&self.last_warning);
+        if last.is_none_or(|last| last.elapsed() >= WARNING_PAUSE) {
+            tracing::warn!("cannot accept on {}: {error}", self.address);
+            *last = Some(Instant::now());
+        }
+    }
+
+    /// Asks the kernel, since the runtime may not have seen the latest connections yet.
+    fn accept_waiting(&self) -> io::Result<(Box<dyn Stream>, Peer)> {
+        let (socket, address) = match &self.socket {
+            Socket::Tcp(listener) => SockRef::from(listener).accept(),
+            Socket::Unix(listener) => SockRef::from(listener).accept(),
+        }?;
+        socket.set_nonblocking(true)?;
+        Ok(match address.as_socket() {
+            Some(address) => (Box::new(TcpStream::from_std(socket.into())?), Peer::Tcp(address.ip())),
+            None => (Box::new(UnixStream::from_std(socket.into())?), Peer::Unix),
+        })
     }
 
     async fn try_accept(&self) -> io::Result<(Box<dyn Stream>, Peer)> {
@@ -86,17 +116,18 @@ impl Drop for Listener {
     }
 }
 
-fn bind_tcp(address: std::net::SocketAddr) -> io::Result<Listener> {
+fn bind_tcp(address: std::net::SocketAddr) -> io::Result<(Socket, ListenAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     // Accepted connections inherit this.
     socket.set_nodelay(true)?;
     socket.bind(address)?;
     let listener = socket.listen(BACKLOG)?;
-    Ok(Listener { address: ListenAddr::Tcp(listener.local_addr()?), socket: Socket::Tcp(listener) })
+    let address = ListenAddr::Tcp(listener.local_addr()?);
+    Ok((Socket::Tcp(listener), address))
 }
 
-async fn bind_unix(path: &Path) -> io::Result<Listener> {
+async fn bind_unix(path: &Path, mode: Option<SocketMode>) -> io::Result<(Socket, ListenAddr)> {
     let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
     if is_socket
         && UnixStream::connect(path)
@@ -106,5 +137,9 @@ async fn bind_unix(path: &Path) -> io::Result<Listener> {
         // A process that was killed left it behind.
         std::fs::remove_file(path)?;
     }
-    Ok(Listener { socket: Socket::Unix(UnixListener::bind(path)?), address: ListenAddr::Unix(path.into()) })
+    let socket = UnixSocket::new_stream()?;
+    socket.bind(path)?;
+    // No one can connect before it listens, so no one gets in under the umask's mode.
+    mode.iter().try_for_each(|mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode.0)))?;
+    Ok((Socket::Unix(socket.listen(BACKLOG)?), ListenAddr::Unix(path.into())))
 }

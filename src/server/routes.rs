@@ -1,18 +1,18 @@
 //! Which handler serves which method and path.
 
-use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
+use hyper::header::{ALLOW, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 
-use super::body::{self, Refusal, Response};
-use super::{HttpServer, headers, http_sse, streamable};
+use super::body::{self, Refusal, Response, Upload};
+use super::{HttpServer, headers, http_sse, oauth, streamable};
 use crate::catalog::{Entry, Unavailable};
-use crate::identity::{Caller, Peer, Rejection};
+use crate::identity::{Caller, Peer};
 use crate::text;
 
 /// A request to an endpoint that exists.
@@ -24,40 +24,57 @@ pub struct Visit<'a> {
     pub caller: Caller,
 }
 
-pub fn is_probe(path: &str) -> bool {
-    matches!(path.trim_end_matches('/'), "/health" | "/ready")
+pub async fn respond(server: &Arc<HttpServer>, peer: Peer, request: Request<Incoming>) -> Response {
+    let (head, body) = request.into_parts();
+    let mut response = route(server, peer, &head, Upload::new(body)).await.unwrap_or_else(Response::from);
+    server.guard.share(&head, &mut response);
+    response
 }
 
-pub async fn route(
+async fn route(
     server: &Arc<HttpServer>,
     peer: Peer,
-    request: Request<Incoming>,
-) -> Result<Response, Infallible> {
-    let (head, body) = request.into_parts();
+    head: &Parts,
+    body: Upload,
+) -> Result<Response, Refusal> {
     let path = head.uri.path().trim_end_matches('/');
-    if is_probe(path) {
-        return Ok(probe(&head.method));
+    if matches!(path, "/health" | "/ready") {
+        return only_get(head, || probe(path == "/ready" && server.is_leaving.load(Ordering::Relaxed)));
+    }
+    let record = |reason: &str| server.mcp.pipeline.record_stranger(peer.address(), path, reason);
+    if let Err(reason) = server.guard.check(head, peer) {
+        record(&reason);
+        return Err(Refusal::new(StatusCode::FORBIDDEN, reason));
+    }
+    if let Some(response) = server.guard.preflight(head) {
+        return Ok(response);
+    }
+    if path.starts_with("/.well-known/") {
+        return well_known(server, head, path);
     }
     // The caller comes first, so that a stranger learns no service's name.
-    let response = match (server.authenticator.identify(&head.headers, peer), path.strip_prefix("/mcp/")) {
-        (Ok(caller), Some(name)) => mcp(server, caller, name, &head, body).await,
-        (Ok(_), None) => Err(not_found(server, path)),
-        (Err(rejection), _) => Ok(reject(&rejection)),
-    };
-    Ok(response.unwrap_or_else(Response::from))
+    let caller = server.authenticator.identify(&head.headers, peer, path).await.map_err(|rejection| {
+        record(&rejection.to_string());
+        server.reject(head, &rejection)
+    })?;
+    match path.strip_prefix("/mcp/") {
+        Some(name) => mcp(server, caller, name, head, body).await,
+        None => Err(not_found(server, path)),
+    }
 }
 
-fn reject(rejection: &Rejection) -> Response {
-    let (status, challenge) = match rejection {
-        Rejection::Missing => (StatusCode::UNAUTHORIZED, Some("Bearer realm=\"rpcgate\"")),
-        Rejection::Invalid => {
-            (StatusCode::UNAUTHORIZED, Some("Bearer realm=\"rpcgate\", error=\"invalid_token\""))
+/// These are public. A 401 here would send a client that looks for OAuth round in a circle.
+fn well_known(server: &HttpServer, head: &Parts, path: &str) -> Result<Response, Refusal> {
+    let route =
+        path.strip_prefix(oauth::METADATA_PATH).filter(|route| route.is_empty() || route.starts_with('/'));
+    match server.resource.as_ref().zip(route) {
+        Some((resource, route)) => {
+            // RFC 9728 puts the whole path of the URL here, that of `public_url` included.
+            let own = route.strip_prefix(&server.base_path).filter(|own| own.starts_with("/mcp"));
+            only_get(head, || resource.metadata(head, own.unwrap_or(route)))
         }
-        Rejection::Ambiguous(_) => (StatusCode::BAD_REQUEST, None),
-    };
-    let mut response = Response::from(Refusal::new(status, rejection.to_string()));
-    response.headers_mut().extend(challenge.map(|text| (WWW_AUTHENTICATE, HeaderValue::from_static(text))));
-    response
+        None => Err(Refusal::new(StatusCode::NOT_FOUND, "Nothing is served at this path")),
+    }
 }
 
 async fn mcp(
@@ -65,7 +82,7 @@ async fn mcp(
     caller: Caller,
     name: &str,
     head: &Parts,
-    body: Incoming,
+    body: Upload,
 ) -> Result<Response, Refusal> {
     let entry = server.mcp.catalog.entry(name).await;
     if let Err(cause) = &entry {
@@ -84,28 +101,30 @@ async fn mcp(
     let is_bare =
         || !head.headers.contains_key(headers::SESSION) && !head.headers.contains_key(headers::VERSION);
     match (&head.method, http_sse::channel_id(&head.uri)) {
-        (&Method::POST, None) => streamable::post(&visit, body::read(body).await?).await,
-        (&Method::POST, Some(id)) => Box::pin(http_sse::post(&visit, id, body::read(body).await?)).await,
+        (&Method::POST, None) => streamable::post(&visit, body.read(server).await?).await,
+        (&Method::POST, Some(id)) => Box::pin(http_sse::post(&visit, id, body.read(server).await?)).await,
         (&Method::GET, _) if is_bare() => http_sse::open(&visit),
         (&Method::GET, _) => streamable::get(&visit),
         (&Method::DELETE, _) => streamable::delete(&visit),
-        _ => Ok(not_allowed("GET, POST, DELETE")),
+        _ => Err(not_allowed("GET, POST, DELETE")),
     }
 }
 
 /// Requests are accepted only once the first catalog serves, so an answer at all means ready.
-fn probe(method: &Method) -> Response {
-    match *method {
-        Method::GET | Method::HEAD => body::json(StatusCode::OK, Bytes::from_static(br#"{"status":"ok"}"#)),
-        _ => not_allowed("GET, HEAD"),
+fn probe(is_failing: bool) -> Response {
+    match is_failing {
+        true => body::json(StatusCode::SERVICE_UNAVAILABLE, Bytes::from_static(br#"{"status":"stopping"}"#)),
+        false => body::json(StatusCode::OK, Bytes::from_static(br#"{"status":"ok"}"#)),
     }
 }
 
-pub fn not_allowed(allowed: &'static str) -> Response {
-    let mut response =
-        Response::from(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("Use {allowed} here")));
-    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-    response
+fn only_get(head: &Parts, respond: impl FnOnce() -> Response) -> Result<Response, Refusal> {
+    matches!(head.method, Method::GET | Method::HEAD).then(respond).ok_or_else(|| not_allowed("GET, HEAD"))
+}
+
+pub fn not_allowed(allowed: &'static str) -> Refusal {
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("Use {allowed} here"))
+        .with(ALLOW, HeaderValue::from_static(allowed))
 }
 
 fn not_found(server: &HttpServer, path: &str) -> Refusal {

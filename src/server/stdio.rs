@@ -11,11 +11,11 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWrit
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::DRAIN_TIMEOUT;
 use super::body::too_large;
+use crate::config::Limits;
 use crate::identity::Caller;
 use crate::jsonrpc;
-use crate::mcp::{self, Channel, MAX_REQUEST_BYTES, Scope};
+use crate::mcp::{self, Channel, Scope};
 
 /// Past this many unwritten messages, whatever has more to send waits.
 const MAX_UNWRITTEN: usize = 64;
@@ -27,7 +27,7 @@ pub async fn serve(
     caller: &Caller,
     shutdown: CancellationToken,
 ) -> io::Result<()> {
-    run(shutdown, async |mut input, output| {
+    run(&server.limits.clone(), shutdown, async |mut input, output| {
         let channel = Channel::new(server, name, Scope(0), output);
         while let Some(message) = input.next().await? {
             channel.receive(caller, &message).await;
@@ -40,12 +40,14 @@ pub async fn serve(
 /// Runs `session` on stdin, and writes what it sends to stdout until the last sender is gone.
 /// `shutdown` ends the input, and leaves the calls in flight a limited time.
 pub async fn run(
+    limits: &Limits,
     shutdown: CancellationToken,
     session: impl AsyncFnOnce(Input, mpsc::Sender<Bytes>) -> io::Result<()>,
 ) -> io::Result<()> {
     let (output, messages) = mpsc::channel(MAX_UNWRITTEN);
     let input = Input {
         reader: BufReader::new(tokio::io::stdin()),
+        limit: limits.request.0,
         output: output.clone(),
         shutdown: shutdown.clone(),
     };
@@ -54,7 +56,7 @@ pub async fn run(
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
             _ => Ok(()),
         },
-        () = shutdown.cancelled().then(|()| tokio::time::sleep(DRAIN_TIMEOUT)) => Ok(()),
+        () = shutdown.cancelled().then(|()| tokio::time::sleep(limits.shutdown_timeout.0)) => Ok(()),
     }
 }
 
@@ -73,6 +75,7 @@ async fn write_lines(mut messages: mpsc::Receiver<Bytes>) -> io::Result<()> {
 /// The client's messages.
 pub struct Input {
     reader: BufReader<Stdin>,
+    limit: usize,
     output: mpsc::Sender<Bytes>,
     shutdown: CancellationToken,
 }
@@ -83,7 +86,7 @@ impl Input {
         let mut is_skipping = false;
         loop {
             let mut line = Vec::new();
-            let mut bounded = (&mut self.reader).take(MAX_REQUEST_BYTES as u64 + 1);
+            let mut bounded = (&mut self.reader).take(self.limit as u64 + 1);
             if self
                 .shutdown
                 .run_until_cancelled(bounded.read_until(b'\n', &mut line))
@@ -93,13 +96,13 @@ impl Input {
             {
                 return Ok(None);
             }
-            let is_cut = line.len() > MAX_REQUEST_BYTES && !line.ends_with(b"\n");
+            let is_cut = line.len() > self.limit && !line.ends_with(b"\n");
             match (std::mem::replace(&mut is_skipping, is_cut), is_cut) {
                 (false, true) => {
                     let error = jsonrpc::error_reply(
                         Some(RawValue::NULL),
                         jsonrpc::INVALID_REQUEST,
-                        &too_large(),
+                        &too_large(self.limit),
                         None,
                     );
                     self.output.send(error).await.map_err(|_| io::ErrorKind::BrokenPipe)?;

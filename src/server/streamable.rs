@@ -3,9 +3,12 @@
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::StatusCode;
-use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::http::request::Parts;
 use serde::de::IgnoredAny;
+use tokio::sync::OwnedSemaphorePermit;
 
+use super::HttpServer;
 use super::body::{self, Refusal, Response};
 use super::routes::{Visit, not_allowed};
 use crate::identity::single_value;
@@ -37,7 +40,7 @@ pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal
     drop(message);
     Ok(match answer {
         Answer::Accepted => body::empty(StatusCode::ACCEPTED),
-        Answer::Ready(status, reply) => body::json(status_code(status), reply),
+        Answer::Ready(status, reply) => visit.server.reply(visit.head, status, reply),
         Answer::Initialized(revision, reply) => {
             let mut response = body::json(StatusCode::OK, reply);
             let id = visit
@@ -62,11 +65,15 @@ pub fn get(visit: &Visit<'_>) -> Result<Response, Refusal> {
     session?;
     peer.check_version().map_err(|error| Refusal::with_reply(StatusCode::BAD_REQUEST, error.reply(None)))?;
     if peer.stated_revision().is_stateless() {
-        return Ok(not_allowed("POST"));
+        return Err(not_allowed("POST"));
     }
-    let stream = visit.server.mcp.session_stream(&peer);
-    stream
-        .map(events)
+    Ok(events(visit.server.mcp.session_stream(&peer, Some(stream_place(visit.server)?))))
+}
+
+pub fn stream_place(server: &HttpServer) -> Result<OwnedSemaphorePermit, Refusal> {
+    server
+        .mcp
+        .stream_place()
         .map_err(|error| Refusal::with_reply(StatusCode::SERVICE_UNAVAILABLE, error.reply(None)))
 }
 
@@ -74,7 +81,7 @@ pub fn delete(visit: &Visit<'_>) -> Result<Response, Refusal> {
     peer(visit).1?;
     let id = visit.head.headers.get(headers::SESSION);
     let Some(scope) = id.and_then(|id| visit.server.sessions.end(id.as_bytes(), &visit.caller)) else {
-        return Ok(not_allowed("GET, POST"));
+        return Err(not_allowed("GET, POST"));
     };
     visit.server.mcp.cancel_all(scope);
     Ok(body::empty(StatusCode::OK))
@@ -127,11 +134,20 @@ fn events(events: impl Stream<Item = Event> + Send + 'static) -> Response {
     body::event_stream(events.map(|event| body::event("message", &Bytes::from(event))))
 }
 
-fn status_code(status: Status) -> StatusCode {
-    match status {
-        Status::Ok => StatusCode::OK,
-        Status::BadRequest => StatusCode::BAD_REQUEST,
-        Status::NotFound => StatusCode::NOT_FOUND,
-        Status::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+impl HttpServer {
+    /// A JSON-RPC reply under `status`, with the header that goes with that.
+    pub(super) fn reply(&self, head: &Parts, status: Status, reply: Bytes) -> Response {
+        let under = |status| Refusal::with_reply(status, reply);
+        Response::from(match status {
+            Status::Ok => under(StatusCode::OK),
+            Status::BadRequest => under(StatusCode::BAD_REQUEST),
+            Status::NotFound => under(StatusCode::NOT_FOUND),
+            Status::Forbidden(scopes) => under(StatusCode::FORBIDDEN)
+                .with(WWW_AUTHENTICATE, self.challenge(head, Some("insufficient_scope"), &scopes)),
+            Status::TooMany(seconds) => {
+                under(StatusCode::TOO_MANY_REQUESTS).with(RETRY_AFTER, seconds.into())
+            }
+            Status::Unavailable => under(StatusCode::SERVICE_UNAVAILABLE),
+        })
     }
 }

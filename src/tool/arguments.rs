@@ -28,13 +28,14 @@ impl Tool {
     pub fn bind(
         &self,
         arguments: Option<&RawValue>,
+        max_depth: usize,
         identity: impl Fn(IdentityPart) -> Option<Value>,
     ) -> Result<Arguments, String> {
         // Some clients send the whole object as a string.
         let unquoted = arguments.filter(|json| json.get().starts_with('"')).and_then(raw::as_str);
         let json = unquoted.as_deref().or(arguments.map(RawValue::get)).unwrap_or_default();
         let json = if matches!(json, "" | "[]") { "{}" } else { json };
-        raw::check(json.as_bytes(), Duplicates::Refuse).map_err(|(_, cause)| cause)?;
+        raw::check(json.as_bytes(), Duplicates::Refuse, max_depth).map_err(|(_, cause)| cause)?;
         let Members(members) = raw::from_object(json).map_err(|_| "the arguments must be a JSON object")?;
 
         let mut problems = Vec::new();
@@ -46,7 +47,8 @@ impl Tool {
                 Some(at) if values[at].is_some() => {
                     problems.push(format!("{} is given twice", self.params[at].key))
                 }
-                Some(at) => match self.params[at].read(value, self.is_validated) {
+                Some(at) => match self.params[at].read(value, self.is_validated, max_depth.saturating_sub(1))
+                {
                     Ok(json) => values[at] = json.map(Into::into),
                     Err(found) => {
                         problems.extend(found);
@@ -101,7 +103,12 @@ impl Param {
 
     /// The JSON to send, or `None` if the argument counts as absent. A value that the schema accepts is
     /// never changed; one that it refuses gets the repairs for what models commonly do.
-    fn read<'a>(&self, value: &'a RawValue, is_validated: bool) -> Result<Option<Cow<'a, str>>, Vec<String>> {
+    fn read<'a>(
+        &self,
+        value: &'a RawValue,
+        is_validated: bool,
+        max_depth: usize,
+    ) -> Result<Option<Cow<'a, str>>, Vec<String>> {
         let accepts = |json: &str| {
             self.schema
                 .accepts(json)
@@ -113,8 +120,9 @@ impl Param {
         if !self.is_required && matches!(value.get(), "null" | "\"\"") {
             return Ok(None);
         }
-        let embedded =
-            raw::as_str(value).map(|text| text.trim().to_owned()).filter(|text| is_embedded_json(text));
+        let embedded = raw::as_str(value)
+            .map(|text| text.trim().to_owned())
+            .filter(|text| is_embedded_json(text, max_depth));
         match embedded {
             Some(json) if accepts(&json)? => Ok(Some(json.into())),
             _ if !is_validated => Ok(Some(value.get().into())),
@@ -133,8 +141,8 @@ impl Param {
     }
 }
 
-fn is_embedded_json(text: &str) -> bool {
+fn is_embedded_json(text: &str, max_depth: usize) -> bool {
     !text.starts_with(['"', 'n'])
         && serde_json::from_str::<&RawValue>(text).is_ok()
-        && raw::check(text.as_bytes(), Duplicates::Refuse).is_ok()
+        && raw::check(text.as_bytes(), Duplicates::Refuse, max_depth).is_ok()
 }

@@ -32,7 +32,18 @@ fn start(auth: &str) -> (TestBackend, Gateway) {
 fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
     let (proxy, guest) = ("trusted_proxies = ['127.0.0.0/8']", "anonymous = { claims = ['public'] }");
     let (as_ada, as_eve) = (Some(["7", "shop.read,shop.write", "ada"]), Some(["0", "a,b", "eve"]));
+    let issuer = Issuer::start();
+    let (jwt, jwt_and_proxy) = (&*issuer.settings(), &*format!("{proxy}\n{}", issuer.settings()));
+    let (token, expired) = (issuer.bearer(json!({"scope": "b a"})), issuer.bearer(json!({"exp": 1})));
+    let (token, expired) = (("Authorization", token.as_str()), ("Authorization", expired.as_str()));
     for (auth, credentials, expected) in [
+        (jwt, vec![token], Some(["", "a,b", "ada"])),
+        (jwt, vec![ADA], as_ada),
+        (jwt, vec![token, AGENT], None),
+        (jwt_and_proxy, vec![token], Some(["", "a,b", "ada"])),
+        (jwt_and_proxy, vec![expired], None),
+        ("", vec![token], None),
+        ("default_context = '9'\nanonymous = {}", vec![], Some(["9", "none", ""])),
         ("", vec![], None),
         ("", vec![ADA], as_ada),
         ("", vec![("authorization", "bearer  ada-key"), ("X-Api-Key", "ada-key")], as_ada),
@@ -89,7 +100,8 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
                 some([context, claims, user, "/mcp/shop"]),
                 "{auth} {credentials:?}"
             );
-            assert!(!format!("{:?}", backend.last().head).contains("-key"), "the credential stays here");
+            let head = format!("{:?}", backend.last().head);
+            assert!(!head.contains("-key") && !head.contains("Bearer"), "the credential stays here");
         }
     }
 }
@@ -180,7 +192,7 @@ fn a_new_key_works_from_its_hashed_entry_for_call_and_both_kinds_of_stdio() {
     assert_contains(folder.run(&["stdio"]).stderr, "set RPCGATE_API_KEY");
     assert_contains(
         folder.run(&["call", "shop", "echo", "--url", &gateway.address]).stderr,
-        "An API key is needed",
+        "An API key or token is needed",
     );
 }
 

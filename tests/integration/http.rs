@@ -1,5 +1,7 @@
 //! Listeners, routes, and the checks of `Host` and `Origin`.
 
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -80,13 +82,42 @@ fn hand_written_clients_are_served() {
 }
 
 #[test]
-fn a_request_may_have_16_mib_and_no_more() {
-    let gateway = gateway_with("");
-    let padded = |size: usize| ping() + &" ".repeat(size - ping().len());
-    assert_eq!(gateway.post(&[], padded(16 << 20)).status, 200);
-    let refused = gateway.post(&[], padded((16 << 20) + 1));
-    assert_eq!(refused.status, 413);
-    assert_contains(&refused.body, "limit of 16 MiB");
+fn only_pages_of_listed_origins_may_read_the_answers() {
+    let gateway = gateway_with("allowed_origins = ['https://App.example:443/']\n[auth]");
+    let asking =
+        [("Access-Control-Request-Method", "POST"), ("Access-Control-Request-Headers", "authorization")];
+    for (origin, statuses, is_shared) in [
+        ("https://app.example", [204, 401], true),
+        ("http://localhost:6274", [401, 401], false),
+        ("http://app.example", [403, 403], false),
+        ("https://app.example.evil.example", [403, 403], false),
+    ] {
+        let preflight =
+            gateway.http("OPTIONS", "/mcp/shop", &[&asking[..], &[("Origin", origin)]].concat(), "");
+        let call = gateway.post(&[("Origin", origin)], ping());
+        assert_eq!([preflight.status, call.status], statuses);
+        assert_eq!(
+            preflight.head.header("access-control-allow-headers"),
+            is_shared.then_some("authorization")
+        );
+        assert_eq!(call.head.header("access-control-expose-headers").is_some(), is_shared);
+        for response in [preflight, call] {
+            assert_eq!(response.head.header("access-control-allow-origin"), is_shared.then_some(origin));
+            assert_eq!(response.head.header("vary"), Some("origin"));
+        }
+    }
+}
+
+#[test]
+fn a_unix_listener_gets_its_mode() {
+    for mode in [0o600, 0o666] {
+        let folder = Folder::with(&[(
+            "rpcgate.toml",
+            &format!("listen = 'unix:gw.sock'\nsocket_mode = '{mode:04o}'"),
+        )]);
+        let _gateway = Gateway::from_process(folder.spawn(&["serve"]));
+        assert_eq!(folder.join("gw.sock").metadata().unwrap().permissions().mode() & 0o777, mode);
+    }
 }
 
 #[test]

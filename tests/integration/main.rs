@@ -3,10 +3,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod arguments;
+mod audit;
 mod auth;
+mod backend_oauth;
 mod backends;
 mod children;
 mod cli;
+mod client_limits;
 mod conversion;
 mod corpus;
 mod demo;
@@ -15,16 +18,20 @@ mod document_limits;
 mod explanations;
 mod http;
 mod identity;
+mod jwt;
 mod loading;
 mod mcp_schema;
 mod multiplexing;
 mod policy;
 mod property;
 mod protocol;
+mod rates;
 mod references;
 mod replay;
 mod results;
 mod selection;
+mod service_limits;
 mod stdio;
 mod streams;
 mod support;
+mod tls;

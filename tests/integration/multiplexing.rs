@@ -111,3 +111,17 @@ fn a_reply_that_was_cut_off_does_not_swallow_later_ones_for_good() {
     backend.wait_for_closed(1);
     assert_eq!(gateway.call("read", json!({"value": 1})).text(), "1");
 }
+
+#[test]
+fn garbage_that_quotes_a_reply_is_shown_to_no_other_caller() {
+    let backend = TestBackend::start(Wire::Tcp, |request| match request.method.as_str() {
+        "echo" => Reply::Raw(format!("oops {}\n", request.reply("result", "\"private\""))),
+        _ => request.echo(),
+    });
+    let gateway = Gateway::for_backend(&backend);
+    let other = gateway.send(&[], call_message(1, "hold", "{}"));
+    backend.wait_for_requests(1);
+    gateway.call("echo", "{}").error_text();
+    let error = ToolResult(other.response()).error_text();
+    assert!(error.contains("garbled") && !error.contains("private"), "{error}");
+}

@@ -88,10 +88,12 @@ fn progress_and_subscriptions_share_the_channel() {
 fn bad_lines_are_answered_and_the_session_goes_on() {
     on_both(|_, mut process| {
         initialize(&mut process);
-        for (line, code) in [("not json".to_owned(), -32700), ("x".repeat((16 << 20) + 9), -32600)] {
+        for (line, cause) in
+            [("not json".to_owned(), "-32700"), ("x".repeat((16 << 20) + 9), "limit of 16 MiB")]
+        {
             process.send("\r");
             process.send(line);
-            assert_eq!(process.receive()["error"]["code"], code);
+            assert_contains(process.receive()["error"].to_string(), cause);
         }
         process.send(format!("{}\r", request(3, "ping", json!({}))));
         assert_eq!(process.receive()["id"], 3);

@@ -23,6 +23,8 @@ def method(name, **params):
 METHODS = [
     method("math.add", a={"type": "integer"}, b={"type": "integer"}),
     method("fail"),
+    method("whoami"),
+    method("authorization"),
     method("wait", gate={"type": "string"}),
     method("open", gate={"type": "string"}),
     # The conformance suite calls these by name.
@@ -52,6 +54,10 @@ class Handler(BaseHTTPRequestHandler):
                 return {"result": {"openrpc": "1.3.2", "info": {"title": "Fixture"}, "methods": METHODS}}
             case "math.add":
                 return {"result": {"sum": params["a"] + params["b"]}}
+            case "whoami":
+                return {"result": [self.headers[f"X-Hero-{part}"] for part in ["User", "Context", "Claims"]]}
+            case "authorization":
+                return {"result": self.headers["Authorization"]}
             case "wait":
                 return {"result": gate(params["gate"]).wait(PATIENCE)}
             case "open":

@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use crate::backend::{Delivery, Failure, Fault, MAX_ID};
+use crate::backend::MAX_ID;
 use crate::jsonrpc::Outcome;
+use crate::net::{Delivery, Failure, Fault};
 
 const MAX_ABANDONED: usize = 4096;
 
@@ -84,6 +85,9 @@ impl Calls {
                 .filter(|_| self.abandoned.is_empty() && !self.has_untracked && written.next().is_none())
         };
         match id.or_else(only_one).filter(is_written).and_then(|id| self.waiting.remove(&id)) {
+            Some(waiter) if matches!(reply, Err(Fault::TooLarge(_))) => {
+                Waiter { delivery: Delivery::Answered, ..waiter }.tell(reply);
+            }
             Some(waiter) => waiter.tell(reply),
             None => return id.is_some_and(|id| self.abandoned.remove(&id)),
         }
@@ -92,8 +96,14 @@ impl Calls {
 
     /// Fails every request that waits, and every later one.
     pub fn close(&mut self, fault: &Fault) {
-        self.closed_by = Some(fault.clone());
-        self.waiting.drain().for_each(|(_, waiter)| waiter.tell(Err(fault.clone())));
+        let mut for_all = fault.clone();
+        if let Fault::TooLarge(_) = fault {
+            // Only the call that it answers is known to have run.
+            self.answer(None, Err(fault.clone()));
+            for_all = Fault::Disconnected(format!("it {fault}"));
+        }
+        self.closed_by = Some(for_all.clone());
+        self.waiting.drain().for_each(|(_, waiter)| waiter.tell(Err(for_all.clone())));
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream};
@@ -12,24 +11,31 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite};
 
 use super::Link;
-use crate::backend::secrets::Secrets;
-use crate::backend::{Fault, MAX_REPLY_BYTES};
-use crate::jsonrpc::{SplitError, Splitter};
-use crate::text;
+use crate::config::ServiceLimits;
+use crate::jsonrpc::{Skimmer, SplitError, Splitter};
+use crate::net::{Fault, Secrets};
 
 const MAX_HEADER_BYTES: usize = 8 << 10;
+
+/// One message of a stream.
+pub struct Frame {
+    /// Its text, or only its outline if it was too large.
+    pub message: Bytes,
+    /// The limit that it passed, if it did.
+    pub exceeds: Option<usize>,
+}
 
 /// A link that reads JSON objects however they are spaced, and ends each that it writes with a newline.
 /// `logs_noise_without` is for a program's stdout, where banners and log lines stand between the messages.
 pub fn link(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + 'static,
-    patience: Duration,
+    limits: &ServiceLimits,
     logs_noise_without: Option<Arc<Secrets>>,
 ) -> Link {
     Link {
         is_noisy: logs_noise_without.is_some(),
-        incoming: values(input, patience, logs_noise_without),
+        incoming: values(input, limits, logs_noise_without),
         outgoing: Box::pin(FramedWrite::new(output, Ending::Newline).sink_map_err(Fault::from)),
     }
 }
@@ -37,38 +43,37 @@ pub fn link(
 /// The reading half of `link`.
 pub fn values(
     input: impl AsyncRead + Send + Unpin + 'static,
-    patience: Duration,
+    limits: &ServiceLimits,
     logs_noise_without: Option<Arc<Secrets>>,
-) -> BoxStream<'static, Result<Bytes, Fault>> {
-    read(FramedRead::new(input, JsonValues { logs_noise_without, ..JsonValues::default() }), patience)
+) -> BoxStream<'static, Result<Frame, Fault>> {
+    read(input, JsonValues { logs_noise_without, ..JsonValues::default() }, limits)
 }
 
 /// A link with a `Content-Length` header before each message, as in the Language Server Protocol.
 pub fn content_length_link(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + 'static,
-    patience: Duration,
+    limits: &ServiceLimits,
 ) -> Link {
     Link {
         is_noisy: false,
-        incoming: read(FramedRead::new(input, Announced), patience),
+        incoming: read(input, Announced, limits),
         outgoing: Box::pin(FramedWrite::new(output, Ending::Announced).sink_map_err(Fault::from)),
     }
 }
 
-/// The messages, and an error if one that has begun does not end within `patience`. A message that was cut
-/// off would otherwise swallow all later ones.
+/// The messages, and an error if one that has begun does not end in time. A message that was cut off would
+/// otherwise swallow all later ones.
 fn read(
-    mut messages: FramedRead<
-        impl AsyncRead + Send + Unpin + 'static,
-        impl Decoder<Item = Bytes, Error = Fault> + Send + 'static,
-    >,
-    patience: Duration,
-) -> BoxStream<'static, Result<Bytes, Fault>> {
-    let mut deadline = None;
+    input: impl AsyncRead + Send + Unpin + 'static,
+    framer: impl Framer + Send + 'static,
+    limits: &ServiceLimits,
+) -> BoxStream<'static, Result<Frame, Fault>> {
+    let mut messages = FramedRead::new(input, Frames { framer, limit: limits.reply, skimmer: None });
+    let (patience, mut deadline) = (limits.longest_timeout, None);
     Box::pin(stream::poll_fn(move |context| {
         let next = messages.poll_next_unpin(context);
-        if next.is_ready() || messages.read_buffer().is_empty() {
+        if next.is_ready() || (messages.read_buffer().is_empty() && messages.decoder().skimmer.is_none()) {
             deadline = None;
             return next;
         }
@@ -76,6 +81,36 @@ fn read(
             deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience))).poll_unpin(context);
         expired.map(|()| Some(Err(Fault::Garbled("a message began but did not end".into()))))
     }))
+}
+
+/// A way to tell messages apart.
+trait Framer {
+    /// Takes the next message off `buffer`. After `TooLarge`, the buffer starts with that message.
+    fn next(&mut self, buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, Fault>;
+}
+
+struct Frames<F> {
+    framer: F,
+    limit: usize,
+    /// Set while a message that is too large goes by.
+    skimmer: Option<Skimmer>,
+}
+
+impl<F: Framer> Decoder for Frames<F> {
+    type Item = Frame;
+    type Error = Fault;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Fault> {
+        if self.skimmer.is_none() {
+            match self.framer.next(buffer, self.limit) {
+                Err(Fault::TooLarge(_)) => {}
+                whole => return Ok(whole?.map(|message| Frame { message, exceeds: None })),
+            }
+        }
+        let outline = self.skimmer.get_or_insert_default().skim(buffer);
+        self.skimmer.take_if(|_| outline.is_some());
+        Ok(outline.map(|message| Frame { message, exceeds: Some(self.limit) }))
+    }
 }
 
 /// How a reader knows where a message ends.
@@ -107,11 +142,8 @@ struct JsonValues {
     noise: Option<Vec<u8>>,
 }
 
-impl Decoder for JsonValues {
-    type Item = Bytes;
-    type Error = Fault;
-
-    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Fault> {
+impl Framer for JsonValues {
+    fn next(&mut self, buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, Fault> {
         loop {
             if let (Some(noise), Some(secrets)) = (&mut self.noise, &self.logs_noise_without) {
                 let end = memchr::memchr(b'\n', buffer);
@@ -124,15 +156,20 @@ impl Decoder for JsonValues {
                 tracing::info!("a backend wrote a line that is not JSON: {line}");
                 self.noise = None;
             }
-            match self.splitter.next(buffer, MAX_REPLY_BYTES) {
+            match self.splitter.next(buffer, limit) {
                 Ok(message) => return Ok(message),
-                Err(SplitError::TooLarge) => return Err(Fault::TooLarge(MAX_REPLY_BYTES)),
-                Err(SplitError::NotJson(_)) if self.logs_noise_without.is_some() => {
+                Err(SplitError::TooLarge) => {
+                    self.splitter = Splitter::default();
+                    return Err(Fault::TooLarge(limit));
+                }
+                Err(SplitError::NotJson) if self.logs_noise_without.is_some() => {
                     (self.splitter, self.noise) = (Splitter::default(), Some(Vec::new()));
                 }
-                Err(SplitError::NotJson(start)) => {
-                    return Err(Fault::Garbled(format!("it is not a JSON object: {start}")));
+                // Nothing of it is quoted, since it may hold any caller's reply.
+                Err(SplitError::NotJson) if buffer.starts_with(b"HTTP/") => {
+                    return Err(Fault::Garbled("it is HTTP; for that use http:// or unix:".into()));
                 }
+                Err(SplitError::NotJson) => return Err(Fault::Garbled("it is not a JSON object".into())),
             }
         }
     }
@@ -140,14 +177,10 @@ impl Decoder for JsonValues {
 
 struct Announced;
 
-impl Decoder for Announced {
-    type Item = Bytes;
-    type Error = Fault;
-
-    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Fault> {
+impl Framer for Announced {
+    fn next(&mut self, buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, Fault> {
         buffer.advance(buffer.len() - buffer.trim_ascii_start().len());
-        let garbled =
-            || Fault::Garbled(format!("it has no valid Content-Length header: {}", text::excerpt(&buffer)));
+        let garbled = || Fault::Garbled("it has no valid Content-Length header".into());
         let mut slots = [httparse::EMPTY_HEADER; 8];
         let (start, headers) = match httparse::parse_headers(buffer, &mut slots) {
             Ok(Status::Complete(parsed)) => parsed,
@@ -158,8 +191,9 @@ impl Decoder for Announced {
         let length: usize = header
             .and_then(|header| std::str::from_utf8(header.value).ok()?.parse().ok())
             .ok_or_else(garbled)?;
-        if length > MAX_REPLY_BYTES {
-            return Err(Fault::TooLarge(MAX_REPLY_BYTES));
+        if length > limit {
+            buffer.advance(start);
+            return Err(Fault::TooLarge(limit));
         }
         Ok((buffer.len() >= start + length).then(|| buffer.split_to(start + length).freeze().slice(start..)))
     }
@@ -169,15 +203,11 @@ impl Decoder for Announced {
 mod tests {
     use super::*;
 
-    fn decode_in_parts(
-        mut decoder: impl Decoder<Item = Bytes, Error = Fault>,
-        stream: &str,
-        part: usize,
-    ) -> Vec<Bytes> {
+    fn decode_in_parts(mut framer: impl Framer, stream: &str, part: usize) -> Vec<Bytes> {
         let (mut buffer, mut messages) = (BytesMut::new(), Vec::new());
         for part in stream.as_bytes().chunks(part) {
             buffer.extend_from_slice(part);
-            messages.extend(std::iter::from_fn(|| decoder.decode(&mut buffer).unwrap()));
+            messages.extend(std::iter::from_fn(|| framer.next(&mut buffer, 100).unwrap()));
         }
         messages
     }

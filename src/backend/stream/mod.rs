@@ -17,12 +17,14 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use url::Url;
 
-use super::dial::Target;
-use super::{Delivery, Fault, MAX_IN_FLIGHT, Request, Tracker};
+use super::{Request, Shared};
+use crate::budget::Lease;
 use crate::jsonrpc::{self, Incoming, Outcome};
+use crate::net::{Delivery, Fault, Target, Tracker};
 use crate::sync::lock;
 use crate::text;
 use calls::Calls;
+use framing::Frame;
 pub use program::Program;
 
 /// How often a program that is not running is considered for a restart.
@@ -30,7 +32,7 @@ const RESTART_CHECK: Duration = Duration::from_millis(250);
 
 /// A connection as whole messages.
 pub struct Link {
-    incoming: BoxStream<'static, Result<Bytes, Fault>>,
+    incoming: BoxStream<'static, Result<Frame, Fault>>,
     outgoing: Pin<Box<dyn Sink<Bytes, Error = Fault> + Send>>,
     /// Whether other output, such as a JSON log line, is to be expected among the messages.
     is_noisy: bool,
@@ -38,21 +40,21 @@ pub struct Link {
 
 /// How a link is opened.
 pub enum Connector {
-    /// JSON values straight on a socket, each of which may take this long to arrive.
-    Socket(Target, Duration),
+    /// JSON values straight on a socket.
+    Socket(Target),
     /// The same over WebSocket, with the headers of its handshake.
-    WebSocket(Url, HeaderMap, Duration),
+    WebSocket(Url, HeaderMap),
     Program(Box<Program>),
 }
 
 impl Connector {
-    async fn open(&self) -> Result<Link, Fault> {
+    async fn open(&self, shared: &Shared) -> Result<Link, Fault> {
         match self {
-            Self::Socket(target, patience) => {
+            Self::Socket(target) => {
                 let (input, output) = tokio::io::split(target.connect().await?);
-                Ok(framing::link(input, output, *patience, None))
+                Ok(framing::link(input, output, &shared.limits, None))
             }
-            Self::WebSocket(url, headers, patience) => websocket::link(url, headers, *patience).await,
+            Self::WebSocket(url, headers) => websocket::link(url, headers, shared).await,
             Self::Program(program) => program.link().await,
         }
     }
@@ -74,20 +76,32 @@ struct Connection {
 /// Opens its connection at the first call, and again at the first call after it has ended.
 pub struct StreamBackend {
     connector: Connector,
+    shared: Arc<Shared>,
     /// The latest attempt to connect, and when it ended.
     latest: tokio::sync::Mutex<Option<(Result<Connection, Fault>, Instant)>>,
 }
 
 impl StreamBackend {
-    pub fn new(connector: Connector) -> Self {
-        Self { connector, latest: tokio::sync::Mutex::default() }
+    pub fn new(connector: Connector, shared: &Arc<Shared>) -> Self {
+        Self { connector, shared: Arc::clone(shared), latest: tokio::sync::Mutex::default() }
     }
 
-    pub async fn send(&self, request: &Request<'_>, tracker: &Tracker) -> Result<Outcome, Fault> {
+    pub async fn send(
+        &self,
+        request: &Request<'_>,
+        tracker: &Tracker,
+        lease: &mut Lease,
+    ) -> Result<Outcome, Fault> {
+        let budget = &self.shared.budget;
         loop {
             let (connection, is_new) = self.connection().await?;
             match connection.send(request, tracker).await {
                 Err(_) if !is_new && tracker.get() == Delivery::NotSent => {}
+                // It has been read already, so waiting for room would save nothing.
+                Ok(Ok(result)) if !budget.try_cover(lease, result.len()) => {
+                    tracker.set(Delivery::Answered);
+                    return Err(Fault::NoRoom(budget.size));
+                }
                 answer => return answer,
             }
         }
@@ -113,7 +127,8 @@ impl StreamBackend {
             // Those who waited for an attempt share its failure, or each would wait for one more.
             Some((Err(fault), ended)) if *ended > asked => Err(fault.clone()),
             _ => {
-                let opened = Box::pin(self.connector.open()).await.map(Connection::start);
+                let link = Box::pin(self.connector.open(&self.shared)).await;
+                let opened = link.map(|link| Connection::start(link, self.shared.limits.in_flight));
                 *latest = Some((opened.clone(), Instant::now()));
                 opened.map(|connection| (connection, true))
             }
@@ -122,8 +137,8 @@ impl StreamBackend {
 }
 
 impl Connection {
-    fn start(mut link: Link) -> Self {
-        let (queue, mut queued) = mpsc::channel(MAX_IN_FLIGHT);
+    fn start(mut link: Link, queue_length: usize) -> Self {
+        let (queue, mut queued) = mpsc::channel(queue_length);
         let connection = Self { queue, calls: Arc::default() };
         let (calls, queue) = (Arc::clone(&connection.calls), connection.queue.downgrade());
         tokio::spawn(async move {
@@ -167,21 +182,26 @@ impl Connection {
 }
 
 async fn read(
-    incoming: &mut BoxStream<'static, Result<Bytes, Fault>>,
+    incoming: &mut BoxStream<'static, Result<Frame, Fault>>,
     is_noisy: bool,
     calls: &Mutex<Calls>,
     queue: &mpsc::WeakSender<Queued>,
 ) -> Result<(), Fault> {
     let mut has_warned = false;
-    while let Some(message) = incoming.next().await.transpose()? {
-        let garbled = |cause| Err(Fault::Garbled(format!("{cause}: {}", text::excerpt(&message))));
+    while let Some(Frame { message, exceeds }) = incoming.next().await.transpose()? {
+        // Only the id shows that the text is for that caller to see.
+        let garbled = |id: Option<u32>, cause: &str| {
+            let quote = id.map(|_| format!(": {}", text::excerpt(&message))).unwrap_or_default();
+            (id, Err(Fault::Garbled(format!("{cause}{quote}"))))
+        };
         let (id, reply) = match Incoming::parse(&message) {
+            Incoming::Reply(id, _) if let Some(limit) = exceeds => (id, Err(Fault::TooLarge(limit))),
             Incoming::Reply(None, Err(error)) if error.is_standard() => (None, Ok(Err(error))),
             // A log line in JSON may well have an `id` or an `error`.
             Incoming::Reply(None, _) | Incoming::Garbled(..) if is_noisy => continue,
-            Incoming::Reply(None, Ok(_)) => (None, garbled("it has no id")),
+            Incoming::Reply(None, Ok(_)) => garbled(None, "it has no id"),
             Incoming::Reply(id, outcome) => (id, Ok(outcome)),
-            Incoming::Garbled(id, cause) => (id, garbled(cause)),
+            Incoming::Garbled(id, cause) => garbled(id, cause),
             Incoming::Notification => continue,
             Incoming::Request(id) => {
                 let refusal =

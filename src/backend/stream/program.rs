@@ -15,9 +15,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Link, framing};
-use crate::backend::Fault;
-use crate::backend::secrets::Secrets;
 use crate::config::{Framing, ServiceSettings};
+use crate::net::{Fault, Secrets};
 use crate::sync::lock;
 use crate::text;
 
@@ -94,10 +93,10 @@ impl Program {
         let link_dropped = CancellationToken::new();
         tokio::spawn(log_lines(self.name.clone(), stderr, Arc::clone(&self.secrets)));
         tokio::spawn(watch(self.name.clone(), child, watchdog, link_dropped.clone()));
-        let patience = self.settings.longest_timeout();
+        let limits = &self.settings.limits();
         let link = match self.settings.framing.unwrap_or(Framing::Newline) {
-            Framing::Newline => framing::link(stdout, stdin, patience, Some(Arc::clone(&self.secrets))),
-            Framing::ContentLength => framing::content_length_link(stdout, stdin, patience),
+            Framing::Newline => framing::link(stdout, stdin, limits, Some(Arc::clone(&self.secrets))),
+            Framing::ContentLength => framing::content_length_link(stdout, stdin, limits),
         };
         let guard = link_dropped.drop_guard();
         let incoming = link.incoming.inspect(move |_| {

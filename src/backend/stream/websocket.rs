@@ -2,11 +2,11 @@
 
 use std::future::ready;
 use std::io;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
-use hyper::HeaderMap;
+use hyper::StatusCode;
+use hyper::header::{AUTHORIZATION, HeaderMap};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::error::CapacityError;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
@@ -15,19 +15,18 @@ use tokio_util::io::StreamReader;
 use url::Url;
 
 use super::{Link, framing};
-use crate::backend::dial::{CONNECT_TIMEOUT, Target};
-use crate::backend::http::with_credentials;
-use crate::backend::{Fault, MAX_REPLY_BYTES};
+use crate::backend::Shared;
+use crate::net::{CONNECT_TIMEOUT, Fault, Target, with_credentials};
 
 /// Connects to `url`, with `headers` in the handshake.
-pub async fn link(url: &Url, headers: &HeaderMap, patience: Duration) -> Result<Link, Fault> {
-    let target = Target::Url(url.clone());
+pub async fn link(url: &Url, headers: &HeaderMap, shared: &Shared) -> Result<Link, Fault> {
+    let (target, token) = (Target::Url(url.clone(), shared.trust.clone()), shared.token().await?);
     let mut request =
         url.as_str().into_client_request().map_err(|_| target.unreachable("the URL is not valid"))?;
     request.headers_mut().extend(with_credentials(url, headers));
-    let limits = WebSocketConfig::default()
-        .max_message_size(Some(MAX_REPLY_BYTES))
-        .max_frame_size(Some(MAX_REPLY_BYTES));
+    request.headers_mut().extend(token.iter().map(|token| (AUTHORIZATION, token.header.clone())));
+    let limit = Some(shared.limits.reply);
+    let limits = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
 
     let handshake =
         tokio_tungstenite::client_async_with_config(request, target.connect().await?, Some(limits));
@@ -35,7 +34,12 @@ pub async fn link(url: &Url, headers: &HeaderMap, patience: Duration) -> Result<
         Ok(Ok(opened)) => opened,
         // The library's text for this error may repeat a header's value.
         Ok(Err(Error::Utf8(_))) => return Err(target.unreachable("a header is not ASCII")),
-        Ok(Err(error)) => return Err(target.unreachable(format!("no WebSocket handshake: {error}"))),
+        Ok(Err(error)) => {
+            if matches!(&error, Error::Http(response) if response.status() == StatusCode::UNAUTHORIZED) {
+                shared.discard(token.as_ref());
+            }
+            return Err(target.unreachable(format!("no WebSocket handshake: {error}")));
+        }
         Err(_) => return Err(target.unreachable("the WebSocket handshake timed out")),
     };
     let (outgoing, incoming) = socket.split();
@@ -47,7 +51,7 @@ pub async fn link(url: &Url, headers: &HeaderMap, patience: Duration) -> Result<
         incoming.try_filter_map(data).map_err(|error| io::Error::other(fault(error))).boxed(),
     );
     Ok(Link {
-        incoming: framing::values(payloads, patience, None),
+        incoming: framing::values(payloads, &shared.limits, None),
         outgoing: Box::pin(outgoing.with(text).sink_map_err(fault)),
         is_noisy: false,
     })
@@ -55,7 +59,7 @@ pub async fn link(url: &Url, headers: &HeaderMap, patience: Duration) -> Result<
 
 fn fault(error: Error) -> Fault {
     match error {
-        Error::Capacity(CapacityError::MessageTooLong { .. }) => Fault::TooLarge(MAX_REPLY_BYTES),
+        Error::Capacity(CapacityError::MessageTooLong { max_size, .. }) => Fault::TooLarge(max_size),
         Error::Utf8(_) => Fault::Garbled("it is not UTF-8".into()),
         error => Fault::Disconnected(error.to_string()),
     }

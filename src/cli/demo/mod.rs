@@ -25,8 +25,8 @@ pub async fn run(args: Args) -> Outcome {
     let shutdown = process::shutdown_signal()?;
     let folder = tempfile::Builder::new().prefix("rpcgate-").tempdir();
     let folder = folder.map_err(|error| format!("cannot make a temporary folder: {error}"))?;
-    let shop = Listener::bind(&ListenAddr::Unix(folder.path().join("shop.sock"))).await?;
-    let helpdesk = Listener::bind(&ListenAddr::Tcp((Ipv4Addr::LOCALHOST, 0).into())).await?;
+    let shop = Listener::bind(&ListenAddr::Unix(folder.path().join("shop.sock")), None).await?;
+    let helpdesk = Listener::bind(&ListenAddr::Tcp((Ipv4Addr::LOCALHOST, 0).into()), None).await?;
     let backends = [shop.address().to_string(), helpdesk.address().to_string().replace("http:", "tcp:")];
     tokio::spawn(servers::serve_http(shop, shop::Shop::new()));
     tokio::spawn(servers::serve_lines(helpdesk, helpdesk::Helpdesk::new()));

@@ -36,6 +36,7 @@ impl Wire {
 pub struct Received {
     /// Empty on a raw stream, and the handshake on WebSocket.
     pub head: Head,
+    pub body: String,
     pub method: String,
     pub id: Option<String>,
     pub params: Option<String>,
@@ -76,7 +77,7 @@ impl Received {
         let members: HashMap<String, Box<RawValue>> = serde_json::from_str(body).unwrap_or_default();
         let text = |name: &str| members.get(name).map(|value| value.get().to_owned());
         let method = text("method").map(|method| serde_json::from_str(&method).unwrap()).unwrap_or_default();
-        Self { head, method, id: text("id"), params: text("params") }
+        Self { head, body: body.into(), method, id: text("id"), params: text("params") }
     }
 }
 

@@ -49,6 +49,17 @@ pub struct Sent(BufReader<Box<dyn Stream>>);
 
 /// Sends a request to `address`, which is `http://HOST:PORT` or `unix:PATH`.
 pub fn send(address: &str, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Sent {
+    let host = headers.iter().all(|(name, _)| *name != "Host").then_some(&("Host", "localhost"));
+    let headers: String =
+        headers.iter().chain(host).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    send_raw(
+        address,
+        &format!("{method} {path} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()),
+    )
+}
+
+/// Connects and sends just `request`, which need not be whole.
+pub fn send_raw(address: &str, request: &str) -> Sent {
     let mut stream: Box<dyn Stream> = if let Some(socket) = address.strip_prefix("unix:") {
         let stream = UnixStream::connect(socket).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -58,16 +69,28 @@ pub fn send(address: &str, method: &str, path: &str, headers: &[(&str, &str)], b
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         Box::new(stream)
     };
-    let host = headers.iter().all(|(name, _)| *name != "Host").then_some(&("Host", "localhost"));
-    let headers: String =
-        headers.iter().chain(host).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    let request =
-        format!("{method} {path} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
     stream.write_all(request.as_bytes()).unwrap();
     Sent(BufReader::new(stream))
 }
 
 impl Sent {
+    /// Sends more. False once the server has closed the connection.
+    pub fn write(&mut self, more: &str) -> bool {
+        self.0.get_mut().write_all(more.as_bytes()).is_ok()
+    }
+
+    pub fn wait_for_response(&mut self) {
+        assert!(!self.0.fill_buf().unwrap().is_empty());
+    }
+
+    /// All that arrives until the server closes the connection.
+    pub fn until_closed(mut self) -> String {
+        let mut all = Vec::new();
+        let ended = self.0.read_to_end(&mut all).map_err(|error| error.kind());
+        assert!(matches!(ended, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{ended:?}");
+        String::from_utf8_lossy(&all).into()
+    }
+
     pub fn response(mut self) -> Response {
         let head = Head::read(&mut self.0).expect("no response");
         let status = head.line.split(' ').nth(1).unwrap().parse().unwrap();

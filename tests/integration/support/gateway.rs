@@ -31,6 +31,17 @@ impl Gateway {
         Self::in_folder(&Folder::with(&files))
     }
 
+    /// Serves the usual document from `backend` as `shop`, with `settings` before that service's table.
+    pub fn with_settings(backend: &TestBackend, settings: &str) -> Self {
+        Self::in_folder(&Self::folder_for(backend, settings))
+    }
+
+    pub fn folder_for(backend: &TestBackend, settings: &str) -> Folder {
+        let settings =
+            format!("{settings}\n[services.shop]\nbackend = '{}'\nspec = 'shop.json'", backend.address);
+        Folder::with(&[("rpcgate.toml", &settings), ("shop.json", &spec())])
+    }
+
     pub fn in_folder(folder: &Folder) -> Self {
         Self::from_process(folder.spawn(&["serve", "--listen", "127.0.0.1:0"]))
     }

@@ -3,6 +3,7 @@
 mod backend;
 mod client;
 mod gateway;
+mod issuer;
 mod portability;
 mod process;
 mod signal;
@@ -13,9 +14,12 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 pub use backend::{Received, Reply, TestBackend, Wire};
+pub use client::{Response, send_raw};
 pub use gateway::{Gateway, STATELESS, ToolResult, call_message, meta, mirrors, request};
+pub use issuer::{AUDIENCE, Issuer, SigningKey, in_seconds};
 pub use portability::assert_portable;
 pub use process::{Folder, Process};
+pub use signal::{PATIENCE, eventually};
 
 /// A document with `methods`.
 pub fn document(methods: Value) -> Value {

@@ -135,6 +135,13 @@ impl Process {
         self.stdout.wait(|output| output.lines.iter().any(|line| line.contains(text))).lines.join("\n")
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn limit_files(&self, count: u64) {
+        let limit = rustix::process::Rlimit { current: Some(count), maximum: Some(count) };
+        let pid = rustix::process::Pid::from_child(&self.child);
+        rustix::process::prlimit(Some(pid), rustix::process::Resource::Nofile, limit).unwrap();
+    }
+
     pub fn terminate(&self) {
         rustix::process::kill_process(
             rustix::process::Pid::from_child(&self.child),

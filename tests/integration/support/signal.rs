@@ -38,3 +38,16 @@ impl<T: Clone + std::fmt::Debug> Signal<T> {
         value
     }
 }
+
+/// Asks until there is an answer, for a condition that nothing announces.
+#[track_caller]
+pub fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> T {
+    let started = std::time::Instant::now();
+    loop {
+        if let Some(answer) = ask() {
+            return answer;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,6 +1,7 @@
 //! A pooled HTTP client for one server.
 
 use std::path::Path;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -10,8 +11,11 @@ use url::{Position, Url};
 
 use super::connection::{Connection, Head};
 use super::pool::Pool;
-use crate::backend::dial::Target;
-use crate::backend::{Delivery, Fault, Tracker};
+use super::{Delivery, Fault, Target, Tracker, Trust};
+use crate::budget::{Budget, Lease};
+
+/// For a client that is given no other.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A header's name as it is written. Some small servers match names only in their usual case.
 pub struct FieldName(String);
@@ -56,12 +60,12 @@ pub struct HttpClient {
 
 impl HttpClient {
     /// A client for `url`. A user and password in it become Basic authentication.
-    pub fn for_url(url: &Url, headers: &HeaderMap) -> Self {
+    pub fn for_url(url: &Url, headers: &HeaderMap, trust: &Trust) -> Self {
         let (host, path) = (
             &url[Position::BeforeHost..Position::AfterPort],
             &url[Position::BeforePath..Position::AfterQuery],
         );
-        Self::new(Target::Url(url.clone()), host, path, &with_credentials(url, headers))
+        Self::new(Target::Url(url.clone(), trust.clone()), host, path, &with_credentials(url, headers))
     }
 
     /// A client for the HTTP `path` on a Unix socket.
@@ -81,7 +85,12 @@ impl HttpClient {
         headers.extend(extra.clone());
         let mut fixed = HttpRequest(Vec::new());
         fixed.headers(&headers);
-        Self { target, path: path.into(), fixed: fixed.0, pool: Pool::default() }
+        Self { target, path: path.into(), fixed: fixed.0, pool: Pool::new(IDLE_TIMEOUT) }
+    }
+
+    /// The same client, which keeps an idle connection for `timeout`.
+    pub fn with_idle_timeout(self, timeout: Duration) -> Self {
+        Self { pool: Pool::new(timeout), ..self }
     }
 
     /// The path of its URL, without the query.
@@ -165,13 +174,31 @@ impl HttpResponse<'_> {
 
     /// The whole body, if it has at most `limit` bytes.
     pub async fn bytes(&mut self, limit: usize) -> Result<Bytes, Fault> {
+        self.bytes_within(limit, None).await
+    }
+
+    /// The same, with a lease that is made to cover it. Only a body that announces its size can wait for
+    /// room, since two that each held a part might wait for each other.
+    pub async fn bytes_within(
+        &mut self,
+        limit: usize,
+        mut room: Option<(&Budget, &mut Lease)>,
+    ) -> Result<Bytes, Fault> {
         let announced = self.connection.as_ref().map_or(0, Connection::announced);
         let announced =
             usize::try_from(announced).ok().filter(|size| *size <= limit).ok_or(Fault::TooLarge(limit))?;
+        if let Some((budget, lease)) = &mut room {
+            budget.cover(lease, announced).await;
+        }
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             if body.len() + chunk.len() > limit {
                 return Err(Fault::TooLarge(limit));
+            }
+            if let Some((budget, lease)) = &mut room
+                && !budget.try_cover(lease, body.len() + chunk.len())
+            {
+                return Err(Fault::NoRoom(budget.size));
             }
             if body.is_empty() && self.connection.is_none() {
                 return Ok(chunk);

@@ -10,8 +10,9 @@ use httparse::{Header, ParserConfig, Status};
 use hyper::StatusCode;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::backend::dial::Socket;
-use crate::backend::{Delivery, Fault, Tracker};
+use super::dial::Socket;
+use super::{Delivery, Fault, Tracker};
+use crate::text;
 
 /// The size limit of a response's head, and of each line around its chunks.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -166,7 +167,10 @@ impl Connection {
     /// Reads when what is unread is not enough to go on.
     async fn read_more(&mut self) -> Result<(), Fault> {
         if self.unread.len() > MAX_HEAD_BYTES {
-            return Err(Fault::TooLarge(MAX_HEAD_BYTES));
+            return Err(Fault::Garbled(format!(
+                "its head passes the limit of {}",
+                text::size(MAX_HEAD_BYTES)
+            )));
         }
         if self.read().await? == 0 { Err(Fault::Disconnected("the stream ended".into())) } else { Ok(()) }
     }

@@ -9,12 +9,11 @@ use tokio::time::Instant;
 use super::connection::Connection;
 use crate::sync::lock;
 
-/// Below the five seconds after which Node.js and uvicorn close, so that their close does not race a write.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-
 /// It holds no more connections than were in use at once.
-#[derive(Default)]
-pub struct Pool(Arc<Mutex<Idle>>);
+pub struct Pool {
+    idle: Arc<Mutex<Idle>>,
+    timeout: Duration,
+}
 
 #[derive(Default)]
 struct Idle {
@@ -24,16 +23,21 @@ struct Idle {
 }
 
 impl Pool {
+    /// A pool that closes a connection once it has been idle for `timeout`.
+    pub fn new(timeout: Duration) -> Self {
+        Self { idle: Arc::default(), timeout }
+    }
+
     pub fn take(&self) -> Option<Connection> {
-        lock(&self.0).connections.pop_back().map(|(connection, _)| connection)
+        lock(&self.idle).connections.pop_back().map(|(connection, _)| connection)
     }
 
     pub fn put(&self, connection: Connection) {
-        let expiry = Instant::now() + IDLE_TIMEOUT;
-        let mut idle = lock(&self.0);
+        let expiry = Instant::now() + self.timeout;
+        let mut idle = lock(&self.idle);
         idle.connections.push_back((connection, expiry));
         if !std::mem::replace(&mut idle.is_swept, true) {
-            tokio::spawn(sweep(Arc::downgrade(&self.0)));
+            tokio::spawn(sweep(Arc::downgrade(&self.idle)));
         }
     }
 }

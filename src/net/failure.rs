@@ -1,6 +1,6 @@
 //! Why a request got no reply, and how far it got.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use crate::text;
@@ -19,6 +19,15 @@ pub enum Fault {
     /// Its calls in flight and their queue are at their bounds.
     #[error("has too many calls waiting")]
     Busy,
+    /// Other calls hold its budget of bytes.
+    #[error("has no room for so large a message just now (max_buffered is {})", text::size(*.0))]
+    NoRoom(usize),
+    /// Its breaker is open, since a failure that is described here.
+    #[error("is down, so calls to it are paused: it {0}")]
+    Paused(String),
+    /// There is no OAuth token to call it with.
+    #[error("needs a token, and the token server {0}")]
+    NoToken(String),
     /// The deadline passed.
     #[error("did not answer within {}", humantime::format_duration(*.0))]
     TimedOut(Duration),
@@ -37,6 +46,16 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether the server is out of reach, as opposed to answering badly or being held back by the gateway.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } | Self::TimedOut(_) | Self::Disconnected(_) => true,
+            // This is how a proxy says the same.
+            Self::Status(status, _) => matches!(status.as_u16(), 502..=504),
+            _ => false,
+        }
+    }
+
     /// The text without what the backend sent, which may repeat a caller's arguments.
     pub fn for_log(&self) -> String {
         match self {
@@ -60,6 +79,8 @@ pub enum Delivery {
     NotSent,
     /// The backend may have run it.
     Unknown,
+    /// The backend ran it, but the gateway could not take the reply.
+    Answered,
 }
 
 /// A request that got no reply.
@@ -73,15 +94,20 @@ pub struct Failure {
 
 /// Where a transport keeps a request's `Delivery` up to date, so that it is known after a time-out too.
 #[derive(Default)]
-pub struct Tracker(AtomicBool);
+pub struct Tracker(AtomicU8);
 
 impl Tracker {
     /// The latest state.
     pub fn get(&self) -> Delivery {
-        if self.0.load(Ordering::Relaxed) { Delivery::Unknown } else { Delivery::NotSent }
+        match self.0.load(Ordering::Relaxed) {
+            0 => Delivery::NotSent,
+            1 => Delivery::Unknown,
+            _ => Delivery::Answered,
+        }
     }
 
-    pub(super) fn set(&self, delivery: Delivery) {
-        self.0.store(delivery == Delivery::Unknown, Ordering::Relaxed);
+    /// Records a new state.
+    pub fn set(&self, delivery: Delivery) {
+        self.0.store(delivery as u8, Ordering::Relaxed);
     }
 }

@@ -3,19 +3,16 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
-use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use url::Url;
 
-use super::Fault;
+use super::{Fault, Trust};
 use crate::config::display_url;
 
 /// Well below a call's time-out, so that another replica still gets its turn.
@@ -65,30 +62,32 @@ fn would_block(read: io::Result<usize>) -> bool {
 #[derive(Clone)]
 pub enum Target {
     /// The host and port of a URL, with TLS if its scheme says so.
-    Url(Url),
+    Url(Url, Trust),
     /// A Unix socket.
     Unix(PathBuf),
 }
 
 impl Target {
-    pub(super) async fn connect(&self) -> Result<Box<dyn Socket>, Fault> {
+    /// A new connection.
+    pub async fn connect(&self) -> Result<Box<dyn Socket>, Fault> {
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await;
         connected
             .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
             .map_err(|cause| self.unreachable(cause))
     }
 
-    pub(super) fn unreachable(&self, cause: impl ToString) -> Fault {
+    /// The fault for a connection that could not be made.
+    pub fn unreachable(&self, cause: impl ToString) -> Fault {
         let address = match self {
-            Self::Url(url) => display_url(url),
+            Self::Url(url, _) => display_url(url),
             Self::Unix(path) => path.display().to_string(),
         };
         Fault::Unreachable { address, cause: cause.to_string() }
     }
 
     async fn open(&self) -> io::Result<Box<dyn Socket>> {
-        let url = match self {
-            Self::Url(url) => url,
+        let (url, trust) = match self {
+            Self::Url(url, trust) => (url, trust),
             Self::Unix(path) => loop {
                 // Where TCP would wait for room in the listener's backlog, a Unix socket refuses.
                 match UnixStream::connect(path).await {
@@ -107,20 +106,7 @@ impl Target {
             return Ok(Box::new(stream));
         }
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let tls = TLS.as_ref().map_err(|error| io::Error::other(error.clone()))?;
+        let tls = trust.connector().map_err(io::Error::other)?;
         Ok(Box::new(tls.connect(name, stream).await?))
     }
 }
-
-/// Trusts the system's roots, or those in `SSL_CERT_FILE` or `SSL_CERT_DIR`.
-static TLS: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
-    let found = rustls_native_certs::load_native_certs();
-    found.errors.iter().for_each(|error| tracing::warn!("cannot load root certificates: {error}"));
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::new(config).into())
-});

@@ -4,7 +4,7 @@ use hyper::header::{self, HeaderMap, HeaderName};
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::http::with_credentials;
+use super::with_credentials;
 use crate::jsonrpc::ErrorObject;
 use crate::text;
 
@@ -40,6 +40,11 @@ impl Secrets {
             .filter(|(name, _)| !PLAIN_HEADERS.contains(name))
             .filter_map(|(_, value)| value.to_str().ok());
         Self::among(values.chain(url.and_then(Url::password)).chain(query).chain(path))
+    }
+
+    /// These and `more`.
+    pub fn and(&self, more: Option<&str>) -> Self {
+        Self([self.0.clone(), Self::among(more).0].concat())
     }
 
     /// `text` without the secrets.

@@ -1,0 +1,90 @@
+//! A circuit breaker, which spares callers the wait for a replica that keeps failing.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::time::Instant;
+
+use crate::config::BreakerSettings;
+use crate::net::Fault;
+use crate::sync::lock;
+
+/// Opens after some outages in a row. It then lets one call through after each pause, until one is answered.
+pub struct Breaker {
+    settings: BreakerSettings,
+    failures: AtomicUsize,
+    /// While it is open: the time of the next trial, and the latest fault.
+    open: Mutex<Option<(Instant, String)>>,
+}
+
+/// What a recorded outcome did to a breaker.
+#[derive(Debug, PartialEq)]
+pub enum Change {
+    Opened,
+    Closed,
+}
+
+impl Breaker {
+    pub fn new(settings: BreakerSettings) -> Self {
+        Self { settings, failures: AtomicUsize::new(0), open: Mutex::default() }
+    }
+
+    /// Whether a call may go ahead.
+    pub fn admit(&self) -> Result<(), Fault> {
+        if self.failures.load(Ordering::Relaxed) == 0 {
+            return Ok(());
+        }
+        let now = Instant::now();
+        match &mut *lock(&self.open) {
+            Some((trial, cause)) if now < *trial => return Err(Fault::Paused(cause.clone())),
+            Some((trial, _)) => *trial = now + self.settings.pause.0,
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Takes in how a request ended. Any answer proves life, even one that makes no sense.
+    pub fn record(&self, fault: Option<&Fault>) -> Option<Change> {
+        match fault {
+            Some(fault) if fault.is_outage() => {
+                let mut open = lock(&self.open);
+                let failures = 1 + self.failures.fetch_add(1, Ordering::Relaxed);
+                if !(1..=failures).contains(&self.settings.failures.0) {
+                    return None;
+                }
+                let before = open.replace((Instant::now() + self.settings.pause.0, fault.for_log()));
+                before.is_none().then_some(Change::Opened)
+            }
+            // The replica was not asked.
+            Some(Fault::NoToken(_)) => None,
+            _ if self.failures.load(Ordering::Relaxed) == 0 => None,
+            _ => {
+                let mut open = lock(&self.open);
+                self.failures.store(0, Ordering::Relaxed);
+                open.take().map(|_| Change::Closed)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_opens_at_its_limit_and_lets_one_trial_through_after_each_pause() {
+        let (settings, outage) = (BreakerSettings::default(), Fault::Disconnected("x".into()));
+        let breaker = Breaker::new(settings);
+        for interruption in [None, Some(&Fault::Garbled("x".into()))] {
+            (0..4).for_each(|_| assert_eq!(breaker.record(Some(&outage)), None));
+            assert_eq!(breaker.record(interruption), None);
+        }
+        assert_eq!((0..5).map(|_| breaker.record(Some(&outage))).last(), Some(Some(Change::Opened)));
+        for _ in 0..2 {
+            assert!(breaker.admit().is_err());
+            tokio::time::advance(settings.pause.0).await;
+            assert_eq!([breaker.admit().is_ok(), breaker.admit().is_ok()], [true, false]);
+        }
+        assert_eq!((breaker.record(None), breaker.admit().is_ok()), (Some(Change::Closed), true));
+    }
+}

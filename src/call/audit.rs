@@ -1,0 +1,152 @@
+//! The audit log: one line of JSON for each call and refusal, written by a thread of its own.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::config::AuditSettings;
+use crate::jsonrpc::raw;
+use crate::sync::lock;
+
+/// Past this much that is unwritten, calls are refused, since they would go unrecorded.
+const MAX_BACKLOG_BYTES: usize = 16 << 20;
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A handle on the log. Dropping it waits, for a limited time, until all is written.
+pub struct Audit {
+    /// Whether records have the arguments.
+    pub has_arguments: bool,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queued: Vec<u8>,
+    /// The bytes that are queued or being written.
+    backlog: usize,
+    /// Refusals since the last record that got none of their own.
+    skipped: u64,
+    is_failing: bool,
+    is_closed: bool,
+}
+
+impl Audit {
+    pub fn open(settings: &AuditSettings) -> Result<Self, String> {
+        let path = settings.file.clone();
+        let cannot = |error| format!("audit: cannot write to {}: {error}", settings.file.display());
+        open(&path).map_err(cannot)?;
+        let shared = Arc::<Shared>::default();
+        let writer = Arc::clone(&shared);
+        std::thread::Builder::new()
+            .name("audit".into())
+            .spawn(move || writer.write_to(path))
+            .map_err(cannot)?;
+        Ok(Self { has_arguments: settings.arguments, shared })
+    }
+
+    /// Whether a further call can be recorded.
+    pub fn keeps_up(&self) -> bool {
+        let state = lock(&self.shared.state);
+        !state.is_failing && state.backlog < MAX_BACKLOG_BYTES
+    }
+
+    /// Counts a refusal that gets no record.
+    pub fn skip(&self) {
+        lock(&self.shared.state).skipped += 1;
+    }
+
+    pub fn write(&self, fields: Map<String, Value>, arguments: Option<&RawValue>) {
+        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        let members = Value::Object(fields).to_string();
+        let mut line = format!(r#"{{"time":"{time}",{}"#, &members[1..members.len() - 1]).into_bytes();
+        if let Some(arguments) = arguments.filter(|_| self.has_arguments) {
+            line.extend_from_slice(br#","arguments":"#);
+            raw::push_one_line(&mut line, arguments.get().as_bytes());
+        }
+        let mut state = lock(&self.shared.state);
+        if let skipped @ 1.. = std::mem::take(&mut state.skipped) {
+            line.extend_from_slice(format!(r#","skipped":{skipped}"#).as_bytes());
+        }
+        line.extend_from_slice(b"}\n");
+        state.backlog += line.len();
+        state.queued.append(&mut line);
+        self.shared.changed.notify_all();
+    }
+}
+
+/// Every call holds the log, so this comes after the record of the last one, even if that was cut off.
+impl Drop for Audit {
+    fn drop(&mut self) {
+        let mut state = lock(&self.shared.state);
+        state.is_closed = true;
+        self.shared.changed.notify_all();
+        let waited = self.shared.changed.wait_timeout_while(state, FLUSH_TIMEOUT, |state| state.backlog > 0);
+        if waited.is_ok_and(|(_, result)| result.timed_out()) {
+            tracing::error!("audit: stopping with records that could not be written");
+        }
+    }
+}
+
+impl Shared {
+    fn write_to(&self, path: PathBuf) {
+        let mut unwritten = Vec::new();
+        loop {
+            let waited =
+                self.changed.wait_while(lock(&self.state), |state| state.backlog == 0 && !state.is_closed);
+            let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+            if state.is_closed && (state.backlog == 0 || state.is_failing) {
+                return;
+            }
+            unwritten.append(&mut std::mem::take(&mut state.queued));
+            drop(state);
+
+            let before = unwritten.len();
+            let written = append(&path, &mut unwritten);
+            let mut state = lock(&self.state);
+            state.backlog -= before - unwritten.len();
+            let was_failing = std::mem::replace(&mut state.is_failing, written.is_err());
+            drop(state);
+            self.changed.notify_all();
+            match (written, was_failing) {
+                (Ok(()), false) => unwritten.shrink_to(MAX_BACKLOG_BYTES / 16),
+                (Ok(()), true) => tracing::info!("audit: {} takes records again", path.display()),
+                (Err(_), true) => std::thread::sleep(RETRY_PAUSE),
+                (Err(error), false) => {
+                    tracing::error!(
+                        "audit: calls are refused until {} can be written: {error}",
+                        path.display()
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Leaves in `bytes` what it could not write. The file is opened each time, so that it can be rotated.
+fn append(path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
+    let mut file = open(path)?;
+    while !bytes.is_empty() {
+        match file.write(bytes)? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            count => drop(bytes.drain(..count)),
+        }
+    }
+    Ok(())
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}

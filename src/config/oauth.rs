@@ -1,0 +1,116 @@
+//! OAuth in both directions: the tokens that callers present, and those that the gateway gets for a backend.
+
+use std::fmt;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::address::{self, is_confidential};
+use super::{Authorities, Claim, OneOrMany, Rate, SpecSource, WebUrl};
+
+const NEEDS_TLS: &str = "expected an https:// URL, or http:// on loopback";
+
+/// Callers may present JWTs that one authorization server has signed.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JwtSettings {
+    /// The authorization server, exactly as its tokens have it in `iss`.
+    pub issuer: String,
+    /// What a token must have in `aud`, or a list to choose from. A URL below it is good for that route only.
+    /// The default is `public_url`.
+    pub audience: Option<OneOrMany<String>>,
+    /// The issuer's public keys: a URL or a file. Without it, the issuer's metadata says where they are.
+    pub jwks: Option<SpecSource>,
+    /// Certificate authorities to trust for the issuer, besides the system's.
+    pub ca: Option<Authorities>,
+    /// The members of a token that hold its claims. The default is `scope` and `scp`.
+    pub claims_from: Option<OneOrMany<String>>,
+    /// The members of a token that name roles of `auth.roles`.
+    pub roles_from: Option<OneOrMany<String>>,
+    /// The member of a token that holds its tenant. A token without it is refused.
+    pub context_from: Option<String>,
+    /// The member of a token that holds its user. The default is `sub`, else `client_id`.
+    pub user_from: Option<String>,
+    /// The scopes that clients are told to ask for.
+    #[serde(default)]
+    pub scopes: Vec<Claim>,
+    /// How often each user may call. The default is `auth.rate`.
+    pub rate: Option<Rate>,
+}
+
+impl JwtSettings {
+    /// Fills in what follows from other settings. The error has the key at fault.
+    pub(super) fn complete(
+        &mut self,
+        folder: &Path,
+        public_url: Option<&WebUrl>,
+    ) -> Result<(), (&'static str, String)> {
+        if self.audience.is_none() {
+            let url = public_url.ok_or(("audience", "set it, or public_url".to_owned()))?;
+            self.audience = Some(OneOrMany(vec![url.base().into()]));
+        }
+        if self.audiences().iter().any(String::is_empty) {
+            return Err(("audience", "it is empty".into()));
+        }
+        if self.issuer.is_empty() {
+            return Err(("issuer", "it is empty".into()));
+        }
+        match &mut self.jwks {
+            Some(SpecSource::File(path)) => address::anchor(path, folder),
+            Some(SpecSource::Url(url)) if !is_confidential(url) => return Err(("jwks", NEEDS_TLS.into())),
+            None if !self.issuer.parse().is_ok_and(|url| is_confidential(&url)) => {
+                return Err(("issuer", format!("{NEEDS_TLS}; or else set jwks")));
+            }
+            _ => {}
+        }
+        self.ca.iter_mut().try_for_each(|ca| ca.load(folder)).map_err(|cause| ("ca", cause))
+    }
+
+    /// What a token must have one of in `aud`.
+    pub fn audiences(&self) -> &[String] {
+        self.audience.as_ref().map_or(&[], |audiences| &audiences.0)
+    }
+}
+
+/// The gateway gets tokens for the backend with OAuth's client credentials grant.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OauthSettings {
+    /// The authorization server's token endpoint.
+    pub token_url: WebUrl,
+    /// The gateway's name there.
+    pub client_id: String,
+    /// Its secret.
+    pub client_secret: Secret,
+    /// The scopes to ask for.
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// The `resource` to ask for, as in RFC 8707.
+    pub resource: Option<String>,
+    /// The `audience` to ask for, which some servers want instead.
+    pub audience: Option<String>,
+    /// Where the id and secret go. The default is `basic`.
+    pub client_auth: Option<ClientAuth>,
+}
+
+/// Where a client's id and secret go in a token request.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ClientAuth {
+    /// In the `Authorization` header.
+    Basic,
+    /// In the form.
+    Post,
+}
+
+/// Text that is never shown.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[hidden]")
+    }
+}

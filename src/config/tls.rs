@@ -1,0 +1,82 @@
+//! Certificates and keys, which are read and checked with the settings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::RootCertStore;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::address;
+use crate::text;
+
+const MAX_BYTES: usize = 4 << 20;
+
+/// TLS for every TCP listener.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TlsSettings {
+    /// A PEM file with the gateway's certificate, and then any intermediate ones.
+    pub certificate: PathBuf,
+    /// A PEM file with its private key.
+    pub key: PathBuf,
+    /// What the files hold.
+    #[serde(skip)]
+    pub loaded: Option<Arc<CertifiedKey>>,
+}
+
+impl TlsSettings {
+    /// The error has the key at fault.
+    pub(super) fn load(&mut self, folder: &Path) -> Result<(), (&'static str, String)> {
+        let chain = certificates(&mut self.certificate, folder).map_err(|cause| ("certificate", cause))?;
+        let pem = read(&mut self.key, folder).map_err(|cause| ("key", cause))?;
+        // The parser's own errors quote the file.
+        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
+            ("key", format!("{} holds no unencrypted private key in PEM", self.key.display()))
+        })?;
+        let pair = CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())
+            .map_err(|error| ("key", format!("it does not go with the certificate: {error}")))?;
+        self.loaded = Some(pair.into());
+        Ok(())
+    }
+}
+
+/// A PEM file of certificate authorities to trust besides the system's.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
+pub struct Authorities {
+    /// The file.
+    pub path: PathBuf,
+    /// What it holds.
+    #[serde(skip)]
+    pub certificates: Vec<CertificateDer<'static>>,
+}
+
+impl Authorities {
+    pub(super) fn load(&mut self, folder: &Path) -> Result<(), String> {
+        self.certificates = certificates(&mut self.path, folder)?;
+        let check = |certificate: &CertificateDer<'_>| RootCertStore::empty().add(certificate.clone());
+        let checked = self.certificates.iter().try_for_each(check);
+        checked.map_err(|error| format!("{}: {error}", self.path.display()))
+    }
+}
+
+fn certificates(path: &mut PathBuf, folder: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let pem = read(path, folder)?;
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    let found = found.ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| format!("{} holds no certificate in PEM", path.display()))
+}
+
+fn read(path: &mut PathBuf, folder: &Path) -> Result<String, String> {
+    // An error about such a path would show the key.
+    if path.to_string_lossy().contains("-----BEGIN") {
+        return Err("expected the path of a PEM file, not its content".into());
+    }
+    address::anchor(path, folder);
+    text::read_file(path, MAX_BYTES).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
+}

@@ -1,0 +1,91 @@
+//! What tells a client how to get in: challenges, and the metadata of RFC 9728.
+
+use hyper::StatusCode;
+use hyper::header::{HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::http::request::Parts;
+use serde_json::json;
+use url::Url;
+
+use super::body::{self, Refusal, Response};
+use super::{HttpServer, guard};
+use crate::config::{Claim, JwtSettings, Settings};
+use crate::identity::Rejection;
+
+pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+/// The gateway as an OAuth resource server.
+pub struct Resource {
+    jwt: JwtSettings,
+    public_url: Option<String>,
+    scheme: &'static str,
+}
+
+impl Resource {
+    pub fn new(settings: &Settings) -> Option<Self> {
+        Some(Self {
+            jwt: settings.auth.as_ref()?.jwt.clone()?,
+            public_url: settings.public_url.as_ref().map(|url| url.base().into()),
+            scheme: if settings.tls.is_some() { "https" } else { "http" },
+        })
+    }
+
+    /// The URL under which the client knows the gateway.
+    fn base(&self, head: &Parts) -> String {
+        self.public_url.clone().unwrap_or_else(|| {
+            let host = guard::hosts(head).next().map(String::from_utf8_lossy).unwrap_or_default();
+            let url = Url::parse(&format!("{}://{host}", self.scheme));
+            url.map_or_else(|_| "http://localhost".into(), |url| url.origin().ascii_serialization())
+        })
+    }
+
+    /// The metadata of the route `path`. It is given for any path, so that it gives away no service's name.
+    pub fn metadata(&self, head: &Parts, path: &str) -> Response {
+        let base = self.base(head);
+        // A client asks for a token for this, and takes only its endpoint's own URL or else the bare origin.
+        let origin = Url::parse(&base).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let whole = self.jwt.audiences().iter().find(|audience| audience.trim_end_matches('/') == origin);
+        let mut metadata = json!({
+            "resource": whole.cloned().unwrap_or_else(|| format!("{base}{path}")),
+            "authorization_servers": [self.jwt.issuer],
+            "bearer_methods_supported": ["header"],
+        });
+        if !self.jwt.scopes.is_empty() {
+            metadata["scopes_supported"] = self.jwt.scopes.iter().map(Claim::as_str).collect();
+        }
+        body::json(StatusCode::OK, metadata.to_string().into())
+    }
+}
+
+impl HttpServer {
+    /// The answer to a request that has no caller.
+    pub(super) fn reject(&self, head: &Parts, rejection: &Rejection) -> Refusal {
+        let refusal = |status| Refusal::new(status, rejection.to_string());
+        let error = match rejection {
+            Rejection::Missing => None,
+            Rejection::Invalid | Rejection::Token(_) => Some("invalid_token"),
+            Rejection::Ambiguous(_) => return refusal(StatusCode::BAD_REQUEST),
+            // A 401 would make the client throw away a token that may be good.
+            Rejection::NoKeys => return refusal(StatusCode::SERVICE_UNAVAILABLE).with(RETRY_AFTER, 1.into()),
+        };
+        let scopes = self.resource.as_ref().map_or(&[][..], |resource| &resource.jwt.scopes);
+        refusal(StatusCode::UNAUTHORIZED).with(WWW_AUTHENTICATE, self.challenge(head, error, scopes))
+    }
+
+    /// A value for `WWW-Authenticate`.
+    pub(super) fn challenge(&self, head: &Parts, error: Option<&str>, scopes: &[Claim]) -> HeaderValue {
+        let path = head.uri.path().trim_end_matches('/');
+        let metadata =
+            self.resource.as_ref().map(|resource| format!("{}{METADATA_PATH}{path}", resource.base(head)));
+        let scope = (!scopes.is_empty()).then(|| Vec::from_iter(scopes.iter().map(Claim::as_str)).join(" "));
+        let mut text = r#"Bearer realm="rpcgate""#.to_owned();
+        for (name, value) in
+            [("error", error), ("scope", scope.as_deref()), ("resource_metadata", metadata.as_deref())]
+        {
+            text.extend(
+                value
+                    .map(|value| format!(r#", {name}="{}""#, value.replace('\\', "%5C").replace('"', "%22"))),
+            );
+        }
+        HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("Bearer"))
+    }
+}

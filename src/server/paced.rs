@@ -1,0 +1,132 @@
+//! A client's connection that fails when the client is too slow: in sending a request's head, or in reading.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::Sleep;
+
+use super::Stream;
+use crate::config::Limits;
+
+/// Counts the starts and ends of a connection's requests, so it is even between two of them.
+#[derive(Default)]
+pub struct Turns(AtomicU32);
+
+impl Turns {
+    pub fn next(&self) {
+        self.0.store(self.get().wrapping_add(1), Ordering::Relaxed);
+    }
+
+    fn get(&self) -> u32 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// A time limit that starts at the first wait, so a client that keeps up costs no timer.
+struct Patience {
+    time: Duration,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Patience {
+    fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
+        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.time)));
+        timer
+            .as_mut()
+            .poll(context)
+            .map(|()| Err(io::Error::new(io::ErrorKind::TimedOut, "the client is too slow")))
+    }
+}
+
+pub struct Paced<'a> {
+    stream: Box<dyn Stream>,
+    /// `None` in HTTP/2, whose requests do not take turns.
+    turns: Option<&'a Turns>,
+    /// The turn whose request has begun to arrive.
+    begun: Option<u32>,
+    head: Patience,
+    write: Patience,
+}
+
+impl<'a> Paced<'a> {
+    pub fn new(stream: Box<dyn Stream>, limits: &Limits, turns: Option<&'a Turns>) -> Self {
+        let [head, write] =
+            [limits.header_timeout, limits.write_timeout].map(|time| Patience { time: time.0, timer: None });
+        Self { stream, turns, begun: Some(0), head, write }
+    }
+
+    fn pace<T>(&mut self, context: &mut Context<'_>, polled: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        if polled.is_pending() {
+            return self.write.wait(context);
+        }
+        polled
+    }
+
+    fn pace_write(
+        &mut self,
+        context: &mut Context<'_>,
+        polled: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if polled.is_ready() {
+            // What was read before a response was the rest of its request, not the start of the next.
+            (self.begun, self.write.timer) = (None, None);
+        }
+        self.pace(context, polled)
+    }
+}
+
+impl AsyncRead for Paced<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let polled = Pin::new(&mut self.stream).poll_read(context, buffer);
+        match self.turns.map(Turns::get).filter(|turn| turn.is_multiple_of(2)) {
+            Some(turn) if self.begun == Some(turn) && polled.is_pending() => return self.head.wait(context),
+            Some(turn) if self.begun != Some(turn) && polled.is_ready() => {
+                (self.begun, self.head.timer) = (Some(turn), None);
+            }
+            _ => {}
+        }
+        polled
+    }
+}
+
+impl AsyncWrite for Paced<'_> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let polled = Pin::new(&mut self.stream).poll_write(context, bytes);
+        self.pace_write(context, polled)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let polled = Pin::new(&mut self.stream).poll_write_vectored(context, parts);
+        self.pace_write(context, polled)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let polled = Pin::new(&mut self.stream).poll_flush(context);
+        self.pace(context, polled)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let polled = Pin::new(&mut self.stream).poll_shutdown(context);
+        self.pace(context, polled)
+    }
+}

@@ -1,0 +1,182 @@
+//! Each bound on a service, at its edge and past it, and its breaker.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn start(backend: &TestBackend, settings: &str) -> Gateway {
+    Gateway::with_spec(backend, &spec(), settings)
+}
+
+fn value(size: usize) -> serde_json::Value {
+    json!({"value": "x".repeat(size)})
+}
+
+/// Answers with a reply of exactly `value` bytes, whose id comes last.
+fn sized(wire: Wire) -> TestBackend {
+    TestBackend::start(wire, |request| match request.echo() {
+        Reply::Result(size) => {
+            let end = format!(r#"","id":{}}}"#, request.id.as_ref().unwrap());
+            let padding = "x".repeat(size.parse::<usize>().unwrap() - end.len() - 11);
+            Reply::Body(200, format!(r#"{{"result":"{padding}{end}"#))
+        }
+        held => held,
+    })
+}
+
+#[test]
+fn an_oversized_reply_says_that_the_call_ran() {
+    for wire in Wire::ALL {
+        let backend = sized(wire);
+        let gateway = start(&backend, "max_reply = '100KiB'");
+        let error = gateway.call("echo", json!({"value": 102_401})).error_text();
+        assert_contains(error, "limit of 100 KiB. The call ran, but its reply is lost");
+        gateway.call("echo", json!({"value": 102_400})).text();
+        assert_eq!(backend.requests().len(), 2, "{wire:?}");
+    }
+}
+
+#[test]
+fn an_oversized_reply_on_a_shared_stream_is_never_laid_to_another_call() {
+    for (wire, expected) in [(Wire::Tcp, r#""text":"mine""#), (Wire::Ws, "outcome is unknown")] {
+        let backend = sized(wire);
+        let gateway = start(&backend, "max_reply = '100KiB'");
+        let other = gateway.send(&[], call_message(1, "hold", json!({"value": "mine"})));
+        backend.wait_for_requests(1);
+        assert_contains(gateway.call("echo", json!({"value": 900_000})).error_text(), "limit of 100 KiB");
+        backend.release();
+        assert_contains(other.response().body, expected);
+    }
+}
+
+#[test]
+fn a_hung_backend_fills_only_its_own_places_and_queue() {
+    let (hung, other) = (TestBackend::echoing(Wire::Unix), TestBackend::echoing(Wire::Unix));
+    let limits = "max_in_flight = 2\nmax_queue = 1\nqueue_timeout = '1m'";
+    let gateway = start(
+        &hung,
+        &format!("{limits}\n[services.other]\nspec = 'shop.json'\nbackend = '{}'", other.address),
+    );
+    let (sender, replies) = std::sync::mpsc::channel();
+    for _ in 0..4 {
+        let (call, sender) = (gateway.send(&[], call_message(1, "hold", "{}")), sender.clone());
+        std::thread::spawn(move || sender.send(ToolResult(call.response())).unwrap());
+    }
+    assert_contains(replies.recv().unwrap().error_text(), "too many calls waiting. The call was not sent");
+    gateway.call_on("other", "echo", "{}").text();
+    hung.wait_for_requests(2);
+    assert_eq!(hung.requests().len(), 2);
+    hung.release();
+    replies.iter().take(3).for_each(|reply| drop(reply.text()));
+}
+
+#[test]
+fn a_call_does_not_wait_long_for_a_place() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = start(&backend, "max_in_flight = 1\nqueue_timeout = '50ms'");
+    let _held = gateway.send(&[], call_message(1, "hold", "{}"));
+    backend.wait_for_requests(1);
+    assert_contains(gateway.call("echo", "{}").error_text(), "The call was not sent");
+}
+
+#[test]
+fn large_requests_share_the_services_budget_and_small_ones_pass() {
+    let backend = TestBackend::start(Wire::Unix, |request| match Reply::Result("1".into()) {
+        reply if request.method == "hold" => Reply::Held(reply.into()),
+        reply => reply,
+    });
+    let gateway = start(&backend, "max_buffered = 200000");
+    let params = |size: usize| value(size - r#"{"value":""}"#.len());
+    let held = gateway.send(&[], call_message(1, "hold", params(100_000)));
+    backend.wait_for_requests(1);
+    assert_contains(
+        gateway.call("echo", params(100_001)).error_text(),
+        "(max_buffered is 200000 bytes). The call was not sent",
+    );
+    gateway.call("echo", params(100_000)).text();
+    backend.release();
+    ToolResult(held.response()).text();
+    eventually(|| {
+        (gateway.call("echo", params(900_000)).0.json()["result"]["isError"] == false).then_some(())
+    });
+}
+
+#[test]
+fn on_http_a_large_reply_waits_for_the_room_that_a_slow_reader_holds() {
+    let backend = sized(Wire::Unix);
+    let gateway = start(&backend, "max_buffered = '1MiB'\n[limits]\nwrite_timeout = '500ms'");
+    let mut unread = gateway.send(&[], call_message(1, "echo", json!({"value": 16 << 20})));
+    unread.wait_for_response();
+    gateway.call("echo", json!({"value": 100_000})).text();
+    assert!(unread.until_closed().len() < 16 << 20);
+}
+
+#[test]
+fn on_a_stream_a_large_reply_without_room_is_lost_and_a_small_one_is_not() {
+    let backend = sized(Wire::Tcp);
+    let gateway = start(&backend, "max_buffered = '1MiB'");
+    let mut unread = gateway.send(&[], call_message(1, "echo", json!({"value": 16 << 20})));
+    unread.wait_for_response();
+    assert_contains(gateway.call("echo", json!({"value": 100_000})).error_text(), "1 MiB). The call ran");
+    gateway.call("echo", json!({"value": 60_000})).text();
+    drop(unread);
+    eventually(|| gateway.call("echo", json!({"value": 100_000})).0.body.contains("xxx").then_some(()));
+}
+
+#[test]
+fn an_idle_connection_is_closed_after_idle_timeout() {
+    let backend = TestBackend::echoing(Wire::Http);
+    let gateway = start(&backend, "idle_timeout = '20ms'");
+    for count in 1..=2 {
+        gateway.call("echo", "{}").text();
+        backend.wait_for_closed(count);
+    }
+}
+
+#[test]
+fn only_transport_failures_open_the_breaker() {
+    type Failing = fn(&Received) -> Reply;
+    let cases: [(Failing, bool); 6] = [
+        (|_| Reply::HangUp, true),
+        (|_| Reply::Held(Reply::HangUp.into()), true),
+        (|_| Reply::Body(503, String::new()), true),
+        (|request| Reply::Body(503, request.reply("error", r#"{"code":-32603,"message":"x"}"#)), false),
+        (|_| Reply::Body(500, "a stack trace".into()), false),
+        (|_| Reply::Body(200, "garbage".into()), false),
+    ];
+    for (failing, opens) in cases {
+        let backend = TestBackend::start(Wire::Unix, failing);
+        let gateway = start(&backend, "timeout = '500ms'\nbreaker = { failures = 2, pause = '1h' }");
+        let errors = [(); 3].map(|()| gateway.call("echo", "{}").error_text());
+        assert_eq!(
+            errors.each_ref().map(|error| error.contains("calls to it are paused")),
+            [false, false, opens]
+        );
+        assert_eq!(errors[2].contains("The call was not sent"), opens);
+        backend.wait_for_requests(if opens { 2 } else { 3 });
+    }
+}
+
+#[test]
+fn an_open_breaker_sends_calls_to_the_other_replica_until_a_trial_works() {
+    let is_down = Arc::new(AtomicBool::new(true));
+    let state = Arc::clone(&is_down);
+    let flaky = TestBackend::start(Wire::Unix, move |request| {
+        if state.load(Ordering::Relaxed) { Reply::HangUp } else { request.echo() }
+    });
+    let steady = TestBackend::echoing(Wire::Unix);
+    let replicas = format!("backend = ['{}', '{}']", flaky.address, steady.address);
+    let settings = format!("[services.shop]\nspec = 's.json'\n{replicas}\nbreaker.failures = 1");
+    let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));
+    assert_contains(gateway.call("echo", "{}").error_text(), "outcome is unknown");
+    is_down.store(false, Ordering::Relaxed);
+    eventually(|| {
+        gateway.call("echo", "{}").text();
+        (flaky.requests().len() > 3).then_some(())
+    });
+    gateway.process.wait_for_log("keeps failing");
+    gateway.process.wait_for_log("answers again");
+}

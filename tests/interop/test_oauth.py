@@ -1,0 +1,95 @@
+"""OAuth in both directions, against oidc-provider."""
+
+import asyncio
+import json
+import re
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.oauth import BrowserAuth
+from mcp.client.streamable_http import streamable_http_client
+
+import fixture_backend
+from harness import HERE, PATIENCE, RPCGATE, free_port, gateway, serving, text
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """The fixture backend behind a gateway that takes only the authorization server's tokens."""
+    folder = tmp_path_factory.mktemp("guarded")
+    backend = fixture_backend.start()
+    issuer_port, port = free_port(), free_port()
+    with serving(["node", HERE / "authorization_server.js", issuer_port], issuer_port, folder) as issuer:
+        (folder / "rpcgate.toml").write_text(f"""
+            listen = '127.0.0.1:{port}'
+            [auth.jwt]
+            issuer = '{issuer}'
+            audience = 'http://127.0.0.1:{port}/mcp'
+            scopes = ['fixture.use']
+            context_from = 'tenant'
+            [services.fixture]
+            backend = 'http://127.0.0.1:{backend.server_port}'
+            require = {{ '*' = 'fixture.use', 'math.*' = 'fixture.add' }}
+        """)
+        with serving([RPCGATE, "serve"], port, folder) as url:
+            yield SimpleNamespace(url=url, issuer=issuer)
+    backend.shutdown()
+
+
+async def sign_in(url):
+    """Does what a user does in a browser: gives a name and agrees."""
+    async with httpx2.AsyncClient(follow_redirects=True, timeout=PATIENCE) as browser:
+        page = await browser.get(url)
+        while prompt := re.search(r'name="prompt" value="(\w+)"', page.text):
+            page = await browser.post(page.url, data={"prompt": prompt[1], "login": "ada", "password": "any"})
+        page.raise_for_status()
+
+
+@pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+async def test_the_python_sdk_finds_the_issuer_signs_in_and_steps_up(guarded, mode):
+    visits = []
+
+    async def open_url(url):
+        visits.append(asyncio.create_task(sign_in(url)))
+
+    async with (
+        asyncio.timeout(PATIENCE),
+        httpx2.AsyncClient(auth=BrowserAuth("rpcgate tests", open_url=open_url)) as http,
+        Client(streamable_http_client(f"{guarded.url}/mcp/fixture", http_client=http), mode=mode) as client,
+    ):
+        assert "math_add" not in {tool.name for tool in (await client.list_tools()).tools}
+        assert json.loads(await text(client, "whoami")) == ["ada", "7", "fixture.use"]
+        assert len(visits) == 1
+
+        assert await text(client, "math_add", a=2, b=3) == '{"sum": 5}'
+        assert json.loads(await text(client, "whoami")) == ["ada", "7", "fixture.add,fixture.use"]
+        assert len(await asyncio.gather(*visits)) == 2
+
+
+@pytest.mark.parametrize("client_auth", ["basic", "post"])
+async def test_a_backend_gets_a_token_from_the_client_credentials_grant(guarded, client_auth, tmp_path):
+    backend = fixture_backend.start()
+    (tmp_path / "rpcgate.toml").write_text(f"""
+        [services.fixture]
+        backend = 'http://127.0.0.1:{backend.server_port}'
+        [services.fixture.oauth]
+        token_url = '{guarded.issuer}/token'
+        client_id = 'front gateway'
+        client_secret = 'a secret: with & in it'
+        client_auth = '{client_auth}'
+        scopes = ['fixture.use']
+        resource = '{guarded.url}/mcp/fixture'
+    """)
+    with gateway(tmp_path) as url:
+        async with Client(f"{url}/mcp/fixture") as client:
+            authorization = await text(client, "authorization")
+    backend.shutdown()
+
+    # The other gateway checks the token as a backend would.
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": authorization}) as http,
+        Client(streamable_http_client(f"{guarded.url}/mcp/fixture", http_client=http)) as client,
+    ):
+        assert json.loads(await text(client, "whoami")) == ["front gateway", "7", "fixture.use"]

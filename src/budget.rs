@@ -1,75 +1,115 @@
 //! A bound on the bytes that many tasks hold at once.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Notify;
 
 /// A message of up to this size is not counted, so small calls never contend for a budget.
 pub const FREE_BYTES: usize = 64 << 10;
 
-/// A number of bytes to share.
+/// A number of bytes to share. Whatever fits gets room at once, even while something larger waits.
 pub struct Budget {
-    room: Arc<Semaphore>,
+    room: Arc<Room>,
     /// How many.
     pub size: usize,
 }
 
+struct Room {
+    free: AtomicUsize,
+    grown: Notify,
+}
+
 /// A share of a budget, which returns to it when this is dropped.
 #[derive(Default)]
-pub struct Lease(Option<OwnedSemaphorePermit>);
+pub struct Lease(Option<(Arc<Room>, usize)>);
 
 impl Budget {
     /// A budget of `size` bytes.
     pub fn new(size: usize) -> Self {
-        Self { room: Semaphore::new(size).into(), size }
+        Self { room: Room { free: size.into(), grown: Notify::new() }.into(), size }
     }
 
-    /// Makes `lease` cover `bytes`, if there is room now.
+    /// Makes `lease` cover `bytes`, if there is room now. What is larger than the budget takes all of it.
     #[must_use]
     pub fn try_cover(&self, lease: &mut Lease, bytes: usize) -> bool {
-        let held = lease.0.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-        let missing = self.charge(bytes).saturating_sub(held as u32);
-        if missing == 0 {
+        let held = lease.0.as_ref().map_or(0, |(_, held)| *held);
+        let missing = bytes.min(self.size).saturating_sub(held);
+        if bytes <= FREE_BYTES || missing == 0 {
             return true;
         }
-        match (Arc::clone(&self.room).try_acquire_many_owned(missing), &mut lease.0) {
-            (Ok(more), Some(held)) => held.merge(more),
-            (Ok(more), none) => *none = Some(more),
-            (Err(_), _) => return false,
-        }
-        true
+        let taken = self
+            .room
+            .free
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, |free| free.checked_sub(missing));
+        taken.map(|_| lease.0.get_or_insert_with(|| (Arc::clone(&self.room), 0)).1 += missing).is_ok()
     }
 
-    /// Makes `lease` cover `bytes`, once there is room. It holds nothing meanwhile, so waiters cannot block
+    /// The same, if there is room within `patience`. It holds nothing meanwhile, so waiters cannot block
     /// each other.
-    pub async fn cover(&self, lease: &mut Lease, bytes: usize) {
-        if !self.try_cover(lease, bytes) {
-            lease.0 = None;
-            lease.0 = Box::pin(Arc::clone(&self.room).acquire_many_owned(self.charge(bytes))).await.ok();
-        }
-    }
-
-    /// A message that is larger than the budget takes all of it.
-    fn charge(&self, bytes: usize) -> u32 {
-        if bytes <= FREE_BYTES { 0 } else { u32::try_from(bytes.min(self.size)).unwrap_or(u32::MAX) }
+    pub async fn cover(&self, lease: &mut Lease, bytes: usize, patience: Duration) -> bool {
+        *lease = Lease::default();
+        let waiting = async {
+            loop {
+                let mut grown = pin!(self.room.grown.notified());
+                grown.as_mut().enable();
+                if self.try_cover(lease, bytes) {
+                    return;
+                }
+                grown.await;
+            }
+        };
+        tokio::time::timeout(patience, waiting).await.is_ok()
     }
 }
 
 impl Lease {
     /// `bytes`, which keep this lease until the last part of them is dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        struct Leased {
-            bytes: Bytes,
-            _lease: Lease,
-        }
+        if self.0.is_some() { holding(bytes, self) } else { bytes }
+    }
+}
 
-        impl AsRef<[u8]> for Leased {
-            fn as_ref(&self) -> &[u8] {
-                &self.bytes
-            }
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some((room, held)) = &self.0 {
+            room.free.fetch_add(*held, Ordering::AcqRel);
+            room.grown.notify_waiters();
         }
+    }
+}
 
-        if self.0.is_some() { Bytes::from_owner(Leased { bytes, _lease: self }) } else { bytes }
+/// `bytes`, which keep `companion` until the last part of them is dropped.
+pub fn holding<T: Send + 'static>(bytes: Bytes, companion: T) -> Bytes {
+    struct Pair<T>(Bytes, T);
+
+    impl<T> AsRef<[u8]> for Pair<T> {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+
+    Bytes::from_owner(Pair(bytes, companion))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn what_fits_passes_a_larger_waiter_whose_wait_is_bounded() {
+        let (budget, second) = (Budget::new(1_000_000), Duration::from_secs(1));
+        let [mut held, mut small, mut large] = <[Lease; 3]>::default();
+        assert!(budget.try_cover(&mut held, 500_000));
+        assert!(!budget.cover(&mut large, 900_000, second).await);
+        let mut waiting = pin!(budget.cover(&mut large, 900_000, second));
+        assert!(waiting.as_mut().now_or_never().is_none() && budget.try_cover(&mut small, 100_000));
+        drop(held);
+        assert!(waiting.await);
     }
 }

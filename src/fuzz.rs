@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
+use hyper::HeaderMap;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -13,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::backend::Backend;
 use crate::call::Pipeline;
-use crate::catalog::{self, Endpoint, Plan};
+use crate::catalog::{self, Catalog, Documents, Endpoint, Live, Plan};
 use crate::config::{IdentityHeaders, ServiceSettings, Settings};
-use crate::identity::Caller;
+use crate::identity::{self, Access, Caller, Presented};
 use crate::jsonrpc::{Incoming, Skimmer, SplitError, Splitter, raw};
 use crate::mcp::{self, Answer, Peer, Revision, Scope};
 use crate::openrpc::Document;
@@ -62,8 +63,9 @@ pub fn message(data: &[u8]) {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> =
         LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());
     static SERVER: LazyLock<mcp::Server> = LazyLock::new(|| {
-        let settings = Settings::default();
-        mcp::Server::new(Arc::default(), Pipeline::new(&settings).unwrap().into(), &settings)
+        let settings = Arc::<Settings>::default();
+        let live = Live::new(Catalog::new(Arc::clone(&settings))).into();
+        mcp::Server::new(live, Pipeline::new(&settings, None).unwrap().into(), &settings)
     });
 
     if let Incoming::Reply(_, Ok(result)) = Incoming::parse(&Bytes::copy_from_slice(data)) {
@@ -79,8 +81,20 @@ pub fn message(data: &[u8]) {
     for negotiated in [None, Some(Revision::V2025_11_25)] {
         let (entry, caller) = (&Ok(Arc::clone(&SHOP)), &Caller::default());
         let (scope, closing) = (Some(Scope(0)), &closing);
-        let peer =
-            Peer { name: "shop", entry, caller, negotiated, scope, mirrors: None, can_stream: true, closing };
+        let presented =
+            Presented { headers: &HeaderMap::new(), peer: identity::Peer::Stdio, route: "/mcp/shop" };
+        let peer = Peer {
+            name: "shop",
+            entry,
+            caller,
+            presented,
+            negotiated,
+            scope,
+            mirrors: None,
+            can_stream: true,
+            is_batched: false,
+            closing,
+        };
         RUNTIME.block_on(async {
             match SERVER.handle(&peer, data) {
                 Answer::Accepted => {}
@@ -97,6 +111,7 @@ pub fn message(data: &[u8]) {
 pub fn document(data: &[u8]) {
     let Some(endpoint) = compile(data) else { return };
     assert_json_line(endpoint.tools_json(true));
+    assert_json_line(endpoint.document_for(None).to_string().as_bytes());
     for route in &endpoint.routes {
         let mut listing = Vec::new();
         route.tool.write_listing(&mut listing, &route.name, false);
@@ -115,9 +130,13 @@ pub fn document(data: &[u8]) {
 fn compile(document: &[u8]) -> Option<Arc<Endpoint>> {
     let document = Document::parse("fuzz", document.into()).ok()?;
     let settings = ServiceSettings { output_schema: true, ..ServiceSettings::default() };
-    let plan = Plan { name: "shop".parse().ok()?, settings };
+    let plan = Plan::new("shop".parse().ok()?, settings);
     let backend = Backend::new(&plan.name, &plan.settings, &IdentityHeaders::default());
-    Some(catalog::compile(&plan, &document, backend.into()).ok()?.endpoint)
+    let compiled =
+        catalog::compile(&plan, &Documents::of(document, 0), (&backend.into(), &Arc::default()), |_| {
+            Access::default()
+        });
+    Some(compiled.ok()?.endpoint)
 }
 
 fn assert_json_line(message: &[u8]) {

@@ -20,6 +20,8 @@ mod server;
 
 mod mcp;
 
+mod builtin;
+
 mod call;
 
 mod catalog;
@@ -27,6 +29,8 @@ mod catalog;
 mod backend;
 
 mod identity;
+
+mod telemetry;
 
 mod net;
 
@@ -39,6 +43,8 @@ mod jsonrpc;
 mod config;
 
 mod budget;
+mod inputs;
+mod rewrite;
 mod sync;
 mod text;
 

@@ -125,6 +125,11 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// A number with its noun, such as `2 tools`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// A byte count in the largest unit that divides it.
 pub fn size(bytes: usize) -> String {
     match bytes.trailing_zeros() {

@@ -29,6 +29,10 @@ impl Breaker {
         Self { settings, failures: AtomicUsize::new(0), open: Mutex::default() }
     }
 
+    pub fn is_open(&self) -> bool {
+        lock(&self.open).is_some()
+    }
+
     /// Whether a call may go ahead.
     pub fn admit(&self) -> Result<(), Fault> {
         if self.failures.load(Ordering::Relaxed) == 0 {

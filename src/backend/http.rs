@@ -6,18 +6,21 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use tokio::time::Instant;
 
 use super::{MAX_ID, Request, Shared};
 use crate::budget::Lease;
 use crate::config::IdentityHeaders;
+use crate::identity::Caller;
 use crate::jsonrpc::{ErrorObject, Incoming, Outcome};
-use crate::net::{Delivery, Fault, FieldName, HttpClient, HttpRequest, Secrets, Tracker};
+use crate::net::{Delivery, Fault, FieldName, HttpClient, HttpRequest, Relay, Secrets, Tracker};
 
 pub struct HttpBackend {
     client: HttpClient,
     secrets: Secrets,
     /// Context, claims, user and prefix, each with the value from the settings for a call that has none.
     identity_headers: [(FieldName, Option<HeaderValue>); 4],
+    names: IdentityHeaders,
     authorization: FieldName,
     requests: AtomicU32,
     shared: Arc<Shared>,
@@ -37,6 +40,7 @@ impl HttpBackend {
             identity_headers: names.all().map(|name| (name.into(), headers.remove(name))),
             client: connect(&headers).with_idle_timeout(shared.limits.idle_timeout),
             secrets,
+            names: names.clone(),
             authorization: (&AUTHORIZATION).into(),
             requests: AtomicU32::new(0),
             shared: Arc::clone(shared),
@@ -46,10 +50,14 @@ impl HttpBackend {
     pub async fn send(
         &self,
         request: &Request<'_>,
+        deadline: Instant,
         tracker: &Tracker,
         lease: &mut Lease,
     ) -> Result<Outcome, Fault> {
-        let token = self.shared.token().await?;
+        let token = match self.shared.uses_tokens() {
+            true => Box::pin(self.shared.token_well_before(deadline)).await?,
+            false => None,
+        };
         let id =
             (!request.is_notification).then(|| 1 + self.requests.fetch_add(1, Ordering::Relaxed) % MAX_ID);
         let add_headers = |http: &mut HttpRequest| {
@@ -60,13 +68,16 @@ impl HttpBackend {
                 value.or(fallback.as_ref()).into_iter().for_each(|value| http.header(name, value));
             }
             token.iter().for_each(|token| http.header(&self.authorization, &token.header));
+            request.trace.iter().for_each(|trace| http.headers(&trace.headers()));
         };
-        let mut response = self.client.post(&request.message.encode(id), add_headers, tracker).await?;
+        let mut response =
+            self.client.post(request.path, &request.message.encode(id), add_headers, tracker).await?;
         let status = response.head.status;
         if status == StatusCode::UNAUTHORIZED {
             self.shared.discard(token.as_ref());
         }
-        let body = response.bytes_within(self.shared.limits.reply, Some((&self.shared.budget, lease))).await;
+        let room = (&self.shared.budget, lease, (!request.is_batched).then_some(deadline));
+        let body = response.bytes_within(self.shared.limits.reply, Some(room)).await;
         if status.is_success() && matches!(body, Err(Fault::TooLarge(_) | Fault::NoRoom(_))) {
             tracker.set(Delivery::Answered);
         }
@@ -84,8 +95,13 @@ impl HttpBackend {
                 return Ok(outcome.map_err(|error| secrets().hide_in_error(error)));
             }
             // It may be another caller's, so none of it is shown.
-            Incoming::Reply(Some(_), _) if status.is_success() && !request.is_notification => {
-                return Err(Fault::Garbled("its id is not that of the request".into()));
+            Incoming::Reply(other @ Some(_), _) | Incoming::Garbled(other @ Some(_), _) if other != id => {
+                let cause = "its id is not that of the request".into();
+                return match status.is_success() {
+                    true if request.is_notification => Ok(Ok(Bytes::new())),
+                    true => Err(Fault::Garbled(cause)),
+                    false => Err(Fault::Status(status, cause)),
+                };
             }
             _ if !status.is_success() => return Err(Fault::Status(status, secrets().excerpt(&body))),
             _ if request.is_notification => return Ok(Ok(Bytes::new())),
@@ -96,22 +112,33 @@ impl HttpBackend {
         Err(Fault::Garbled(format!("{cause}: {}", secrets().excerpt(&body))))
     }
 
-    /// Gets the file `name` from the folder of the RPC path, or else from the root.
-    pub async fn get_beside(&self, name: &str, limit: usize) -> Result<Bytes, Fault> {
+    /// The path to which calls go.
+    pub fn path(&self) -> &str {
+        self.client.path()
+    }
+
+    /// Gets at most `limit` bytes from `path`.
+    pub async fn get(&self, path: &str, limit: usize) -> Result<Bytes, Fault> {
         let headers = self.shared.with_token(&HeaderMap::new()).await?;
-        let get = async |folder: &str| {
-            let mut response = self.client.get(Some(&format!("{folder}/{name}")), &headers).await?;
-            let (status, body) = (response.head.status, response.bytes(limit).await?);
-            if status.is_success() {
-                return Ok(body);
-            }
-            let token = headers.get(AUTHORIZATION).and_then(|token| token.to_str().ok());
-            Err(Fault::Status(status, self.secrets.and(token).excerpt(&body)))
-        };
-        let folder = self.client.path().rsplit_once('/').unwrap_or_default().0;
-        match get(folder).await {
-            Err(_) if !folder.is_empty() => get("").await,
-            result => result,
+        let mut response = self.client.get(Some(path), &headers).await?;
+        let (status, body) = (response.head.status, response.bytes(limit).await?);
+        if status.is_success() {
+            return Ok(body);
         }
+        let token = headers.get(AUTHORIZATION).and_then(|token| token.to_str().ok());
+        Err(Fault::Status(status, self.secrets.and(token).excerpt(&body)))
+    }
+
+    /// A connection for one request of `caller` that is passed through.
+    pub async fn relay(&self, caller: &Caller, prefix: Option<&HeaderValue>) -> Result<Relay, Fault> {
+        let mut headers = self.shared.with_token(&HeaderMap::new()).await?;
+        let [context, claims, user] = caller.header_values();
+        let values = self.identity_headers.iter().zip([context, claims, user, prefix]);
+        for (name, ((_, fallback), value)) in self.names.all().into_iter().zip(values) {
+            headers.extend(value.or(fallback.as_ref()).map(|value| (name.clone(), value.clone())));
+        }
+        let mut relay = self.client.relay().await?;
+        relay.headers.extend(headers);
+        Ok(relay)
     }
 }

@@ -1,10 +1,14 @@
 //! Backends: their transports, their bounds, and the rule for sending a request again.
 
 mod breaker;
+mod builtin;
 mod discover;
 mod forms;
+mod forward;
+mod health;
 mod http;
 mod oauth;
+mod probe;
 mod replica;
 mod shared;
 mod stream;
@@ -19,13 +23,16 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use builtin::Builtin;
 pub use forms::FormMemory;
+pub use health::Health;
 
 use crate::budget::Lease;
 use crate::config::{IdentityHeaders, Name, ServiceSettings};
 use crate::identity::Caller;
-use crate::jsonrpc::{Outcome, Outgoing};
+use crate::jsonrpc::{self, Outcome, Outgoing};
 use crate::net::{Delivery, Failure, Fault, Tracker};
+use crate::telemetry::TraceContext;
 use replica::{Replica, Wire};
 use shared::Shared;
 
@@ -40,12 +47,18 @@ pub struct Request<'a> {
     pub caller: &'a Caller,
     /// The route by which the call came.
     pub prefix: Option<&'a HeaderValue>,
+    /// The HTTP path to post it to, in place of the backend's own.
+    pub path: Option<&'a str>,
+    /// Its place in a trace.
+    pub trace: Option<&'a TraceContext>,
     /// Whether it has no id. Its outcome is then an empty result.
     pub is_notification: bool,
     /// Whether running it twice does no harm.
     pub is_repeatable: bool,
     /// Whether it is the gateway's own look at the backend, which neither queue nor breaker holds back.
     pub is_probe: bool,
+    /// Whether its reply is held until others have come, so that it must not wait for their room.
+    pub is_batched: bool,
     /// How long it may take, waiting and connecting included.
     pub timeout: Duration,
 }
@@ -55,10 +68,16 @@ pub struct Backend {
     /// What its replies have shown about the form of params.
     pub forms: FormMemory,
     replicas: Vec<Replica>,
+    /// What answers in place of replicas.
+    builtin: Option<Box<dyn Builtin>>,
+    /// What it was made from.
+    wiring: Box<(ServiceSettings, IdentityHeaders)>,
     shared: Arc<Shared>,
     turn: AtomicUsize,
     in_flight: Semaphore,
     waiting: Semaphore,
+    /// Places for requests that are passed through, which may last long and so take none from calls.
+    relays: Arc<Semaphore>,
     /// The task that keeps its program running.
     supervisor: Option<AbortOnDropHandle<()>>,
 }
@@ -70,10 +89,13 @@ impl Backend {
         Self {
             forms: FormMemory::default(),
             replicas: Replica::all(name, settings, names, &shared),
+            builtin: None,
+            wiring: (settings.clone(), names.clone()).into(),
             supervisor: None,
             turn: AtomicUsize::new(0),
             in_flight: Semaphore::new(shared.limits.in_flight),
             waiting: Semaphore::new(shared.limits.queue),
+            relays: Semaphore::new(shared.limits.in_flight).into(),
             shared,
         }
     }
@@ -89,13 +111,58 @@ impl Backend {
         backend
     }
 
+    /// A service inside the gateway.
+    pub fn builtin(name: &Name, service: impl Builtin + 'static) -> Self {
+        Self {
+            builtin: Some(Box::new(service)),
+            ..Self::new(name, &ServiceSettings::default(), &IdentityHeaders::default())
+        }
+    }
+
+    /// Whether it will do for `settings`, so that its connections can stay.
+    pub fn is_for(&self, settings: &ServiceSettings, names: &IdentityHeaders) -> bool {
+        self.wiring.0.has_backend_of(settings) && self.wiring.1 == *names
+    }
+
+    /// Its addresses, or its program, without what may be secret.
+    pub fn places(&self) -> Vec<String> {
+        let settings = &self.wiring.0;
+        settings.replicas().iter().map(ToString::to_string).chain(settings.command.first().cloned()).collect()
+    }
+
+    /// Its calls in flight, and those that wait.
+    pub fn load(&self) -> (usize, usize) {
+        let limits = &self.shared.limits;
+        (
+            limits.in_flight - self.in_flight.available_permits(),
+            limits.queue - self.waiting.available_permits(),
+        )
+    }
+
+    /// How many of its replicas have an open breaker.
+    pub fn open_breakers(&self) -> usize {
+        self.replicas.iter().filter(|replica| replica.breaker.is_open()).count()
+    }
+
+    /// Waits for a sign that its document may have changed: a reconnect, or a method that it does not know.
+    pub async fn doubted(&self) {
+        self.shared.doubt.notified().await;
+    }
+
     /// Sends `request` and waits for its reply. `lease` is made to cover the larger of the two.
     pub async fn send(&self, request: &Request<'_>, lease: &mut Lease) -> Result<Outcome, Failure> {
+        if let Some(builtin) = &self.builtin {
+            return Ok(builtin.call(request).await);
+        }
         let (tracker, deadline) = (Tracker::default(), Instant::now() + request.timeout);
         let answer = match self.admit(request, lease).await {
             Ok(_permit) => self.try_replicas(request, deadline, &tracker, lease).await,
             Err(fault) => Err(fault),
         };
+        if matches!(&answer, Ok(Err(error)) if error.code == Some(jsonrpc::METHOD_NOT_FOUND) && !request.is_probe)
+        {
+            self.shared.doubt.notify_one();
+        }
         answer.map_err(|fault| Failure { fault, delivery: tracker.get() })
     }
 
@@ -121,6 +188,13 @@ impl Backend {
         permit.ok().and_then(Result::ok).map(Some).ok_or(Fault::Busy)
     }
 
+    /// The replicas, round and round, from the one whose turn it is.
+    fn in_turn(&self) -> impl Iterator<Item = &Replica> {
+        let count = self.replicas.len();
+        let first = if count > 1 { self.turn.fetch_add(1, Ordering::Relaxed) % count } else { 0 };
+        self.replicas.iter().cycle().skip(first)
+    }
+
     /// A request that never left goes to the next replica. One that may have arrived goes again, once, only
     /// if it is repeatable and its connection broke or its token was refused.
     async fn try_replicas(
@@ -130,23 +204,31 @@ impl Backend {
         tracker: &Tracker,
         lease: &mut Lease,
     ) -> Result<Outcome, Fault> {
-        let count = self.replicas.len();
-        let first = if count > 1 { self.turn.fetch_add(1, Ordering::Relaxed) % count } else { 0 };
-        let (mut tries_left, mut may_repeat) = (count, request.is_repeatable);
+        let (mut tries_left, mut may_repeat) = (self.replicas.len(), request.is_repeatable);
         let is_passing = |fault: &Fault| match fault {
             Fault::Status(status, _) => *status == StatusCode::UNAUTHORIZED && self.shared.uses_tokens(),
             fault => matches!(fault, Fault::Disconnected(_)),
         };
-        for replica in self.replicas.iter().cycle().skip(first) {
-            let answer = replica.send(request, deadline, tracker, lease).await;
+        for replica in self.in_turn() {
+            let answer = replica.send(request, (deadline, tries_left - 1), tracker, lease).await;
             match (&answer, tracker.get()) {
-                (Err(Fault::TimedOut(_)), _) => return answer,
-                (Err(_), Delivery::NotSent) if tries_left > 1 => tries_left -= 1,
+                (Err(fault), Delivery::NotSent) if tries_left > 1 && !matches!(fault, Fault::TimedOut(_)) => {
+                    tries_left -= 1
+                }
                 (Err(fault), Delivery::Unknown) if may_repeat && is_passing(fault) => may_repeat = false,
+                // The second try never left, but the first did.
+                (Err(_), Delivery::NotSent) if may_repeat != request.is_repeatable => {
+                    tracker.set(Delivery::Unknown);
+                    return answer;
+                }
                 _ => return answer,
             }
             tracker.set(Delivery::NotSent);
         }
-        Err(Fault::Unreachable { address: "any address".into(), cause: "none is set".into() })
+        Err(no_replica())
     }
+}
+
+fn no_replica() -> Fault {
+    Fault::Unreachable { address: "any address".into(), cause: "none is set".into() }
 }

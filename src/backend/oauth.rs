@@ -113,13 +113,16 @@ impl TokenSource {
         }
         let fetched = net::within(DOWNLOAD_TIMEOUT, self.fetch()).await.map(Arc::new);
         let fetched = fetched.map_err(|fault| Fault::NoToken(fault.to_string()));
+        if let (Err(fault), None) = (&fetched, &*failure) {
+            tracing::warn!("a backend {}", fault.for_log());
+        }
         *failure = fetched.as_ref().err().map(|fault| (Instant::now(), fault.clone()));
         fetched.inspect(|token| self.current.store(Some(Arc::clone(token))))
     }
 
     async fn fetch(&self) -> Result<Token, Fault> {
         let asked_at = Instant::now();
-        let mut response = self.client.post(self.form.as_bytes(), |_| {}, &Tracker::default()).await?;
+        let mut response = self.client.post(None, self.form.as_bytes(), |_| {}, &Tracker::default()).await?;
         let (status, body) = (response.head.status, response.bytes(MAX_REPLY_BYTES).await?);
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         // The body as a whole is never shown, since it may hold a token.

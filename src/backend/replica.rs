@@ -1,5 +1,6 @@
 //! One address of a backend, behind its breaker.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use hyper::HeaderMap;
@@ -7,13 +8,14 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::breaker::{Breaker, Change};
+use super::health::Vitals;
 use super::http::HttpBackend;
 use super::stream::{Connector, Program, StreamBackend};
 use super::{Request, Shared};
 use crate::budget::Lease;
 use crate::config::{BackendAddr, IdentityHeaders, Name, ServiceSettings};
 use crate::jsonrpc::Outcome;
-use crate::net::{Fault, HttpClient, Secrets, Target, Tracker};
+use crate::net::{Delivery, Fault, HttpClient, Secrets, Target, Tracker};
 
 pub enum Wire {
     Http(Box<HttpBackend>),
@@ -22,9 +24,11 @@ pub enum Wire {
 
 pub struct Replica {
     pub wire: Wire,
-    breaker: Breaker,
-    /// What the log calls it.
-    label: String,
+    pub breaker: Breaker,
+    pub vitals: Vitals,
+    shared: Arc<Shared>,
+    service: Name,
+    place: String,
 }
 
 impl Replica {
@@ -57,39 +61,65 @@ impl Replica {
         let replica = |(place, wire): (String, Wire)| Self {
             wire,
             breaker: Breaker::new(settings.breaker),
-            label: format!("service \"{name}\": {place}"),
+            vitals: Vitals::default(),
+            shared: Arc::clone(shared),
+            service: name.clone(),
+            place,
         };
         addresses.chain(program).map(replica).collect()
     }
 
+    /// `rivals` is the number of replicas that could still take the request. Each keeps a share of the time.
     pub async fn send(
         &self,
         request: &Request<'_>,
-        deadline: Instant,
+        (deadline, rivals): (Instant, usize),
         tracker: &Tracker,
         lease: &mut Lease,
     ) -> Result<Outcome, Fault> {
         if !request.is_probe {
             self.breaker.admit()?;
         }
-        let sending = async {
+        let mut sending = pin!(async {
             match &self.wire {
-                Wire::Http(http) => http.send(request, tracker, lease).await,
+                Wire::Http(http) => http.send(request, deadline, tracker, lease).await,
                 Wire::Stream(stream) => Box::pin(stream.send(request, tracker, lease)).await,
             }
+        });
+        let mut until = if rivals == 0 {
+            deadline
+        } else {
+            deadline - (deadline - Instant::now()).mul_f32(rivals as f32 / (1 + rivals) as f32)
         };
-        let answer =
-            tokio::time::timeout_at(deadline, sending).await.unwrap_or(Err(Fault::TimedOut(request.timeout)));
-        // A probe can close the breaker but not open it, since some backends hang up on a method they lack.
-        if answer.is_ok() || !request.is_probe {
-            match self.breaker.record(answer.as_ref().err()) {
-                Some(Change::Opened) => {
-                    tracing::warn!("{} keeps failing, so calls to it are paused", self.label)
+        let answer = loop {
+            match tokio::time::timeout_at(until, &mut sending).await {
+                Ok(answer) => break answer,
+                Err(_) if until == deadline => break Err(Fault::TimedOut(request.timeout)),
+                Err(_) if tracker.get() == Delivery::NotSent => {
+                    break Err(Fault::Unreachable { address: self.place.clone(), cause: "timed out".into() });
                 }
-                Some(Change::Closed) => tracing::info!("{} answers again", self.label),
+                Err(_) => until = deadline,
+            }
+        };
+        self.record(answer.as_ref().err(), !request.is_probe);
+        answer
+    }
+
+    /// Takes in how a round trip ended.
+    pub fn record(&self, fault: Option<&Fault>, is_call: bool) {
+        if self.vitals.record(fault, is_call) {
+            self.shared.doubt.notify_one();
+        }
+        // A probe can close the breaker but not open it, since some backends hang up on a method they lack.
+        if is_call || fault.is_none() {
+            let Self { service, place, .. } = self;
+            match self.breaker.record(fault) {
+                Some(Change::Opened) => {
+                    tracing::warn!("service \"{service}\": {place} keeps failing, so calls to it are paused")
+                }
+                Some(Change::Closed) => tracing::info!("service \"{service}\": {place} answers again"),
                 None => {}
             }
         }
-        answer
     }
 }

@@ -1,8 +1,12 @@
 //! What all replicas of one service have in common.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use hyper::header::{AUTHORIZATION, HeaderMap};
+use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::oauth::{Token, TokenSource};
 use crate::budget::Budget;
@@ -13,14 +17,34 @@ pub struct Shared {
     pub limits: ServiceLimits,
     pub budget: Budget,
     pub trust: Trust,
+    /// Told of each sign that the backend's document may have changed.
+    pub doubt: Notify,
     tokens: Option<Arc<TokenSource>>,
+    longest_timeout_millis: AtomicU64,
 }
 
 impl Shared {
     pub fn new(settings: &ServiceSettings) -> Self {
         let (limits, trust) = (settings.limits(), Trust::new(settings.ca.as_ref()));
         let tokens = settings.oauth.as_ref().map(|oauth| TokenSource::new(oauth, &trust).into());
-        Self { limits, budget: Budget::new(limits.buffered), trust, tokens }
+        let longest_timeout_millis = AtomicU64::new(settings.timeout().as_millis() as u64);
+        Self {
+            limits,
+            budget: Budget::new(limits.buffered),
+            trust,
+            doubt: Notify::new(),
+            tokens,
+            longest_timeout_millis,
+        }
+    }
+
+    /// How long a message on a stream may take: as long as any call may. A reload can raise that.
+    pub fn patience(&self) -> Duration {
+        Duration::from_millis(self.longest_timeout_millis.load(Ordering::Relaxed))
+    }
+
+    pub fn extend_patience(&self, timeout: Duration) {
+        self.longest_timeout_millis.fetch_max(timeout.as_millis() as u64, Ordering::Relaxed);
     }
 
     pub fn uses_tokens(&self) -> bool {
@@ -33,6 +57,12 @@ impl Shared {
             Some(tokens) => Box::pin(tokens.token()).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// The same, but it gives up first, lest a token server that hangs count as a backend that does.
+    pub async fn token_well_before(&self, deadline: Instant) -> Result<Option<Arc<Token>>, Fault> {
+        let token = tokio::time::timeout((deadline - Instant::now()) / 2, self.token()).await;
+        token.unwrap_or_else(|_| Err(Fault::NoToken("did not answer in time".into())))
     }
 
     /// `headers`, and the token if there is one.

@@ -3,10 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde_json::json;
+use serde_json::value::to_raw_value;
+
 use super::{Ending, Record};
 use crate::catalog::Route;
 use crate::config::{Claim, Rate};
-use crate::jsonrpc::ErrorObject;
+use crate::jsonrpc::{self, ErrorObject};
 use crate::net::{Delivery, Failure, Fault};
 use crate::openrpc::Form;
 
@@ -35,9 +38,27 @@ pub enum Refusal {
     Arguments(CallError),
 }
 
+impl Refusal {
+    /// The error for a program.
+    pub fn object(&self) -> ErrorObject {
+        let (code, data) = match self {
+            Self::Unknown(_) => (jsonrpc::METHOD_NOT_FOUND, None),
+            Self::Scope(_) => (jsonrpc::FORBIDDEN, None),
+            Self::Limited { seconds, .. } => (jsonrpc::TOO_MANY_CALLS, Some(json!({"retry_after": seconds}))),
+            Self::Unrecorded => (jsonrpc::INTERNAL_ERROR, Some(json!({"outcome": Ending::NotSent.name()}))),
+            Self::Arguments(error) => return error.object(),
+        };
+        ErrorObject {
+            data: data.and_then(|data| to_raw_value(&data).ok()),
+            ..ErrorObject::new(code, self.to_string())
+        }
+    }
+}
+
 /// Why a call has no result.
 pub struct CallError {
     route: Arc<Route>,
+    ending: Ending,
     cause: Box<Cause>,
 }
 
@@ -68,24 +89,30 @@ impl From<Failure> for Cause {
 impl CallError {
     /// Records the failure, without arguments or a backend's message, which may hold a caller's secrets.
     pub(super) fn new(record: &mut Record, cause: Cause) -> Self {
-        let route = Arc::clone(&record.route);
-        record.ending = match &cause {
-            Cause::Arguments(_) => Ending::Invalid,
-            Cause::Backend(error, _) => Ending::Error(error.code),
-            Cause::Transport(Failure { fault, delivery }) => {
-                // These come as fast as callers send, so a line for each would flood the log.
-                if !matches!(fault, Fault::Paused(_) | Fault::Busy) {
-                    let service = route.service.name.as_str();
-                    tracing::warn!(service, tool = route.name, "the backend {}", fault.for_log());
-                }
-                match delivery {
-                    Delivery::NotSent => Ending::NotSent,
-                    Delivery::Unknown => Ending::Unknown,
-                    Delivery::Answered => Ending::ReplyLost,
-                }
-            }
-        };
-        Self { route, cause: cause.into() }
+        match &cause {
+            Cause::Arguments(_) => record.ending = Ending::Invalid,
+            Cause::Backend(error, _) => (record.ending, record.code) = (Ending::Error, error.code),
+            Cause::Transport(failure) => record.fail(failure),
+        }
+        Self { route: Arc::clone(&record.subject), ending: record.ending, cause: cause.into() }
+    }
+
+    /// Whether the backend gave no answer.
+    pub fn is_unanswered(&self) -> bool {
+        matches!(*self.cause, Cause::Transport(_))
+    }
+
+    /// The error for a program. A backend's own is unchanged, and the gateway's says how far the call got.
+    pub fn object(&self) -> ErrorObject {
+        match &*self.cause {
+            Cause::Backend(error, Advice { next_form: None, .. }) => error.clone(),
+            Cause::Backend(error, _) => ErrorObject { message: self.to_string(), ..error.clone() },
+            Cause::Arguments(_) => ErrorObject::new(jsonrpc::INVALID_PARAMS, self.to_string()),
+            Cause::Transport(_) => ErrorObject {
+                data: to_raw_value(&json!({"outcome": self.ending.name()})).ok(),
+                ..ErrorObject::new(jsonrpc::INTERNAL_ERROR, self.to_string())
+            },
+        }
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod audit;
 mod error;
+mod forward;
 mod limiter;
 mod record;
 mod send;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
@@ -17,16 +19,49 @@ pub use send::Call;
 
 use crate::catalog::Endpoint;
 use crate::config::{Rate, Settings};
-use crate::identity::Caller;
+use crate::identity::{Access, Caller};
+use crate::telemetry::{Ending, Exporter, TraceContext};
 use audit::Audit;
 use error::Cause;
 use limiter::Limiter;
-use record::{Ending, Record};
+use record::{Record, Subject};
+
+/// A call as a client asks for it.
+pub struct Invocation<'a> {
+    /// The tool.
+    pub tool: &'a str,
+    /// Its arguments.
+    pub arguments: Option<&'a RawValue>,
+    /// Who asks.
+    pub caller: &'a Caller,
+    /// How it came.
+    pub via: Via,
+    /// Whether it is one of a batch.
+    pub is_batched: bool,
+    /// Its place in the client's trace.
+    pub trace: Option<Box<TraceContext>>,
+}
+
+/// How a call came in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    /// As an MCP tool call.
+    Mcp,
+    /// As a JSON-RPC request, whose params may be by position.
+    Request,
+    /// As a JSON-RPC notification, which it stays.
+    Notification,
+}
 
 /// What all calls share.
 pub struct Pipeline {
+    /// Requests that were turned away for their credential or origin.
+    pub strangers: AtomicU64,
+    /// Calls of tools that do not exist.
+    pub unknown_tools: AtomicU64,
     limiter: Limiter,
     audit: Option<Audit>,
+    exporter: Option<Exporter>,
     /// Counts the refusals that are written to the audit log.
     refusals: Limiter,
     max_depth: usize,
@@ -37,60 +72,88 @@ impl Pipeline {
     const RECORDED_REFUSALS: Rate = Rate { calls: 1000, period: Duration::from_secs(100) };
 
     /// The path as `settings` have it. It opens the audit log.
-    pub fn new(settings: &Settings) -> Result<Self, String> {
+    pub fn new(settings: &Settings, exporter: Option<Exporter>) -> Result<Self, String> {
         Ok(Self {
+            strangers: AtomicU64::new(0),
+            unknown_tools: AtomicU64::new(0),
             limiter: Limiter::default(),
             audit: settings.audit.as_ref().map(Audit::open).transpose()?,
+            exporter,
             refusals: Limiter::default(),
             max_depth: settings.limits.depth.0,
             in_flight: TaskTracker::new(),
         })
     }
 
-    /// Makes a call of the tool `name`, if `caller` may use it now and the arguments are valid. The call
-    /// borrows nothing, so it can outlive its request.
+    /// Makes the call, if its caller may use the tool now and the arguments are valid. The call borrows
+    /// nothing, so it can outlive its request.
     pub fn prepare(
         self: &Arc<Self>,
         endpoint: &Endpoint,
-        name: &str,
-        caller: &Caller,
-        arguments: Option<&RawValue>,
+        invocation: Invocation<'_>,
     ) -> Result<Call, Refusal> {
-        let Some(route) = endpoint.route(name) else {
-            self.record_refusal(caller, endpoint.name.as_str(), name, Ending::UnknownTool);
-            return Err(Refusal::Unknown(endpoint.unknown_tool(name, caller)));
+        let Invocation { tool, arguments, caller, via, is_batched, trace } = invocation;
+        let unknown = || endpoint.unknown_tool(tool, caller);
+        let Some(route) = endpoint.route(tool) else {
+            self.record_unknown_tool(caller, &endpoint.name, tool);
+            return Err(Refusal::Unknown(unknown()));
         };
-        let refuse = |ending, refusal| {
-            self.record_refusal(caller, route.service.name.as_str(), &route.tool.name, ending);
-            Err(refusal)
+        self.admit(route, &route.access, caller, unknown)?;
+
+        let mut record = Record::begin(self, Arc::clone(route), caller, arguments, trace);
+        let bind = |arguments: Option<&RawValue>| {
+            route.tool.bind(arguments, self.max_depth, |part| caller.part(part))
         };
-        if !route.access.allows(caller) {
-            let refusal = match route.access.claims_wanted_of(caller).filter(|_| caller.has_token()) {
-                Some(claims) => Refusal::Scope(claims.to_vec()),
-                None => Refusal::Unknown(endpoint.unknown_tool(name, caller)),
-            };
-            return refuse(Ending::Forbidden, refusal);
+        let bound = match arguments {
+            Some(list) if via != Via::Mcp && list.get().starts_with('[') => {
+                route.tool.name_positional(list).and_then(|named| bind(Some(&named)))
+            }
+            named => bind(named),
+        };
+        match bound {
+            Ok(arguments) => Ok(Call { record, arguments, via, is_batched }),
+            Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
         }
-        // Before validation, which is the costly part.
-        if let Some(rate) = caller.rate
+    }
+
+    /// Checks all that costs less than validation. A caller without `access` is told that it is `unknown`.
+    fn admit(
+        &self,
+        subject: &impl Subject,
+        access: &Access,
+        caller: &Caller,
+        unknown: impl FnOnce() -> String,
+    ) -> Result<(), Refusal> {
+        let (ending, refusal) = if !access.allows(caller) {
+            let wanted = access.claims_wanted_of(caller).filter(|_| caller.has_token());
+            (
+                Ending::Forbidden,
+                wanted.map_or_else(|| Refusal::Unknown(unknown()), |claims| Refusal::Scope(claims.to_vec())),
+            )
+        } else if let Some(rate) = caller.rate
             && let Err(wait) = self.limiter.count(caller.owner(), rate)
         {
             let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
-            return refuse(Ending::RateLimited, Refusal::Limited { rate, seconds });
-        }
-        if self.audit.as_ref().is_some_and(|audit| !audit.keeps_up()) {
-            return refuse(Ending::NotSent, Refusal::Unrecorded);
-        }
-        let mut record = Record::begin(self, route, caller, arguments);
-        match route.tool.bind(arguments, self.max_depth, |part| caller.part(part)) {
-            Ok(arguments) => Ok(Call { record, arguments }),
-            Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
-        }
+            (Ending::RateLimited, Refusal::Limited { rate, seconds })
+        } else if self.audit.as_ref().is_some_and(|audit| !audit.keeps_up()) {
+            (Ending::NotSent, Refusal::Unrecorded)
+        } else {
+            return Ok(());
+        };
+        self.record_refusal(caller, subject, ending);
+        Err(refusal)
     }
 
     /// Waits until no call is in flight.
     pub async fn drained(&self) {
         self.in_flight.close();
         self.in_flight.wait().await;
+    }
+
+    /// Sends the spans that are still waiting.
+    pub async fn finish(&self) {
+        if let Some(exporter) = &self.exporter {
+            exporter.finish().await;
+        }
     }
 }

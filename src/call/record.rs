@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use hyper::header::HeaderValue;
@@ -13,46 +14,45 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::Pipeline;
 use crate::catalog::Route;
 use crate::identity::Caller;
+use crate::net::{Delivery, Failure, Fault};
+use crate::telemetry::{CallStats, Ending, Span, TraceContext};
 use crate::text;
 
-/// How a call ended.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Ending {
-    Ok,
-    /// The backend answered with an error, which may have a code.
-    Error(Option<i64>),
-    Invalid,
-    Forbidden,
-    UnknownTool,
-    RateLimited,
-    NotSent,
-    Unknown,
-    ReplyLost,
-    Cancelled,
+/// What a call is of: a tool, or a path that is passed through.
+pub trait Subject {
+    fn service(&self) -> (&str, &CallStats);
+
+    /// The method, which names its spans.
+    fn method(&self) -> &str;
+
+    /// Its key and name in the audit log.
+    fn label(&self) -> (&'static str, &str);
 }
 
-impl Ending {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Error(_) => "error",
-            Self::Invalid => "invalid",
-            Self::Forbidden => "forbidden",
-            Self::UnknownTool => "unknown_tool",
-            Self::RateLimited => "rate_limited",
-            Self::NotSent => "not_sent",
-            Self::Unknown => "unknown",
-            Self::ReplyLost => "reply_lost",
-            Self::Cancelled => "cancelled",
-        }
+impl Subject for Arc<Route> {
+    fn service(&self) -> (&str, &CallStats) {
+        (self.service.name.as_str(), &self.service.stats)
+    }
+
+    fn method(&self) -> &str {
+        &self.tool.method
+    }
+
+    fn label(&self) -> (&'static str, &str) {
+        ("tool", &self.tool.name)
     }
 }
 
 /// A call that was let through. It is recorded when this is dropped, so a cancelled one is too.
-pub struct Record {
-    pub route: Arc<Route>,
+pub struct Record<S: Subject = Arc<Route>> {
+    pub subject: S,
     pub caller: Caller,
     pub ending: Ending,
+    /// That of the backend's error, or its HTTP status for a path.
+    pub code: Option<i64>,
+    /// What the backend is told of the trace.
+    pub trace: Option<Box<TraceContext>>,
+    span: Option<Box<Span>>,
     pipeline: Arc<Pipeline>,
     started: Instant,
     /// Kept only for an audit log that wants them.
@@ -60,49 +60,87 @@ pub struct Record {
     _in_flight: TaskTrackerToken,
 }
 
-impl Record {
+impl<S: Subject> Record<S> {
     pub fn begin(
         pipeline: &Arc<Pipeline>,
-        route: &Arc<Route>,
+        subject: S,
         caller: &Caller,
         arguments: Option<&RawValue>,
+        mut trace: Option<Box<TraceContext>>,
     ) -> Self {
         let is_kept = pipeline.audit.as_ref().is_some_and(|audit| audit.has_arguments);
+        let span = pipeline.exporter.as_ref().map(|exporter| {
+            let (span, onward) = exporter.start(subject.service().0, subject.method(), trace.as_deref());
+            trace = Some(onward.into());
+            span.into()
+        });
         Self {
-            route: Arc::clone(route),
+            subject,
             caller: caller.clone(),
             ending: Ending::Cancelled,
+            code: None,
+            trace,
+            span,
             pipeline: Arc::clone(pipeline),
             started: Instant::now(),
             arguments: arguments.filter(|_| is_kept).map(RawValue::to_owned),
             _in_flight: pipeline.in_flight.token(),
         }
     }
+
+    /// Takes in that the backend did not answer.
+    pub fn fail(&mut self, Failure { fault, delivery }: &Failure) {
+        // These come as fast as callers send, so a line for each would flood the log.
+        if !matches!(fault, Fault::Paused(_) | Fault::Busy | Fault::NoToken(_)) {
+            let (service, method) = (self.subject.service().0, self.subject.method());
+            tracing::warn!(service, method, "the backend {}", fault.for_log());
+        }
+        self.ending = match delivery {
+            Delivery::NotSent => Ending::NotSent,
+            Delivery::Unknown => Ending::Unknown,
+            Delivery::Answered => Ending::ReplyLost,
+        };
+    }
 }
 
-impl Drop for Record {
+impl<S: Subject> Drop for Record<S> {
     fn drop(&mut self) {
-        let (Route { service, tool, .. }, outcome) = (&*self.route, self.ending.name());
-        tracing::debug!(service = service.name.as_str(), tool = tool.name, outcome, "call");
+        let ((service, stats), duration) = (self.subject.service(), self.started.elapsed());
+        stats.count(self.ending, Some(duration));
+        self.span.iter_mut().for_each(|span| span.end(self.ending, self.code));
+        tracing::debug!(
+            service,
+            method = self.subject.method(),
+            outcome = self.ending.name(),
+            ?duration,
+            "call"
+        );
         let Some(audit) = &self.pipeline.audit else { return };
-        let code = if let Ending::Error(code) = self.ending { code } else { None };
-        let milliseconds = self.started.elapsed().as_micros() as f64 / 1000.0;
-        let what = json!({
-            "service": service.name.as_str(),
-            "tool": tool.name,
-            "method": tool.method,
-            "outcome": outcome,
-            "code": code,
-            "duration_ms": milliseconds,
-        });
+        let mut what = describe(&self.subject, self.ending);
+        what["code"] = self.code.into();
+        what["duration_ms"] = (duration.as_micros() as f64 / 1000.0).into();
+        what["trace_id"] = self.trace.as_ref().map(|trace| trace.id()).into();
         audit.write(fields(Some(&self.caller), self.caller.address, what), self.arguments.as_deref());
     }
 }
 
+fn describe(subject: &impl Subject, ending: Ending) -> Value {
+    let (key, name) = subject.label();
+    json!({"service": subject.service().0, key: text::clip(name, 200), "method": subject.method(), "outcome": ending.name()})
+}
+
 impl Pipeline {
     /// Records a call that was turned away before its arguments were read.
-    pub(super) fn record_refusal(&self, caller: &Caller, service: &str, tool: &str, ending: Ending) {
-        let (tool, outcome) = (text::clip(tool, 200), ending.name());
+    pub(super) fn record_refusal(&self, caller: &Caller, subject: &impl Subject, ending: Ending) {
+        let (service, stats) = subject.service();
+        stats.count(ending, None);
+        tracing::debug!(service, method = subject.method(), outcome = ending.name(), "call");
+        self.audit_refusal(Some(caller), caller.address, || describe(subject, ending));
+    }
+
+    pub(super) fn record_unknown_tool(&self, caller: &Caller, service: &str, tool: &str) {
+        let (tool, outcome) = (text::clip(tool, 200), "unknown_tool");
+        self.unknown_tools.fetch_add(1, Ordering::Relaxed);
         tracing::debug!(service, ?tool, outcome, "call");
         self.audit_refusal(
             Some(caller),
@@ -113,6 +151,7 @@ impl Pipeline {
 
     /// Records a request that was turned away for its credential or its origin.
     pub fn record_stranger(&self, address: Option<IpAddr>, path: &str, reason: &str) {
+        self.strangers.fetch_add(1, Ordering::Relaxed);
         tracing::debug!(?address, reason, "a request was refused");
         let what = || json!({"path": text::clip(path, 200), "outcome": "unauthenticated", "reason": reason});
         self.audit_refusal(None, address, what);

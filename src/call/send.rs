@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::error::{Advice, Cause};
-use super::{CallError, Ending, Record};
+use super::{CallError, Ending, Record, Via};
 use crate::backend::Request;
 use crate::budget::Lease;
 use crate::catalog::Route;
@@ -16,12 +16,14 @@ use crate::tool::{Arguments, FormRule};
 pub struct Call {
     pub(super) record: Record,
     pub(super) arguments: Arguments,
+    pub(super) via: Via,
+    pub(super) is_batched: bool,
 }
 
 impl Call {
     /// Its tool and service.
     pub fn route(&self) -> &Route {
-        &self.record.route
+        &self.record.subject
     }
 
     /// Sends the call, and gives `shape` the result, which is the backend's JSON text, untouched. What that
@@ -31,12 +33,17 @@ impl Call {
         let answer = self.send_in_a_form_that_works(&mut lease).await;
         self.record.ending = Ending::Ok;
         lease.attach(match answer {
-            Ok(_) if self.route().tool.is_notification => {
+            Ok(_) if self.is_notification() && self.via == Via::Mcp => {
                 shape(Ok(br#""Sent. A notification has no reply.""#))
             }
+            Ok(_) if self.is_notification() => shape(Ok(b"null")),
             Ok(result) => shape(Ok(&result)),
             Err(cause) => shape(Err(&CallError::new(&mut self.record, cause))),
         })
+    }
+
+    fn is_notification(&self) -> bool {
+        self.route().tool.is_notification || self.via == Via::Notification
     }
 
     async fn send_in_a_form_that_works(&self, lease: &mut Lease) -> Result<Bytes, Cause> {
@@ -45,7 +52,7 @@ impl Call {
             FormRule::Fixed(form) => (form, false),
             // Only a request that has params and a reply says anything about their form.
             FormRule::Guessed(guess) => {
-                (forms.current(guess), !self.arguments.is_empty() && !tool.is_notification)
+                (forms.current(guess), !self.arguments.is_empty() && !self.is_notification())
             }
         };
         let first = self.send(form, is_guess, lease).await;
@@ -79,8 +86,11 @@ impl Call {
         let request = Request {
             message: Outgoing { method: &tool.method, params: params.as_deref() },
             caller: &self.record.caller,
-            prefix: service.prefix.as_ref(),
-            is_notification: tool.is_notification,
+            prefix: service.prefixes[usize::from(self.via != Via::Mcp)].as_ref(),
+            path: service.path.as_deref(),
+            trace: self.record.trace.as_deref(),
+            is_notification: self.is_notification(),
+            is_batched: self.is_batched,
             is_repeatable: tool.is_read_only,
             is_probe: false,
             timeout: tool.timeout,

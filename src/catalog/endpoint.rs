@@ -1,14 +1,18 @@
 //! What one URL serves: its tools by name, and their list as clients get it.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::header::HeaderValue;
+use serde_json::{Value, json};
 
 use crate::backend::Backend;
 use crate::config::Name;
 use crate::identity::{Access, Caller};
+use crate::openrpc::{Document, Export};
+use crate::telemetry::CallStats;
 use crate::text;
 use crate::tool::Tool;
 
@@ -16,8 +20,16 @@ use crate::tool::Tool;
 pub struct Service {
     /// Its name.
     pub name: Name,
-    /// Its value of the prefix header.
-    pub prefix: Option<HeaderValue>,
+    /// Its values of the prefix header, for MCP and for plain JSON-RPC.
+    pub prefixes: [Option<HeaderValue>; 2],
+    /// The domain that these calls are for, if it has several.
+    pub domain: Option<String>,
+    /// That domain's HTTP path.
+    pub path: Option<String>,
+    /// What its tools were made from.
+    pub document: Arc<Document>,
+    /// The counts of its calls.
+    pub stats: Arc<CallStats>,
     /// Its connections.
     pub backend: Arc<Backend>,
 }
@@ -38,7 +50,7 @@ pub struct Route {
 /// One MCP server, as clients see it.
 pub struct Endpoint {
     /// Its name in URLs.
-    pub name: Name,
+    pub name: String,
     /// Its name for people.
     pub title: String,
     /// What a model should know about it.
@@ -56,7 +68,7 @@ impl Endpoint {
     /// An endpoint with `routes`, whose names are unique. With `has_aliases`, a tool also answers to its
     /// method's name and to its name in its own service, unless those could mean another tool.
     pub fn new(
-        name: &Name,
+        name: String,
         title: String,
         instructions: String,
         routes: Vec<Arc<Route>>,
@@ -78,16 +90,7 @@ impl Endpoint {
         let list_without_output_schemas =
             if has_output_schemas { serialise(&routes, false) } else { list.clone() };
         let is_open = routes.iter().all(|route| route.access.is_open());
-        Self {
-            name: name.clone(),
-            title,
-            instructions,
-            routes,
-            is_open,
-            by_name,
-            list,
-            list_without_output_schemas,
-        }
+        Self { name, title, instructions, routes, is_open, by_name, list, list_without_output_schemas }
     }
 
     /// The tool called `name`, whoever may use it.
@@ -110,6 +113,40 @@ impl Endpoint {
             return self.tools_json(with_output_schemas).clone();
         }
         serialise(self.routes.iter().filter(|route| route.access.shows(caller)), with_output_schemas)
+    }
+
+    /// Stands for the list that `caller` sees.
+    pub fn digest_for(&self, caller: &Caller) -> u64 {
+        let mut digest = DefaultHasher::new();
+        let shown = self.routes.iter().filter(|route| route.access.shows(caller));
+        shown.for_each(|route| (&route.name, route.tool.listing_digest).hash(&mut digest));
+        digest.finish()
+    }
+
+    /// An OpenRPC document of the methods that `caller` sees, or of all, as the gateway takes them.
+    pub fn document_for(&self, caller: Option<&Caller>) -> Value {
+        let mut export = Export::default();
+        let shown = Vec::from_iter(
+            self.routes.iter().filter(|route| caller.is_none_or(|caller| route.access.shows(caller))),
+        );
+        for routes in shown.chunk_by(|a, b| Arc::ptr_eq(&a.service, &b.service)) {
+            let Service { name, domain, document, .. } = &*routes[0].service;
+            let methods: HashMap<_, _> =
+                document.methods.iter().map(|method| (&method.name, method)).collect();
+            let prefix =
+                format!("{name}.{}", domain.as_ref().map(|domain| format!("{domain}.")).unwrap_or_default());
+            for (Route { name, tool, .. }, method) in
+                routes.iter().filter_map(|route| Some((&***route, *methods.get(&route.tool.method)?)))
+            {
+                // Where several documents are joined, only the tools' names are unique.
+                let (name, prefix) =
+                    if *name == tool.name { (&tool.method, "") } else { (name, prefix.as_str()) };
+                let params = method.params.iter().filter(|param| !tool.is_bound(&param.name));
+                export.add(name, method, params, (&document.definitions, prefix), tool.is_read_only);
+            }
+        }
+        let version = self.routes.first().map_or("", |route| &route.service.document.version);
+        export.finish(json!({"title": self.title, "description": self.instructions, "version": version}))
     }
 
     /// The JSON list of all its tools.

@@ -1,47 +1,36 @@
-//! The catalog that is being served, and the tasks that bring in documents from backends and URLs.
+//! The catalog that is being served.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use arc_swap::ArcSwap;
-use tokio::sync::watch;
+use futures_util::{Stream, StreamExt, stream};
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
+use tokio::sync::{Mutex, watch};
 
-use super::{Catalog, Entry, Loaded, Plan, Unavailable, load};
-use crate::backend::Backend;
-use crate::config::{IdentityHeaders, Name, Settings, ToolsetSettings};
-use crate::openrpc::{Diagnostic, Severity};
-
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(5);
-const MAX_LOGGED_WARNINGS: usize = 5;
+use super::{Catalog, Endpoint, Entry, Unavailable};
+use crate::identity::{Caller, Presented};
 
 /// Holds the current catalog. Readers never wait for a writer.
-#[derive(Default)]
 pub struct Live {
+    /// The reloads that changed something, and those that met an error.
+    pub reloads: [AtomicU64; 2],
+    /// Whoever makes the next catalog holds this.
+    pub(super) writer: Mutex<()>,
     current: ArcSwap<Catalog>,
     changes: watch::Sender<()>,
-    toolsets: BTreeMap<Name, ToolsetSettings>,
 }
 
 impl Live {
-    /// Loads the `plans` whose documents are files. The others join when their documents arrive. With
-    /// `is_strict`, a file that cannot be loaded is an error.
-    pub async fn start(settings: &Settings, plans: Vec<Plan>, is_strict: bool) -> Result<Arc<Self>, String> {
-        let live = Arc::new(Self { toolsets: settings.toolsets.clone(), ..Self::default() });
-        let names = &settings.identity_headers;
-        let (remote, local): (Vec<_>, Vec<_>) = plans.into_iter().partition(Plan::is_remote);
-        for plan in remote {
-            live.set(&plan, Err(Unavailable::Loading));
-            tokio::spawn(load_until_it_works(Arc::downgrade(&live), plan, names.clone()));
+    /// Starts with `first`.
+    pub fn new(first: Catalog) -> Self {
+        Self {
+            reloads: Default::default(),
+            writer: Mutex::default(),
+            current: ArcSwap::from_pointee(first),
+            changes: watch::Sender::default(),
         }
-        for plan in local {
-            match load(&plan, &Backend::supervised(&plan.name, &plan.settings, names).into(), names).await {
-                Err(cause) if is_strict => return Err(cause.text),
-                loaded => live.publish(&plan, loaded),
-            }
-        }
-        Ok(live)
     }
 
     /// The current snapshot.
@@ -49,82 +38,74 @@ impl Live {
         self.current.load_full()
     }
 
-    /// The entry for `name`, as it is now.
-    pub fn peek(&self, name: &str) -> Entry {
-        self.current.load().get(name)
+    /// Serves a built-in service from now on.
+    pub async fn add_builtin(&self, endpoint: Arc<Endpoint>) {
+        let _turn = self.writer.lock().await;
+        let mut next = Catalog::clone(&self.catalog());
+        next.builtins.insert(endpoint.name.clone(), endpoint);
+        self.publish(next);
     }
 
-    /// The entry for `name`, after the first attempt to load it, which has a time limit of its own.
-    pub async fn entry(&self, name: &str) -> Entry {
+    /// The entry for `name` in `catalog`. If that is still loading, the one after the first attempt, which
+    /// has a time limit of its own.
+    pub async fn entry(&self, catalog: &Catalog, name: &str) -> Entry {
+        let mut entry = catalog.get(name);
         let mut changes: Option<watch::Receiver<()>> = None;
-        loop {
-            match (self.peek(name), &mut changes) {
-                (Err(Unavailable::Loading), None) => changes = Some(self.changes()),
-                (Err(Unavailable::Loading), Some(changes)) => {
-                    changes.changed().await.map_err(|_| Unavailable::Loading)?
-                }
-                (entry, _) => return entry,
+        while let Err(Unavailable::Loading) = entry {
+            match &mut changes {
+                Some(changes) => Box::pin(changes.changed()).await.map_err(|_| Unavailable::Loading)?,
+                None => changes = Some(self.changes.subscribe()),
             }
+            entry = self.current.load().get(name);
         }
+        entry
     }
 
-    /// Wakes after each swap of the catalog.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.changes.subscribe()
-    }
-
-    fn publish(&self, plan: &Plan, loaded: Result<Loaded, Diagnostic>) {
-        let entry = match loaded {
-            Ok(Loaded { endpoint, diagnostics }) => {
-                let mut warnings =
-                    diagnostics.iter().filter(|diagnostic| diagnostic.severity < Severity::Note);
-                warnings.by_ref().take(MAX_LOGGED_WARNINGS).for_each(Diagnostic::log);
-                if let more @ 1.. = warnings.count() {
-                    tracing::warn!(
-                        "service \"{}\": {more} more warnings; `rpcgate check` lists them",
-                        plan.name
-                    );
+    /// The catalog as it is now and after each change, with what `caller` is under it. The stream ends when
+    /// what was `presented` no longer lets that caller in.
+    pub fn follow(
+        self: &Arc<Self>,
+        presented: Presented<'_>,
+        caller: &Caller,
+    ) -> impl Stream<Item = (Arc<Catalog>, Caller)> + Send + use<> {
+        // Copies, since the values would keep the buffer of their request alive.
+        let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
+        let headers = presented.headers.iter().filter_map(|(name, value)| Some((name.clone(), copy(value)?)));
+        let kept = Arc::new((HeaderMap::from_iter(headers), presented.peer, presented.route.to_owned()));
+        let mut changes = self.changes.subscribe();
+        // The catalog may have been swapped since the caller was let in.
+        changes.mark_changed();
+        let live = Arc::clone(self);
+        stream::unfold(
+            (changes, caller.clone(), std::sync::Weak::new()),
+            move |(mut changes, mut caller, checked_by)| {
+                let (live, kept) = (Arc::clone(&live), Arc::clone(&kept));
+                async move {
+                    changes.changed().await.ok()?;
+                    let catalog = live.catalog();
+                    let authenticator = Arc::downgrade(&catalog.authenticator);
+                    if !authenticator.ptr_eq(&checked_by) {
+                        let presented = Presented { headers: &kept.0, peer: kept.1, route: &kept.2 };
+                        let again = Box::pin(catalog.authenticator.identify(presented)).await.ok();
+                        caller = again.filter(|again| again.owner() == caller.owner())?;
+                    }
+                    Some(((catalog, caller.clone()), (changes, caller, authenticator)))
                 }
-                tracing::info!("service \"{0}\": {1} tools at /mcp/{0}", plan.name, endpoint.routes.len());
-                Ok(endpoint)
-            }
-            Err(cause) if matches!(self.peek(plan.name.as_str()), Err(Unavailable::Failed(old)) if old == cause.text) =>
-            {
-                return;
-            }
-            Err(cause) => {
-                cause.log();
-                Err(Unavailable::Failed(cause.text))
-            }
-        };
-        self.set(plan, entry);
+            },
+        )
     }
 
-    fn set(&self, plan: &Plan, entry: Entry) {
-        self.current.rcu(|old| {
-            let mut new = Catalog::clone(old);
-            new.insert(&plan.name, entry.clone());
-            for (name, toolset) in
-                self.toolsets.iter().filter(|(_, toolset)| toolset.tools.contains_key(&plan.name))
-            {
-                new.insert(name, new.toolset(name, toolset));
-            }
-            new
-        });
+    /// Waits until what was `presented` no longer lets `caller` in.
+    pub fn revoked(
+        self: &Arc<Self>,
+        presented: Presented<'_>,
+        caller: &Caller,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        self.follow(presented, caller).for_each(|_| std::future::ready(()))
+    }
+
+    pub(super) fn publish(&self, next: Catalog) {
+        self.current.store(next.into());
         self.changes.send_replace(());
-    }
-}
-
-async fn load_until_it_works(live: Weak<Live>, plan: Plan, names: IdentityHeaders) {
-    let backend = Arc::new(Backend::supervised(&plan.name, &plan.settings, &names));
-    let mut pause = FIRST_RETRY;
-    loop {
-        let loaded = load(&plan, &backend, &names).await;
-        let is_done = loaded.is_ok();
-        if live.upgrade().map(|live| live.publish(&plan, loaded)).is_none() || is_done {
-            return;
-        }
-        tokio::time::sleep(pause).await;
-        pause = LAST_RETRY.min(pause * 2);
     }
 }

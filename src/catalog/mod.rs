@@ -1,22 +1,29 @@
-//! The catalog: an immutable snapshot of all that the gateway serves, and how it comes to be.
+//! The catalog: an immutable snapshot of all that the gateway serves and of who may call, and how it comes to be.
 
+mod compile;
+mod documents;
 mod endpoint;
+mod hosted;
 mod live;
-mod load;
+mod monitor;
 mod plan;
+mod reload;
 mod toolset;
+mod watcher;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use compile::{Compiled, compile};
+pub use documents::{Documents, Reading};
 pub use endpoint::{Endpoint, Route, Service};
+pub use hosted::{Hosted, Purpose};
 pub use live::Live;
-#[cfg(any(test, fuzzing))]
-pub use load::compile;
-pub use load::{Loaded, load, read_document};
-pub use plan::{Plan, endpoint_names, plan};
+pub use plan::{Plan, Plans, Source};
+pub use reload::{Reloader, Reloads, Report, SettingsSource};
 
-use crate::config::Name;
+use crate::config::{Name, Settings};
+use crate::identity::Authenticator;
 use crate::text;
 
 /// Why there is nothing to serve under a name.
@@ -36,28 +43,96 @@ pub enum Unavailable {
 /// What is served under one name, or why nothing is.
 pub type Entry = Result<Arc<Endpoint>, Unavailable>;
 
-/// Every endpoint, by its name under `/mcp/`.
-#[derive(Default, Clone)]
+/// Keys, rules and tools change together, so no request meets a new key under old rules.
+#[derive(Clone)]
 pub struct Catalog {
-    entries: BTreeMap<Name, Entry>,
+    /// Counts the changes since the start.
+    pub revision: u64,
+    /// The settings in force.
+    pub settings: Arc<Settings>,
+    /// Why the settings file is not in force as it stands.
+    pub settings_error: Option<String>,
+    /// The keys that have changed but are read only at the start.
+    pub needs_restart: Vec<&'static str>,
+    /// Who may call.
+    pub authenticator: Arc<Authenticator>,
+    services: BTreeMap<Name, Arc<Hosted>>,
+    builtins: BTreeMap<String, Arc<Endpoint>>,
+    /// Services, their domains and toolsets, by their names under `/mcp/`.
+    entries: BTreeMap<String, Entry>,
 }
 
 impl Catalog {
+    /// A catalog with no service yet.
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            revision: 0,
+            authenticator: Authenticator::new(&settings, None).into(),
+            settings,
+            settings_error: None,
+            needs_restart: Vec::new(),
+            services: BTreeMap::new(),
+            builtins: BTreeMap::new(),
+            entries: BTreeMap::new(),
+        }
+    }
+
+    /// The next catalog. It makes a toolset anew only if that or one of its services has changed.
+    pub fn followed_by(&self, settings: &Arc<Settings>, services: BTreeMap<Name, Arc<Hosted>>) -> Self {
+        let authenticator = match Arc::ptr_eq(settings, &self.settings) {
+            true => Arc::clone(&self.authenticator),
+            false => Authenticator::new(settings, Some(&self.authenticator)).into(),
+        };
+        let mut entries = BTreeMap::new();
+        for (name, hosted) in &services {
+            entries.insert(name.to_string(), hosted.entry());
+            let domains = hosted.current().into_iter().flat_map(|compiled| &compiled.domains);
+            entries.extend(domains.map(|domain| (domain.name.clone(), Ok(Arc::clone(domain)))));
+        }
+        let mut next = Self {
+            revision: self.revision + 1,
+            settings: Arc::clone(settings),
+            settings_error: self.settings_error.clone(),
+            needs_restart: self.needs_restart.clone(),
+            authenticator,
+            services,
+            builtins: self.builtins.clone(),
+            entries,
+        };
+        for (name, toolset) in &settings.toolsets {
+            let is_same = |service: &Name| {
+                self.services.get(service).map(Arc::as_ptr) == next.services.get(service).map(Arc::as_ptr)
+            };
+            let is_unchanged =
+                self.settings.toolsets.get(name) == Some(toolset) && toolset.tools.keys().all(is_same);
+            let kept = self.entries.get(name.as_str()).filter(|_| is_unchanged).cloned();
+            let entry = kept.unwrap_or_else(|| next.toolset(name, toolset));
+            next.entries.insert(name.to_string(), entry);
+        }
+        next
+    }
+
     /// The endpoint called `name`.
     pub fn get(&self, name: &str) -> Entry {
-        self.entries.get(name).cloned().unwrap_or_else(|| {
-            let hint = text::suggestion(name, self.entries.keys().map(Name::as_str));
-            Err(Unavailable::Unknown(format!("Unknown service {}{hint}", text::excerpt(name))))
+        let own = self.entries.get(name).cloned().or_else(|| self.builtins.get(name).cloned().map(Ok));
+        // There is no telling which domains a service has before it has loaded.
+        let of_service = || self.entries.get(name.split_once('/')?.0).filter(|entry| entry.is_err()).cloned();
+        own.or_else(of_service).unwrap_or_else(|| {
+            Err(Unavailable::Unknown(format!(
+                "Unknown service {}{}",
+                text::excerpt(name),
+                text::suggestion(name, self.names())
+            )))
         })
     }
 
-    /// Sets what is served under `name`.
-    pub fn insert(&mut self, name: &Name, entry: Entry) {
-        self.entries.insert(name.clone(), entry);
+    /// The names of the endpoints that are not built in, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
     }
 
-    /// All entries, in order of name.
-    pub fn entries(&self) -> impl Iterator<Item = (&Name, &Entry)> {
-        self.entries.iter()
+    /// The services that are not built in.
+    pub fn services(&self) -> &BTreeMap<Name, Arc<Hosted>> {
+        &self.services
     }
 }

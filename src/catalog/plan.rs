@@ -1,26 +1,66 @@
-//! Which services there are: those in the settings, and those in `specs_dir`.
+//! Which services there are: those in the settings, in `specs_dir` and in `socket_dir`.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Name, ServiceSettings, Settings, SpecSource};
+use crate::config::{
+    BackendAddr, IdentityHeaders, ListenAddr, Name, OneOrMany, Patterns, ServiceSettings, Settings,
+    SpecSource,
+};
+use crate::identity::Access;
+use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Severity, is_document_file};
 use crate::text;
 
-/// A service that is yet to be loaded.
-#[derive(Clone)]
+/// A service as the settings and folders describe it.
+#[derive(Clone, PartialEq)]
 pub struct Plan {
     /// Its name.
     pub name: Name,
     /// Its settings. For a file in `specs_dir` they have a spec and no backend.
     pub settings: ServiceSettings,
+    /// What made it a service.
+    pub source: Source,
+    /// The names of its identity headers.
+    pub names: IdentityHeaders,
+    /// Whether it refuses a caller without a context.
+    pub needs_context: bool,
+}
+
+/// What made something a service.
+#[derive(Clone, PartialEq)]
+pub enum Source {
+    /// A table with a backend, or flags.
+    Settings,
+    /// This file in `specs_dir`.
+    Spec(PathBuf),
+    /// This socket in `socket_dir`.
+    Socket(PathBuf),
+    /// A table for a service that has not been found yet.
+    Awaited,
+}
+
+/// The services, with remarks on what does not become one.
+#[derive(Default)]
+pub struct Plans {
+    /// In order of name.
+    pub plans: Vec<Plan>,
+    /// The remarks.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Plan {
-    /// A service with default settings and the document `spec`.
-    pub fn for_spec(name: Name, spec: SpecSource) -> Self {
-        Self { name, settings: ServiceSettings { spec: Some(spec), ..ServiceSettings::default() } }
+    /// A service with just `settings`.
+    pub fn new(name: Name, settings: ServiceSettings) -> Self {
+        Self {
+            name,
+            settings,
+            source: Source::Settings,
+            names: IdentityHeaders::default(),
+            needs_context: false,
+        }
     }
 
     /// Whether its document comes over a connection, and so may come late.
@@ -32,75 +72,173 @@ impl Plan {
         }
     }
 
+    /// Who may use what the `require` entries for which `applies` holds are about.
+    pub fn access(&self, applies: impl Fn(&Patterns) -> bool) -> Access {
+        Access::new(&self.name, &self.settings, self.needs_context, applies)
+    }
+
+    /// Who may use the paths in `forward`.
+    pub fn forward_access(&self) -> Access {
+        self.access(|pattern| pattern.written() == ["*"])
+    }
+
     /// `message`, with the service's name and where its settings stand.
     pub fn diagnostic(&self, severity: Severity, message: &str) -> Diagnostic {
-        let origin = self.settings.origin.as_ref().map(|origin| format!("{origin}: ")).unwrap_or_default();
-        Diagnostic::new(severity, &format!("{origin}service \"{}\": {message}", self.name))
+        Diagnostic::new(
+            severity,
+            &format!("{}service \"{}\": {message}", self.settings.origin.place, self.name),
+        )
     }
 }
 
-/// Lists the services, with remarks on the files that do not become one.
-pub fn plan(settings: &Settings) -> (Vec<Plan>, Vec<Diagnostic>) {
-    let mut services: BTreeMap<Name, ServiceSettings> = settings.services.clone();
-    let mut diagnostics = Vec::new();
-    // A second service from the same file would not have the first one's filters.
-    let in_use: Vec<PathBuf> = (services.values())
-        .filter_map(|service| match &service.spec {
-            Some(SpecSource::File(path)) => path.canonicalize().ok(),
-            _ => None,
-        })
-        .collect();
+impl Plans {
+    /// The services as they are now.
+    pub fn of(settings: &Settings) -> Self {
+        Self::new(settings, &[], &mut Inputs::default())
+    }
 
-    let files = settings.specs_dir.as_deref().map_or(Ok(Vec::new()), documents_in).unwrap_or_else(|error| {
-        diagnostics.push(Diagnostic::new(Severity::Error, &error));
-        Vec::new()
-    });
-    for path in files.into_iter().filter(|path| !path.canonicalize().is_ok_and(|path| in_use.contains(&path)))
-    {
-        let name = Name::of_file(&path).and_then(|name| match settings.toolsets.contains_key(&name) {
-            true => Err(format!("the name \"{name}\" is taken by a toolset")),
-            false => Ok(name),
-        });
-        let claimed = name.and_then(|name| {
-            match services.entry(name.clone()).or_insert_with(|| settings.defaults.clone()) {
-                service if service.has_backend() || service.spec.is_some() => {
-                    Err(format!("the name \"{name}\" is taken"))
+    /// Lists the services. Those of `known` stay although their socket has gone, or their folder cannot be read.
+    pub fn new(settings: &Settings, known: &[Source], inputs: &mut Inputs) -> Self {
+        let plan = |name: &Name, own: &ServiceSettings| Plan {
+            source: if own.has_backend() { Source::Settings } else { Source::Awaited },
+            names: settings.identity_headers.clone(),
+            ..Plan::new(name.clone(), own.clone())
+        };
+        let mut services =
+            BTreeMap::from_iter(settings.services.iter().map(|(name, own)| (name.clone(), plan(name, own))));
+        let mut diagnostics = Vec::new();
+        for (path, name, source) in found(settings, known, inputs, &mut diagnostics) {
+            let claimed = name.and_then(|name| {
+                if settings.toolsets.contains_key(&name) {
+                    return Err(format!("the name \"{name}\" is taken by a toolset"));
                 }
-                service => {
-                    service.spec = Some(SpecSource::File(path.clone()));
-                    Ok(())
+                let plan = services.entry(name.clone()).or_insert_with(|| plan(&name, &settings.defaults));
+                match (&plan.source, &source) {
+                    (Source::Awaited, Source::Socket(_)) => {
+                        plan.settings.backend = Some(OneOrMany(vec![BackendAddr::Unix(path.clone())]));
+                        // To a Hero service, a missing context is the administrator's.
+                        plan.needs_context = settings.auth.is_some();
+                    }
+                    (Source::Awaited, _) => plan.settings.spec = Some(SpecSource::File(path.clone())),
+                    _ => return Err(format!("the name \"{name}\" is taken")),
                 }
+                plan.source = source;
+                Ok(())
+            });
+            let warning = |cause| {
+                Diagnostic::new(Severity::Warning, &format!("{} is not served: {cause}", path.display()))
+            };
+            diagnostics.extend(claimed.err().map(warning));
+        }
+        // With a folder of sockets, a service may simply not have started yet.
+        let severity = if settings.socket_dir.is_some() { Severity::Warning } else { Severity::Error };
+        for (name, toolset) in &settings.toolsets {
+            for missing in toolset.tools.keys().filter(|service| !services.contains_key(*service)) {
+                let hint = text::suggestion(missing.as_str(), services.keys().map(Name::as_str));
+                let message = format!(
+                    "{}toolset \"{name}\": unknown service \"{missing}\"{hint}",
+                    toolset.origin.place
+                );
+                diagnostics.push(Diagnostic::new(severity, &message));
             }
-        });
-        if let Err(cause) = claimed {
-            diagnostics.push(Diagnostic::new(
-                Severity::Warning,
-                &format!("{} is not served: {cause}", path.display()),
-            ));
         }
+        Self { plans: services.into_values().collect(), diagnostics }
     }
-    for (name, toolset) in &settings.toolsets {
-        for missing in toolset.tools.keys().filter(|service| !services.contains_key(*service)) {
-            let hint = text::suggestion(missing.as_str(), services.keys().map(Name::as_str));
-            let message =
-                format!("{}: toolset \"{name}\": unknown service \"{missing}\"{hint}", toolset.origin);
-            diagnostics.push(Diagnostic::new(Severity::Error, &message));
-        }
+
+    /// The names of the services and of the toolsets.
+    pub fn names(&self, settings: &Settings) -> Vec<Name> {
+        self.plans.iter().map(|plan| &plan.name).chain(settings.toolsets.keys()).cloned().collect()
     }
-    (services.into_iter().map(|(name, settings)| Plan { name, settings }).collect(), diagnostics)
 }
 
-/// The names of the services in `plans` and of the toolsets.
-pub fn endpoint_names(settings: &Settings, plans: &[Plan]) -> Vec<Name> {
-    plans.iter().map(|plan| &plan.name).chain(settings.toolsets.keys()).cloned().collect()
+/// The documents and then the sockets that no table uses, each with the name that it asks for.
+fn found(
+    settings: &Settings,
+    known: &[Source],
+    inputs: &mut Inputs,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Vec<(PathBuf, Result<Name, String>, Source)> {
+    let mut unreadable = |key: &str, folder: &Path, error: std::io::Error| {
+        diagnostics.push(Diagnostic::new(
+            Severity::Error,
+            &format!("cannot read {key} {}: {error}", folder.display()),
+        ));
+    };
+    let mut found = Vec::new();
+    if let Some(folder) = &settings.specs_dir {
+        let files =
+            inputs.list(folder, |path| is_document_file(path) && path.is_file()).unwrap_or_else(|error| {
+                unreadable("specs_dir", folder, error);
+                let file =
+                    |source: &Source| if let Source::Spec(path) = source { Some(path.clone()) } else { None };
+                known.iter().filter_map(file).filter(|path| path.starts_with(folder)).collect()
+            });
+        found.extend(files.into_iter().map(|path| (path.clone(), Name::of_file(&path), Source::Spec(path))));
+    }
+    if let Some(folder) = &settings.socket_dir {
+        let entries =
+            inputs.list(folder, |path| is_service_socket(path) || path.is_dir()).unwrap_or_else(|error| {
+                // The first service to start will make it.
+                if error.kind() != ErrorKind::NotFound {
+                    unreadable("socket_dir", folder, error);
+                }
+                Vec::new()
+            });
+        let mut sockets = Vec::from_iter(
+            entries.into_iter().map(|path| if path.is_dir() { path.join("rpc.sock") } else { path }),
+        );
+        sockets.iter().for_each(|path| inputs.note(path));
+        sockets.retain(|path| is_service_socket(path));
+        let name_of = |path: &Path| {
+            let name = if path.parent() == Some(folder) {
+                path.file_stem()
+            } else {
+                path.parent().and_then(Path::file_name)
+            };
+            name.unwrap_or_default().to_string_lossy().parse()
+        };
+        for source in known {
+            if let Source::Socket(path) = source
+                && path.starts_with(folder)
+                && sockets.iter().all(|other| name_of(other) != name_of(path))
+            {
+                sockets.push(path.clone());
+            }
+        }
+        found.extend(sockets.into_iter().map(|path| (path.clone(), name_of(&path), Source::Socket(path))));
+    }
+    // A second service from the same file or socket would not have the first one's rules.
+    let in_use = Vec::from_iter(
+        settings.services.values().flat_map(paths_of).chain(own_sockets(settings)).filter_map(resolved),
+    );
+    found.retain(|(path, ..)| resolved(path).is_none_or(|path| !in_use.contains(&path)));
+    found
 }
 
-fn documents_in(folder: &Path) -> Result<Vec<PathBuf>, String> {
-    let entries = fs::read_dir(folder)
-        .map_err(|error| format!("cannot read specs_dir {}: {error}", folder.display()))?;
-    let visible = entries.flatten().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<_> =
-        visible.map(|entry| entry.path()).filter(|path| is_document_file(path) && path.is_file()).collect();
-    paths.sort();
-    Ok(paths)
+fn is_service_socket(path: &Path) -> bool {
+    let stem = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".sock"));
+    stem.is_some_and(|stem| !matches!(stem, "admin" | "ui") && !stem.starts_with("web_"))
+        && path.metadata().is_ok_and(|metadata| metadata.file_type().is_socket())
+}
+
+fn paths_of(service: &ServiceSettings) -> impl Iterator<Item = &Path> {
+    let spec = if let Some(SpecSource::File(path)) = &service.spec { Some(path.as_path()) } else { None };
+    let sockets = service.replicas().iter().filter_map(|replica| match replica {
+        BackendAddr::Unix(path) | BackendAddr::Ipc(path) => Some(path.as_path()),
+        _ => None,
+    });
+    sockets.chain(spec)
+}
+
+fn own_sockets(settings: &Settings) -> impl Iterator<Item = &Path> {
+    settings.listen.0.iter().chain(&settings.ops_listen).filter_map(|listen| match listen {
+        ListenAddr::Unix(path) => Some(path.as_path()),
+        ListenAddr::Tcp(_) => None,
+    })
+}
+
+/// The one spelling of `path`, even if nothing is there just now.
+fn resolved(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.ancestors().find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)))
 }

@@ -24,25 +24,22 @@ impl Catalog {
         if chosen.is_empty() && !causes.is_empty() {
             return Err(Unavailable::Failed(causes.join("; ")));
         }
-        let routes = chosen
-            .iter()
-            .zip(names(&chosen))
-            .map(|(route, name)| Arc::new(Route { name, ..Route::clone(route) }));
+        let routes = joined(&Vec::from_iter(&chosen), |route| route.service.name.as_str());
         let instructions = settings.description.clone().unwrap_or_default();
         // While a service is missing, there is no telling whether a bare name would be ambiguous.
-        Ok(Endpoint::new(name, name.to_string(), instructions, routes.collect(), causes.is_empty()).into())
+        Ok(Endpoint::new(name.to_string(), name.to_string(), instructions, routes, causes.is_empty()).into())
     }
 }
 
-/// Every name has its service in front, so that adding a service never renames a tool.
-fn names(routes: &[Arc<Route>]) -> Vec<String> {
-    let joined = |route: &Arc<Route>, separator| format!("{}{separator}{}", route.service.name, route.name);
+/// `routes`, each named with its `group` in front, so that adding a group never renames a tool.
+pub fn joined(routes: &[&Arc<Route>], group: impl Fn(&Route) -> &str) -> Vec<Arc<Route>> {
+    let join = |route: &Route, separator| format!("{}{separator}{}", group(route), route.name);
     let mut uses: HashMap<String, usize> = HashMap::new();
-    routes.iter().for_each(|route| *uses.entry(joined(route, "__")).or_default() += 1);
-    // `a__b` with `c` and `a` with `b__c` would be the same. No name has a dot, so that keeps them apart.
-    let distinct: Vec<String> = routes
-        .iter()
-        .map(|route| joined(route, if uses[&joined(route, "__")] > 1 { "." } else { "__" }))
-        .collect();
-    tool::tool_names(&Vec::from_iter(distinct.iter().map(String::as_str)))
+    routes.iter().for_each(|route| *uses.entry(join(route, "__")).or_default() += 1);
+    // `a__b` with `c` and `a` with `b__c` would be the same. No tool's name has a dot, so that keeps them apart.
+    let distinct = Vec::from_iter(
+        routes.iter().map(|route| join(route, if uses[&join(route, "__")] > 1 { "." } else { "__" })),
+    );
+    let names = tool::tool_names(&Vec::from_iter(distinct.iter().map(String::as_str)));
+    routes.iter().zip(names).map(|(route, name)| Arc::new(Route { name, ..Route::clone(route) })).collect()
 }

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::flags::HeaderFlags;
 use super::remote::{Remote, mirror_headers};
+use super::running::GatewayFlags;
 use super::{Outcome, process};
-use crate::config::{ListenAddr, Size};
+use crate::config::Size;
 use crate::jsonrpc::{Outgoing, Request};
 use crate::mcp::Revision;
 use crate::text;
@@ -22,15 +22,11 @@ pub struct Args {
     /// The arguments as a JSON object, or - to read them from stdin
     #[arg(value_name = "JSON", default_value = "{}")]
     arguments: String,
-    /// The running gateway, as a URL or unix:PATH
-    #[arg(long, env = "RPCGATE_URL", hide_env_values = true, default_value_t = ListenAddr::default().to_string())]
-    url: String,
     #[command(flatten)]
-    headers: HeaderFlags,
+    gateway: GatewayFlags,
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let remote = Remote::new(&args.url, Some(&args.service), &args.headers.parse()?)?;
     let arguments = match args.arguments.as_str() {
         "-" => {
             text::read_file("/dev/stdin".as_ref(), Size::MAX).map_err(|cause| format!("stdin: {cause}"))?
@@ -39,6 +35,11 @@ pub async fn run(args: Args) -> Outcome {
     };
     let arguments: &RawValue = serde_json::from_str(&arguments)
         .map_err(|error| format!("the arguments are not valid JSON: {error}"))?;
+    if args.service == "router" {
+        let result = args.gateway.manage(&args.tool, arguments.get()).await?;
+        return process::print(format_args!("{result:#}")).map(|()| ExitCode::SUCCESS);
+    }
+    let remote = Remote::new(&args.gateway.url()?, Some(&args.service), &args.gateway.headers.parse()?)?;
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": Revision::V2026_07_28.name(),
         "io.modelcontextprotocol/clientCapabilities": {},

@@ -1,16 +1,18 @@
 //! `rpcgate check`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, serve, tools};
-use crate::backend::Backend;
-use crate::catalog::{self, Catalog, Endpoint, Loaded};
+use crate::catalog::{Catalog, Endpoint, Hosted, Plans, Purpose};
 use crate::config::{Name, Settings, SpecSource, ToolsetSettings, display_url};
 use crate::identity::load_issuer_keys;
+use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Severity};
+use crate::text::count;
 
 /// The highest cap that common clients have. Some stop at 40.
 const MAX_TOOLS: usize = 128;
@@ -18,7 +20,7 @@ const BYTES_PER_TOKEN: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The settings file [default, without SPEC: ./rpcgate.toml if present, else the documents in ./specs]
+    /// The settings file [default, without SPEC: ./rpcgate.toml if present, else ./specs and the socket folder]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// OpenRPC documents: files or URLs
@@ -30,17 +32,21 @@ pub async fn run(args: Args) -> Outcome {
     let mut report = Report::default();
     if args.config.is_some() || args.specs.is_empty() {
         match (ServeFlags { config: args.config, ..ServeFlags::default() })
-            .settings()
+            .settings(&mut Inputs::default())
             .and_then(with_environment_key)
         {
-            Ok(settings) => report.check_settings(&settings).await?,
+            Ok(settings) => report.check_settings(&settings.into()).await?,
             Err(cause) => report.add(Severity::Error, &cause)?,
         }
     }
     for spec in &args.specs {
         let label =
             if let Ok(SpecSource::Url(url)) = spec.parse() { display_url(&url) } else { spec.clone() };
-        report.add_service(&label, tools::load(spec).await)?;
+        match tools::load(spec).await {
+            Ok(hosted) if hosted.compiled.is_some() => report.add_service(&label, &hosted)?,
+            failed => report
+                .add(Severity::Error, &failed.map_or_else(|cause| cause, |hosted| tools::cause(&hosted)))?,
+        }
     }
     process::print(format_args!("{}, {}", count(report.errors, "error"), count(report.warnings, "warning")))?;
     Ok(if report.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -53,7 +59,7 @@ struct Report {
 }
 
 impl Report {
-    async fn check_settings(&mut self, settings: &Settings) -> Result<(), String> {
+    async fn check_settings(&mut self, settings: &Arc<Settings>) -> Result<(), String> {
         serve::check_listen(settings).or_else(|cause| self.add(Severity::Error, &cause))?;
         serve::access_warnings(settings)
             .iter()
@@ -66,7 +72,7 @@ impl Report {
             };
             load_issuer_keys(jwt).await.map(drop).or_else(|cause| self.add(severity, &cause))?;
         }
-        let (plans, diagnostics) = catalog::plan(settings);
+        let Plans { plans, diagnostics } = Plans::of(settings);
         diagnostics.iter().try_for_each(|diagnostic| self.print(diagnostic))?;
         if plans.is_empty() {
             self.add(
@@ -74,26 +80,20 @@ impl Report {
                 "there are no services; name a document or a settings file to check",
             )?;
         }
-        let names = &settings.identity_headers;
-        let mut services = Catalog::default();
-        for plan in &plans {
+        let mut services = BTreeMap::new();
+        for plan in plans {
             if !plan.settings.carries_identity() && plan.settings.bind.is_empty() {
                 let message = "this kind of backend has no per-request headers, so it is not told who is calling except through bind";
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
-            let loaded =
-                catalog::load(plan, &Backend::new(&plan.name, &plan.settings, names).into(), names).await;
-            if let Ok(Loaded { endpoint, .. }) = &loaded {
-                services.insert(&plan.name, Ok(Arc::clone(endpoint)));
-                let open = endpoint.routes.iter().filter(|route| route.access.is_open()).count();
-                if settings.auth.is_some() && open > 0 {
-                    let message =
-                        format!("every caller may use {}; add require or contexts", count(open, "tool"));
-                    self.print(&plan.diagnostic(Severity::Warning, &message))?;
-                }
+            let hosted = Hosted::load(plan, Purpose::Check).await;
+            for warning in hosted.open_doors(settings) {
+                self.print(&hosted.plan.diagnostic(Severity::Warning, &warning))?;
             }
-            self.add_service(plan.name.as_str(), loaded)?;
+            self.add_service(hosted.plan.name.as_str(), &hosted)?;
+            services.insert(hosted.plan.name.clone(), hosted.into());
         }
+        let services = Catalog::new(Arc::default()).followed_by(&Arc::default(), services);
         settings.toolsets.iter().try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))
     }
 
@@ -109,7 +109,7 @@ impl Report {
             for pattern in patterns.unmatched(endpoint.routes.iter().map(|route| route.tool.method.as_str()))
             {
                 let cause = format!("the pattern {pattern:?} matches no method that \"{service}\" serves");
-                self.add(Severity::Warning, &format!("{}: toolset \"{name}\": {cause}", toolset.origin))?;
+                self.add(Severity::Warning, &format!("{}toolset \"{name}\": {cause}", toolset.origin.place))?;
             }
         }
         services
@@ -118,14 +118,10 @@ impl Report {
             .try_for_each(|endpoint| self.add_endpoint(name.as_str(), endpoint))
     }
 
-    fn add_service(&mut self, label: &str, loaded: Result<Loaded, Diagnostic>) -> Result<(), String> {
-        match loaded {
-            Ok(Loaded { endpoint, diagnostics }) => {
-                diagnostics.iter().try_for_each(|diagnostic| self.print(diagnostic))?;
-                self.add_endpoint(label, &endpoint)
-            }
-            Err(cause) => self.print(&cause),
-        }
+    fn add_service(&mut self, label: &str, hosted: &Hosted) -> Result<(), String> {
+        let remarks = hosted.current().into_iter().flat_map(|compiled| &compiled.diagnostics);
+        remarks.chain(hosted.error()).try_for_each(|remark| self.print(remark))?;
+        hosted.entry().iter().try_for_each(|endpoint| self.add_endpoint(label, endpoint))
     }
 
     fn add_endpoint(&mut self, label: &str, endpoint: &Endpoint) -> Result<(), String> {
@@ -153,8 +149,4 @@ impl Report {
         self.warnings += usize::from(diagnostic.severity == Severity::Warning);
         process::print(diagnostic)
     }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -7,8 +7,10 @@ use serde_json::{Map, Value, json};
 
 use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, serve};
+use crate::catalog::Plans;
 use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource};
-use crate::{catalog, text};
+use crate::inputs::Inputs;
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,11 +60,11 @@ pub fn run(mut args: Args) -> Outcome {
     if args.flags.backend.is_some() && args.flags.name.is_none() {
         args.flags.name.clone_from(&args.service);
     }
-    let settings = args.flags.settings()?;
+    let settings = args.flags.settings(&mut Inputs::default())?;
     let file_has_auth = settings.auth.is_some();
     let settings = with_environment_key(settings)?;
     let own_flags = absolute_flags(&args.flags, &settings)?;
-    let known = catalog::endpoint_names(&settings, &catalog::plan(&settings).0);
+    let known = Plans::of(&settings).names(&settings);
     let services = match args.service {
         // Without settings of its own, the entry is for a gateway that runs with others.
         Some(name) if known.contains(&name) || own_flags.is_none() => vec![name],
@@ -147,13 +149,23 @@ impl Client {
 }
 
 fn base_url(settings: &Settings) -> Result<String, String> {
-    if let Some(url) = &settings.public_url {
-        return Ok(url.base().into());
-    }
+    settings.public_url.as_ref().map_or_else(|| local_url(settings), |url| Ok(url.base().into()))
+}
+
+/// Where a client on this machine finds the services.
+pub fn local_url(settings: &Settings) -> Result<String, String> {
     let listen = &settings.listen.0;
     let tcp = listen.iter().find(|address| matches!(address, ListenAddr::Tcp(_)));
-    let url = url_of(tcp.or(listen.first()).unwrap_or(&ListenAddr::default()))?;
-    Ok(if settings.tls.is_some() && tcp.is_some() { url.replacen("http:", "https:", 1) } else { url })
+    url_under(settings, tcp.or(listen.first()).unwrap_or(&ListenAddr::default()))
+}
+
+/// The same as `url_of`, with the scheme that `settings` give the listener.
+pub fn url_under(settings: &Settings, address: &ListenAddr) -> Result<String, String> {
+    let url = url_of(address)?;
+    Ok(url
+        .strip_prefix("http:")
+        .filter(|_| settings.tls.is_some())
+        .map_or_else(|| url.clone(), |rest| format!("https:{rest}")))
 }
 
 /// A listener's address, as a client in any folder can use it.

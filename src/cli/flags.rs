@@ -7,15 +7,16 @@ use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use crate::config::{
     AuthSettings, BackendAddr, ListenAddr, Name, OneOrMany, ServiceSettings, Settings, SpecSource,
 };
+use crate::inputs::Inputs;
 
 const DEFAULT_CONFIG: &str = "rpcgate.toml";
 const DEFAULT_SPECS_DIR: &str = "specs";
 const DEFAULT_NAME: &str = "api";
 
 // Addresses are taken as plain strings, because clap would repeat a bad one and it may hold a key.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, Clone)]
 pub struct ServeFlags {
-    /// The settings file [default: ./rpcgate.toml if present, else the documents in ./specs]
+    /// The settings file [default: ./rpcgate.toml if present, else ./specs and the socket folder]
     #[arg(long, value_name = "FILE", conflicts_with = "backend")]
     pub config: Option<PathBuf>,
     /// Where to listen, as HOST:PORT or unix:PATH; may be repeated [default: 127.0.0.1:9988]
@@ -30,24 +31,33 @@ pub struct ServeFlags {
     /// The service's name [default: the name of the document's file, else api]
     #[arg(long, requires = "backend")]
     pub name: Option<Name>,
+    #[arg(skip)]
+    pub is_pinned: bool,
 }
 
 impl ServeFlags {
     /// The settings file in force, if there is one.
     pub fn config_file(&self) -> Option<&Path> {
-        let default = Some(Path::new(DEFAULT_CONFIG)).filter(|path| self.backend.is_none() && path.exists());
+        let default = Some(Path::new(DEFAULT_CONFIG))
+            .filter(|path| !self.is_pinned && self.backend.is_none() && path.exists());
         self.config.as_deref().or(default)
     }
 
-    pub fn settings(&self) -> Result<Settings, String> {
+    /// The same flags, with the settings file named, so that neither its coming nor its going changes their meaning.
+    pub fn pinned(&self) -> Self {
+        Self { config: self.config_file().map(Path::to_owned), is_pinned: true, ..self.clone() }
+    }
+
+    pub fn settings(&self, inputs: &mut Inputs) -> Result<Settings, String> {
         let mut settings = match (self.config_file(), &self.backend) {
-            (Some(path), _) => Settings::load(path)?,
+            (Some(path), _) => Settings::load(path, inputs)?,
             (None, Some(backend)) => {
                 Settings { services: [self.service(backend)?].into(), ..Settings::default() }
             }
             (None, None) => {
-                let specs_dir = Some(PathBuf::from(DEFAULT_SPECS_DIR)).filter(|folder| folder.is_dir());
-                Settings { specs_dir, ..Settings::default() }
+                let specs_dir =
+                    Some(PathBuf::from(DEFAULT_SPECS_DIR)).filter(|folder| inputs.is_folder(folder));
+                Settings { specs_dir, socket_dir: socket_folder(inputs), ..Settings::default() }
             }
         };
         if !self.listen.is_empty() {
@@ -66,6 +76,21 @@ impl ServeFlags {
         service.anchor(Path::new(""));
         Ok((name, service))
     }
+}
+
+/// Where Hero services keep their sockets.
+fn socket_folder(inputs: &mut Inputs) -> Option<PathBuf> {
+    let named = ["PATH_SOCKET", "HERO_SOCKET_DIR"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .find(|folder| !folder.is_empty());
+    named.map(PathBuf::from).or_else(|| {
+        let home = std::env::home_dir()?;
+        ["hero/var/sockets", "hero/sockets"]
+            .map(|path| home.join(path))
+            .into_iter()
+            .find(|folder| inputs.is_folder(folder))
+    })
 }
 
 /// The settings of a gateway that listens. Without `[auth]`, `RPCGATE_API_KEY` is its one key.

@@ -2,10 +2,9 @@
 
 use std::process::ExitCode;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
-use super::{Outcome, process};
+use super::{Outcome, process, secrets};
 use crate::config::{HeaderText, KeyDigest};
 
 #[derive(clap::Subcommand)]
@@ -18,7 +17,7 @@ pub enum Command {
 }
 
 pub fn run(Command::New { name }: Command) -> Outcome {
-    let key = format!("rg_{}", BASE64_URL_SAFE_NO_PAD.encode(process::random_secret()?));
+    let key = secrets::fresh()?.0;
     let name = name.to_string();
     let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
     let name = if is_bare { name } else { Value::from(name).to_string() };

@@ -5,19 +5,23 @@ mod call;
 mod check;
 mod connect;
 mod demo;
+mod docs;
 mod flags;
 mod key;
+mod manage;
 mod process;
 mod remote;
+mod running;
+mod secrets;
 mod serve;
-mod signing_key;
 mod stdio;
 mod tools;
+mod wiring;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// The error is a message for the user, who then gets exit status 1.
 type Outcome = Result<ExitCode, String>;
@@ -44,11 +48,26 @@ enum Command {
     Tools(tools::Args),
     /// Call a tool on the running gateway
     Call(call::Args),
+    /// List the running gateway's services with their status
+    List(manage::Args),
+    /// Make the running gateway look for services and probe them
+    Scan(manage::Args),
+    /// Make the running gateway read its files again
+    Reload(manage::Args),
+    /// Print a service's OpenRPC document as the running gateway serves it
+    Spec(manage::SpecArgs),
+    /// Print a service's reference as Markdown or HTML
+    Docs(docs::Args),
     /// Print the settings entry for an MCP client
     Connect(connect::Args),
     /// Make API keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the `rpcgate` command line. The first of `args` is the program's name.
@@ -67,6 +86,12 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Command::Check(args) => check::run(args).await,
         Command::Tools(args) => tools::run(args).await,
         Command::Call(args) => call::run(args).await,
+        Command::List(args) => manage::list(args).await,
+        Command::Scan(args) => manage::reload(args, "router.scan").await,
+        Command::Reload(args) => manage::reload(args, "config.reload").await,
+        Command::Spec(args) => manage::spec(args).await,
+        Command::Docs(args) => docs::run(args).await,
+        Command::Completions { shell } => completions(shell),
         Command::Connect(args) => connect::run(args),
         Command::Key(command) => key::run(command),
     });
@@ -74,4 +99,11 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         process::tell(format_args!("error: {message}"));
         ExitCode::FAILURE
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    // The generator panics if its reader leaves, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "rpcgate", &mut script);
+    process::print(String::from_utf8_lossy(&script).trim_end()).map(|()| ExitCode::SUCCESS)
 }

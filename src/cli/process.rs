@@ -50,7 +50,12 @@ fn start_log() -> Result<(), String> {
         None => LevelFilter::INFO,
     };
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
-    let _embedder_has_its_own = log.log_internal_errors(false).try_init();
+    let log = log.log_internal_errors(false);
+    let _embedder_has_its_own = match std::env::var("RPCGATE_LOG_FORMAT").unwrap_or_default().as_str() {
+        "" | "text" => log.try_init(),
+        "json" => log.json().flatten_event(true).try_init(),
+        _ => return Err("RPCGATE_LOG_FORMAT must be text or json".into()),
+    };
     Ok(())
 }
 

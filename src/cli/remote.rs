@@ -7,11 +7,12 @@ use bytes::{Bytes, BytesMut};
 use hyper::StatusCode;
 use hyper::header::{self, HeaderMap, HeaderValue};
 
-use crate::config::{BackendAddr, Name, Size};
+use crate::config::{BackendAddr, Size};
 use crate::jsonrpc::Request;
 use crate::mcp::{Meta, Params};
 use crate::net::{self, Delivery, Fault, HttpClient, HttpResponse, Tracker, Trust};
 use crate::server::headers;
+use crate::text;
 
 /// The gateway has its own limit on replies, which is not known here.
 const MAX_MESSAGE_BYTES: usize = Size::MAX;
@@ -25,20 +26,30 @@ pub struct Remote {
 impl Remote {
     /// `url` is the gateway's, or without `service` that of one of its endpoints.
     pub fn new(url: &str, service: Option<&str>, extra: &HeaderMap) -> Result<Self, String> {
+        service.map(check_service).transpose()?;
+        Self::at(url, extra, |base| match service {
+            Some(name) => Ok(format!("{}/mcp/{name}", root_of(base))),
+            None if base.contains("/mcp/") => Ok(base.to_owned()),
+            None => Err("name a service, or give a URL that ends in /mcp/NAME".into()),
+        })
+    }
+
+    /// A client for the plain JSON-RPC of `service`.
+    pub fn plain(url: &str, service: &str, extra: &HeaderMap) -> Result<Self, String> {
+        check_service(service)?;
+        Self::at(url, extra, |base| Ok(format!("{}/{service}/rpc", root_of(base))))
+    }
+
+    fn at(
+        url: &str,
+        extra: &HeaderMap,
+        path_under: impl Fn(&str) -> Result<String, String>,
+    ) -> Result<Self, String> {
         let mut headers = extra.clone();
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        let service: Option<Name> = service.map(str::parse).transpose()?;
-        let path_under = |base: &str| match (&service, base.trim_end_matches('/')) {
-            (Some(name), base) => {
-                let root = base.rsplit_once("/mcp/").map_or(base.trim_end_matches("/mcp"), |(root, _)| root);
-                Ok(format!("{root}/mcp/{name}"))
-            }
-            (None, endpoint) if endpoint.contains("/mcp/") => Ok(endpoint.to_owned()),
-            (None, _) => Err("name a service, or give a URL that ends in /mcp/NAME"),
-        };
         let client = match url.parse() {
             Ok(BackendAddr::Http(mut url)) => {
-                url.set_path(&path_under(url.path())?);
+                url.set_path(&path_under(url.path().trim_end_matches('/'))?);
                 HttpClient::for_url(&url, &headers, &Trust::new(None))
             }
             Ok(BackendAddr::Unix(socket)) => HttpClient::for_socket(&socket, &path_under("")?, &headers),
@@ -51,7 +62,7 @@ impl Remote {
     pub async fn post(&self, headers: &HeaderMap, message: &[u8]) -> Result<Messages<'_>, String> {
         let tracker = Tracker::default();
         let response =
-            patiently(self.client.post(message, |request| request.headers(headers), &tracker)).await;
+            patiently(self.client.post(None, message, |request| request.headers(headers), &tracker)).await;
         response.map(Messages::new).map_err(|fault| match tracker.get() {
             Delivery::NotSent => format!("the gateway {fault}. Is it running?"),
             Delivery::Unknown | Delivery::Answered => interrupted(&fault),
@@ -62,6 +73,23 @@ impl Remote {
     pub async fn listen(&self, headers: &HeaderMap) -> Result<Messages<'_>, Fault> {
         patiently(self.client.get(None, headers)).await.map(Messages::new)
     }
+}
+
+/// The path of the gateway itself, from that of its URL or of one of its endpoints.
+fn root_of(path: &str) -> &str {
+    path.rsplit_once("/mcp/").map_or(path.trim_end_matches("/mcp"), |(root, _)| root)
+}
+
+/// A built-in service or a domain is no `Name`, but must still be safe in a path.
+fn check_service(name: &str) -> Result<(), String> {
+    let is_plain = |part: &str| {
+        part.starts_with(|c: char| c != '.')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    };
+    name.split('/')
+        .all(is_plain)
+        .then_some(())
+        .ok_or_else(|| format!("{} is not the name of a service", text::excerpt(name)))
 }
 
 /// The headers that a stateless `request` must be sent with. Any other has none.

@@ -1,53 +1,96 @@
 //! `rpcgate serve`.
 
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Outcome, process, signing_key};
-use crate::call::Pipeline;
-use crate::catalog::{self, Live, Plan};
-use crate::config::{KeySettings, ListenAddr, Settings};
+use super::wiring::{self, Setup};
+use super::{Outcome, process, secrets};
+use crate::builtin::router;
+use crate::config::{KeySettings, ListenAddr, Settings, is_confidential};
 use crate::mcp;
-use crate::openrpc::Diagnostic;
-use crate::server::{HttpServer, Listener};
+use crate::server::{HttpServer, Listener, Surface};
+
+/// A gateway that has loaded its files and bound its listeners.
+pub struct Gateway {
+    pub server: Arc<mcp::Server>,
+    pub listeners: Vec<(Listener, Surface)>,
+    settings: Arc<Settings>,
+    shutdown: CancellationToken,
+}
 
 pub async fn run(flags: &ServeFlags) -> Outcome {
-    let settings = with_environment_key(flags.settings()?)?;
-    let shutdown = process::shutdown_signal()?;
-    let listeners = bind(&settings).await?;
-    let plans = plans(&settings);
-    if plans.is_empty() {
-        tracing::warn!("there are no services; try `rpcgate serve --backend URL`, or write rpcgate.toml");
+    let gateway = Gateway::start(flags, with_environment_key).await?;
+    if flags.backend.is_some() {
+        wiring::require_files(&gateway.server.catalog)?;
+    } else if gateway.server.catalog.catalog().services().is_empty() {
+        tracing::warn!("there are no services yet; try `rpcgate serve --backend URL`, or write rpcgate.toml");
     }
-    let server = start(&settings, plans, flags.backend.is_some()).await?;
-    serve(server, &settings, listeners, shutdown).await
+    gateway.serve().await
 }
 
-/// The services of `settings`, with any remarks logged.
-pub fn plans(settings: &Settings) -> Vec<Plan> {
-    let (plans, diagnostics) = catalog::plan(settings);
-    diagnostics.iter().for_each(Diagnostic::log);
-    plans
+impl Gateway {
+    /// `complete` is applied to the settings each time they are read.
+    pub async fn start(
+        flags: &ServeFlags,
+        complete: fn(Settings) -> Result<Settings, String>,
+    ) -> Result<Self, String> {
+        let shutdown = process::shutdown_signal()?;
+        let mut hangups = signal(SignalKind::hangup()).map_err(|error| format!("cannot start: {error}"))?;
+        let (flags, warning) = (flags.pinned(), Once::new());
+        let file = flags.config.clone();
+        let setup = Setup::read(move |inputs| {
+            let mut settings = complete(flags.settings(inputs)?)?;
+            let token = secrets::admin_token(&settings, inputs).inspect_err(|cause| {
+                warning.call_once(|| {
+                    tracing::warn!("there is no admin token ({cause}); set admin_token or state_dir")
+                });
+            });
+            settings.admin_token = token.ok();
+            Ok(settings)
+        })?;
+        let settings = Arc::clone(&setup.settings);
+        let listeners = bind(&settings).await?;
+        let (server, reloads) = setup.start(None).await?;
+        server.catalog.add_builtin(router::endpoint(&server.catalog, reloads.clone(), file)?).await;
+        tokio::spawn(async move {
+            while hangups.recv().await.is_some()
+                && let Some(report) = reloads.reload(None).await
+            {
+                tracing::info!("reloaded at SIGHUP: revision {}", report.revision);
+            }
+        });
+        Ok(Self { server, listeners, settings, shutdown })
+    }
+
+    pub async fn serve(self) -> Outcome {
+        let Self { server, listeners, settings, shutdown } = self;
+        access_warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
+        let http = HttpServer::new(Arc::clone(&server), secrets::signing_key(&settings)?.0.as_bytes())?;
+        for (listener, surface) in &listeners {
+            let what = if *surface == Surface::Operations {
+                "probes, metrics and management are"
+            } else {
+                "listening"
+            };
+            tracing::info!("{what} on {}", settings.url_of(listener.address()));
+        }
+        http.run(listeners, shutdown).await;
+        server.pipeline.finish().await;
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
-/// Loads `plans`. With `is_strict`, a file that cannot be loaded is an error.
-pub async fn start(
-    settings: &Settings,
-    plans: Vec<Plan>,
-    is_strict: bool,
-) -> Result<Arc<mcp::Server>, String> {
-    let pipeline = Pipeline::new(settings)?.into();
-    Ok(mcp::Server::new(Live::start(settings, plans, is_strict).await?, pipeline, settings).into())
-}
-
-pub async fn bind(settings: &Settings) -> Result<Vec<Listener>, String> {
+async fn bind(settings: &Settings) -> Result<Vec<(Listener, Surface)>, String> {
     check_listen(settings)?;
+    let main = if settings.ops_listen.is_some() { Surface::Services } else { Surface::Everything };
+    let operations = settings.ops_listen.iter().map(|address| (address, Surface::Operations));
     let mut listeners = Vec::new();
-    for address in &settings.listen.0 {
-        listeners.push(Listener::bind(address, settings.socket_mode).await?);
+    for (address, surface) in settings.listen.0.iter().map(|address| (address, main)).chain(operations) {
+        listeners.push((Listener::bind(address, settings.socket_mode).await?, surface));
     }
     Ok(listeners)
 }
@@ -67,34 +110,26 @@ pub fn check_listen(settings: &Settings) -> Result<(), String> {
 
 /// Settings that let in more than their author may think.
 pub fn access_warnings(settings: &Settings) -> Vec<String> {
-    let Some(auth) = &settings.auth else {
-        let is_published = settings.public_url.is_some() || !settings.allowed_hosts.is_empty();
-        let warning =
-            "there is no [auth], so whoever gets through to public_url or allowed_hosts can call as any user";
-        return Vec::from_iter(is_published.then(|| warning.into()));
-    };
+    let is_published = settings.public_url.is_some() || !settings.allowed_hosts.is_empty();
+    let open = (settings.auth.is_none() && is_published).then(|| {
+        "there is no [auth], so whoever gets through to public_url or allowed_hosts can call as any user"
+            .into()
+    });
     let has_own_identity =
         |key: &KeySettings| key.context.is_some() || !key.claims.is_empty() || !key.roles.is_empty();
-    let unlimited = auth.keys.iter().filter(|(_, key)| key.may_assert && has_own_identity(key));
-    unlimited
-        .map(|(name, _)| {
-            format!("the key {name} may assert any identity; its own context, claims and roles are not used")
-        })
-        .collect()
-}
-
-pub async fn serve(
-    server: Arc<mcp::Server>,
-    settings: &Settings,
-    listeners: Vec<Listener>,
-    shutdown: CancellationToken,
-) -> Outcome {
-    access_warnings(settings).iter().for_each(|warning| tracing::warn!("{warning}"));
-    let secret = signing_key::load(settings.state_folder().as_deref())?;
-    let server = HttpServer::new(server, settings, &secret)?;
-    listeners
+    let keys = settings
+        .auth
         .iter()
-        .for_each(|listener| tracing::info!("listening on {}", settings.url_of(listener.address())));
-    server.run(listeners, shutdown).await;
-    Ok(ExitCode::SUCCESS)
+        .flat_map(|auth| &auth.keys)
+        .filter(|(_, key)| key.may_assert && has_own_identity(key));
+    let keys = keys.map(|(name, _)| {
+        format!("the key {name} may assert any identity; its own context, claims and roles are not used")
+    });
+    let exposed = settings.services.iter().filter(|(_, service)| {
+        service.oauth.as_ref().is_some_and(|oauth| !is_confidential(&oauth.token_url.0))
+    });
+    let exposed = exposed.map(|(name, _)| {
+        format!("service \"{name}\": token_url is not https://, so the client's secret travels unencrypted")
+    });
+    open.into_iter().chain(keys).chain(exposed).collect()
 }

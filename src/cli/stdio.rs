@@ -1,13 +1,15 @@
 //! `rpcgate stdio`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::flags::{HeaderFlags, ServeFlags};
 use super::remote::Remote;
-use super::{Outcome, bridge, process, serve};
-use crate::catalog::{self, Plan};
+use super::wiring::{self, Setup};
+use super::{Outcome, bridge, process};
+use crate::catalog::Plans;
 use crate::config::{Name, Settings};
-use crate::identity::{Authenticator, Peer, Rejection};
+use crate::identity::{Authenticator, Peer, Presented, Rejection};
 use crate::server::stdio;
 use crate::text;
 
@@ -32,28 +34,30 @@ pub async fn run(mut args: Args) -> Outcome {
         if args.flags.backend.is_some() && args.flags.name.is_none() {
             args.flags.name = args.service.as_deref().map(str::parse).transpose()?;
         }
-        let settings = args.flags.settings()?;
-        let mut plans = serve::plans(&settings);
-        let name = choose(&settings, &plans, args.service.as_deref())?;
-        let caller = Authenticator::new(&settings)
-            .identify(&headers, Peer::Stdio, &format!("/mcp/{name}"))
-            .await
-            .map_err(|rejection| match rejection {
+        let flags = args.flags.pinned();
+        let setup = Setup::read(move |inputs| flags.settings(inputs))?;
+        let name = choose(&setup.settings, args.service.as_deref())?;
+        let presented = Presented { headers: &headers, peer: Peer::Stdio, route: &format!("/mcp/{name}") };
+        Authenticator::new(&setup.settings, None).identify(presented).await.map_err(|rejection| {
+            match rejection {
                 Rejection::Missing => "the settings have [auth], so set RPCGATE_API_KEY".into(),
                 other => other.to_string(),
-            })?;
-        let toolset = settings.toolsets.get(&name);
-        plans.retain(|plan| {
-            plan.name == name || toolset.is_some_and(|toolset| toolset.tools.contains_key(&plan.name))
-        });
-        let server = serve::start(&settings, plans, toolset.is_none()).await?;
-        stdio::serve(server, name.as_str(), &caller, shutdown).await
+            }
+        })?;
+        let is_toolset = setup.settings.toolsets.contains_key(&name);
+        let (server, _) = setup.start(Some(name.clone())).await?;
+        if !is_toolset {
+            wiring::require_files(&server.catalog)?;
+        }
+        let ended = stdio::serve(Arc::clone(&server), name.as_str(), presented, shutdown).await;
+        server.pipeline.finish().await;
+        ended
     };
     ended.map(|()| ExitCode::SUCCESS).map_err(|error| format!("stdio failed: {error}"))
 }
 
-fn choose(settings: &Settings, plans: &[Plan], wanted: Option<&str>) -> Result<Name, String> {
-    let names = catalog::endpoint_names(settings, plans);
+fn choose(settings: &Settings, wanted: Option<&str>) -> Result<Name, String> {
+    let names = Plans::of(settings).names(settings);
     let hint = text::suggestion(wanted.unwrap_or_default(), names.iter().map(Name::as_str));
     match (wanted, names.as_slice()) {
         (Some(wanted), _) => {

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use serde_json::Value;
 
 use super::{Outcome, flags, process};
-use crate::catalog::{self, Loaded, Plan};
-use crate::config::SpecSource;
-use crate::openrpc::{Diagnostic, Severity};
+use crate::catalog::{Compiled, Hosted, Plan, Purpose};
+use crate::config::{ServiceSettings, SpecSource};
+use crate::openrpc::Severity;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -20,7 +20,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let Loaded { endpoint, diagnostics } = load(&args.spec).await.map_err(|error| error.text)?;
+    let hosted = load(&args.spec).await?;
+    let Compiled { endpoint, diagnostics, .. } = hosted.current().ok_or_else(|| cause(&hosted))?;
     diagnostics.iter().filter(|diagnostic| diagnostic.severity < Severity::Note).for_each(process::tell);
     let list = String::from_utf8_lossy(endpoint.tools_json(true));
     if args.json {
@@ -37,10 +38,18 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 /// Loads the document at `spec` with default settings.
-pub async fn load(spec: &str) -> Result<Loaded, Diagnostic> {
-    let error = |cause: String| Diagnostic::new(Severity::Error, &cause);
-    let spec: SpecSource = spec.parse().map_err(error)?;
-    catalog::read_document(Plan::for_spec(flags::default_name(Some(&spec)).map_err(error)?, spec))
-        .await
-        .map_err(error)
+pub async fn load(spec: &str) -> Result<Hosted, String> {
+    let spec: SpecSource = spec.parse()?;
+    let plan = Plan::new(
+        flags::default_name(Some(&spec))?,
+        ServiceSettings { spec: Some(spec), ..ServiceSettings::default() },
+    );
+    Ok(Hosted::load(plan, Purpose::Show).await)
+}
+
+/// Why a lone document has no tools. The name that it was loaded under means nothing to the user.
+pub fn cause(hosted: &Hosted) -> String {
+    let (text, start) =
+        (hosted.error().map_or("", |error| &error.text), hosted.plan.diagnostic(Severity::Error, "").text);
+    text.strip_prefix(&start).unwrap_or(text).into()
 }

@@ -141,7 +141,7 @@ impl fmt::Display for BackendAddr {
 }
 
 /// A file, or an `http://` or `https://` URL.
-#[derive(Debug, Clone, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
 #[schemars(with = "String", inline)]
 pub enum SpecSource {
     /// A path on this machine.
@@ -163,7 +163,7 @@ impl FromStr for SpecSource {
 }
 
 /// An `http://` or `https://` URL.
-#[derive(Debug, Clone, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
 #[schemars(inline)]
 pub struct WebUrl(#[schemars(with = "String")] pub Url);
 

@@ -195,7 +195,7 @@ impl FromStr for KeyDigest {
 /// A key as it is sent. Only its digest is kept.
 #[derive(Debug, JsonSchema)]
 #[schemars(inline)]
-pub struct PlainKey(#[schemars(with = "String")] KeyDigest);
+pub struct PlainKey(#[schemars(with = "String")] pub KeyDigest);
 
 impl FromStr for PlainKey {
     type Err = String;

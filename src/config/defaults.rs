@@ -3,7 +3,7 @@
 use toml::de::{DeTable, DeValue};
 
 /// The keys that make sense for every service, whatever its backend.
-pub const KEYS: [&str; 20] = [
+pub const KEYS: [&str; 23] = [
     "params",
     "omitted",
     "timeout",
@@ -24,6 +24,9 @@ pub const KEYS: [&str; 20] = [
     "max_queue",
     "queue_timeout",
     "breaker",
+    "refresh",
+    "probe",
+    "probe_interval",
 ];
 
 /// A service's own key wins. Tables merge entry by entry, so a rule replaces only the default one with its pattern.

@@ -4,33 +4,42 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::address;
-use crate::text;
+use crate::inputs::Inputs;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// The environment, and the `.env` file beside the settings.
-pub struct Variables {
+pub struct Variables<'a> {
     folder: PathBuf,
     dotenv: HashMap<String, String>,
+    inputs: &'a mut Inputs,
+    /// The names that have been looked up.
+    pub used: Vec<String>,
 }
 
-impl Variables {
-    /// Reads `.env` in `folder`, if there is one.
-    pub fn beside(folder: &Path) -> Result<Self, String> {
+impl<'a> Variables<'a> {
+    /// Reads `.env` in `folder`, if there is one. `added` stands in for a line that it is about to get.
+    pub fn beside(
+        folder: &Path,
+        added: Option<(&str, &str)>,
+        inputs: &'a mut Inputs,
+    ) -> Result<Self, String> {
         let path = folder.join(".env");
         let mut dotenv = HashMap::new();
-        if path.is_file() {
-            let text = text::read_file(&path, MAX_FILE_BYTES)
+        if inputs.is_file(&path) {
+            let text = inputs
+                .read(&path, MAX_FILE_BYTES)
                 .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
             dotenv = parse_dotenv(&text).map_err(|line| {
                 format!("{}:{line}: expected NAME=value, with any quote closed", path.display())
             })?;
         }
-        Ok(Self { folder: folder.into(), dotenv })
+        dotenv.extend(added.map(|(name, value)| (name.into(), value.into())));
+        Ok(Self { folder: folder.into(), dotenv, inputs, used: Vec::new() })
     }
 
     /// Expands `template` in one pass: what a variable holds is never expanded again.
-    pub fn expand(&self, template: &str) -> Result<String, String> {
+    pub fn expand(&mut self, template: &str) -> Result<String, String> {
         let mut expanded = String::new();
         let mut rest = template;
         if rest == "~" || rest.starts_with("~/") {
@@ -52,20 +61,26 @@ impl Variables {
         Ok(expanded + rest)
     }
 
-    fn look_up(&self, expression: &str) -> Result<String, String> {
+    fn look_up(&mut self, expression: &str) -> Result<String, String> {
         if let Some(path) = expression.strip_prefix("file:").filter(|path| !path.starts_with('-')) {
             let mut path = PathBuf::from(path);
             address::anchor(&mut path, &self.folder);
-            let content = text::read_file(&path, MAX_FILE_BYTES)
+            let content = self
+                .inputs
+                .read(&path, MAX_FILE_BYTES)
                 .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
             return Ok(content.trim_end_matches('\n').into());
         }
         let (name, default) = expression.split_once(":-").map_or((expression, None), |(a, b)| (a, Some(b)));
+        if let ("", Some(literal)) = (name, default) {
+            return Ok(literal.into());
+        }
         if !is_variable_name(name) {
             return Err(
                 "expected ${NAME}, ${NAME:-default} or ${file:PATH}; write $${ for a literal ${".into()
             );
         }
+        self.used.push(name.into());
         match (std::env::var(name).ok().or_else(|| self.dotenv.get(name).cloned()), default) {
             (value, Some(default)) => {
                 Ok(value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()))
@@ -76,6 +91,25 @@ impl Variables {
             }
         }
     }
+}
+
+/// The template that expands to just `text`.
+pub fn escape(text: &str) -> String {
+    let escaped = text.replace("${", "$${");
+    escaped.strip_prefix('~').map_or_else(|| escaped.clone(), |rest| format!("${{:-~}}{rest}"))
+}
+
+/// The text of a `.env` file, with `name` set to `value` and all else as it was.
+pub fn dotenv_with(text: &str, name: &str, value: &str) -> Result<String, &'static str> {
+    if !is_variable_name(name) {
+        return Err("a secret's name may hold only letters, digits and _");
+    }
+    if value.contains(char::is_control) {
+        return Err("a secret must be one line, with no control character");
+    }
+    let is_other = |line: &&str| parse_assignment(line.trim()).is_none_or(|(own, _)| own != name);
+    let others = String::from_iter(text.lines().filter(is_other).flat_map(|line| [line, "\n"]));
+    Ok(format!("{others}{name}=\"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\"")))
 }
 
 fn is_variable_name(name: &str) -> bool {
@@ -116,13 +150,26 @@ fn parse_assignment(line: &str) -> Option<(String, String)> {
 mod tests {
     use super::*;
 
-    fn variables(dotenv: &str) -> Variables {
-        Variables { folder: PathBuf::new(), dotenv: parse_dotenv(dotenv).unwrap() }
+    fn variables(dotenv: &str) -> Variables<'static> {
+        let inputs = Box::leak(Box::default());
+        Variables { folder: PathBuf::new(), dotenv: parse_dotenv(dotenv).unwrap(), inputs, used: Vec::new() }
+    }
+
+    #[test]
+    fn any_text_can_be_written_so_that_it_reads_back_as_itself() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let parts = ["$", "{", "}", "~", "/", "HOME", "\"", "'", "\\", " #", " "];
+            let text = String::from_iter((0..random.usize(..7)).map(|_| random.choice(parts).unwrap()));
+            assert_eq!(variables("").expand(&escape(&text)).unwrap(), text);
+            let dotenv = parse_dotenv(&dotenv_with("T_A=old\nT_B=b", "T_A", &text).unwrap()).unwrap();
+            assert_eq!((&dotenv["T_A"], dotenv.len()), (&text, 2));
+        }
     }
 
     #[test]
     fn expansion_takes_one_pass() {
-        let variables = variables("T_A=${T_B}\nT_B=b\nT_EMPTY=");
+        let mut variables = variables("T_A=${T_B}\nT_B=b\nT_EMPTY=");
         assert_eq!(variables.expand("${T_A} $${T_B} $T_B").unwrap(), "${T_B} ${T_B} $T_B");
         assert_eq!(variables.expand("${T_EMPTY:-x}${T_UNSET:-y}${T_UNSET:-}${T_B:-z}").unwrap(), "xyb");
         assert!(variables.expand("${T_UNSET}").unwrap_err().starts_with("T_UNSET is not set"));

@@ -63,7 +63,7 @@ impl Default for Limits {
 }
 
 /// When calls stop going to a replica that keeps failing.
-#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BreakerSettings {
     /// The transport failures in a row that open it. The default is 5, and 0 turns it off.

@@ -8,21 +8,36 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
-use super::{AuthSettings, ListenAddr, ServiceSettings, Settings, address, defaults};
+use super::{AuthSettings, ListenAddr, PlainKey, ServiceSettings, Settings, address, defaults};
+use crate::inputs::Inputs;
 use crate::text;
 
-const MAX_BYTES: usize = 4 << 20;
-
 impl Settings {
-    /// Reads, expands and checks the settings file at `path`.
-    pub fn load(path: &Path) -> Result<Self, String> {
-        let text = text::read_file(path, MAX_BYTES)
-            .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let mut file = SettingsFile { path, text: &text, keys: Vec::new(), expansions: Vec::new() };
+    /// The size limit of the file.
+    pub const MAX_BYTES: usize = 4 << 20;
 
-        let mut table = DeTable::parse(&text).map_err(|error| file.syntax_error(&error))?;
-        file.expand_table(table.get_mut(), "", &Variables::beside(folder)?)?;
+    /// Reads, expands and checks the settings file at `path`.
+    pub fn load(path: &Path, inputs: &mut Inputs) -> Result<Self, String> {
+        let text = inputs
+            .read(path, Self::MAX_BYTES)
+            .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+        Self::parse(path, &text, None, inputs)
+    }
+
+    /// What `text` would mean as the file at `path`, with the variable `added` in `.env`.
+    pub fn parse(
+        path: &Path,
+        text: &str,
+        added: Option<(&str, &str)>,
+        inputs: &mut Inputs,
+    ) -> Result<Self, String> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let mut file =
+            SettingsFile { path, text, keys: Vec::new(), expansions: Vec::new(), variables: Vec::new() };
+
+        let mut table = DeTable::parse(text).map_err(|error| file.syntax_error(&error))?;
+        let is_blank = table.get_ref().is_empty();
+        file.expand_table(table.get_mut(), "", &mut Variables::beside(folder, added, inputs)?)?;
         let mut in_defaults =
             file.keys.iter().filter_map(|(key, ..)| key.strip_prefix("defaults.")?.split('.').next());
         if let Some(key) = in_defaults.find(|key| !defaults::KEYS.contains(key)) {
@@ -33,8 +48,8 @@ impl Settings {
         let mut settings =
             Self::deserialize(toml::Deserializer::from(table)).map_err(|error| file.type_error(&error))?;
 
-        file.complete(&mut settings, folder)?;
-        Ok(settings)
+        file.complete(&mut settings, folder, inputs)?;
+        Ok(Self { variables: file.variables, is_blank, ..settings })
     }
 }
 
@@ -45,11 +60,13 @@ struct SettingsFile<'a> {
     keys: Vec<(String, Range<usize>, Range<usize>)>,
     /// Each expanded string with its template.
     expansions: Vec<(String, String)>,
+    /// Each dotted key with a variable that it names.
+    variables: Vec<(String, String)>,
 }
 
 impl SettingsFile<'_> {
     /// Checks what no single value can, anchors paths, and reads the files that are part of the settings.
-    fn complete(&self, settings: &mut Settings, folder: &Path) -> Result<(), String> {
+    fn complete(&self, settings: &mut Settings, folder: &Path, inputs: &mut Inputs) -> Result<(), String> {
         let in_table =
             |table: &str, (key, cause): (&str, String)| self.error_at(&format!("{table}.{key}"), &cause);
         let names = settings.identity_headers.all();
@@ -60,17 +77,25 @@ impl SettingsFile<'_> {
             return Err(in_table("auth", (&key, reason)));
         }
         if let Some(jwt) = settings.auth.as_mut().and_then(|auth| auth.jwt.as_mut()) {
-            jwt.complete(folder, settings.public_url.as_ref())
+            jwt.complete(folder, settings.public_url.as_ref(), inputs)
                 .map_err(|error| in_table("auth.jwt", error))?;
         }
-        if let Some(tls) = &mut settings.tls {
-            tls.load(folder).map_err(|error| in_table("tls", error))?;
+        if settings.signing_key.as_ref().is_some_and(|key| key.0.len() < Settings::MIN_SIGNING_KEY) {
+            return Err(self.error_at(
+                "signing_key",
+                &format!("it needs at least {} characters", Settings::MIN_SIGNING_KEY),
+            ));
         }
-        self.complete_service("defaults", &mut settings.defaults, folder)?;
+        let token = settings.admin_token.iter().try_for_each(|token| token.0.parse::<PlainKey>().map(drop));
+        token.map_err(|cause| self.error_at("admin_token", &cause))?;
+        if let Some(tls) = &mut settings.tls {
+            tls.load(folder, inputs).map_err(|error| in_table("tls", error))?;
+        }
+        self.complete_service("defaults", &mut settings.defaults, folder, inputs)?;
         for (name, service) in &mut settings.services {
             let table = format!("services.{name}");
-            self.complete_service(&table, service, folder)?;
-            service.origin = Some(self.place(self.offset_of(&format!("{table}.spec"))));
+            self.complete_service(&table, service, folder, inputs)?;
+            service.origin.place = self.place(self.offset_of(&format!("{table}.spec"))) + ": ";
         }
         for (name, toolset) in &mut settings.toolsets {
             let key = format!("toolsets.{name}");
@@ -80,14 +105,20 @@ impl SettingsFile<'_> {
             if toolset.tools.is_empty() {
                 return Err(self.error_at(&key, "it needs tools, such as tools = { shop = [\"get_*\"] }"));
             }
-            toolset.origin = self.place(self.offset_of(&key));
+            toolset.origin.place = self.place(self.offset_of(&key)) + ": ";
         }
-        let sockets = settings.listen.0.iter_mut().filter_map(|listen| match listen {
-            ListenAddr::Unix(path) => Some(path),
-            ListenAddr::Tcp(_) => None,
-        });
+        let sockets =
+            settings.listen.0.iter_mut().chain(&mut settings.ops_listen).filter_map(|listen| match listen {
+                ListenAddr::Unix(path) => Some(path),
+                ListenAddr::Tcp(_) => None,
+            });
         let audit = settings.audit.iter_mut().map(|audit| &mut audit.file);
-        for path in sockets.chain(audit).chain(&mut settings.state_dir).chain(&mut settings.specs_dir) {
+        for path in sockets
+            .chain(audit)
+            .chain(&mut settings.state_dir)
+            .chain(&mut settings.specs_dir)
+            .chain(&mut settings.socket_dir)
+        {
             address::anchor(path, folder);
         }
         Ok(())
@@ -98,12 +129,30 @@ impl SettingsFile<'_> {
         table: &str,
         service: &mut ServiceSettings,
         folder: &Path,
+        inputs: &mut Inputs,
     ) -> Result<(), String> {
         if let Some((key, reason)) = service.conflict() {
             return Err(self.error_at(&format!("{table}.{key}"), reason));
         }
         service.anchor(folder);
-        let loaded = service.ca.iter_mut().try_for_each(|ca| ca.load(folder));
+        if !service.command.is_empty() {
+            let is_credential = |key: &str| {
+                matches!(
+                    key.split('.').collect::<Vec<_>>()[..],
+                    ["admin_token" | "signing_key"]
+                        | ["auth", "keys", .., "key"]
+                        | ["services", _, "headers", ..]
+                        | [.., "client_secret"]
+                )
+            };
+            service.withheld = self
+                .variables
+                .iter()
+                .filter(|(key, _)| is_credential(key))
+                .map(|(_, name)| name.clone())
+                .collect();
+        }
+        let loaded = service.ca.iter_mut().try_for_each(|ca| ca.load(folder, inputs));
         loaded.map_err(|cause| self.error_at(&format!("{table}.ca"), &cause))
     }
 
@@ -111,7 +160,7 @@ impl SettingsFile<'_> {
         &mut self,
         table: &mut DeTable<'_>,
         parent: &str,
-        variables: &Variables,
+        variables: &mut Variables<'_>,
     ) -> Result<(), String> {
         for (name, value) in table.iter_mut() {
             let key = if parent.is_empty() { name.to_string() } else { format!("{parent}.{name}") };
@@ -125,12 +174,13 @@ impl SettingsFile<'_> {
         &mut self,
         value: &mut Spanned<DeValue<'_>>,
         key: &str,
-        vars: &Variables,
+        vars: &mut Variables<'_>,
     ) -> Result<(), String> {
         let offset = value.span().start;
         match value.get_mut() {
             DeValue::String(string) => {
                 let expanded = vars.expand(string).map_err(|cause| self.error(offset, key, &cause))?;
+                self.variables.extend(vars.used.drain(..).map(|name| (key.to_owned(), name)));
                 if expanded != *string && !expanded.is_empty() {
                     self.expansions.push((expanded.clone(), string.to_string()));
                 }
@@ -220,7 +270,7 @@ mod tests {
         std::fs::write(folder.path().join(".env"), "T_SECRET=hunter2\r\n").unwrap();
         std::fs::write(folder.path().join("token"), "from-file\n").unwrap();
         std::fs::write(folder.path().join("rpcgate.toml"), toml).unwrap();
-        let settings = Settings::load(&folder.path().join("rpcgate.toml"));
+        let settings = Settings::load(&folder.path().join("rpcgate.toml"), &mut Inputs::default());
         let prefix = format!("{}/rpcgate.toml:", folder.path().display());
         (folder, settings.map_err(|error| error.replace(&prefix, "")))
     }

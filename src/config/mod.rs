@@ -11,7 +11,7 @@ mod service;
 mod tls;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use hyper::header::HeaderName;
@@ -22,10 +22,13 @@ pub use address::{
     BackendAddr, ListenAddr, SocketMode, SpecSource, WebOrigin, WebUrl, display_url, is_confidential,
     is_loopback,
 };
-pub use auth::{AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, TrustedProxy};
+pub use auth::{
+    AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, PlainKey, TrustedProxy,
+};
+pub use expand::{dotenv_with, escape};
 pub use limits::{BreakerSettings, Count, Limits, Rate, Size};
-pub use oauth::{ClientAuth, JwtSettings, OauthSettings};
-pub use service::{Framing, MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings};
+pub use oauth::{ClientAuth, JwtSettings, OauthSettings, Secret};
+pub use service::{Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings};
 pub use tls::{Authorities, TlsSettings};
 pub use values::{Interval, Name, OneOrMany, Patterns};
 
@@ -35,6 +38,9 @@ pub use values::{Interval, Name, OneOrMany, Patterns};
 pub struct Settings {
     /// Where to listen: `HOST:PORT` or `unix:PATH`. The default is `127.0.0.1:9988`.
     pub listen: OneOrMany<ListenAddr>,
+    /// Where to serve probes, metrics and management, which `listen` then no longer does.
+    #[schemars(with = "Option<String>")]
+    pub ops_listen: Option<ListenAddr>,
     /// The permissions of Unix listeners, such as `"660"`. The default follows the umask.
     pub socket_mode: Option<SocketMode>,
     /// A certificate and key. With them, TCP listeners speak only TLS, with HTTP/2 or HTTP/1.1.
@@ -45,8 +51,16 @@ pub struct Settings {
     pub allowed_hosts: Vec<String>,
     /// Origins whose web pages may call the gateway, such as `https://app.example.com`.
     pub allowed_origins: Vec<WebOrigin>,
-    /// The folder for the signing key. The default is the user's state folder.
+    /// The folder for the signing key and the admin token. The default is the user's state folder.
     pub state_dir: Option<PathBuf>,
+    /// At least 32 characters that sign session ids. Replicas must share it. The default is in `state_dir`.
+    pub signing_key: Option<Secret>,
+    /// The token for management. The default is in `state_dir`.
+    pub admin_token: Option<Secret>,
+    /// A folder of Unix sockets. Each `NAME/rpc.sock` and `NAME.sock` in it is a service.
+    pub socket_dir: Option<PathBuf>,
+    /// How changes to files are noticed. The default is `auto`.
+    pub watch: WatchMode,
     /// A folder of OpenRPC documents. Each with a usable `servers[0].url` is a service, named after its file.
     pub specs_dir: Option<PathBuf>,
     /// How often a slow call reports progress to a client that asked for it. The default is `2s`.
@@ -65,18 +79,41 @@ pub struct Settings {
     pub services: BTreeMap<Name, ServiceSettings>,
     /// Chosen tools of several services, each set served at `/mcp/NAME`.
     pub toolsets: BTreeMap<Name, ToolsetSettings>,
+    /// Each dotted key whose value names a variable, with that name.
+    #[serde(skip)]
+    pub variables: Vec<(String, String)>,
+    /// Whether they come from a file with nothing in it.
+    #[serde(skip)]
+    pub is_blank: bool,
+}
+
+/// How changes to files are noticed.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WatchMode {
+    /// From the system's events, and by a look every two seconds.
+    Auto,
+    /// By a look ten times a second, for a file system that has no events.
+    Poll,
+    /// Only at SIGHUP and `rpcgate reload`.
+    Off,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             listen: OneOrMany(vec![ListenAddr::default()]),
+            ops_listen: None,
             socket_mode: None,
             tls: None,
             public_url: None,
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
             state_dir: None,
+            signing_key: None,
+            admin_token: None,
+            socket_dir: None,
+            watch: WatchMode::Auto,
             specs_dir: None,
             heartbeat: Interval::seconds(2),
             identity_headers: IdentityHeaders::default(),
@@ -86,11 +123,43 @@ impl Default for Settings {
             defaults: ServiceSettings::default(),
             services: BTreeMap::new(),
             toolsets: BTreeMap::new(),
+            variables: Vec::new(),
+            is_blank: false,
         }
     }
 }
 
 impl Settings {
+    /// The fewest bytes of a signing key.
+    pub const MIN_SIGNING_KEY: usize = 32;
+
+    /// The keys that differ from those in `running`, and that are read only at the start.
+    pub fn needs_restart(&self, running: &Self) -> Vec<&'static str> {
+        let differences = [
+            ("listen", self.listen != running.listen),
+            ("ops_listen", self.ops_listen != running.ops_listen),
+            ("socket_mode", self.socket_mode != running.socket_mode),
+            ("tls", self.tls.is_some() != running.tls.is_some()),
+            ("state_dir", self.state_dir != running.state_dir),
+            ("signing_key", self.signing_key != running.signing_key),
+            ("watch", self.watch != running.watch),
+            ("heartbeat", self.heartbeat != running.heartbeat),
+            ("audit", self.audit != running.audit),
+            ("limits", self.limits != running.limits),
+        ];
+        differences.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
+    }
+
+    /// The variables that the table of the service `name` uses.
+    pub fn variables_of(&self, name: &Name) -> BTreeSet<&str> {
+        let table = format!("services.{name}.");
+        self.variables
+            .iter()
+            .filter(|(key, _)| key.starts_with(&table))
+            .map(|(_, variable)| variable.as_str())
+            .collect()
+    }
+
     /// The path of `public_url`, without a slash at its end.
     pub fn base_path(&self) -> &str {
         self.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'))
@@ -127,20 +196,20 @@ pub struct AuditSettings {
 }
 
 /// Chosen tools of several services on one endpoint, each named `SERVICE__TOOL`.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolsetSettings {
     /// For each service, patterns of the methods to take from it.
     pub tools: BTreeMap<Name, Patterns>,
     /// What a model should know about the set.
     pub description: Option<String>,
-    /// Where these settings stand, for errors.
+    /// How these settings were written.
     #[serde(skip)]
-    pub origin: String,
+    pub origin: Origin,
 }
 
 /// The names of the identity headers, the same towards clients and backends.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct IdentityHeaders {
     /// The tenant. The default is `X-Hero-Context`.

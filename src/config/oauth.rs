@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::address::{self, is_confidential};
 use super::{Authorities, Claim, OneOrMany, Rate, SpecSource, WebUrl};
+use crate::inputs::Inputs;
 
 const NEEDS_TLS: &str = "expected an https:// URL, or http:// on loopback";
 
@@ -28,7 +29,7 @@ pub struct JwtSettings {
     pub claims_from: Option<OneOrMany<String>>,
     /// The members of a token that name roles of `auth.roles`.
     pub roles_from: Option<OneOrMany<String>>,
-    /// The member of a token that holds its tenant. A token without it is refused.
+    /// The member of a token that holds its tenant. A token without it gets `auth.default_context`, or is refused.
     pub context_from: Option<String>,
     /// The member of a token that holds its user. The default is `sub`, else `client_id`.
     pub user_from: Option<String>,
@@ -37,14 +38,27 @@ pub struct JwtSettings {
     pub scopes: Vec<Claim>,
     /// How often each user may call. The default is `auth.rate`.
     pub rate: Option<Rate>,
+    /// What `jwks` holds, if it is a file.
+    #[serde(skip)]
+    pub keys_in_file: String,
 }
 
 impl JwtSettings {
+    /// The size limit of an issuer's keys, and of its metadata.
+    pub const MAX_KEYS_BYTES: usize = 1 << 20;
+
+    /// Whether the keys that were fetched for `other` are these settings' too.
+    pub fn has_keys_of(&self, other: &Self) -> bool {
+        (&self.issuer, &self.jwks, &self.ca, &self.keys_in_file)
+            == (&other.issuer, &other.jwks, &other.ca, &other.keys_in_file)
+    }
+
     /// Fills in what follows from other settings. The error has the key at fault.
     pub(super) fn complete(
         &mut self,
         folder: &Path,
         public_url: Option<&WebUrl>,
+        inputs: &mut Inputs,
     ) -> Result<(), (&'static str, String)> {
         if self.audience.is_none() {
             let url = public_url.ok_or(("audience", "set it, or public_url".to_owned()))?;
@@ -57,14 +71,19 @@ impl JwtSettings {
             return Err(("issuer", "it is empty".into()));
         }
         match &mut self.jwks {
-            Some(SpecSource::File(path)) => address::anchor(path, folder),
+            Some(SpecSource::File(path)) => {
+                address::anchor(path, folder);
+                let read = inputs.read(path, Self::MAX_KEYS_BYTES);
+                self.keys_in_file =
+                    read.map_err(|cause| ("jwks", format!("cannot read {}: {cause}", path.display())))?;
+            }
             Some(SpecSource::Url(url)) if !is_confidential(url) => return Err(("jwks", NEEDS_TLS.into())),
             None if !self.issuer.parse().is_ok_and(|url| is_confidential(&url)) => {
                 return Err(("issuer", format!("{NEEDS_TLS}; or else set jwks")));
             }
             _ => {}
         }
-        self.ca.iter_mut().try_for_each(|ca| ca.load(folder)).map_err(|cause| ("ca", cause))
+        self.ca.iter_mut().try_for_each(|ca| ca.load(folder, inputs)).map_err(|cause| ("ca", cause))
     }
 
     /// What a token must have one of in `aud`.
@@ -74,7 +93,7 @@ impl JwtSettings {
 }
 
 /// The gateway gets tokens for the backend with OAuth's client credentials grant.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OauthSettings {
     /// The authorization server's token endpoint.

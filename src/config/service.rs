@@ -15,11 +15,11 @@ use super::values::{self, Interval, OneOrMany, Patterns};
 use super::{Authorities, BreakerSettings, Count, OauthSettings, Size};
 
 /// One JSON-RPC service.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServiceSettings {
     /// The backend's address, or a list of replicas. Without it, these settings apply to the service of
-    /// this name in `specs_dir`.
+    /// this name in `specs_dir` or `socket_dir`.
     pub backend: Option<OneOrMany<BackendAddr>>,
     /// A program and its arguments, to run in place of a backend and talk to on its stdin and stdout.
     pub command: Vec<String>,
@@ -80,18 +80,42 @@ pub struct ServiceSettings {
     pub queue_timeout: Option<Interval>,
     /// When calls stop going to a replica that keeps failing.
     pub breaker: BreakerSettings,
+    /// Paths that are passed through to an HTTP backend, such as `/chat` or `/files/*`.
+    pub forward: Patterns,
+    /// How often a document from the backend or a URL is fetched again. The default is `60s`.
+    pub refresh: Option<Interval>,
+    /// Whether the backend's health is probed while no call shows it. The default is `true`.
+    pub probe: Option<bool>,
+    /// The time between probes. The default is `10s`.
+    pub probe_interval: Option<Interval>,
     /// Settings for single methods, by their names in the document.
     pub methods: BTreeMap<String, MethodSettings>,
-    /// Where these settings stand, such as `rpcgate.toml:14`, for errors.
+    /// How these settings were written.
     #[serde(skip)]
-    pub origin: Option<String>,
+    pub origin: Origin,
+    /// The variables that hold other credentials, which `command` does not inherit.
+    #[serde(skip)]
+    pub withheld: Vec<String>,
     /// The folder of the settings file, in which `command` runs.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
+/// How a table was written, which makes no difference to what it means.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    /// Where it stands, as in `rpcgate.toml:14: `. It is empty for settings that no file holds.
+    pub place: String,
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 /// A service's bounds, with the defaults filled in.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct ServiceLimits {
     /// The bytes of one reply.
     pub reply: usize,
@@ -105,13 +129,11 @@ pub struct ServiceLimits {
     pub queue_timeout: Duration,
     /// How long an idle connection is kept.
     pub idle_timeout: Duration,
-    /// The deadline of its slowest method.
-    pub longest_timeout: Duration,
 }
 
 impl ServiceSettings {
     /// The longest that a call may take, just under the 60 seconds after which the SDKs give up.
-    pub const DEFAULT_TIMEOUT: Interval = Interval::seconds(55);
+    const DEFAULT_TIMEOUT: Interval = Interval::seconds(55);
 
     /// Whether these settings say where calls go.
     pub fn has_backend(&self) -> bool {
@@ -123,10 +145,48 @@ impl ServiceSettings {
         self.command.is_empty() && self.replicas().iter().all(BackendAddr::is_http)
     }
 
+    /// The deadline of a call whose method has none of its own.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT).0
+    }
+
+    /// The settings of `method`, if it has any.
+    pub fn method(&self, method: &str) -> Option<&MethodSettings> {
+        self.methods.get(method).or_else(|| self.methods.get(method.trim()))
+    }
+
+    /// Whether `method` becomes a tool.
+    pub fn serves(&self, method: &str) -> bool {
+        let passes_filters = || {
+            self.include.as_ref().is_none_or(|include| include.matches(method))
+                && !self.exclude.matches(method)
+        };
+        self.method(method).and_then(|own| own.enabled).unwrap_or_else(passes_filters)
+    }
+
+    /// Whether the connections that were made for `other` will do for these settings too.
+    pub fn has_backend_of(&self, other: &Self) -> bool {
+        fn parts(own: &ServiceSettings) -> impl PartialEq {
+            let ServiceSettings {
+                backend,
+                command,
+                env,
+                framing,
+                path,
+                headers,
+                oauth,
+                ca,
+                breaker,
+                folder,
+                ..
+            } = own;
+            (backend, command, env, framing, path, headers, oauth, ca, breaker, folder, own.limits())
+        }
+        parts(self) == parts(other)
+    }
+
     /// Its bounds.
     pub fn limits(&self) -> ServiceLimits {
-        let usual = self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT).0;
-        let own = self.methods.values().filter_map(|method| method.timeout);
         ServiceLimits {
             reply: self.max_reply.map_or(64 << 20, |size| size.0),
             buffered: self.max_buffered.map_or(256 << 20, |size| size.0),
@@ -135,7 +195,6 @@ impl ServiceSettings {
             queue_timeout: self.queue_timeout.unwrap_or(Interval::seconds(5)).0,
             // Below the five seconds after which Node.js and uvicorn close, so that their close does not race a write.
             idle_timeout: self.idle_timeout.unwrap_or(Interval::seconds(4)).0,
-            longest_timeout: own.fold(usual, |longest, timeout| longest.max(timeout.0)),
         }
     }
 
@@ -181,6 +240,12 @@ impl ServiceSettings {
                 "only a unix: backend takes a path; put it in the URL",
             ),
             (!self.headers.is_empty() && !has_headers, "headers", "this kind of backend has no headers"),
+            (
+                !self.forward.written().is_empty() && !self.carries_identity(),
+                "forward",
+                "only an HTTP backend has paths",
+            ),
+            (!self.forward.written().iter().all(is_path), "forward", "expected paths such as \"/chat\""),
             (self.oauth.is_some() && !has_headers, "oauth", "this kind of backend has no header for a token"),
             (
                 self.oauth.is_some() && self.headers.contains_key(AUTHORIZATION),
@@ -203,9 +268,11 @@ pub enum Framing {
 }
 
 /// One method of a service.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MethodSettings {
+    /// Whether the method is served, whatever `include` and `exclude` say.
+    pub enabled: Option<bool>,
     /// The tool's name.
     pub name: Option<String>,
     /// Text that replaces the method's summary and description.

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::address;
-use crate::text;
+use crate::inputs::Inputs;
 
 const MAX_BYTES: usize = 4 << 20;
 
@@ -30,9 +30,10 @@ pub struct TlsSettings {
 
 impl TlsSettings {
     /// The error has the key at fault.
-    pub(super) fn load(&mut self, folder: &Path) -> Result<(), (&'static str, String)> {
-        let chain = certificates(&mut self.certificate, folder).map_err(|cause| ("certificate", cause))?;
-        let pem = read(&mut self.key, folder).map_err(|cause| ("key", cause))?;
+    pub(super) fn load(&mut self, folder: &Path, inputs: &mut Inputs) -> Result<(), (&'static str, String)> {
+        let chain =
+            certificates(&mut self.certificate, folder, inputs).map_err(|cause| ("certificate", cause))?;
+        let pem = read(&mut self.key, folder, inputs).map_err(|cause| ("key", cause))?;
         // The parser's own errors quote the file.
         let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
             ("key", format!("{} holds no unencrypted private key in PEM", self.key.display()))
@@ -45,7 +46,7 @@ impl TlsSettings {
 }
 
 /// A PEM file of certificate authorities to trust besides the system's.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline)]
 pub struct Authorities {
@@ -57,26 +58,30 @@ pub struct Authorities {
 }
 
 impl Authorities {
-    pub(super) fn load(&mut self, folder: &Path) -> Result<(), String> {
-        self.certificates = certificates(&mut self.path, folder)?;
+    pub(super) fn load(&mut self, folder: &Path, inputs: &mut Inputs) -> Result<(), String> {
+        self.certificates = certificates(&mut self.path, folder, inputs)?;
         let check = |certificate: &CertificateDer<'_>| RootCertStore::empty().add(certificate.clone());
         let checked = self.certificates.iter().try_for_each(check);
         checked.map_err(|error| format!("{}: {error}", self.path.display()))
     }
 }
 
-fn certificates(path: &mut PathBuf, folder: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let pem = read(path, folder)?;
+fn certificates(
+    path: &mut PathBuf,
+    folder: &Path,
+    inputs: &mut Inputs,
+) -> Result<Vec<CertificateDer<'static>>, String> {
+    let pem = read(path, folder, inputs)?;
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
     let found = found.ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| format!("{} holds no certificate in PEM", path.display()))
 }
 
-fn read(path: &mut PathBuf, folder: &Path) -> Result<String, String> {
+fn read(path: &mut PathBuf, folder: &Path, inputs: &mut Inputs) -> Result<String, String> {
     // An error about such a path would show the key.
     if path.to_string_lossy().contains("-----BEGIN") {
         return Err("expected the path of a PEM file, not its content".into());
     }
     address::anchor(path, folder);
-    text::read_file(path, MAX_BYTES).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
+    inputs.read(path, MAX_BYTES).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }

@@ -40,6 +40,11 @@ impl Name {
         path.file_prefix().unwrap_or_default().to_string_lossy().parse()
     }
 
+    /// The name of a built-in service, which no other can have.
+    pub fn reserved(name: &'static str) -> Self {
+        Self(name.into())
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -102,7 +107,7 @@ impl<'de> Deserialize<'de> for Interval {
 }
 
 /// One string, or a list of at least one.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct OneOrMany<T>(pub Vec<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
@@ -148,7 +153,18 @@ pub struct Patterns {
     set: GlobSet,
 }
 
+impl PartialEq for Patterns {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
 impl Patterns {
+    /// The patterns as they are written.
+    pub fn written(&self) -> &[String] {
+        &self.written
+    }
+
     fn new(written: Vec<String>) -> Result<Self, globset::Error> {
         let globs: Result<Vec<Glob>, _> = written.iter().map(|pattern| Glob::new(pattern)).collect();
         Ok(Self { set: GlobSet::new(globs?)?, written })

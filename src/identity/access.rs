@@ -4,31 +4,55 @@ use hyper::header::HeaderValue;
 
 use super::Caller;
 use super::caller::claims_in;
-use crate::config::{Claim, HeaderText, Name, ServiceSettings};
+use crate::config::{Claim, HeaderText, Name, Patterns, ServiceSettings};
 
 /// What a caller must have to use one tool.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Access {
     claims: Vec<Claim>,
     contexts: Option<std::sync::Arc<[HeaderText]>>,
+    needs_context: bool,
+    needs_admin: bool,
 }
 
 impl Access {
-    /// The rule for `method` of the service `name`.
-    pub fn new(name: &Name, settings: &ServiceSettings, method: &str) -> Self {
-        let rules = settings.require.iter().filter(|(pattern, _)| pattern.matches(method));
+    /// The rule of the service `name` that its `require` entries for which `applies` holds make.
+    pub fn new(
+        name: &Name,
+        settings: &ServiceSettings,
+        needs_context: bool,
+        applies: impl Fn(&Patterns) -> bool,
+    ) -> Self {
+        let rules = settings.require.iter().filter(|(pattern, _)| applies(pattern));
         let claims = rules.flat_map(|(_, claims)| &claims.0).map(|claim| claim.for_service(name));
-        Self { claims: claims.collect(), contexts: settings.contexts.clone() }
+        Self {
+            claims: claims.collect(),
+            contexts: settings.contexts.clone(),
+            needs_context,
+            needs_admin: false,
+        }
+    }
+
+    /// The rule for management.
+    pub fn admin() -> Self {
+        Self { needs_admin: true, ..Self::default() }
     }
 
     /// Whether every caller may use the tool.
     pub fn is_open(&self) -> bool {
-        self.claims.is_empty() && self.contexts.is_none()
+        !self.is_restricted() && !self.needs_context
+    }
+
+    /// Whether it takes more than some context or other.
+    pub fn is_restricted(&self) -> bool {
+        !self.claims.is_empty() || self.contexts.is_some() || self.needs_admin
     }
 
     /// Whether `caller` may call the tool.
     pub fn allows(&self, caller: &Caller) -> bool {
-        self.is_held(caller.claims.as_ref()) && self.serves_context_of(caller)
+        self.is_held(caller.claims.as_ref())
+            && self.serves_context_of(caller)
+            && (caller.is_admin || !self.needs_admin)
     }
 
     /// All the claims that the tool needs, if more claims are all that `caller` lacks.
@@ -40,12 +64,16 @@ impl Access {
         let is_in = |contexts: &[HeaderText]| {
             contexts.iter().any(|context| Some(&context.0) == caller.context.as_ref())
         };
-        self.contexts.as_deref().is_none_or(is_in)
+        self.contexts.as_deref().is_none_or(is_in) && (caller.context.is_some() || !self.needs_context)
     }
 
     /// Whether the tool is in the list of `caller`.
     pub fn shows(&self, caller: &Caller) -> bool {
-        caller.list_claims.as_ref().map_or_else(|| self.allows(caller), |claims| self.is_held(Some(claims)))
+        caller
+            .list_claims
+            .as_ref()
+            .filter(|_| !self.needs_admin)
+            .map_or_else(|| self.allows(caller), |claims| self.is_held(Some(claims)))
     }
 
     fn is_held(&self, header: Option<&HeaderValue>) -> bool {

@@ -7,13 +7,34 @@ use aws_lc_rs::constant_time;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use super::Caller;
-use super::caller::{claims_header, claims_in, header_of};
+use super::caller::{ADMIN_CLAIM, claims_header, claims_in, header_of};
 use super::jwt::Verifier;
 use crate::config::{AuthSettings, HeaderText, IdentityHeaders, KeyDigest, Settings, TrustedProxy};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
-/// Only a credential can hold it.
-const ADMIN_CLAIM: &[u8] = b"rpcgate.admin";
+
+/// Whether `route` leads to the `router` service.
+pub fn is_management(route: &str) -> bool {
+    matches!(route, "/rpc" | "/mcp/router") || route.starts_with("/router/")
+}
+
+/// What a request brings that says who sent it.
+#[derive(Clone, Copy)]
+pub struct Presented<'a> {
+    /// Its headers.
+    pub headers: &'a HeaderMap,
+    /// Where it came from.
+    pub peer: Peer,
+    /// Its path.
+    pub route: &'a str,
+}
+
+impl Presented<'_> {
+    /// Whether it has a credential, good or bad.
+    pub fn has_credential(&self) -> bool {
+        self.headers.contains_key(AUTHORIZATION) || self.headers.contains_key(API_KEY)
+    }
+}
 
 /// Where a request came from.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +77,7 @@ pub enum Rejection {
 /// Applies the settings' rules of identity.
 pub struct Authenticator {
     names: IdentityHeaders,
+    admin_token: Option<KeyDigest>,
     /// `None` without `[auth]`.
     rules: Option<Rules>,
 }
@@ -79,16 +101,37 @@ struct Key {
 }
 
 impl Authenticator {
-    /// The rules of `settings`.
-    pub fn new(settings: &Settings) -> Self {
+    /// The rules of `settings`, in place of `previous`.
+    pub fn new(settings: &Settings, previous: Option<&Self>) -> Self {
+        let tokens = previous.and_then(|previous| previous.rules.as_ref()?.tokens.as_ref());
         Self {
             names: settings.identity_headers.clone(),
-            rules: settings.auth.as_ref().map(|auth| Rules::new(auth, settings.base_path())),
+            admin_token: settings.admin_token.as_ref().map(|token| KeyDigest::of(token.0.trim().as_bytes())),
+            rules: settings.auth.as_ref().map(|auth| Rules::new(auth, settings.base_path(), tokens)),
         }
     }
 
-    /// The caller behind `headers`, on the path `route`. A presented credential always counts before the peer does.
-    pub async fn identify(&self, headers: &HeaderMap, peer: Peer, route: &str) -> Result<Caller, Rejection> {
+    /// The caller behind a request. A presented credential always counts before the peer does.
+    pub async fn identify(
+        &self,
+        Presented { headers, peer, route }: Presented<'_>,
+    ) -> Result<Caller, Rejection> {
+        let is_admin_token = |token: &KeyDigest| {
+            credential(headers)
+                .ok()
+                .flatten()
+                .is_some_and(|credential| is_same(token, &KeyDigest::of(credential)))
+        };
+        // The admin token is no identity for a backend.
+        if (is_management(route) || route == "/metrics")
+            && self.admin_token.as_ref().is_some_and(is_admin_token)
+        {
+            return Ok(Caller {
+                is_admin: true,
+                address: peer.address(),
+                ..Caller::new("admin token", None, None, [], None)
+            });
+        }
         let Some(rules) = &self.rules else {
             return Ok(Caller { address: peer.address(), ..self.stated(headers)? });
         };
@@ -122,7 +165,7 @@ impl Authenticator {
 }
 
 impl Rules {
-    fn new(auth: &AuthSettings, base_path: &str) -> Self {
+    fn new(auth: &AuthSettings, base_path: &str, tokens: Option<&Verifier>) -> Self {
         let of_roles =
             |roles: &[String]| Vec::from_iter(roles.iter().filter_map(|role| auth.roles.get(role)).flatten());
         let or_default =
@@ -146,7 +189,7 @@ impl Rules {
         let anonymous = auth.anonymous.as_ref().map(|guest| {
             let claims = guest.claims.iter().chain(of_roles(&guest.roles));
             Caller::new(
-                "anonymous",
+                Caller::ANONYMOUS,
                 None,
                 or_default(&guest.context).as_ref(),
                 claims,
@@ -155,7 +198,7 @@ impl Rules {
         });
         Self {
             keys,
-            tokens: auth.jwt.as_ref().map(|jwt| Verifier::new(jwt, auth, base_path)),
+            tokens: auth.jwt.as_ref().map(|jwt| Verifier::new(jwt, auth, base_path, tokens)),
             trusted_proxies: auth.trusted_proxies.clone(),
             proxy: Caller::new("proxy", None, None, [], auth.rate),
             anonymous,
@@ -165,8 +208,7 @@ impl Rules {
     }
 
     fn key(&self, digest: KeyDigest) -> Option<&Key> {
-        let is_same = |key: &&Key| constant_time::verify_slices_are_equal(&key.digest.0, &digest.0).is_ok();
-        self.keys.get(&start_of(digest))?.iter().find(is_same)
+        self.keys.get(&start_of(digest))?.iter().find(|key| is_same(&key.digest, &digest))
     }
 
     fn trusts(&self, peer: Peer) -> bool {
@@ -184,8 +226,11 @@ impl Rules {
             value.take_if(|value| value.is_empty());
         }
         let has_user = stated.header_values().iter().any(Option::is_some);
-        let claims =
-            stated.claims.iter().flat_map(claims_in).filter(|claim| !claim.eq_ignore_ascii_case(ADMIN_CLAIM));
+        let claims = stated
+            .claims
+            .iter()
+            .flat_map(claims_in)
+            .filter(|claim| !claim.eq_ignore_ascii_case(ADMIN_CLAIM.as_bytes()));
         let caller = Caller {
             claims: Some(claims_header(claims)),
             context: stated.context.or_else(|| self.default_context.clone()),
@@ -197,6 +242,10 @@ impl Rules {
         };
         if has_user { caller.one_of_many() } else { caller }
     }
+}
+
+fn is_same(known: &KeyDigest, presented: &KeyDigest) -> bool {
+    constant_time::verify_slices_are_equal(&known.0, &presented.0).is_ok()
 }
 
 fn start_of(digest: KeyDigest) -> [u8; 8] {

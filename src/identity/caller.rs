@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use crate::config::{Claim, HeaderText, IdentityPart, Rate};
 
+/// The claim for management. Only a credential can hold it.
+pub const ADMIN_CLAIM: &str = "rpcgate.admin";
+
 /// A caller's identity, as backends are told of it and as policy sees it.
 #[derive(Debug, Clone, Default)]
 pub struct Caller {
@@ -21,6 +24,8 @@ pub struct Caller {
     pub(super) source_length: usize,
     /// For an agent that has no user yet: the claims by which it lists tools.
     pub(super) list_claims: Option<HeaderValue>,
+    /// Whether a credential of its own lets it manage the gateway.
+    pub(super) is_admin: bool,
     /// How often it may call.
     pub rate: Option<Rate>,
     /// The other end of its TCP connection.
@@ -31,6 +36,9 @@ impl Caller {
     /// The source of every caller with a JWT.
     pub(super) const TOKEN: &str = "jwt";
 
+    /// The source of every caller without a credential.
+    pub(super) const ANONYMOUS: &str = "anonymous";
+
     /// The one caller whom the credential `source` stands for.
     pub(super) fn new<'a>(
         source: &str,
@@ -39,9 +47,12 @@ impl Caller {
         claims: impl IntoIterator<Item = &'a Claim>,
         rate: Option<Rate>,
     ) -> Self {
+        let claims = header_of(claims);
         Self {
+            is_admin: source != Self::ANONYMOUS
+                && claims_in(&claims).any(|claim| claim == ADMIN_CLAIM.as_bytes()),
             context: context.map(|context| context.0.clone()),
-            claims: Some(header_of(claims)),
+            claims: Some(claims),
             user: user.map(|user| user.0.clone()),
             owner: format!("{source}\n").into(),
             source_length: source.len() + 1,
@@ -63,6 +74,16 @@ impl Caller {
     /// What let it in: `key NAME`, `jwt`, `proxy` or `anonymous`. Nothing did without `[auth]`.
     pub fn source(&self) -> Option<&str> {
         std::str::from_utf8(self.owner.get(..self.source_length.checked_sub(1)?)?).ok()
+    }
+
+    /// Whether it may manage the gateway.
+    pub fn is_admin(&self) -> bool {
+        self.is_admin
+    }
+
+    /// Whether `[auth]` let it in with nothing to show.
+    pub fn is_anonymous(&self) -> bool {
+        self.source() == Some(Self::ANONYMOUS)
     }
 
     /// Whether it came with a JWT, and so can go and get one with more scopes.

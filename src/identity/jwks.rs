@@ -18,7 +18,7 @@ use crate::config::{JwtSettings, SpecSource, display_url, is_confidential};
 use crate::net::{self, Fault, Trust};
 use crate::text;
 
-const MAX_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = JwtSettings::MAX_KEYS_BYTES;
 /// A token that names no key is tried against each, so their number bounds what a stranger can cost.
 const MAX_KEYS: usize = 64;
 /// How long a key that the issuer has withdrawn may still be believed.
@@ -71,7 +71,8 @@ impl KeySet {
 pub struct KeySource {
     /// The latest keys.
     pub current: ArcSwap<KeySet>,
-    settings: JwtSettings,
+    /// Where they come from.
+    pub settings: JwtSettings,
     /// When an unknown key last caused a fetch. Whoever fetches holds the lock.
     last_demand: Arc<Mutex<Option<Instant>>>,
 }
@@ -143,9 +144,7 @@ pub async fn load(settings: &JwtSettings) -> Result<KeySet, String> {
     let read = async {
         let text = match &settings.jwks {
             Some(SpecSource::Url(url)) => download(url).await?,
-            Some(SpecSource::File(path)) => text::read_file(path, MAX_BYTES)
-                .map_err(|cause| format!("{}: {cause}", path.display()))?
-                .into(),
+            Some(SpecSource::File(_)) => settings.keys_in_file.clone().into(),
             None => download(&find_keys(&settings.issuer, &trust).await?).await?,
         };
         let set: Value =

@@ -41,13 +41,20 @@ struct Remembered {
 }
 
 impl Verifier {
-    pub fn new(settings: &JwtSettings, auth: &AuthSettings, base_path: &str) -> Self {
+    /// It goes on with the keys of `previous` if it can, so that a reload does not depend on the issuer.
+    pub fn new(
+        settings: &JwtSettings,
+        auth: &AuthSettings,
+        base_path: &str,
+        previous: Option<&Self>,
+    ) -> Self {
+        let kept = previous.map(|previous| &previous.keys).filter(|keys| keys.settings.has_keys_of(settings));
         Self {
             settings: JwtSettings { rate: settings.rate.or(auth.rate), ..settings.clone() },
             roles: auth.roles.clone(),
             default_context: auth.default_context.clone(),
             base_path: base_path.into(),
-            keys: KeySource::start(settings),
+            keys: kept.map_or_else(|| KeySource::start(settings), Arc::clone),
             remembered: DashMap::new(),
         }
     }

@@ -7,6 +7,6 @@ mod jwks;
 mod jwt;
 
 pub use access::Access;
-pub use authenticator::{Authenticator, Peer, Rejection, single_value};
-pub use caller::Caller;
+pub use authenticator::{Authenticator, Peer, Presented, Rejection, is_management, single_value};
+pub use caller::{ADMIN_CLAIM, Caller};
 pub use jwks::load as load_issuer_keys;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 pub use reply::{ErrorObject, Incoming, Outcome, batch_reply, error_reply, result_reply};
-pub use request::{Invalid, Outgoing, Request, is_id};
+pub use request::{Invalid, Outgoing, Request, batch_members, is_id, message_text};
 pub use skimmer::Skimmer;
 pub use splitter::{SplitError, Splitter};
 
@@ -24,6 +24,8 @@ pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
 /// The server cannot serve the request.
 pub const INTERNAL_ERROR: i64 = -32603;
+/// A failure that has no code of its own.
+pub const SERVER_ERROR: i64 = -32000;
 /// The caller may not use the method. Like the next, it is the gateway's own, and numbered as in HTTP.
 pub const FORBIDDEN: i64 = 403;
 /// The caller has used up its rate.

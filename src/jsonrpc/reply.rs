@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{present, raw};
+use crate::budget;
 
 /// A backend's answer: the result's JSON text, or its error.
 pub type Outcome = Result<Bytes, ErrorObject>;
@@ -25,6 +26,18 @@ impl ErrorObject {
     /// Whether its code is one of those that JSON-RPC reserves.
     pub fn is_standard(&self) -> bool {
         matches!(self.code, Some(-32768..=-32000))
+    }
+
+    /// An error with no data.
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code: Some(code), message: message.into(), data: None }
+    }
+
+    /// The reply that passes it on.
+    pub fn reply(&self, id: &RawValue) -> Bytes {
+        let (code, message) = (self.code.unwrap_or(super::SERVER_ERROR), Value::from(&*self.message));
+        let data = self.data.as_ref().map(|data| format!(r#","data":{data}"#)).unwrap_or_default();
+        format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":{message}{data}}}}}"#).into()
     }
 
     fn read(error: &RawValue) -> Self {
@@ -124,7 +137,14 @@ pub fn result_reply(id: &RawValue, size: usize, write: impl FnOnce(&mut Vec<u8>)
 /// The replies to a batch as one message. Without any, there is none.
 pub fn batch_reply(replies: impl IntoIterator<Item = Bytes>) -> Option<Bytes> {
     let replies = Vec::from_iter(replies);
-    (!replies.is_empty()).then(|| [b"[".as_slice(), &replies.join(&b','), b"]"].concat().into())
+    let mut joined = Vec::with_capacity(1 + replies.iter().map(|reply| reply.len() + 1).sum::<usize>());
+    for reply in &replies {
+        joined.push(if joined.is_empty() { b'[' } else { b',' });
+        joined.extend_from_slice(reply);
+    }
+    joined.push(b']');
+    // The parts hold their shares of budgets, which must last until the whole is written.
+    (!replies.is_empty()).then(|| budget::holding(joined.into(), replies))
 }
 
 /// An error. Without an `id` the member is left out; pass `RawValue::NULL` for a null one.

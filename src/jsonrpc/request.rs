@@ -52,6 +52,20 @@ impl<'a, P: Deserialize<'a>> Request<'a, P> {
     }
 }
 
+/// The text of a client's message, from its first character that counts.
+pub fn message_text(message: &[u8]) -> Result<&str, Invalid<'static>> {
+    Ok(std::str::from_utf8(message).map_err(Invalid::json)?.trim_start_matches('\u{feff}').trim_ascii_start())
+}
+
+/// The messages of a batch that may hold `limit` of them.
+pub fn batch_members(text: &str, limit: usize) -> Result<Vec<&RawValue>, Invalid<'static>> {
+    let messages: Vec<&RawValue> = serde_json::from_str(text).map_err(Invalid::json)?;
+    match (1..=limit).contains(&messages.len()) {
+        true => Ok(messages),
+        false => Err(Invalid::request(&format!("a batch holds 1 to {limit} messages"))),
+    }
+}
+
 /// Whether `value` can be a request's id.
 pub fn is_id(value: &RawValue) -> bool {
     matches!(value.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..])

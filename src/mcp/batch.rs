@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use futures_util::future::{self, BoxFuture};
 use futures_util::{FutureExt, StreamExt, stream};
-use serde_json::value::RawValue;
 
 use super::exchange::{Exchange, Kind};
 use super::{Answer, Peer, Server};
@@ -12,19 +11,16 @@ use crate::jsonrpc::{self, Invalid, Request};
 impl Server {
     pub(super) fn handle_batch(&self, peer: &Peer<'_>, text: &str) -> Answer {
         let revision = peer.stated_revision();
-        let refuse = |cause: &str| peer.refuse(Invalid::request(cause));
-        let messages: Vec<&RawValue> = match serde_json::from_str(text) {
-            Ok(messages) => messages,
-            Err(error) => return peer.refuse(Invalid::json(error)),
+        let messages = match jsonrpc::batch_members(text, self.limits.batch.0) {
+            Ok(messages) if revision.has_batches() => messages,
+            Ok(_) => {
+                return peer
+                    .refuse(Invalid::request(&format!("revision {} has no batches", revision.name())));
+            }
+            Err(invalid) => return peer.refuse(invalid),
         };
-        if !revision.has_batches() {
-            return refuse(&format!("revision {} has no batches", revision.name()));
-        }
-        let limit = self.limits.batch.0;
-        if !(1..=limit).contains(&messages.len()) {
-            return refuse(&format!("a batch holds 1 to {limit} messages"));
-        }
 
+        let peer = &Peer { is_batched: true, ..*peer };
         let mut replies: Vec<BoxFuture<'static, Option<Bytes>>> = Vec::new();
         let mut notifications = Vec::new();
         for message in messages {

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Event, Exchange, Kind};
 use super::{Answer, Peer, Revision, Scope, Server};
-use crate::identity::Caller;
+use crate::catalog::Entry;
+use crate::identity::{Caller, Presented};
 use crate::sync::lock;
 
 /// Past this many calls in flight, the next one waits before more of the client's messages are read.
@@ -39,12 +40,13 @@ impl Channel {
     }
 
     /// Takes one message from the client. Calls run on after it returns.
-    pub async fn receive(&self, caller: &Caller, message: &[u8]) {
-        let entry = self.server.catalog.entry(&self.name).await;
+    pub async fn receive(&self, entry: &Entry, caller: &Caller, presented: Presented<'_>, message: &[u8]) {
         let peer = Peer {
             name: &self.name,
-            entry: &entry,
+            entry,
             caller,
+            presented,
+            is_batched: false,
             negotiated: *lock(&self.negotiated),
             scope: Some(self.scope),
             mirrors: None,

@@ -5,16 +5,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
-use serde_json::json;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Exchange, Kind};
 use super::{Answer, Params, Peer, ProtocolError, Revision, Server, Status, messages};
-use crate::call::Refusal;
+use crate::call::{Invocation, Refusal, Via};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::raw::Str;
 use crate::jsonrpc::{self, Request};
+use crate::telemetry::TraceContext;
 use crate::text;
 
 impl Server {
@@ -96,7 +96,15 @@ impl Server {
             .name
             .as_ref()
             .ok_or_else(|| ProtocolError::invalid_params("it needs the tool's \"name\""))?;
-        let call = match self.pipeline.prepare(endpoint(peer)?, name, peer.caller, params.arguments) {
+        let invocation = Invocation {
+            tool: name,
+            arguments: params.arguments,
+            caller: peer.caller,
+            via: Via::Mcp,
+            is_batched: peer.is_batched,
+            trace: params.trace().or_else(|| TraceContext::in_headers(peer.presented.headers)).map(Box::new),
+        };
+        let call = match self.pipeline.prepare(endpoint(peer)?, invocation) {
             Ok(call) => call,
             Err(refusal) => return refuse(peer, id, revision, refusal),
         };
@@ -125,23 +133,13 @@ fn refuse(
     revision: Revision,
     refusal: Refusal,
 ) -> Result<Answer, ProtocolError> {
-    let (status, code, data) = match &refusal {
-        Refusal::Unknown(message) => {
-            return Err(ProtocolError {
-                code: jsonrpc::INVALID_PARAMS,
-                message: message.clone(),
-                data: None,
-            });
+    match (Status::of(&refusal).filter(|_| peer.mirrors.is_some()), refusal) {
+        (_, Refusal::Unknown(message)) => {
+            Err(ProtocolError { code: jsonrpc::INVALID_PARAMS, message, data: None })
         }
-        Refusal::Scope(claims) if peer.mirrors.is_some() => {
-            (Status::Forbidden(claims.clone()), jsonrpc::FORBIDDEN, None)
-        }
-        Refusal::Limited { seconds, .. } if peer.mirrors.is_some() => {
-            (Status::TooMany(*seconds), jsonrpc::TOO_MANY_CALLS, Some(json!({"retry_after": seconds})))
-        }
-        _ => return Ok(Answer::Ready(Status::Ok, messages::tool_error(id, revision, &refusal))),
-    };
-    Ok(Answer::Ready(status, jsonrpc::error_reply(Some(id), code, &refusal.to_string(), data)))
+        (Some(status), refusal) => Ok(Answer::Ready(status, refusal.object().reply(id))),
+        (None, refusal) => Ok(Answer::Ready(Status::Ok, messages::tool_error(id, revision, &refusal))),
+    }
 }
 
 fn endpoint<'a>(peer: &Peer<'a>) -> Result<&'a Endpoint, ProtocolError> {

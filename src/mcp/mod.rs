@@ -27,14 +27,15 @@ pub use params::{Meta, Params};
 pub use revision::Revision;
 pub use sessions::{Scope, Sessions};
 
-use crate::call::Pipeline;
+use crate::call::{Pipeline, Refusal};
 use crate::catalog::{Entry, Live};
 use crate::config::{Claim, Limits, Settings};
-use crate::identity::Caller;
+use crate::identity::{Caller, Presented};
 use crate::jsonrpc::{self, Invalid, Request};
 use running::Running;
 
 /// What a transport knows about the client behind a message.
+#[derive(Clone, Copy)]
 pub struct Peer<'a> {
     /// The name of the endpoint.
     pub name: &'a str,
@@ -42,6 +43,8 @@ pub struct Peer<'a> {
     pub entry: &'a Entry,
     /// Who is calling.
     pub caller: &'a Caller,
+    /// What showed that.
+    pub presented: Presented<'a>,
     /// The revision that a handshake settled on.
     pub negotiated: Option<Revision>,
     /// The session or connection.
@@ -50,6 +53,8 @@ pub struct Peer<'a> {
     pub mirrors: Option<Mirrors<'a>>,
     /// Whether notifications can reach the client ahead of a reply.
     pub can_stream: bool,
+    /// Whether the message is one of a batch.
+    pub is_batched: bool,
     /// Ends the client's subscriptions.
     pub closing: &'a CancellationToken,
 }
@@ -118,6 +123,17 @@ pub enum Status {
     Unavailable,
 }
 
+impl Status {
+    /// That of a refusal which the client can do something about.
+    pub fn of(refusal: &Refusal) -> Option<Self> {
+        match refusal {
+            Refusal::Scope(claims) => Some(Self::Forbidden(claims.clone())),
+            Refusal::Limited { seconds, .. } => Some(Self::TooMany(*seconds)),
+            _ => None,
+        }
+    }
+}
+
 /// A JSON-RPC error of the protocol, as opposed to a failed tool call.
 pub struct ProtocolError {
     code: i64,
@@ -168,12 +184,16 @@ impl Server {
 
     /// Answers one message, or one batch.
     pub fn handle(&self, peer: &Peer<'_>, message: &[u8]) -> Answer {
-        match std::str::from_utf8(message).map(|text| text.trim_start_matches('\u{feff}').trim_ascii_start())
-        {
+        match jsonrpc::message_text(message) {
             Ok(text) if text.starts_with('[') => self.handle_batch(peer, text),
             Ok(text) => self.handle_one(peer, Request::parse(text)),
-            Err(error) => peer.refuse(Invalid::json(error)),
+            Err(invalid) => peer.refuse(invalid),
         }
+    }
+
+    /// How many streams are open.
+    pub fn open_streams(&self) -> usize {
+        self.limits.streams.0 - self.streams.available_permits()
     }
 
     /// Cancels all that runs in `scope`.

@@ -8,7 +8,9 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::{Mirrors, Peer, ProtocolError, Revision};
-use crate::jsonrpc::{self, raw::Str};
+use crate::jsonrpc;
+use crate::jsonrpc::raw::{self, Str};
+use crate::telemetry::TraceContext;
 use crate::text;
 
 const HEADER_MISMATCH: i64 = -32020;
@@ -71,6 +73,8 @@ pub struct Meta<'a> {
     capabilities: Option<&'a RawValue>,
     #[serde(rename = "progressToken")]
     progress_token: Option<&'a RawValue>,
+    traceparent: Option<&'a RawValue>,
+    tracestate: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +86,14 @@ pub struct Subscriptions {
 impl<'a> Params<'a> {
     pub(super) fn progress_token(&self) -> Option<&'a RawValue> {
         self.meta.as_ref()?.progress_token.filter(|token| jsonrpc::is_id(token))
+    }
+
+    pub(super) fn trace(&self) -> Option<TraceContext> {
+        let meta = self.meta.as_ref()?;
+        TraceContext::parse(
+            &raw::as_str(meta.traceparent?)?,
+            meta.tracestate.and_then(raw::as_str).as_deref(),
+        )
     }
 
     /// The revision of a request for `method`, once all that names it agrees.

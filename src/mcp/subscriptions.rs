@@ -1,16 +1,17 @@
 //! Streams that tell a client when its list of tools has changed.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::value::RawValue;
-
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::exchange::{Exchange, Kind};
 use super::{Peer, ProtocolError, Server, messages};
-use crate::catalog::Entry;
+use crate::catalog::{Entry, Unavailable};
+use crate::identity::Caller;
 
 impl Server {
     /// One of the limited places for a stream that stays open.
@@ -28,7 +29,7 @@ impl Server {
     pub fn session_stream(&self, peer: &Peer<'_>, place: Option<OwnedSemaphorePermit>) -> Exchange {
         // No request has a null id, so the stream can run under it.
         self.running.cancel(peer, RawValue::NULL);
-        let changes = self.list_changes(peer, messages::tools_changed(None));
+        let changes = self.list_changes(peer, Some(messages::tools_changed(None)));
         self.subscription(peer, RawValue::NULL, place, changes, None)
     }
 
@@ -39,9 +40,8 @@ impl Server {
         id: &RawValue,
         to_tools: bool,
     ) -> Result<Exchange, ProtocolError> {
-        let changes = to_tools.then(|| self.list_changes(peer, messages::tools_changed(Some(id))));
-        let events =
-            stream::iter([messages::subscribed(id, to_tools)]).chain(stream::iter(changes).flatten());
+        let changes = self.list_changes(peer, to_tools.then(|| messages::tools_changed(Some(id))));
+        let events = stream::iter([messages::subscribed(id, to_tools)]).chain(changes);
         Ok(self.subscription(
             peer,
             id,
@@ -51,6 +51,7 @@ impl Server {
         ))
     }
 
+    /// It ends with `events`, or when the client's transport closes.
     fn subscription(
         &self,
         peer: &Peer<'_>,
@@ -60,6 +61,11 @@ impl Server {
         farewell: Option<Bytes>,
     ) -> Exchange {
         let closing = peer.closing.child_token();
+        let end = closing.clone();
+        let events = events.chain(stream::poll_fn(move |_| {
+            end.cancel();
+            Poll::Ready(None)
+        }));
         let reply = self.running.run(peer, id, async move {
             closing.cancelled().await;
             drop(place);
@@ -68,23 +74,22 @@ impl Server {
         Exchange { kind: Kind::Subscription, reply: Some(reply), notifications: Some(events.boxed()) }
     }
 
-    fn list_changes(&self, peer: &Peer<'_>, message: Bytes) -> impl Stream<Item = Bytes> + Send + use<> {
-        let caller = peer.caller.clone();
-        let list_of =
-            move |entry: &Entry| entry.as_ref().ok().map(|endpoint| endpoint.tools_for(&caller, true));
-        let mut changes = self.catalog.changes();
-        // The catalog may have been swapped since the peer's entry was read.
-        changes.mark_changed();
-        let state =
-            (changes, list_of(peer.entry), list_of, Arc::clone(&self.catalog), peer.name.to_owned(), message);
-        stream::unfold(state, |(mut changes, known, list_of, catalog, name, message)| async move {
-            loop {
-                changes.changed().await.ok()?;
-                let current = list_of(&catalog.peek(&name));
-                if current != known {
-                    return Some((message.clone(), (changes, current, list_of, catalog, name, message)));
-                }
-            }
+    /// `message` for each change of the peer's list, until its credential is revoked.
+    fn list_changes(
+        &self,
+        peer: &Peer<'_>,
+        message: Option<Bytes>,
+    ) -> impl Stream<Item = Bytes> + Send + use<> {
+        let digest =
+            |entry: &Entry, caller: &Caller| entry.as_ref().ok().map(|endpoint| endpoint.digest_for(caller));
+        let (name, mut known) = (peer.name.to_owned(), digest(peer.entry, peer.caller));
+        self.catalog.follow(peer.presented, peer.caller).filter_map(move |(catalog, caller)| {
+            let before = match catalog.get(&name) {
+                // The change is told once it is complete.
+                Err(Unavailable::Loading) => known,
+                entry => std::mem::replace(&mut known, digest(&entry, &caller)),
+            };
+            std::future::ready(message.clone().filter(|_| before != known))
         })
     }
 }

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
+use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::connection::{Connection, Head};
@@ -50,7 +51,9 @@ impl HttpRequest {
 
 /// Sends requests to one URL, or to other paths of its server.
 pub struct HttpClient {
-    target: Target,
+    pub(super) target: Target,
+    /// `Host`, and the headers that it was made with.
+    pub(super) own_headers: HeaderMap,
     /// The path and query, as `Url` or the settings' check let them through: with no space or line break.
     path: String,
     /// The lines that every request has.
@@ -76,6 +79,8 @@ impl HttpClient {
     fn new(target: Target, host: &str, path: &str, extra: &HeaderMap) -> Self {
         let mut headers = HeaderMap::new();
         headers.extend(HeaderValue::from_str(host).map(|host| (header::HOST, host)));
+        let mut own_headers = headers.clone();
+        own_headers.extend(extra.clone());
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, */*"));
         headers.insert(
@@ -85,7 +90,7 @@ impl HttpClient {
         headers.extend(extra.clone());
         let mut fixed = HttpRequest(Vec::new());
         fixed.headers(&headers);
-        Self { target, path: path.into(), fixed: fixed.0, pool: Pool::new(IDLE_TIMEOUT) }
+        Self { target, own_headers, path: path.into(), fixed: fixed.0, pool: Pool::new(IDLE_TIMEOUT) }
     }
 
     /// The same client, which keeps an idle connection for `timeout`.
@@ -98,14 +103,15 @@ impl HttpClient {
         self.path.split('?').next().unwrap_or_default()
     }
 
-    /// Posts `body` to its URL, with the headers that `add_headers` adds.
+    /// Posts `body` to its URL, or to another `path` of its server, with the headers that `add_headers` adds.
     pub async fn post(
         &self,
+        path: Option<&str>,
         body: &[u8],
         add_headers: impl FnOnce(&mut HttpRequest),
         tracker: &Tracker,
     ) -> Result<HttpResponse<'_>, Fault> {
-        let mut request = self.start(b"POST ", &self.path, body.len());
+        let mut request = self.start(b"POST ", path.unwrap_or(&self.path), body.len());
         add_headers(&mut request);
         request.push([
             b"Content-Length: ",
@@ -178,24 +184,29 @@ impl HttpResponse<'_> {
     }
 
     /// The same, with a lease that is made to cover it. Only a body that announces its size can wait for
-    /// room, since two that each held a part might wait for each other.
+    /// room, for half the time until the instant given, since two that each held a part might wait for each other.
     pub async fn bytes_within(
         &mut self,
         limit: usize,
-        mut room: Option<(&Budget, &mut Lease)>,
+        mut room: Option<(&Budget, &mut Lease, Option<Instant>)>,
     ) -> Result<Bytes, Fault> {
         let announced = self.connection.as_ref().map_or(0, Connection::announced);
         let announced =
             usize::try_from(announced).ok().filter(|size| *size <= limit).ok_or(Fault::TooLarge(limit))?;
-        if let Some((budget, lease)) = &mut room {
-            budget.cover(lease, announced).await;
+        if let Some((budget, lease, deadline)) = &mut room
+            && !budget.try_cover(lease, announced)
+        {
+            let patience = deadline.map_or(Duration::ZERO, |deadline| (deadline - Instant::now()) / 2);
+            if !Box::pin(budget.cover(lease, announced, patience)).await {
+                return Err(Fault::NoRoom(budget.size));
+            }
         }
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             if body.len() + chunk.len() > limit {
                 return Err(Fault::TooLarge(limit));
             }
-            if let Some((budget, lease)) = &mut room
+            if let Some((budget, lease, _)) = &mut room
                 && !budget.try_cover(lease, body.len() + chunk.len())
             {
                 return Err(Fault::NoRoom(budget.size));

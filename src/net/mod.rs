@@ -6,6 +6,7 @@ mod dial;
 mod download;
 mod failure;
 mod pool;
+mod relay;
 mod secrets;
 mod trust;
 
@@ -13,5 +14,6 @@ pub use client::{FieldName, HttpClient, HttpRequest, HttpResponse, with_credenti
 pub use dial::{CONNECT_TIMEOUT, Target};
 pub use download::{DOWNLOAD_TIMEOUT, download, within};
 pub use failure::{Delivery, Failure, Fault, Tracker};
+pub use relay::{Relay, Relayed};
 pub use secrets::Secrets;
 pub use trust::Trust;

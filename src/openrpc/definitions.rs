@@ -15,7 +15,7 @@ pub(super) const REF_PREFIX: &str = "#/$defs/";
 /// Keywords whose schemas apply to the very value that their parent applies to.
 pub(super) const IN_PLACE: [&str; 8] =
     ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"];
-const ON_PARTS: [&str; 9] = [
+pub(super) const ON_PARTS: [&str; 9] = [
     "properties",
     "patternProperties",
     "additionalProperties",

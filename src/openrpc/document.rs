@@ -13,6 +13,7 @@ use super::method::Method;
 use super::position;
 use super::reader::{Reader, prose};
 use super::source::{MAX_DOCUMENT_BYTES, Source, Text};
+use crate::inputs::Inputs;
 use crate::text;
 
 const MAX_URL_BYTES: usize = 1000;
@@ -34,6 +35,8 @@ pub struct Document {
     pub title: String,
     /// `info.description`.
     pub description: String,
+    /// `info.version`.
+    pub version: String,
     /// `servers[0].url`, with its variables at their defaults.
     pub server_url: Option<String>,
     /// The methods that could be read, in order, with unique names.
@@ -46,8 +49,8 @@ pub struct Document {
 
 impl Document {
     /// Reads the file at `path`, and the files that it refers to.
-    pub fn read(path: &Path) -> Result<Self, ReadError> {
-        Self::from_source(Source::read(path).map_err(ReadError::Broken)?)
+    pub fn read(path: &Path, inputs: &mut Inputs) -> Result<Self, ReadError> {
+        Self::from_source(Source::read(path, inputs).map_err(ReadError::Broken)?, inputs)
     }
 
     /// Reads a document from a backend or URL. It cannot refer to files.
@@ -57,16 +60,19 @@ impl Document {
             return Err(ReadError::Broken(format!("{name}: it is larger than the limit of {limit}")));
         }
         let content = text::decode(bytes).map_err(|cause| ReadError::Broken(format!("{name}: {cause}")))?;
-        Self::from_source(Source::parse(name.into(), content).map_err(ReadError::Broken)?)
+        Self::from_source(
+            Source::parse(name.into(), content).map_err(ReadError::Broken)?,
+            &mut Inputs::default(),
+        )
     }
 
-    fn from_source(source: Source) -> Result<Self, ReadError> {
+    fn from_source(source: Source, inputs: &mut Inputs) -> Result<Self, ReadError> {
         // People save the whole reply to `rpc.discover`, and some servers wrap the document once more.
         let has_methods =
             |root: &&str| source.value.pointer(root).is_some_and(|root| root["methods"].is_array());
         let root = ["", "/result", "/schema", "/result/schema"].into_iter().find(has_methods);
         let root = root.ok_or_else(|| not_openrpc(&source))?;
-        let mut reader = Reader::new(SchemaReader::new(Files::new(source, root)));
+        let mut reader = Reader::new(SchemaReader::new(Files::new(source, root, std::mem::take(inputs))));
 
         let root = reader.schemas.files.root();
         let mut names = HashSet::new();
@@ -81,13 +87,23 @@ impl Document {
             }
         }
         let info = &root.value()["info"];
-        let (title, description) = (prose(&info["title"]), prose(&info["description"]));
+        let [title, description, version] = ["title", "description", "version"].map(|key| prose(&info[key]));
         let server_url = server_url(&root.value()["servers"][0]);
         drop(root);
 
         let (definitions, files, findings) = reader.schemas.finish();
-        let texts = files.into_texts();
-        Ok(Self { title, description, server_url, methods, definitions: definitions.into(), findings, texts })
+        let texts;
+        (texts, *inputs) = files.finish();
+        Ok(Self {
+            title,
+            description,
+            version,
+            server_url,
+            methods,
+            definitions: definitions.into(),
+            findings,
+            texts,
+        })
     }
 
     /// The findings about this document and `more`, with file and position, in the order of the text.

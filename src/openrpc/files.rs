@@ -12,6 +12,7 @@ use super::finding::{Place, escape};
 use super::nearby::Nearby;
 use super::position::with_parents;
 use super::source::{MAX_DOCUMENT_BYTES, Source, Text};
+use crate::inputs::Inputs;
 use crate::text;
 
 /// How many folders above the referring file a relative path is also tried from.
@@ -54,10 +55,11 @@ pub struct Files {
     /// `None` for a document from a backend or URL, which must not read this machine's files.
     nearby: Option<Nearby>,
     bytes: usize,
+    inputs: Inputs,
 }
 
 impl Files {
-    pub fn new(entry: Source, root: &str) -> Self {
+    pub fn new(entry: Source, root: &str, inputs: Inputs) -> Self {
         let mut files = Self {
             sources: Vec::new(),
             root: root.into(),
@@ -65,6 +67,7 @@ impl Files {
             by_id: HashMap::new(),
             nearby: entry.path.as_deref().map(Nearby::around),
             bytes: 0,
+            inputs,
         };
         files.add(entry);
         files
@@ -74,9 +77,9 @@ impl Files {
         self.node(self.root_of(0))
     }
 
-    /// Gives up the files' texts. No `Node` may be left.
-    pub fn into_texts(self) -> Vec<Text> {
-        self.sources.into_iter().filter_map(Rc::into_inner).map(|source| source.text).collect()
+    /// Gives up the files' texts, and the record of what was looked at. No `Node` may be left.
+    pub fn finish(self) -> (Vec<Text>, Inputs) {
+        (self.sources.into_iter().filter_map(Rc::into_inner).map(|source| source.text).collect(), self.inputs)
     }
 
     /// The value that `reference`, written at `from`, leads to.
@@ -129,8 +132,9 @@ impl Files {
             None => Some(percent_decode_str(target).decode_utf8_lossy().into_owned().into()),
         };
         let folders = referrer.path.iter().flat_map(|path| path.ancestors().skip(1).take(1 + LEVELS_UP));
-        if let Some(path) =
-            folders.filter_map(|folder| Some(folder.join(relative.as_ref()?))).find(|p| p.is_file())
+        if let Some(path) = folders
+            .filter_map(|folder| Some(folder.join(relative.as_ref()?)))
+            .find(|p| self.inputs.is_file(p))
         {
             return self.open(&path);
         }
@@ -153,7 +157,7 @@ impl Files {
     fn open(&mut self, path: &Path) -> Result<Place, String> {
         let path = path.canonicalize().map_err(|error| error.to_string())?;
         if !self.by_path.contains_key(&path) {
-            let file = Source::read(&path).and_then(|source| {
+            let file = Source::read(&path, &mut self.inputs).and_then(|source| {
                 if self.bytes + source.text.content.len() > MAX_DOCUMENT_BYTES {
                     return Err(format!(
                         "the files together pass the limit of {}",

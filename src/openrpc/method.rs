@@ -1,6 +1,6 @@
 //! The parts of a method that a tool is made from.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::definitions::SchemaName;
 use super::finding::Place;
@@ -58,7 +58,7 @@ pub struct Descriptor {
     /// Its name.
     pub name: String,
     /// Its description, or else its summary.
-    pub description: Rc<str>,
+    pub description: Arc<str>,
     /// Its schema.
     pub schema: SchemaName,
     /// Whether it must be given.
@@ -68,4 +68,4 @@ pub struct Descriptor {
 }
 
 /// The params of an example, each with its name, if it has one, and its JSON text.
-pub type Example = Vec<(String, Rc<str>)>;
+pub type Example = Vec<(String, Arc<str>)>;

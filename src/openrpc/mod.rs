@@ -4,6 +4,7 @@ mod chains;
 mod definitions;
 mod dialect;
 mod document;
+mod export;
 mod files;
 mod finding;
 mod method;
@@ -15,6 +16,7 @@ mod yaml;
 
 pub use definitions::{Definitions, SchemaName, Validator};
 pub use document::{Document, ReadError};
+pub use export::Export;
 pub use finding::{Diagnostic, Finding, Severity};
 pub use method::{Descriptor, Example, Form, Method};
 pub use source::{MAX_DOCUMENT_BYTES, is_document_file};

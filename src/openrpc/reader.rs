@@ -1,7 +1,7 @@
 //! Reading methods, through the references that any of their parts may be.
 
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -50,7 +50,7 @@ impl Layers {
 pub struct Reader {
     pub schemas: SchemaReader,
     /// Texts by their place, so that many references to one cost no more than it does.
-    shared: HashMap<Place, Rc<str>>,
+    shared: HashMap<Place, Arc<str>>,
 }
 
 impl Reader {
@@ -62,8 +62,8 @@ impl Reader {
         self.schemas.findings.push(node.place.warning(message));
     }
 
-    fn share(&mut self, node: &Node, make: fn(&Value) -> String) -> Rc<str> {
-        Rc::clone(self.shared.entry(node.place.clone()).or_insert_with(|| make(node.value()).into()))
+    fn share(&mut self, node: &Node, make: fn(&Value) -> String) -> Arc<str> {
+        Arc::clone(self.shared.entry(node.place.clone()).or_insert_with(|| make(node.value()).into()))
     }
 
     fn follow(&mut self, node: &Node) -> Layers {

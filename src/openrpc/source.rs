@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::position::{self, Position};
 use super::yaml;
+use crate::inputs::Inputs;
 use crate::jsonrpc::raw::{self, Duplicates};
-use crate::text;
 
 /// The size limit of a document, together with the files that it refers to.
 pub const MAX_DOCUMENT_BYTES: usize = 32 << 20;
@@ -37,10 +37,10 @@ pub struct Source {
 
 impl Source {
     /// Reads the file at `path`.
-    pub fn read(path: &Path) -> Result<Self, String> {
+    pub fn read(path: &Path, inputs: &mut Inputs) -> Result<Self, String> {
         let name = path.display().to_string();
-        let content = text::read_file(path, MAX_DOCUMENT_BYTES)
-            .map_err(|cause| format!("cannot read {name}: {cause}"))?;
+        let content =
+            inputs.read(path, MAX_DOCUMENT_BYTES).map_err(|cause| format!("cannot read {name}: {cause}"))?;
         let path = path.canonicalize().unwrap_or_else(|_| path.into());
         Ok(Self { path: Some(path), ..Self::parse(name, content)? })
     }

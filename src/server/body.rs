@@ -1,6 +1,6 @@
 //! Reading request bodies and building responses.
 
-use std::convert::Infallible;
+use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,7 +12,7 @@ use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 
 use super::HttpServer;
-use crate::budget::{Budget, Lease};
+use crate::budget::{Budget, FREE_BYTES, Lease};
 use crate::{jsonrpc, text};
 
 /// How long a body that is not wanted is read and thrown away.
@@ -20,7 +20,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the idle limits of common proxies.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-type Events = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
+type Events = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 pub type ResponseBody = Either<Full<Bytes>, Events>;
 pub type Response = hyper::Response<ResponseBody>;
 
@@ -62,6 +62,11 @@ pub struct Upload(Option<Incoming>);
 impl Upload {
     pub fn new(body: Incoming) -> Self {
         Self(Some(body))
+    }
+
+    /// The body itself, to pass on, if it `fits`.
+    pub fn into_inner_if(mut self, fits: impl FnOnce(&mut Incoming) -> bool) -> Option<Incoming> {
+        self.0.take_if(fits)
     }
 
     /// All of it, within the limits of size and time.
@@ -130,9 +135,20 @@ pub fn json(status: StatusCode, body: Bytes) -> Response {
     response
 }
 
-/// A server-sent event whose `data` is one line.
-pub fn event(name: &str, data: &[u8]) -> Bytes {
-    [b"event: ", name.as_bytes(), b"\ndata: ", data, b"\n\n"].concat().into()
+/// A response whose body is `frames`. An error cuts the connection, so that the client sees it is not whole.
+pub fn streamed(frames: impl Stream<Item = io::Result<Frame<Bytes>>> + Send + 'static) -> Response {
+    let mut response = Response::new(Either::Right(StreamBody::new(frames.boxed())));
+    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+/// The parts of a server-sent event whose `data` is one line. Large data is not copied, as it holds a lease.
+pub fn event(name: &str, data: Bytes) -> impl Stream<Item = Bytes> + use<> {
+    let start = format!("event: {name}\ndata: ");
+    stream::iter(match data.len() <= FREE_BYTES {
+        true => vec![[start.as_bytes(), &data, b"\n\n"].concat().into()],
+        false => vec![start.into(), data, Bytes::from_static(b"\n\n")],
+    })
 }
 
 /// A stream of server-sent `events`, with a comment whenever it has been quiet.
@@ -143,10 +159,9 @@ pub fn event_stream(events: impl Stream<Item = Bytes> + Send + 'static) -> Respo
             .unwrap_or(Some(Bytes::from_static(b":\n\n")))?;
         Some((Ok(Frame::data(next)), events))
     });
-    let mut response = Response::new(Either::Right(StreamBody::new(frames.boxed())));
+    let mut response = streamed(frames);
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
     response
 }

@@ -1,6 +1,7 @@
 //! One client's connection: TLS, the choice of HTTP version, and its end.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -13,36 +14,62 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
-use rustls::sign::SingleCertAndKey;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use super::body::Response;
 use super::paced::{Paced, Turns};
-use super::{HttpServer, Stream, http2, routes};
-use crate::config::TlsSettings;
+use super::{Arrival, HttpServer, Stream, http2, routes};
+use crate::catalog::Live;
 use crate::identity::Peer;
 
+/// What a connection may make the gateway hold before its caller is known.
+pub const MAX_HEAD_BYTES: usize = 64 << 10;
 const HTTP_2: &[u8] = b"h2";
 /// How long an idle connection stays open at shutdown, for a request that is already on its way.
 const LAST_CALL: Duration = Duration::from_millis(250);
 
-pub fn acceptor(settings: &TlsSettings) -> Result<TlsAcceptor, String> {
-    let pair = settings.loaded.clone().ok_or("tls: the certificate is not loaded")?;
+/// Gives each handshake the certificate of the latest settings.
+struct Certificates {
+    live: Arc<Live>,
+    at_start: Arc<CertifiedKey>,
+}
+
+fn certificate_in(live: &Live) -> Option<Arc<CertifiedKey>> {
+    live.catalog().settings.tls.as_ref()?.loaded.clone()
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        certificate_in(&self.live).or_else(|| Some(Arc::clone(&self.at_start)))
+    }
+}
+
+impl fmt::Debug for Certificates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Certificates")
+    }
+}
+
+/// `None` if the settings ask for no TLS.
+pub fn acceptor(live: &Arc<Live>) -> Result<Option<TlsAcceptor>, String> {
+    let Some(at_start) = certificate_in(live) else { return Ok(None) };
     let mut config =
         ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
             .map_err(|error| format!("tls: {error}"))?
             .with_no_client_auth()
-            .with_cert_resolver(Arc::new(SingleCertAndKey::from(pair)));
+            .with_cert_resolver(Arc::new(Certificates { live: Arc::clone(live), at_start }));
     config.alpn_protocols = vec![HTTP_2.into(), b"http/1.1".into()];
-    Ok(Arc::new(config).into())
+    Ok(Some(Arc::new(config).into()))
 }
 
-pub async fn serve(server: Arc<HttpServer>, stream: Box<dyn Stream>, peer: Peer) {
-    let ended = match server.tls.clone().filter(|_| peer != Peer::Unix) {
+pub async fn serve(server: Arc<HttpServer>, stream: Box<dyn Stream>, arrival: Arrival) {
+    let ended = match server.tls.clone().filter(|_| arrival.peer != Peer::Unix) {
         // Boxed, so that a plain connection does not pay for the size of these futures.
-        Some(tls) => Box::pin(serve_tls(&server, &tls, stream, peer)).await,
-        None => serve_http1(&server, stream, peer).await.map_err(|error| error.to_string()),
+        Some(tls) => Box::pin(serve_tls(&server, &tls, stream, arrival)).await,
+        None => serve_http1(&server, stream, arrival).await.map_err(|error| error.to_string()),
     };
     ended.unwrap_or_else(|error| tracing::debug!("a connection ended: {error}"));
 }
@@ -51,7 +78,7 @@ async fn serve_tls(
     server: &Arc<HttpServer>,
     tls: &TlsAcceptor,
     stream: Box<dyn Stream>,
-    peer: Peer,
+    arrival: Arrival,
 ) -> Result<(), String> {
     let handshake = tokio::time::timeout(server.mcp.limits.header_timeout.0, tls.accept(stream));
     let stream = match until_shutdown(server, pin!(handshake)).await {
@@ -59,19 +86,24 @@ async fn serve_tls(
         _ => return Err("no TLS handshake in time".into()),
     };
     let served = match stream.get_ref().1.alpn_protocol() {
-        Some(HTTP_2) => http2::serve(server, Box::new(stream), peer).await,
-        _ => serve_http1(server, Box::new(stream), peer).await,
+        Some(HTTP_2) => http2::serve(server, Box::new(stream), arrival).await,
+        _ => serve_http1(server, Box::new(stream), arrival).await,
     };
     served.map_err(|error| error.to_string())
 }
 
-async fn serve_http1(server: &Arc<HttpServer>, stream: Box<dyn Stream>, peer: Peer) -> hyper::Result<()> {
+async fn serve_http1(
+    server: &Arc<HttpServer>,
+    stream: Box<dyn Stream>,
+    arrival: Arrival,
+) -> hyper::Result<()> {
     let (limits, turns) = (&server.mcp.limits, &Turns::default());
-    let service = tower::service_fn(move |request| take_turn(server, turns, peer, request));
+    let service = tower::service_fn(move |request| take_turn(server, turns, arrival, request));
     // hyper's time for the headers includes the idle time before them, so `Paced` keeps the shorter one.
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(limits.keep_alive.0)
+        .max_header_size(MAX_HEAD_BYTES)
         .serve_connection(
             TokioIo::new(Paced::new(stream, limits, Some(turns))),
             TowerToHyperService::new(service),
@@ -87,11 +119,11 @@ async fn serve_http1(server: &Arc<HttpServer>, stream: Box<dyn Stream>, peer: Pe
 async fn take_turn(
     server: &Arc<HttpServer>,
     turns: &Turns,
-    peer: Peer,
+    arrival: Arrival,
     request: Request<Incoming>,
 ) -> Result<Response, Infallible> {
     turns.next();
-    let mut response = routes::respond(server, peer, request).await;
+    let mut response = routes::respond(server, arrival, request).await;
     turns.next();
     if server.is_leaving.load(Ordering::Relaxed) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

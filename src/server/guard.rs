@@ -5,35 +5,27 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use url::Url;
 
+use super::Surface;
 use super::body::{self, Response};
-use crate::config::{Settings, WebOrigin, is_loopback};
-use crate::identity::Peer;
+use crate::config::{Settings, is_loopback};
+use crate::identity::{Peer, Presented};
 use crate::text;
 
-/// The hosts and origins to accept besides loopback.
-pub struct Guard {
-    hosts: Vec<String>,
-    own_origin: Option<url::Origin>,
-    /// Those whose pages may read the answers too.
-    listed_origins: Vec<WebOrigin>,
-}
+/// The settings' rules on hosts and origins.
+pub struct Guard<'a>(pub &'a Settings);
 
-impl Guard {
-    pub fn new(settings: &Settings) -> Self {
-        let public_url = settings.public_url.as_ref().map(|url| &url.0);
-        let hosts =
-            settings.allowed_hosts.iter().map(String::as_str).chain(public_url.and_then(Url::host_str));
-        Self {
-            hosts: hosts.map(|host| without_port(host).into()).collect(),
-            own_origin: public_url.map(Url::origin),
-            listed_origins: settings.allowed_origins.clone(),
-        }
-    }
-
+impl Guard<'_> {
     /// Keeps a page from using a gateway on its visitor's machine or network.
-    pub fn check(&self, head: &Parts, peer: Peer) -> Result<(), String> {
-        // A browser cannot reach a Unix socket, and other clients make up a Host for it.
-        if let Some(host) = hosts(head).find(|host| peer != Peer::Unix && !self.allows_host(host)) {
+    pub fn check(&self, head: &Parts, presented: Presented<'_>, surface: Surface) -> Result<(), String> {
+        let Settings { auth, public_url, allowed_hosts, .. } = self.0;
+        let takes_any_host = || {
+            // A browser cannot reach a Unix socket, and other clients make up a Host for it. Scrapers use addresses.
+            presented.peer == Peer::Unix
+                || surface == Surface::Operations
+                // A page has no credential, so a gateway with just a key works under any name.
+                || (auth.is_some() && public_url.is_none() && allowed_hosts.is_empty() && presented.has_credential())
+        };
+        if let Some(host) = hosts(head).find(|host| !self.allows_host(host) && !takes_any_host()) {
             let host = text::excerpt(host);
             return Err(format!("The Host {host} is not allowed; set public_url or add it to allowed_hosts"));
         }
@@ -62,7 +54,7 @@ impl Guard {
 
     /// Lets a listed origin's page read `response`.
     pub fn share(&self, head: &Parts, response: &mut Response) {
-        if self.listed_origins.is_empty() {
+        if self.0.allowed_origins.is_empty() {
             return;
         }
         let headers = response.headers_mut();
@@ -79,20 +71,23 @@ impl Guard {
     }
 
     fn is_listed(&self, origin: &HeaderValue) -> bool {
-        self.listed_origins.iter().any(|listed| origin == &listed.0)
+        self.0.allowed_origins.iter().any(|listed| origin == &listed.0)
     }
 
     fn allows_host(&self, host: &[u8]) -> bool {
-        std::str::from_utf8(host).map(without_port).is_ok_and(|host| {
-            is_loopback(host) || self.hosts.iter().any(|known| known.eq_ignore_ascii_case(host))
-        })
+        let own = self.0.public_url.as_ref().and_then(|url| url.0.host_str());
+        let mut known = self.0.allowed_hosts.iter().map(|host| without_port(host)).chain(own);
+        std::str::from_utf8(host)
+            .map(without_port)
+            .is_ok_and(|host| is_loopback(host) || known.any(|known| known.eq_ignore_ascii_case(host)))
     }
 
     fn allows_origin(&self, origin: &HeaderValue) -> bool {
         let url = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok());
         self.is_listed(origin)
             || url.is_some_and(|url| {
-                url.host_str().is_some_and(is_loopback) || Some(url.origin()) == self.own_origin
+                url.host_str().is_some_and(is_loopback)
+                    || self.0.public_url.as_ref().is_some_and(|own| own.0.origin() == url.origin())
             })
     }
 }

@@ -7,7 +7,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{Either, select};
 use hyper::body::{Body, Frame, SizeHint};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
@@ -15,11 +14,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::time::Instant;
 
 use super::body::ResponseBody;
-use super::connection::until_shutdown;
+use super::connection::{MAX_HEAD_BYTES, until_shutdown};
 use super::paced::Paced;
-use super::{HttpServer, Stream, routes};
+use super::{Arrival, HttpServer, Stream, routes};
 use crate::config::Limits;
-use crate::identity::Peer;
 use crate::sync::lock;
 
 const MAX_STREAMS: u32 = 256;
@@ -28,45 +26,32 @@ const PART_BYTES: usize = 64 << 10;
 
 /// The requests of one connection.
 struct Activity {
-    /// For each, since when its client has been owed a part, if it is. A free place is `None`.
-    requests: Vec<Option<Option<Instant>>>,
+    requests: Vec<Arc<Mutex<Option<Unsent>>>>,
     /// When the connection ends if it has no request by then.
     idle_deadline: Instant,
 }
 
-/// One request's place in the activity, from its head to the end of its response.
-struct Ticket {
+/// What is left of a response. It is taken away from a client that stalls.
+struct Unsent {
+    body: ResponseBody,
+    rest: Bytes,
+    /// Since when the client has been owed a part, if it is.
+    owed_since: Option<Instant>,
+}
+
+/// One request's place in the activity, from its head to the end of its response, whose body it is.
+struct Watched {
     activity: Arc<Mutex<Activity>>,
-    place: usize,
+    unsent: Arc<Mutex<Option<Unsent>>>,
     keep_alive: Duration,
 }
 
-impl Ticket {
-    fn new(activity: &Arc<Mutex<Activity>>, keep_alive: Duration) -> Self {
-        let requests = &mut lock(activity).requests;
-        let place = requests.iter().position(Option::is_none).unwrap_or(requests.len());
-        requests.resize(requests.len().max(place + 1), None);
-        requests[place] = Some(None);
-        Self { activity: Arc::clone(activity), place, keep_alive }
-    }
-
-    fn owe(&self, since: Option<Instant>) {
-        lock(&self.activity).requests[self.place] = Some(since);
-    }
-}
-
-impl Drop for Ticket {
+impl Drop for Watched {
     fn drop(&mut self) {
         let mut activity = lock(&self.activity);
-        activity.requests[self.place] = None;
+        activity.requests.retain(|other| !Arc::ptr_eq(other, &self.unsent));
         activity.idle_deadline = Instant::now() + self.keep_alive;
     }
-}
-
-struct Watched {
-    body: ResponseBody,
-    rest: Bytes,
-    ticket: Ticket,
 }
 
 impl Body for Watched {
@@ -74,80 +59,89 @@ impl Body for Watched {
     type Error = <ResponseBody as Body>::Error;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        self.ticket.owe(None);
-        if self.rest.is_empty() {
-            match ready!(Pin::new(&mut self.body).poll_frame(context)) {
-                Some(Ok(frame)) => self.rest = frame.into_data().unwrap_or_default(),
+        let mut unsent = lock(&self.unsent);
+        let Some(Unsent { body, rest, owed_since }) = &mut *unsent else {
+            return Poll::Ready(Some(Err("the client is too slow".into())));
+        };
+        *owed_since = None;
+        if rest.is_empty() {
+            match ready!(Pin::new(body).poll_frame(context)) {
+                Some(Ok(frame)) => *rest = frame.into_data().unwrap_or_default(),
                 end => return Poll::Ready(end),
             }
         }
-        self.ticket.owe(Some(Instant::now()));
-        let length = self.rest.len().min(PART_BYTES);
+        *owed_since = Some(Instant::now());
         // A copy, since a slice that waits in hyper's buffers would keep the whole response alive.
-        Poll::Ready(Some(Ok(Frame::data(Bytes::copy_from_slice(&self.rest.split_to(length))))))
+        Poll::Ready(Some(Ok(Frame::data(Bytes::copy_from_slice(&rest.split_to(rest.len().min(PART_BYTES)))))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.rest.is_empty() && self.body.is_end_stream()
+        lock(&self.unsent)
+            .as_ref()
+            .is_some_and(|unsent| unsent.rest.is_empty() && unsent.body.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        let rest = self.rest.len() as u64;
-        self.body.size_hint().exact().map(|size| SizeHint::with_exact(size + rest)).unwrap_or_default()
+        let size = |unsent: &Unsent| Some(unsent.body.size_hint().exact()? + unsent.rest.len() as u64);
+        lock(&self.unsent).as_ref().and_then(size).map(SizeHint::with_exact).unwrap_or_default()
     }
 }
 
-pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, peer: Peer) -> hyper::Result<()> {
+pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: Arrival) -> hyper::Result<()> {
     let limits = &server.mcp.limits;
     let idle_deadline = Instant::now() + limits.header_timeout.0;
     let activity = Arc::new(Mutex::new(Activity { requests: Vec::new(), idle_deadline }));
     let (own_server, own_activity) = (Arc::clone(server), Arc::clone(&activity));
     let service = service_fn(move |request| {
-        let server = Arc::clone(&own_server);
-        let ticket = Ticket::new(&own_activity, server.mcp.limits.keep_alive.0);
+        let (server, activity) = (Arc::clone(&own_server), Arc::clone(&own_activity));
+        let watched =
+            Watched { activity, unsent: Arc::default(), keep_alive: server.mcp.limits.keep_alive.0 };
+        lock(&watched.activity).requests.push(Arc::clone(&watched.unsent));
         async move {
-            let response = routes::respond(&server, peer, request).await;
-            ticket.owe(Some(Instant::now()));
-            Ok::<_, Infallible>(response.map(|body| Watched { body, rest: Bytes::new(), ticket }))
+            let (head, body) = routes::respond(&server, arrival, request).await.into_parts();
+            *lock(&watched.unsent) =
+                Some(Unsent { body, rest: Bytes::new(), owed_since: Some(Instant::now()) });
+            Ok::<_, Infallible>(hyper::Response::from_parts(head, watched))
         }
     });
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEAD_BYTES as u32)
         .serve_connection(TokioIo::new(Paced::new(stream, limits, None)), service);
     let mut connection = pin!(connection);
-    match until_shutdown(server, pin!(select(connection.as_mut(), pin!(trouble(&activity, limits))))).await {
-        Some(Either::Left((ended, _))) => return ended,
-        Some(Either::Right((Trouble::Stalled, _))) => return Ok(()),
-        Some(Either::Right((Trouble::Idle, _))) | None => connection.as_mut().graceful_shutdown(),
+    let serving = async {
+        tokio::select! {
+            ended = connection.as_mut() => Some(ended),
+            () = idle(&activity, limits) => None,
+        }
+    };
+    if let Some(ended) = until_shutdown(server, pin!(serving)).await.flatten() {
+        return ended;
     }
+    connection.as_mut().graceful_shutdown();
     // A request may cross the notice. It is still answered, but a client that ignores the notice is not waited for.
     lock(&activity).idle_deadline = Instant::now() + limits.write_timeout.0;
     tokio::select! {
         ended = connection => ended,
-        _ = trouble(&activity, limits) => Ok(()),
+        () = idle(&activity, limits) => Ok(()),
     }
 }
 
-enum Trouble {
-    Idle,
-    Stalled,
-}
-
-async fn trouble(activity: &Mutex<Activity>, limits: &Limits) -> Trouble {
+/// Waits until the connection has been idle too long, and meanwhile drops the responses that have stalled.
+async fn idle(activity: &Mutex<Activity>, limits: &Limits) {
     let patience = limits.write_timeout.0;
     let period = patience.min(limits.keep_alive.0).min(limits.header_timeout.0) / 4;
+    let is_stalled = |unsent: &mut Unsent| unsent.owed_since.is_some_and(|since| since.elapsed() >= patience);
     loop {
         tokio::time::sleep(period).await;
-        let Activity { requests, idle_deadline } = &*lock(activity);
-        if requests.iter().flatten().flatten().any(|since| since.elapsed() >= patience) {
-            return Trouble::Stalled;
-        }
-        if requests.iter().all(Option::is_none) && Instant::now() >= *idle_deadline {
-            return Trouble::Idle;
+        let Activity { requests, idle_deadline } = &mut *lock(activity);
+        requests.retain(|unsent| lock(unsent).take_if(is_stalled).is_none());
+        if requests.is_empty() && Instant::now() >= *idle_deadline {
+            return;
         }
     }
 }

@@ -8,9 +8,9 @@ use futures_util::{StreamExt, stream};
 use hyper::{StatusCode, Uri};
 use tokio::sync::mpsc;
 
-use super::HttpServer;
 use super::body::{self, Refusal, Response};
-use super::routes::Visit;
+use super::streamable::Named;
+use super::{HttpServer, Visit};
 use crate::mcp::{Channel, Scope};
 
 /// Past this many unread messages, whatever has more to send waits.
@@ -29,13 +29,13 @@ pub fn channel_id(uri: &Uri) -> Option<&str> {
     uri.query()?.split('&').find_map(|pair| pair.strip_prefix("sessionId="))
 }
 
-pub fn open(visit: &Visit<'_>) -> Result<Response, Refusal> {
+pub fn open(visit: &Visit<'_>, name: &str) -> Result<Response, Refusal> {
     let server = visit.server;
     let place = super::streamable::stream_place(server)?;
     let scope =
         Scope::random().ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "No random numbers"))?;
     let (output, mut messages) = mpsc::channel(MAX_UNREAD);
-    let channel = Channel::new(Arc::clone(&server.mcp), visit.name, scope, output);
+    let channel = Channel::new(Arc::clone(&server.mcp), name, scope, output);
     server.channels.insert(scope, (visit.caller.owner().clone(), channel.into()));
 
     // At shutdown the channel is dropped, and the stream ends once its calls have been answered.
@@ -45,21 +45,29 @@ pub fn open(visit: &Visit<'_>) -> Result<Response, Refusal> {
         drop((registration, place));
         None
     });
-    let messages = stream::poll_fn(move |context| messages.poll_recv(context))
-        .map(|message| Some(body::event("message", &message)));
-    let address = format!("{}/mcp/{}?sessionId={:032x}", server.base_path, visit.name, scope.0);
-    let rest = stream::select(messages, until_shutdown).filter_map(std::future::ready);
-    Ok(body::event_stream(stream::iter([body::event("endpoint", address.as_bytes())]).chain(rest)))
+    let messages = stream::poll_fn(move |context| messages.poll_recv(context)).map(Some);
+    let address = format!("{}/mcp/{name}?sessionId={:032x}", visit.catalog.settings.base_path(), scope.0);
+    let rest =
+        stream::select(messages, until_shutdown).filter_map(std::future::ready).take_until(visit.revoked());
+    Ok(body::event_stream(
+        body::event("endpoint", address.into())
+            .chain(rest.flat_map(|message| body::event("message", message))),
+    ))
 }
 
-pub async fn post(visit: &Visit<'_>, id: &str, message: Bytes) -> Result<Response, Refusal> {
+pub async fn post(
+    visit: &Visit<'_>,
+    (name, entry): Named<'_>,
+    id: &str,
+    message: Bytes,
+) -> Result<Response, Refusal> {
     let channel = u128::from_str_radix(id, 16)
         .ok()
         .and_then(|id| visit.server.channels.get(&Scope(id)).as_deref().cloned());
     let is_ours = |opener: &Bytes| visit.caller.session_owners().any(|owner| owner == opener);
-    let channel = channel.filter(|(opener, channel)| is_ours(opener) && channel.name() == visit.name);
+    let channel = channel.filter(|(opener, channel)| is_ours(opener) && channel.name() == name);
     let (_, channel) = channel
         .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "The event stream is unknown or has ended"))?;
-    channel.receive(&visit.caller, &message).await;
+    channel.receive(entry, &visit.caller, visit.presented, &message).await;
     Ok(body::empty(StatusCode::ACCEPTED))
 }

@@ -15,6 +15,9 @@ use crate::identity::Peer;
 use crate::sync::lock;
 
 const BACKLOG: u32 = 4096;
+/// Otherwise a writer is woken only when megabytes have drained, and a slow but steady reader looks stalled.
+#[cfg(target_os = "linux")]
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LAST_PAUSE: Duration = Duration::from_secs(1);
 const WARNING_PAUSE: Duration = Duration::from_mins(1);
@@ -119,8 +122,10 @@ impl Drop for Listener {
 fn bind_tcp(address: std::net::SocketAddr) -> io::Result<(Socket, ListenAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
-    // Accepted connections inherit this.
+    // Accepted connections inherit these.
     socket.set_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    SockRef::from(&socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
     socket.bind(address)?;
     let listener = socket.listen(BACKLOG)?;
     let address = ListenAddr::Tcp(listener.local_addr()?);
@@ -142,4 +147,17 @@ async fn bind_unix(path: &Path, mode: Option<SocketMode>) -> io::Result<(Socket,
     // No one can connect before it listens, so no one gets in under the umask's mode.
     mode.iter().try_for_each(|mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode.0)))?;
     Ok((Socket::Unix(socket.listen(BACKLOG)?), ListenAddr::Unix(path.into())))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_accepted_connection_shows_a_slow_readers_progress() {
+        let Ok((Socket::Tcp(listener), _)) = bind_tcp(([127, 0, 0, 1], 0).into()) else { panic!() };
+        let _client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (accepted, _) = listener.accept().await.unwrap();
+        assert_eq!(SockRef::from(&accepted).tcp_notsent_lowat().unwrap(), MAX_UNSENT_BYTES);
+    }
 }

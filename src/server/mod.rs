@@ -2,15 +2,19 @@
 
 mod body;
 mod connection;
+mod forward;
 mod guard;
 mod http2;
 mod http_sse;
 mod listener;
+mod metrics;
 mod oauth;
 mod paced;
 mod routes;
+mod rpc;
 pub mod stdio;
 mod streamable;
+mod visit;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,11 +30,27 @@ pub use listener::{Listener, Stream};
 pub use streamable::headers;
 
 use crate::budget::Budget;
-use crate::config::Settings;
-use crate::identity::Authenticator;
+use crate::identity::Peer;
 use crate::mcp::{self, Channel, Scope, Sessions};
-use guard::Guard;
-use oauth::Resource;
+use visit::Visit;
+
+/// Which routes a listener serves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Surface {
+    /// All of them.
+    Everything,
+    /// All but those of the next.
+    Services,
+    /// Probes, metrics and management.
+    Operations,
+}
+
+/// Where a connection came from, and where it came in.
+#[derive(Clone, Copy)]
+struct Arrival {
+    peer: Peer,
+    surface: Surface,
+}
 
 /// What all HTTP requests share.
 pub struct HttpServer {
@@ -38,13 +58,8 @@ pub struct HttpServer {
     sessions: Sessions,
     /// The open HTTP+SSE streams, each with its owner.
     channels: DashMap<Scope, (Bytes, Arc<Channel>)>,
-    authenticator: Authenticator,
-    guard: Guard,
-    resource: Option<Resource>,
     tls: Option<TlsAcceptor>,
     uploads: Budget,
-    /// The path of `public_url`, without a slash at its end.
-    base_path: String,
     /// Set at the signal to stop, which may be some time before `shutdown`.
     is_leaving: AtomicBool,
     shutdown: CancellationToken,
@@ -52,29 +67,31 @@ pub struct HttpServer {
 
 impl HttpServer {
     /// A server that signs its session ids with `secret`.
-    pub fn new(mcp: Arc<mcp::Server>, settings: &Settings, secret: &[u8]) -> Result<Self, String> {
+    pub fn new(mcp: Arc<mcp::Server>, secret: &[u8]) -> Result<Self, String> {
         Ok(Self {
             uploads: Budget::new(mcp.limits.uploads.0),
+            tls: connection::acceptor(&mcp.catalog)?,
             mcp,
             sessions: Sessions::new(secret),
             channels: DashMap::new(),
-            authenticator: Authenticator::new(settings),
-            guard: Guard::new(settings),
-            resource: Resource::new(settings),
-            tls: settings.tls.as_ref().map(connection::acceptor).transpose()?,
-            base_path: settings.base_path().into(),
             is_leaving: AtomicBool::new(false),
             shutdown: CancellationToken::new(),
         })
     }
 
     /// Serves until `signal`, then lets the requests in flight finish.
-    pub async fn run(self, listeners: Vec<Listener>, signal: CancellationToken) {
+    pub async fn run(self, listeners: Vec<(Listener, Surface)>, signal: CancellationToken) {
         let (server, tasks) = (Arc::new(self), TaskTracker::new());
         let limits = &server.mcp.limits;
         let slots = Arc::new(Semaphore::new(limits.connections.0));
-        for listener in listeners {
-            tasks.spawn(Arc::clone(&server).accept(listener, Arc::clone(&slots), tasks.clone()));
+        for (listener, surface) in listeners {
+            // Clients that use up the connections must not make the probes fail.
+            let slots = if surface == Surface::Operations {
+                Semaphore::new(limits.connections.0).into()
+            } else {
+                Arc::clone(&slots)
+            };
+            tasks.spawn(Arc::clone(&server).accept(listener, surface, slots, tasks.clone()));
         }
         signal.cancelled().await;
         server.is_leaving.store(true, Ordering::Relaxed);
@@ -94,9 +111,15 @@ impl HttpServer {
         }
     }
 
-    async fn accept(self: Arc<Self>, listener: Listener, slots: Arc<Semaphore>, tasks: TaskTracker) {
+    async fn accept(
+        self: Arc<Self>,
+        listener: Listener,
+        surface: Surface,
+        slots: Arc<Semaphore>,
+        tasks: TaskTracker,
+    ) {
         let serve = |(stream, peer), slot| {
-            let serving = connection::serve(Arc::clone(&self), stream, peer);
+            let serving = connection::serve(Arc::clone(&self), stream, Arrival { peer, surface });
             tasks.spawn(async move {
                 serving.await;
                 drop(slot);

@@ -7,33 +7,29 @@ use serde_json::json;
 use url::Url;
 
 use super::body::{self, Refusal, Response};
-use super::{HttpServer, guard};
+use super::guard;
 use crate::config::{Claim, JwtSettings, Settings};
 use crate::identity::Rejection;
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// The gateway as an OAuth resource server.
-pub struct Resource {
-    jwt: JwtSettings,
-    public_url: Option<String>,
-    scheme: &'static str,
+pub struct Resource<'a> {
+    jwt: &'a JwtSettings,
+    settings: &'a Settings,
 }
 
-impl Resource {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        Some(Self {
-            jwt: settings.auth.as_ref()?.jwt.clone()?,
-            public_url: settings.public_url.as_ref().map(|url| url.base().into()),
-            scheme: if settings.tls.is_some() { "https" } else { "http" },
-        })
+impl<'a> Resource<'a> {
+    pub fn of(settings: &'a Settings) -> Option<Self> {
+        Some(Self { jwt: settings.auth.as_ref()?.jwt.as_ref()?, settings })
     }
 
     /// The URL under which the client knows the gateway.
     fn base(&self, head: &Parts) -> String {
-        self.public_url.clone().unwrap_or_else(|| {
+        self.settings.public_url.as_ref().map(|url| url.base().into()).unwrap_or_else(|| {
             let host = guard::hosts(head).next().map(String::from_utf8_lossy).unwrap_or_default();
-            let url = Url::parse(&format!("{}://{host}", self.scheme));
+            let scheme = if self.settings.tls.is_some() { "https" } else { "http" };
+            let url = Url::parse(&format!("{scheme}://{host}"));
             url.map_or_else(|_| "http://localhost".into(), |url| url.origin().ascii_serialization())
         })
     }
@@ -56,36 +52,33 @@ impl Resource {
     }
 }
 
-impl HttpServer {
-    /// The answer to a request that has no caller.
-    pub(super) fn reject(&self, head: &Parts, rejection: &Rejection) -> Refusal {
-        let refusal = |status| Refusal::new(status, rejection.to_string());
-        let error = match rejection {
-            Rejection::Missing => None,
-            Rejection::Invalid | Rejection::Token(_) => Some("invalid_token"),
-            Rejection::Ambiguous(_) => return refusal(StatusCode::BAD_REQUEST),
-            // A 401 would make the client throw away a token that may be good.
-            Rejection::NoKeys => return refusal(StatusCode::SERVICE_UNAVAILABLE).with(RETRY_AFTER, 1.into()),
-        };
-        let scopes = self.resource.as_ref().map_or(&[][..], |resource| &resource.jwt.scopes);
-        refusal(StatusCode::UNAUTHORIZED).with(WWW_AUTHENTICATE, self.challenge(head, error, scopes))
-    }
+/// The answer to a request that has no caller.
+pub fn reject(settings: &Settings, head: &Parts, rejection: &Rejection) -> Refusal {
+    let refusal = |status| Refusal::new(status, rejection.to_string());
+    let error = match rejection {
+        Rejection::Missing => None,
+        Rejection::Invalid | Rejection::Token(_) => Some("invalid_token"),
+        Rejection::Ambiguous(_) => return refusal(StatusCode::BAD_REQUEST),
+        // A 401 would make the client throw away a token that may be good.
+        Rejection::NoKeys => return refusal(StatusCode::SERVICE_UNAVAILABLE).with(RETRY_AFTER, 1.into()),
+    };
+    let scopes = Resource::of(settings).map_or(&[][..], |resource| &resource.jwt.scopes);
+    refusal(StatusCode::UNAUTHORIZED).with(WWW_AUTHENTICATE, challenge(settings, head, error, scopes))
+}
 
-    /// A value for `WWW-Authenticate`.
-    pub(super) fn challenge(&self, head: &Parts, error: Option<&str>, scopes: &[Claim]) -> HeaderValue {
-        let path = head.uri.path().trim_end_matches('/');
-        let metadata =
-            self.resource.as_ref().map(|resource| format!("{}{METADATA_PATH}{path}", resource.base(head)));
-        let scope = (!scopes.is_empty()).then(|| Vec::from_iter(scopes.iter().map(Claim::as_str)).join(" "));
-        let mut text = r#"Bearer realm="rpcgate""#.to_owned();
-        for (name, value) in
-            [("error", error), ("scope", scope.as_deref()), ("resource_metadata", metadata.as_deref())]
-        {
-            text.extend(
-                value
-                    .map(|value| format!(r#", {name}="{}""#, value.replace('\\', "%5C").replace('"', "%22"))),
-            );
-        }
-        HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("Bearer"))
+/// A value for `WWW-Authenticate`.
+pub fn challenge(settings: &Settings, head: &Parts, error: Option<&str>, scopes: &[Claim]) -> HeaderValue {
+    let path = head.uri.path().trim_end_matches('/');
+    let metadata =
+        Resource::of(settings).map(|resource| format!("{}{METADATA_PATH}{path}", resource.base(head)));
+    let scope = (!scopes.is_empty()).then(|| Vec::from_iter(scopes.iter().map(Claim::as_str)).join(" "));
+    let mut text = r#"Bearer realm="rpcgate""#.to_owned();
+    for (name, value) in
+        [("error", error), ("scope", scope.as_deref()), ("resource_metadata", metadata.as_deref())]
+    {
+        text.extend(
+            value.map(|value| format!(r#", {name}="{}""#, value.replace('\\', "%5C").replace('"', "%22"))),
+        );
     }
+    HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("Bearer"))
 }

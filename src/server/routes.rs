@@ -5,109 +5,140 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, HeaderValue};
+use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 
 use super::body::{self, Refusal, Response, Upload};
-use super::{HttpServer, headers, http_sse, oauth, streamable};
-use crate::catalog::{Entry, Unavailable};
-use crate::identity::{Caller, Peer};
+use super::guard::Guard;
+use super::oauth::{self, Resource};
+use super::{Arrival, HttpServer, Surface, Visit, forward, headers, http_sse, metrics, rpc, streamable};
+use crate::catalog::Catalog;
+use crate::config::Settings;
+use crate::identity::{ADMIN_CLAIM, Presented, Rejection, is_management};
 use crate::text;
 
-/// A request to an endpoint that exists.
-pub struct Visit<'a> {
-    pub server: &'a Arc<HttpServer>,
-    pub head: &'a Parts,
-    pub name: &'a str,
-    pub entry: Entry,
-    pub caller: Caller,
-}
-
-pub async fn respond(server: &Arc<HttpServer>, peer: Peer, request: Request<Incoming>) -> Response {
+pub async fn respond(server: &Arc<HttpServer>, arrival: Arrival, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
-    let mut response = route(server, peer, &head, Upload::new(body)).await.unwrap_or_else(Response::from);
-    server.guard.share(&head, &mut response);
+    let catalog = server.mcp.catalog.catalog();
+    let mut response =
+        route(server, &catalog, arrival, &head, Upload::new(body)).await.unwrap_or_else(Response::from);
+    Guard(&catalog.settings).share(&head, &mut response);
     response
 }
 
 async fn route(
     server: &Arc<HttpServer>,
-    peer: Peer,
+    catalog: &Catalog,
+    Arrival { peer, surface }: Arrival,
     head: &Parts,
     body: Upload,
 ) -> Result<Response, Refusal> {
-    let path = head.uri.path().trim_end_matches('/');
-    if matches!(path, "/health" | "/ready") {
-        return only_get(head, || probe(path == "/ready" && server.is_leaving.load(Ordering::Relaxed)));
+    let (path, settings) = (head.uri.path().trim_end_matches('/'), &*catalog.settings);
+    let (is_probe, is_management) = (matches!(path, "/health" | "/ready"), is_management(path));
+    match (surface, is_probe || is_management || path == "/metrics") {
+        (Surface::Services, true) => return Err(nothing("; it is on the port of ops_listen")),
+        (Surface::Operations, false) if !path.starts_with("/.well-known/") => {
+            return Err(nothing("; this is the port of ops_listen"));
+        }
+        _ if is_probe => {
+            return only_get(head, || probe(path == "/ready" && server.is_leaving.load(Ordering::Relaxed)));
+        }
+        _ => {}
     }
+    let presented = Presented { headers: &head.headers, peer, route: path };
     let record = |reason: &str| server.mcp.pipeline.record_stranger(peer.address(), path, reason);
-    if let Err(reason) = server.guard.check(head, peer) {
+    let reject = |rejection: Rejection| {
+        record(&rejection.to_string());
+        oauth::reject(settings, head, &rejection)
+    };
+    if let Err(reason) = Guard(settings).check(head, presented, surface) {
         record(&reason);
         return Err(Refusal::new(StatusCode::FORBIDDEN, reason));
     }
-    if let Some(response) = server.guard.preflight(head) {
+    if let Some(response) = Guard(settings).preflight(head) {
         return Ok(response);
     }
     if path.starts_with("/.well-known/") {
-        return well_known(server, head, path);
+        return well_known(settings, head, path);
+    }
+    if path == "/metrics" && surface == Surface::Operations {
+        return only_get(head, || metrics::page(&server.mcp, catalog));
     }
     // The caller comes first, so that a stranger learns no service's name.
-    let caller = server.authenticator.identify(&head.headers, peer, path).await.map_err(|rejection| {
-        record(&rejection.to_string());
-        server.reject(head, &rejection)
-    })?;
+    let caller = catalog.authenticator.identify(presented).await.map_err(reject)?;
+    let visit = Visit { server, catalog, head, presented, caller };
+    if is_management && !visit.caller.is_admin() {
+        record("it is not an administrator");
+        return Err(not_admin(&visit));
+    }
     match path.strip_prefix("/mcp/") {
-        Some(name) => mcp(server, caller, name, head, body).await,
-        None => Err(not_found(server, path)),
+        Some(name) => mcp(&visit, name, body).await,
+        None if path == "/metrics" && visit.caller.is_anonymous() => Err(reject(Rejection::Missing)),
+        None if path == "/metrics" => only_get(head, || metrics::page(&server.mcp, catalog)),
+        // Boxed, so that MCP calls do not pay for the size of this future.
+        None => Box::pin(plain(&visit, path, body)).await,
     }
 }
 
 /// These are public. A 401 here would send a client that looks for OAuth round in a circle.
-fn well_known(server: &HttpServer, head: &Parts, path: &str) -> Result<Response, Refusal> {
+fn well_known(settings: &Settings, head: &Parts, path: &str) -> Result<Response, Refusal> {
     let route =
         path.strip_prefix(oauth::METADATA_PATH).filter(|route| route.is_empty() || route.starts_with('/'));
-    match server.resource.as_ref().zip(route) {
-        Some((resource, route)) => {
-            // RFC 9728 puts the whole path of the URL here, that of `public_url` included.
-            let own = route.strip_prefix(&server.base_path).filter(|own| own.starts_with("/mcp"));
-            only_get(head, || resource.metadata(head, own.unwrap_or(route)))
-        }
-        None => Err(Refusal::new(StatusCode::NOT_FOUND, "Nothing is served at this path")),
-    }
+    let (resource, route) = Resource::of(settings).zip(route).ok_or_else(|| nothing(""))?;
+    // RFC 9728 puts the whole path of the URL here, that of `public_url` included.
+    let own = route.strip_prefix(settings.base_path()).filter(|own| own.starts_with("/mcp"));
+    only_get(head, || resource.metadata(head, own.unwrap_or(route)))
 }
 
-async fn mcp(
-    server: &Arc<HttpServer>,
-    caller: Caller,
-    name: &str,
-    head: &Parts,
-    body: Upload,
-) -> Result<Response, Refusal> {
-    let entry = server.mcp.catalog.entry(name).await;
-    if let Err(cause) = &entry {
-        let is_unknown = matches!(cause, Unavailable::Unknown(_));
-        let status = if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::SERVICE_UNAVAILABLE };
-        // The cause names files and addresses, which are the operator's business once there are other callers.
-        let is_told = is_unknown || !caller.is_authenticated();
-        let message = if is_told {
-            cause.to_string()
-        } else {
-            "The service is not loaded; the gateway's log says why".into()
-        };
-        return Err(Refusal::new(status, message));
-    }
-    let visit = Visit { server, head, name, entry, caller };
+async fn mcp(visit: &Visit<'_>, name: &str, body: Upload) -> Result<Response, Refusal> {
+    let (Visit { server, head, .. }, entry) = (visit, &Ok(visit.endpoint(name).await?));
     let is_bare =
         || !head.headers.contains_key(headers::SESSION) && !head.headers.contains_key(headers::VERSION);
     match (&head.method, http_sse::channel_id(&head.uri)) {
-        (&Method::POST, None) => streamable::post(&visit, body.read(server).await?).await,
-        (&Method::POST, Some(id)) => Box::pin(http_sse::post(&visit, id, body.read(server).await?)).await,
-        (&Method::GET, _) if is_bare() => http_sse::open(&visit),
-        (&Method::GET, _) => streamable::get(&visit),
-        (&Method::DELETE, _) => streamable::delete(&visit),
+        (&Method::POST, None) => streamable::post(visit, (name, entry), body.read(server).await?).await,
+        (&Method::POST, Some(id)) => {
+            Box::pin(http_sse::post(visit, (name, entry), id, body.read(server).await?)).await
+        }
+        (&Method::GET, _) if is_bare() => http_sse::open(visit, name),
+        (&Method::GET, _) => streamable::get(visit, (name, entry)),
+        (&Method::DELETE, _) => streamable::delete(visit, (name, entry)),
         _ => Err(not_allowed("GET, POST, DELETE")),
     }
+}
+
+/// JSON-RPC, documents, and the paths that are passed through.
+async fn plain(visit: &Visit<'_>, path: &str, body: Upload) -> Result<Response, Refusal> {
+    let path = if path == "/rpc" { "/router/rpc" } else { path };
+    let below_root = path.strip_prefix('/').unwrap_or(path);
+    match below_root.rsplit_once('/') {
+        Some((name, "rpc")) if visit.head.method == Method::POST => {
+            rpc::post(visit, &*visit.endpoint(name).await?, body.read(visit.server).await?).await
+        }
+        Some((_, "rpc")) => Err(not_allowed("POST")),
+        Some((name, "openrpc.json")) => {
+            let endpoint = visit.endpoint(name).await?;
+            only_get(visit.head, || body::json(StatusCode::OK, rpc::document(visit, &endpoint).into()))
+        }
+        _ => match below_root.split('/').next().and_then(|name| visit.catalog.services().get(name)) {
+            Some(service) if !service.plan.settings.forward.written().is_empty() => {
+                forward::pass(visit, service, body).await
+            }
+            _ => Err(not_found(visit.catalog, path)),
+        },
+    }
+}
+
+fn not_admin(visit: &Visit<'_>) -> Refusal {
+    let is_known = visit.caller.is_authenticated() && !visit.caller.is_anonymous();
+    let (status, error) = match is_known {
+        true => (StatusCode::FORBIDDEN, Some("insufficient_scope")),
+        false => (StatusCode::UNAUTHORIZED, visit.presented.has_credential().then_some("invalid_token")),
+    };
+    let scopes = Vec::from_iter(ADMIN_CLAIM.parse());
+    let message = format!("Management needs the admin token, or a key or token with the claim {ADMIN_CLAIM}");
+    Refusal::new(status, message)
+        .with(WWW_AUTHENTICATE, oauth::challenge(&visit.catalog.settings, visit.head, error, &scopes))
 }
 
 /// Requests are accepted only once the first catalog serves, so an answer at all means ready.
@@ -127,12 +158,12 @@ pub fn not_allowed(allowed: &'static str) -> Refusal {
         .with(ALLOW, HeaderValue::from_static(allowed))
 }
 
-fn not_found(server: &HttpServer, path: &str) -> Refusal {
-    let catalog = server.mcp.catalog.catalog();
-    let paths: Vec<String> = catalog.entries().map(|(name, _)| format!("/mcp/{name}")).collect();
+fn not_found(catalog: &Catalog, path: &str) -> Refusal {
+    let paths: Vec<String> = catalog.names().map(|name| format!("/mcp/{name}")).collect();
     let hint = text::suggestion(path.strip_prefix("/mcp").unwrap_or(path), paths.iter().map(String::as_str));
-    Refusal::new(
-        StatusCode::NOT_FOUND,
-        format!("Nothing is served at this path. Each service is at /mcp/NAME{hint}"),
-    )
+    nothing(&format!(". Each service is at /mcp/NAME{hint}"))
+}
+
+fn nothing(advice: &str) -> Refusal {
+    Refusal::new(StatusCode::NOT_FOUND, format!("Nothing is served at this path{advice}"))
 }

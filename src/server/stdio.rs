@@ -13,24 +13,28 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::too_large;
 use crate::config::Limits;
-use crate::identity::Caller;
+use crate::identity::Presented;
 use crate::jsonrpc;
 use crate::mcp::{self, Channel, Scope};
 
 /// Past this many unwritten messages, whatever has more to send waits.
 const MAX_UNWRITTEN: usize = 64;
 
-/// Serves the endpoint `name` until the input has ended and every call has been answered.
+/// Serves the endpoint `name` until the input has ended and every call has been answered. Each message is
+/// held to the keys and rules of its time.
 pub async fn serve(
     server: Arc<mcp::Server>,
     name: &str,
-    caller: &Caller,
+    presented: Presented<'_>,
     shutdown: CancellationToken,
 ) -> io::Result<()> {
+    let live = Arc::clone(&server.catalog);
     run(&server.limits.clone(), shutdown, async |mut input, output| {
         let channel = Channel::new(server, name, Scope(0), output);
         while let Some(message) = input.next().await? {
-            channel.receive(caller, &message).await;
+            let catalog = live.catalog();
+            let caller = catalog.authenticator.identify(presented).await.map_err(io::Error::other)?;
+            channel.receive(&live.entry(&catalog, name).await, &caller, presented, &message).await;
         }
         Ok(())
     })

@@ -3,17 +3,17 @@
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::StatusCode;
-use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
-use hyper::http::request::Parts;
+use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use serde::de::IgnoredAny;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::HttpServer;
 use super::body::{self, Refusal, Response};
-use super::routes::{Visit, not_allowed};
+use super::routes::not_allowed;
+use super::{HttpServer, Visit};
+use crate::catalog::Entry;
 use crate::identity::single_value;
 use crate::jsonrpc::Request;
-use crate::mcp::{Answer, Event, Mirrors, Peer, Status};
+use crate::mcp::{Answer, Event, Mirrors, Peer};
 
 /// The transport's header names.
 pub mod headers {
@@ -29,8 +29,11 @@ pub mod headers {
     pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 }
 
-pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal> {
-    let (peer, session) = peer(visit);
+/// An endpoint with its name.
+pub type Named<'a> = (&'a str, &'a Entry);
+
+pub async fn post(visit: &Visit<'_>, endpoint: Named<'_>, message: Bytes) -> Result<Response, Refusal> {
+    let (peer, session) = peer(visit, endpoint);
     let answer = match session {
         Ok(()) => visit.server.mcp.handle(&peer, &message),
         // A client that starts again may still send its old id.
@@ -40,7 +43,7 @@ pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal
     drop(message);
     Ok(match answer {
         Answer::Accepted => body::empty(StatusCode::ACCEPTED),
-        Answer::Ready(status, reply) => visit.server.reply(visit.head, status, reply),
+        Answer::Ready(status, reply) => visit.reply(status, reply),
         Answer::Initialized(revision, reply) => {
             let mut response = body::json(StatusCode::OK, reply);
             let id = visit
@@ -60,8 +63,8 @@ pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal
     })
 }
 
-pub fn get(visit: &Visit<'_>) -> Result<Response, Refusal> {
-    let (peer, session) = peer(visit);
+pub fn get(visit: &Visit<'_>, endpoint: Named<'_>) -> Result<Response, Refusal> {
+    let (peer, session) = peer(visit, endpoint);
     session?;
     peer.check_version().map_err(|error| Refusal::with_reply(StatusCode::BAD_REQUEST, error.reply(None)))?;
     if peer.stated_revision().is_stateless() {
@@ -77,8 +80,8 @@ pub fn stream_place(server: &HttpServer) -> Result<OwnedSemaphorePermit, Refusal
         .map_err(|error| Refusal::with_reply(StatusCode::SERVICE_UNAVAILABLE, error.reply(None)))
 }
 
-pub fn delete(visit: &Visit<'_>) -> Result<Response, Refusal> {
-    peer(visit).1?;
+pub fn delete(visit: &Visit<'_>, endpoint: Named<'_>) -> Result<Response, Refusal> {
+    peer(visit, endpoint).1?;
     let id = visit.head.headers.get(headers::SESSION);
     let Some(scope) = id.and_then(|id| visit.server.sessions.end(id.as_bytes(), &visit.caller)) else {
         return Err(not_allowed("GET, POST"));
@@ -88,11 +91,13 @@ pub fn delete(visit: &Visit<'_>) -> Result<Response, Refusal> {
 }
 
 /// The client, and whether the session that it names, if any, is known.
-fn peer<'a>(visit: &'a Visit<'_>) -> (Peer<'a>, Result<(), Refusal>) {
+fn peer<'a>(visit: &'a Visit<'_>, (name, entry): Named<'a>) -> (Peer<'a>, Result<(), Refusal>) {
     let request = &visit.head.headers;
     let mut peer = Peer {
-        name: visit.name,
-        entry: &visit.entry,
+        name,
+        entry,
+        presented: visit.presented,
+        is_batched: false,
         caller: &visit.caller,
         negotiated: None,
         scope: None,
@@ -131,23 +136,5 @@ fn is_handshake(message: &[u8]) -> bool {
 }
 
 fn events(events: impl Stream<Item = Event> + Send + 'static) -> Response {
-    body::event_stream(events.map(|event| body::event("message", &Bytes::from(event))))
-}
-
-impl HttpServer {
-    /// A JSON-RPC reply under `status`, with the header that goes with that.
-    pub(super) fn reply(&self, head: &Parts, status: Status, reply: Bytes) -> Response {
-        let under = |status| Refusal::with_reply(status, reply);
-        Response::from(match status {
-            Status::Ok => under(StatusCode::OK),
-            Status::BadRequest => under(StatusCode::BAD_REQUEST),
-            Status::NotFound => under(StatusCode::NOT_FOUND),
-            Status::Forbidden(scopes) => under(StatusCode::FORBIDDEN)
-                .with(WWW_AUTHENTICATE, self.challenge(head, Some("insufficient_scope"), &scopes)),
-            Status::TooMany(seconds) => {
-                under(StatusCode::TOO_MANY_REQUESTS).with(RETRY_AFTER, seconds.into())
-            }
-            Status::Unavailable => under(StatusCode::SERVICE_UNAVAILABLE),
-        })
-    }
+    body::event_stream(events.flat_map(|event| body::event("message", event.into())))
 }

@@ -77,6 +77,26 @@ impl Tool {
         if problems.is_empty() { Ok(Arguments(values)) } else { Err(problems.join("; ")) }
     }
 
+    /// JSON-RPC params by position, as the object that `bind` takes. Bound params have no position.
+    pub fn name_positional(&self, list: &RawValue) -> Result<Box<RawValue>, String> {
+        let values: Vec<&RawValue> = serde_json::from_str(list.get()).map_err(|error| error.to_string())?;
+        let count = self.open_params().count();
+        if values.len() > count {
+            return Err(format!("{} params are given, but it takes at most {count}", values.len()));
+        }
+        let members = self
+            .open_params()
+            .zip(values)
+            .map(|((_, param), value)| format!("{}:{value}", Value::from(&*param.key)));
+        RawValue::from_string(format!("{{{}}}", Vec::from_iter(members).join(",")))
+            .map_err(|error| error.to_string())
+    }
+
+    /// Whether the param `name` is filled from the caller's identity.
+    pub fn is_bound(&self, name: &str) -> bool {
+        self.params.iter().any(|param| param.name == name && param.bound_to.is_some())
+    }
+
     /// The params that a caller can give, each with its position.
     fn open_params(&self) -> impl Iterator<Item = (usize, &Param)> {
         self.params.iter().enumerate().filter(|(_, param)| param.bound_to.is_none())

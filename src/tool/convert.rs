@@ -1,6 +1,7 @@
 //! Turning a document's methods into tools, under a service's settings.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
@@ -10,7 +11,7 @@ use super::describe::{self, Facts};
 use super::explain::Explainer;
 use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
 use super::{FormRule, Param, ParamSchema, Tool, names};
-use crate::config::{MethodSettings, Omitted, ParamsMode, SchemaMode, ServiceSettings};
+use crate::config::{Omitted, ParamsMode, SchemaMode, ServiceSettings};
 use crate::openrpc::{Descriptor, Document, Example, Finding, Form, Method};
 use crate::text;
 
@@ -29,27 +30,21 @@ pub fn convert(document: &Document, settings: &ServiceSettings) -> Result<(Vec<T
         by_text: HashMap::new(),
         findings: Vec::new(),
     };
-    let is_served = |method: &Method| {
-        settings.include.as_ref().is_none_or(|include| include.matches(&method.name))
-            && !settings.exclude.matches(&method.name)
-    };
     let named = document.methods.iter().zip(name_tools(document, settings)?);
-    let tools =
-        named.filter(|(method, _)| is_served(method)).map(|(method, name)| converter.tool(method, name));
+    let tools = named
+        .filter(|(method, _)| settings.serves(&method.name))
+        .map(|(method, name)| converter.tool(method, name));
     Ok((tools.collect(), converter.findings))
 }
 
-fn settings_of<'a>(settings: &'a ServiceSettings, method: &str) -> Option<&'a MethodSettings> {
-    settings.methods.get(method).or_else(|| settings.methods.get(method.trim()))
-}
-
-/// Filtered methods are named too, so that a filter never moves a name from one method to another.
-fn name_tools(document: &Document, settings: &ServiceSettings) -> Result<Vec<String>, String> {
+/// The name of each method's tool. Filtered methods are named too, so that a filter never moves a name from
+/// one method to another.
+pub fn name_tools(document: &Document, settings: &ServiceSettings) -> Result<Vec<String>, String> {
     let originals: Vec<&str> = document.methods.iter().map(|method| method.name.as_str()).collect();
     let mut names = names::tool_names(&originals);
     let mut chosen = Vec::new();
     for (at, original) in originals.iter().enumerate() {
-        if let Some(name) = settings_of(settings, original).and_then(|method| method.name.as_ref()) {
+        if let Some(name) = settings.method(original).and_then(|method| method.name.as_ref()) {
             names[at].clone_from(name);
             chosen.push(at);
         }
@@ -86,7 +81,7 @@ struct Converter<'a> {
 impl<'a> Converter<'a> {
     fn tool(&mut self, method: &'a Method, name: String) -> Tool {
         let (service, table) = (self.settings, &*self.document.definitions);
-        let own = settings_of(service, &method.name).cloned().unwrap_or_default();
+        let own = service.method(&method.name).cloned().unwrap_or_default();
         if name != method.name && own.name.is_none() {
             self.note(method, &format!("the tool is named {name}"));
         }
@@ -127,9 +122,11 @@ impl<'a> Converter<'a> {
             method: method.name.clone(),
             signature,
             form,
-            timeout: own.timeout.or(service.timeout).unwrap_or(ServiceSettings::DEFAULT_TIMEOUT).0,
+            timeout: own.timeout.map_or_else(|| service.timeout(), |timeout| timeout.0),
             is_read_only,
             is_notification: own.notification,
+            listing_digest: BuildHasherDefault::<DefaultHasher>::default()
+                .hash_one((&listing, &output_schema)),
             is_validated: own.validate.or(service.validate).unwrap_or(true),
             omitted: own.omitted.or(service.omitted).unwrap_or(Omitted::Trim),
             params,

@@ -16,7 +16,7 @@ use std::time::Duration;
 use jsonschema::json::JsonText;
 
 pub use arguments::Arguments;
-pub use convert::convert;
+pub use convert::{convert, name_tools};
 pub use names::tool_names;
 
 use crate::config::{IdentityPart, Omitted};
@@ -39,6 +39,8 @@ pub struct Tool {
     pub is_read_only: bool,
     /// Whether it is sent without an id.
     pub is_notification: bool,
+    /// Stands for its entry in `tools/list`, less the name.
+    pub listing_digest: u64,
     is_validated: bool,
     omitted: Omitted,
     params: Vec<Param>,

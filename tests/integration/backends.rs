@@ -103,7 +103,7 @@ fn a_dead_backend_is_named_and_the_others_work() {
 fn calls_take_turns_among_replicas_and_pass_over_a_dead_one() {
     let (one, two) = (TestBackend::echoing(Wire::Http), TestBackend::echoing(Wire::Tcp));
     let settings = format!(
-        "[services.shop]\nspec = 's.json'\nbackend = ['{}', 'unix:gone.sock', '{}']",
+        "[services.shop]\nspec = 's.json'\nprobe = false\nbackend = ['{}', 'unix:gone.sock', '{}']",
         one.address, two.address
     );
     let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));

@@ -19,7 +19,8 @@ while read -r line; do
 done"#;
 
 fn start(script: &str, settings: &str) -> Gateway {
-    let settings = format!("[services.shop]\ncommand = ['sh', 'child.sh']\nspec = 's.json'\n{settings}");
+    let settings =
+        format!("[services.shop]\ncommand = ['sh', 'child.sh']\nspec = 's.json'\nprobe = false\n{settings}");
     let folder =
         Folder::with(&[("etc/gateway.toml", &settings), ("etc/child.sh", script), ("etc/s.json", &spec())]);
     Gateway::from_process(folder.spawn(&["serve", "--config", "etc/gateway.toml", "--listen", "127.0.0.1:0"]))

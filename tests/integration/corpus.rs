@@ -13,7 +13,7 @@ fn every_method_becomes_a_portable_tool_whose_example_is_accepted() {
     let service = |row: &Vec<&str>| {
         let spec = test_data("specs").join(row[1]);
         format!(
-            "[services.{}]\nbackend = '{}'\nspec = '{}'\noutput_schema = true\n",
+            "[services.{}]\nbackend = '{}'\nspec = '{}'\noutput_schema = true\nprobe = false\n",
             row[0],
             backend.address,
             spec.display()

@@ -57,10 +57,12 @@ fn a_task_spans_both_services_and_changes_their_state() {
 }
 
 #[test]
-fn it_leaves_nothing_behind() {
+fn it_leaves_nothing_behind_but_the_state_folder() {
     let gateway = demo("127.0.0.1:0");
     let folder = gateway.process.folder.clone();
     gateway.process.terminate();
     assert_eq!(gateway.process.finish().code, Some(0));
-    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+    let left =
+        Vec::from_iter(std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name()));
+    assert_eq!(left, [if cfg!(target_os = "macos") { "Library" } else { ".local" }]);
 }

@@ -112,7 +112,7 @@ fn check_reports_settings_that_do_not_fit_the_document() {
 fn a_toolset_joins_services_and_each_call_goes_to_its_own() {
     let (shop, crm) = (naming_backend(), naming_backend());
     let settings = format!(
-        "[services.crm]\nbackend = '{}'\nspec = 'shop.json'\n[toolsets.support]\ntools = {{ shop = ['get'], crm = ['get', 'ticket.*'] }}",
+        "[services.crm]\nprobe = false\nbackend = '{}'\nspec = 'shop.json'\n[toolsets.support]\ntools = {{ shop = ['get'], crm = ['get', 'ticket.*'] }}",
         crm.address
     );
     let gateway = Gateway::with_spec(&shop, &methods(&["get", "ticket.close", "wipe"]), &settings);

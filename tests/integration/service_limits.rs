@@ -169,7 +169,8 @@ fn an_open_breaker_sends_calls_to_the_other_replica_until_a_trial_works() {
     });
     let steady = TestBackend::echoing(Wire::Unix);
     let replicas = format!("backend = ['{}', '{}']", flaky.address, steady.address);
-    let settings = format!("[services.shop]\nspec = 's.json'\n{replicas}\nbreaker.failures = 1");
+    let settings =
+        format!("[services.shop]\nspec = 's.json'\nprobe = false\n{replicas}\nbreaker.failures = 1");
     let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));
     assert_contains(gateway.call("echo", "{}").error_text(), "outcome is unknown");
     is_down.store(false, Ordering::Relaxed);

@@ -16,6 +16,8 @@ pub type Answer = Result<Outcome, Failure>;
 struct Waiter {
     answer: oneshot::Sender<Answer>,
     delivery: Delivery,
+    /// Its text until it is written. It is not in the queue, which a backend that stalls would keep full.
+    message: Bytes,
 }
 
 #[derive(Default)]
@@ -41,15 +43,27 @@ impl Calls {
             self.last_id = 1 + self.last_id % MAX_ID;
             if !self.waiting.contains_key(&self.last_id) && !self.abandoned.contains(&self.last_id) {
                 let (answer, receiver) = oneshot::channel();
-                self.waiting.insert(self.last_id, Waiter { answer, delivery: Delivery::NotSent });
+                self.waiting.insert(
+                    self.last_id,
+                    Waiter { answer, delivery: Delivery::NotSent, message: Bytes::new() },
+                );
                 return Ok((self.last_id, receiver));
             }
         }
     }
 
-    /// Records that the request is about to be written. False if its caller has left, so it must not be.
-    pub fn start_writing(&mut self, id: u32) -> bool {
-        self.waiting.get_mut(&id).map(|waiter| waiter.delivery = Delivery::Unknown).is_some()
+    /// Gives the request its text.
+    pub fn fill(&mut self, id: u32, message: Bytes) {
+        if let Some(waiter) = self.waiting.get_mut(&id) {
+            waiter.message = message;
+        }
+    }
+
+    /// The text of a request that is about to be written. `None` if its caller has left.
+    pub fn start_writing(&mut self, id: u32) -> Option<Bytes> {
+        let waiter = self.waiting.get_mut(&id)?;
+        waiter.delivery = Delivery::Unknown;
+        Some(std::mem::take(&mut waiter.message))
     }
 
     /// Records that a request is outstanding which no reply will ever settle.
@@ -62,15 +76,15 @@ impl Calls {
         self.waiting.remove(&id).into_iter().for_each(|waiter| waiter.tell(Ok(Ok(Bytes::new()))));
     }
 
-    /// Forgets a request whose caller has left.
-    pub fn abandon(&mut self, id: u32) {
-        if self.waiting.remove(&id).is_some_and(|waiter| waiter.delivery == Delivery::Unknown) {
-            if self.abandoned.len() < MAX_ABANDONED {
-                self.abandoned.insert(id);
-            } else {
-                self.add_untracked();
-            }
+    /// Forgets a request whose caller has left, and returns how far it had got if it was still waiting.
+    pub fn abandon(&mut self, id: u32) -> Option<Delivery> {
+        let delivery = self.waiting.remove(&id)?.delivery;
+        match delivery {
+            Delivery::Unknown if self.abandoned.len() < MAX_ABANDONED => drop(self.abandoned.insert(id)),
+            Delivery::Unknown => self.add_untracked(),
+            _ => {}
         }
+        Some(delivery)
     }
 
     /// Passes on a reply. One without an id is passed on only if just one request can have caused it.

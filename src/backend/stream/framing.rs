@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite};
 
 use super::Link;
-use crate::config::ServiceLimits;
+use crate::backend::Shared;
 use crate::jsonrpc::{Skimmer, SplitError, Splitter};
 use crate::net::{Fault, Secrets};
 
@@ -30,12 +30,12 @@ pub struct Frame {
 pub fn link(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + 'static,
-    limits: &ServiceLimits,
+    shared: &Arc<Shared>,
     logs_noise_without: Option<Arc<Secrets>>,
 ) -> Link {
     Link {
         is_noisy: logs_noise_without.is_some(),
-        incoming: values(input, limits, logs_noise_without),
+        incoming: values(input, shared, logs_noise_without),
         outgoing: Box::pin(FramedWrite::new(output, Ending::Newline).sink_map_err(Fault::from)),
     }
 }
@@ -43,21 +43,21 @@ pub fn link(
 /// The reading half of `link`.
 pub fn values(
     input: impl AsyncRead + Send + Unpin + 'static,
-    limits: &ServiceLimits,
+    shared: &Arc<Shared>,
     logs_noise_without: Option<Arc<Secrets>>,
 ) -> BoxStream<'static, Result<Frame, Fault>> {
-    read(input, JsonValues { logs_noise_without, ..JsonValues::default() }, limits)
+    read(input, JsonValues { logs_noise_without, ..JsonValues::default() }, shared)
 }
 
 /// A link with a `Content-Length` header before each message, as in the Language Server Protocol.
 pub fn content_length_link(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + 'static,
-    limits: &ServiceLimits,
+    shared: &Arc<Shared>,
 ) -> Link {
     Link {
         is_noisy: false,
-        incoming: read(input, Announced, limits),
+        incoming: read(input, Announced, shared),
         outgoing: Box::pin(FramedWrite::new(output, Ending::Announced).sink_map_err(Fault::from)),
     }
 }
@@ -67,18 +67,19 @@ pub fn content_length_link(
 fn read(
     input: impl AsyncRead + Send + Unpin + 'static,
     framer: impl Framer + Send + 'static,
-    limits: &ServiceLimits,
+    shared: &Arc<Shared>,
 ) -> BoxStream<'static, Result<Frame, Fault>> {
-    let mut messages = FramedRead::new(input, Frames { framer, limit: limits.reply, skimmer: None });
-    let (patience, mut deadline) = (limits.longest_timeout, None);
+    let mut messages = FramedRead::new(input, Frames { framer, limit: shared.limits.reply, skimmer: None });
+    let (shared, mut deadline) = (Arc::clone(shared), None);
     Box::pin(stream::poll_fn(move |context| {
         let next = messages.poll_next_unpin(context);
         if next.is_ready() || (messages.read_buffer().is_empty() && messages.decoder().skimmer.is_none()) {
             deadline = None;
             return next;
         }
-        let expired =
-            deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience))).poll_unpin(context);
+        let expired = deadline
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep(shared.patience())))
+            .poll_unpin(context);
         expired.map(|()| Some(Err(Fault::Garbled("a message began but did not end".into()))))
     }))
 }

@@ -5,6 +5,7 @@ mod framing;
 mod program;
 mod websocket;
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -48,21 +49,21 @@ pub enum Connector {
 }
 
 impl Connector {
-    async fn open(&self, shared: &Shared) -> Result<Link, Fault> {
+    async fn open(&self, shared: &Arc<Shared>) -> Result<Link, Fault> {
         match self {
             Self::Socket(target) => {
                 let (input, output) = tokio::io::split(target.connect().await?);
-                Ok(framing::link(input, output, &shared.limits, None))
+                Ok(framing::link(input, output, shared, None))
             }
             Self::WebSocket(url, headers) => websocket::link(url, headers, shared).await,
-            Self::Program(program) => program.link().await,
+            Self::Program(program) => program.link(shared).await,
         }
     }
 }
 
 enum Queued {
-    Request(u32, Bytes),
-    Notification(u32, Bytes),
+    Request(u32),
+    Notification(u32),
     /// The answer to a request of the backend's own.
     Refusal(Bytes),
 }
@@ -93,6 +94,9 @@ impl StreamBackend {
         lease: &mut Lease,
     ) -> Result<Outcome, Fault> {
         let budget = &self.shared.budget;
+        if !request.is_probe {
+            self.shared.extend_patience(request.timeout);
+        }
         loop {
             let (connection, is_new) = self.connection().await?;
             match connection.send(request, tracker).await {
@@ -129,6 +133,9 @@ impl StreamBackend {
             _ => {
                 let link = Box::pin(self.connector.open(&self.shared)).await;
                 let opened = link.map(|link| Connection::start(link, self.shared.limits.in_flight));
+                if latest.is_some() && opened.is_ok() {
+                    self.shared.doubt.notify_one();
+                }
                 *latest = Some((opened.clone(), Instant::now()));
                 opened.map(|connection| (connection, true))
             }
@@ -155,20 +162,19 @@ impl Connection {
     }
 
     async fn send(&self, request: &Request<'_>, tracker: &Tracker) -> Result<Outcome, Fault> {
-        struct AbandonOnDrop<'a>(&'a Mutex<Calls>, u32);
+        struct AbandonOnDrop<'a>(&'a Mutex<Calls>, u32, &'a Tracker);
 
         impl Drop for AbandonOnDrop<'_> {
             fn drop(&mut self) {
-                lock(self.0).abandon(self.1);
+                lock(self.0).abandon(self.1).into_iter().for_each(|delivery| self.2.set(delivery));
             }
         }
 
         let (id, answer) = lock(&self.calls).begin()?;
-        let _abandon = AbandonOnDrop(&self.calls, id);
-        let queued = match request.is_notification {
-            true => Queued::Notification(id, request.message.encode(None).into()),
-            false => Queued::Request(id, request.message.encode(Some(id)).into()),
-        };
+        let _abandon = AbandonOnDrop(&self.calls, id, tracker);
+        let message = request.message.encode((!request.is_notification).then_some(id)).into();
+        lock(&self.calls).fill(id, message);
+        let queued = if request.is_notification { Queued::Notification(id) } else { Queued::Request(id) };
         // If the queue has closed, the answer says why.
         if self.queue.send(queued).await.is_ok() {
             tracker.set(Delivery::Unknown);
@@ -224,16 +230,20 @@ async fn write(
     queued: &mut mpsc::Receiver<Queued>,
 ) -> Result<(), Fault> {
     while let Some(next) = queued.recv().await {
-        if matches!(next, Queued::Notification(..)) {
-            lock(calls).add_untracked();
-        }
-        match next {
-            Queued::Request(id, _) | Queued::Notification(id, _) if !lock(calls).start_writing(id) => {}
-            Queued::Request(_, message) | Queued::Refusal(message) => outgoing.feed(message).await?,
-            Queued::Notification(id, message) => {
+        // A request counts as sent only once the link has room for it.
+        poll_fn(|context| outgoing.poll_ready_unpin(context)).await?;
+        let message = match &next {
+            Queued::Request(id) | Queued::Notification(id) => lock(calls).start_writing(*id),
+            Queued::Refusal(message) => Some(message.clone()),
+        };
+        match (message, next) {
+            (Some(message), Queued::Notification(id)) => {
+                lock(calls).add_untracked();
                 outgoing.send(message).await?;
                 lock(calls).confirm(id);
             }
+            (Some(message), _) => outgoing.feed(message).await?,
+            (None, _) => {}
         }
         if queued.is_empty() {
             outgoing.flush().await?;

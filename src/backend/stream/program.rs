@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Link, framing};
+use crate::backend::Shared;
 use crate::config::{Framing, ServiceSettings};
 use crate::net::{Fault, Secrets};
 use crate::sync::lock;
@@ -56,7 +57,7 @@ impl Program {
         Self { name, settings: settings.clone(), secrets, last_start: Mutex::default() }
     }
 
-    pub async fn link(&self) -> Result<Link, Fault> {
+    pub async fn link(&self, shared: &Arc<Shared>) -> Result<Link, Fault> {
         let unreachable = |cause| Fault::Unreachable { address: format!("the program {}", self.name), cause };
         let last = lock(&self.last_start).clone();
         let mut pause = FIRST_PAUSE;
@@ -69,17 +70,20 @@ impl Program {
             tokio::time::sleep_until(last.at + last.pause).await;
             pause = LAST_PAUSE.min(last.pause * 2);
         }
-        let started = self.start().map_err(|error| format!("it cannot be started: {error}"));
+        let started = self.start(shared).map_err(|error| format!("it cannot be started: {error}"));
         let error = started.as_ref().err().cloned();
         error.iter().for_each(|cause| tracing::warn!("{}: {cause}", self.name));
         *lock(&self.last_start) = Some(Start { at: Instant::now(), pause, error });
         started.map_err(unreachable)
     }
 
-    fn start(&self) -> io::Result<Link> {
+    fn start(&self, shared: &Arc<Shared>) -> io::Result<Link> {
         let folder = std::path::absolute(PathBuf::from(".").join(&self.settings.folder))?;
         let mut command =
             Command::new(if self.name.contains('/') { folder.join(&self.name) } else { (&self.name).into() });
+        for name in self.settings.withheld.iter().map(String::as_str).chain(["RPCGATE_API_KEY"]) {
+            command.env_remove(name);
+        }
         command.args(self.settings.command.iter().skip(1)).envs(&self.settings.env).current_dir(folder);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
@@ -93,10 +97,9 @@ impl Program {
         let link_dropped = CancellationToken::new();
         tokio::spawn(log_lines(self.name.clone(), stderr, Arc::clone(&self.secrets)));
         tokio::spawn(watch(self.name.clone(), child, watchdog, link_dropped.clone()));
-        let limits = &self.settings.limits();
         let link = match self.settings.framing.unwrap_or(Framing::Newline) {
-            Framing::Newline => framing::link(stdout, stdin, limits, Some(Arc::clone(&self.secrets))),
-            Framing::ContentLength => framing::content_length_link(stdout, stdin, limits),
+            Framing::Newline => framing::link(stdout, stdin, shared, Some(Arc::clone(&self.secrets))),
+            Framing::ContentLength => framing::content_length_link(stdout, stdin, shared),
         };
         let guard = link_dropped.drop_guard();
         let incoming = link.incoming.inspect(move |_| {

@@ -2,6 +2,7 @@
 
 use std::future::ready;
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
@@ -19,7 +20,7 @@ use crate::backend::Shared;
 use crate::net::{CONNECT_TIMEOUT, Fault, Target, with_credentials};
 
 /// Connects to `url`, with `headers` in the handshake.
-pub async fn link(url: &Url, headers: &HeaderMap, shared: &Shared) -> Result<Link, Fault> {
+pub async fn link(url: &Url, headers: &HeaderMap, shared: &Arc<Shared>) -> Result<Link, Fault> {
     let (target, token) = (Target::Url(url.clone(), shared.trust.clone()), shared.token().await?);
     let mut request =
         url.as_str().into_client_request().map_err(|_| target.unreachable("the URL is not valid"))?;
@@ -51,7 +52,7 @@ pub async fn link(url: &Url, headers: &HeaderMap, shared: &Shared) -> Result<Lin
         incoming.try_filter_map(data).map_err(|error| io::Error::other(fault(error))).boxed(),
     );
     Ok(Link {
-        incoming: framing::values(payloads, &shared.limits, None),
+        incoming: framing::values(payloads, shared, None),
         outgoing: Box::pin(outgoing.with(text).sink_map_err(fault)),
         is_noisy: false,
     })

@@ -8,8 +8,10 @@ mod shop;
 use std::net::Ipv4Addr;
 
 use super::connect::{self, Client, Link};
-use super::{Outcome, process, serve};
-use crate::config::{ListenAddr, OneOrMany, ServiceSettings, Settings};
+use super::flags::ServeFlags;
+use super::serve::Gateway;
+use super::{Outcome, process};
+use crate::config::{ListenAddr, escape};
 use crate::server::Listener;
 
 const SERVICES: [&str; 2] = ["shop", "helpdesk"];
@@ -22,7 +24,6 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let shutdown = process::shutdown_signal()?;
     let folder = tempfile::Builder::new().prefix("rpcgate-").tempdir();
     let folder = folder.map_err(|error| format!("cannot make a temporary folder: {error}"))?;
     let shop = Listener::bind(&ListenAddr::Unix(folder.path().join("shop.sock")), None).await?;
@@ -31,25 +32,27 @@ pub async fn run(args: Args) -> Outcome {
     tokio::spawn(servers::serve_http(shop, shop::Shop::new()));
     tokio::spawn(servers::serve_lines(helpdesk, helpdesk::Helpdesk::new()));
 
-    let mut settings = Settings {
-        listen: OneOrMany(vec![args.listen]),
-        state_dir: Some(folder.path().into()),
-        ..Settings::default()
-    };
-    for (name, backend) in SERVICES.into_iter().zip(&backends) {
-        let service = ServiceSettings {
-            backend: Some(OneOrMany(vec![backend.parse()?])),
-            ..ServiceSettings::default()
-        };
-        settings.services.insert(name.parse()?, service);
-    }
-    let listeners = serve::bind(&settings).await?;
-    let server = serve::start(&settings, serve::plans(&settings), true).await?;
+    // In a file, so that management can add to them.
+    let file = folder.path().join("rpcgate.toml");
+    let tables = SERVICES.iter().zip(&backends).map(|(name, backend)| {
+        format!("[services.{name}]\nbackend = {}\n\n", toml_edit::Value::from(escape(backend)))
+    });
+    std::fs::write(&file, String::from_iter(tables))
+        .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+    let gateway = Gateway::start(
+        &ServeFlags { config: Some(file), listen: vec![args.listen], ..ServeFlags::default() },
+        Ok,
+    )
+    .await?;
     for name in SERVICES {
-        server.catalog.entry(name).await.map_err(|cause| cause.to_string())?;
+        let live = &gateway.server.catalog;
+        live.entry(&live.catalog(), name).await.map_err(|cause| cause.to_string())?;
     }
-    listeners.iter().try_for_each(|listener| process::print(welcome(listener.address(), &backends)?))?;
-    serve::serve(server, &settings, listeners, shutdown).await
+    gateway
+        .listeners
+        .iter()
+        .try_for_each(|(listener, _)| process::print(welcome(listener.address(), &backends)?))?;
+    gateway.serve().await
 }
 
 fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2]) -> Result<String, String> {

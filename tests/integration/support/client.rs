@@ -117,16 +117,27 @@ impl Response {
         (self.status, self.json()["error"]["code"].as_i64().unwrap_or_else(|| panic!("{}", self.body)))
     }
 
-    /// The data of the next event, or `None` at the end of the stream. Each chunk holds one event.
+    /// The next chunk of a streamed body, or `None` at its end.
+    pub fn chunk(&mut self) -> Option<String> {
+        let mut line = String::new();
+        let read = self.reader.read_line(&mut line).map_err(|error| error.kind());
+        assert!(matches!(read, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{read:?}");
+        let length = usize::from_str_radix(line.trim(), 16).ok().filter(|length| *length > 0)?;
+        let mut chunk = vec![0; length + 2];
+        self.reader.read_exact(&mut chunk).unwrap();
+        chunk.truncate(length);
+        Some(String::from_utf8(chunk).unwrap())
+    }
+
+    /// The data of the next event, or `None` at the end of the stream. No chunk holds parts of two events.
     pub fn event(&mut self) -> Option<String> {
         assert_eq!(self.head.header("content-type"), Some("text/event-stream"), "{}", self.body);
         loop {
-            let mut line = String::new();
-            self.reader.read_line(&mut line).unwrap();
-            let length = usize::from_str_radix(line.trim(), 16).ok().filter(|length| *length > 0)?;
-            let mut chunk = vec![0; length + 2];
-            self.reader.read_exact(&mut chunk).unwrap();
-            if let Some((_, data)) = String::from_utf8(chunk).unwrap().split_once("data: ") {
+            let mut event = String::new();
+            while !event.ends_with("\n\n") {
+                event += &self.chunk()?;
+            }
+            if let Some((_, data)) = event.split_once("data: ") {
                 assert!(!data.trim_end().contains(['\r', '\n']));
                 return Some(data.trim_end().into());
             }

@@ -21,7 +21,8 @@ impl Gateway {
 
     /// Serves `spec` from `backend` as `shop`, with more `settings` in that service's table.
     pub fn with_spec(backend: &TestBackend, spec: &(impl ToString + ?Sized), settings: &str) -> Self {
-        let service = format!("backend = '{}'\nspec = 'shop.json'\n{settings}", backend.address);
+        let service =
+            format!("backend = '{}'\nspec = 'shop.json'\nprobe = false\n{settings}", backend.address);
         let settings = format!("heartbeat = '20ms'\n[services.shop]\n{service}");
         let files = [
             ("rpcgate.toml", settings.as_str()),
@@ -37,8 +38,10 @@ impl Gateway {
     }
 
     pub fn folder_for(backend: &TestBackend, settings: &str) -> Folder {
-        let settings =
-            format!("{settings}\n[services.shop]\nbackend = '{}'\nspec = 'shop.json'", backend.address);
+        let settings = format!(
+            "{settings}\n[services.shop]\nbackend = '{}'\nspec = 'shop.json'\nprobe = false",
+            backend.address
+        );
         Folder::with(&[("rpcgate.toml", &settings), ("shop.json", &spec())])
     }
 

@@ -1,0 +1,57 @@
+//! Finding out whether a backend answers.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+use super::discover::discovery;
+use super::{Backend, Health, Replica, Wire};
+use crate::budget::Lease;
+use crate::identity::Caller;
+use crate::net::{self, Fault, Tracker};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_REPLY_BYTES: usize = 64 << 10;
+
+impl Backend {
+    /// What the latest round trips have shown. One replica that answers is enough.
+    pub fn health(&self) -> Health {
+        let rank = |health: &Health| match health {
+            Health::Up => 0,
+            Health::Unknown => 1,
+            Health::Down(_) => 2,
+        };
+        self.replicas
+            .iter()
+            .map(|replica| replica.vitals.health())
+            .min_by_key(rank)
+            .unwrap_or(Health::Unknown)
+    }
+
+    /// Makes a round trip to each replica that no call has lately shown to be up, or with `is_forced` to all.
+    pub async fn probe(&self, is_forced: bool) {
+        let due = self.replicas.iter().filter(|replica| is_forced || !replica.vitals.take_proof());
+        join_all(due.map(|replica| self.probe_one(replica))).await;
+    }
+
+    async fn probe_one(&self, replica: &Replica) {
+        let asks_rpc = match &replica.wire {
+            Wire::Http(http) => match net::within(TIMEOUT, http.get("/health", MAX_REPLY_BYTES)).await {
+                // Some small servers hang up on anything but a POST.
+                Err(Fault::Disconnected(_)) => true,
+                // Any reply proves life, whatever its status.
+                Ok(_) | Err(Fault::Status(..)) => return replica.record(None, false),
+                Err(fault) => return replica.record(Some(&fault), false),
+            },
+            // A backend that hangs up on the probe would take the calls on its stream with it.
+            Wire::Stream(_) => self.load().0 == 0,
+        };
+        if asks_rpc {
+            let caller = Caller::default();
+            let (request, tracker) = (discovery(&caller, TIMEOUT), Tracker::default());
+            let _is_recorded =
+                replica.send(&request, (Instant::now() + TIMEOUT, 0), &tracker, &mut Lease::default()).await;
+        }
+    }
+}

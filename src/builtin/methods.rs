@@ -1,0 +1,146 @@
+//! A built-in service from typed functions. Their types make its document, and that makes its tools.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::backend::{Backend, Builtin, Request};
+use crate::catalog::{Documents, Endpoint, Plan, compile};
+use crate::config::{Name, ServiceSettings};
+use crate::identity::{Access, Caller};
+use crate::jsonrpc::{self, ErrorObject, Outcome};
+use crate::openrpc::Document;
+
+/// What a method gets besides its params. It dereferences to the service's state.
+pub struct Context<S> {
+    state: Arc<S>,
+    /// Who is calling.
+    pub caller: Caller,
+}
+
+impl<S> Deref for Context<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.state
+    }
+}
+
+/// The params of a method that has none.
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+type Handler<S> = Box<dyn Fn(Context<S>, &[u8]) -> BoxFuture<'static, Outcome> + Send + Sync>;
+
+/// A service's methods. Each is an `async fn(Context<S>, Params) -> Result<Output, String>`, where the fields of
+/// `Params` are its params and their doc comments its documentation.
+pub struct Methods<S> {
+    table: Table<S>,
+    described: Vec<Value>,
+    generator: SchemaGenerator,
+}
+
+struct Table<S> {
+    state: Arc<S>,
+    handlers: HashMap<&'static str, Handler<S>>,
+}
+
+impl<S: Send + Sync + 'static> Methods<S> {
+    /// A service with `state` and no method yet.
+    pub fn new(state: S) -> Self {
+        let schemas =
+            SchemaSettings::draft07().with(|schemas| schemas.definitions_path = "/components/schemas".into());
+        Self {
+            table: Table { state: state.into(), handlers: HashMap::new() },
+            described: Vec::new(),
+            generator: schemas.into_generator(),
+        }
+    }
+
+    /// Adds a method that changes nothing.
+    pub fn read<P, R, F>(self, name: &'static str, summary: &str, method: fn(Context<S>, P) -> F) -> Self
+    where
+        P: DeserializeOwned + JsonSchema + 'static,
+        R: Serialize + JsonSchema,
+        F: Future<Output = Result<R, String>> + Send + 'static,
+    {
+        let mut all = self.write(name, summary, method);
+        all.described.last_mut().into_iter().for_each(|added| added["x-read-only"] = true.into());
+        all
+    }
+
+    /// Adds a method that may change something.
+    pub fn write<P, R, F>(mut self, name: &'static str, summary: &str, method: fn(Context<S>, P) -> F) -> Self
+    where
+        P: DeserializeOwned + JsonSchema + 'static,
+        R: Serialize + JsonSchema,
+        F: Future<Output = Result<R, String>> + Send + 'static,
+    {
+        let object = P::json_schema(&mut self.generator).to_value();
+        let params = object["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
+            let is_required = object["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
+            json!({"name": name, "required": is_required, "description": schema["description"], "schema": schema})
+        });
+        self.described.push(json!({
+            "name": name,
+            "summary": summary,
+            "paramStructure": "by-name",
+            "params": Vec::from_iter(params),
+            "result": {"name": "result", "schema": self.generator.subschema_for::<R>()},
+        }));
+        let handler = move |context, params: &[u8]| {
+            let running = serde_json::from_slice(params).map(|params| method(context, params));
+            async move {
+                let running =
+                    running.map_err(|error| ErrorObject::new(jsonrpc::INVALID_PARAMS, error.to_string()))?;
+                let output = running.await.map_err(|cause| ErrorObject::new(jsonrpc::SERVER_ERROR, cause))?;
+                let json = serde_json::to_vec(&output);
+                json.map(Into::into)
+                    .map_err(|error| ErrorObject::new(jsonrpc::INTERNAL_ERROR, error.to_string()))
+            }
+            .boxed()
+        };
+        self.table.handlers.insert(name, Box::new(handler));
+        self
+    }
+
+    /// The endpoint of the service `name`, for callers whom `access` allows a method.
+    pub fn serve(
+        mut self,
+        name: &'static str,
+        description: &str,
+        access: impl Fn(&str) -> Access,
+    ) -> Result<Arc<Endpoint>, String> {
+        let document = json!({
+            "openrpc": "1.3.2",
+            "info": {"title": name, "description": description, "version": env!("CARGO_PKG_VERSION")},
+            "methods": self.described,
+            "components": {"schemas": self.generator.take_definitions(true)},
+        });
+        let document =
+            Document::parse(name, document.to_string().into()).map_err(|error| error.to_string())?;
+        let plan = Plan::new(Name::reserved(name), ServiceSettings::default());
+        let backend = Backend::builtin(&plan.name, self.table).into();
+        let compiled = compile(&plan, &Documents::of(document, 0), (&backend, &Arc::default()), access);
+        Ok(compiled.map_err(|error| error.text)?.endpoint)
+    }
+}
+
+impl<S: Send + Sync> Builtin for Table<S> {
+    fn call(&self, request: &Request<'_>) -> BoxFuture<'static, Outcome> {
+        let context = Context { state: Arc::clone(&self.state), caller: request.caller.clone() };
+        match self.handlers.get(request.message.method) {
+            Some(handler) => handler(context, request.message.params.unwrap_or(b"{}")),
+            None => std::future::ready(Err(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, "Method not found")))
+                .boxed(),
+        }
+    }
+}

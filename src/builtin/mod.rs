@@ -1,0 +1,4 @@
+//! The services inside the gateway.
+
+mod methods;
+pub mod router;

@@ -1,0 +1,93 @@
+//! An edit of the settings file, which keeps all that it does not change.
+
+use std::path::{Path, PathBuf};
+
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+use crate::catalog::Plans;
+use crate::config::{Name, Settings};
+use crate::inputs::Inputs;
+use crate::openrpc::Severity;
+use crate::rewrite::Rewrite;
+
+pub struct Draft {
+    /// What the file meant before the edit.
+    pub before: Settings,
+    file: Option<Rewrite>,
+    document: DocumentMut,
+}
+
+impl Draft {
+    /// Without a file the draft is empty, and cannot be saved.
+    pub fn open(path: Option<&Path>) -> Result<Self, String> {
+        let Some(path) = path else {
+            return Ok(Self { before: Settings::default(), file: None, document: DocumentMut::new() });
+        };
+        let file = Rewrite::open(path, Settings::MAX_BYTES)?;
+        let before = Settings::parse(path, &file.text, None, &mut Inputs::default());
+        let before = before.map_err(|cause| format!("The settings file must be mended first: {cause}"))?;
+        // This parser's errors quote the line, which may hold a secret.
+        let document = file.text.parse().map_err(|_| "The settings file is not valid TOML")?;
+        Ok(Self { before, file: Some(file), document })
+    }
+
+    pub fn path(&self) -> Result<&Path, String> {
+        let path = self.file.as_ref().map(|file| file.path.as_path());
+        path.ok_or_else(|| {
+            "The gateway runs without a settings file; start it with --config FILE to change it".into()
+        })
+    }
+
+    /// The table at `keys`, which is made if it is missing.
+    pub fn table(&mut self, keys: &[&str]) -> Result<&mut dyn TableLike, String> {
+        let mut table: &mut dyn TableLike = self.document.as_table_mut();
+        for (depth, key) in keys.iter().enumerate() {
+            if !table.contains_key(key) {
+                let mut new = Table::new();
+                new.set_implicit(true);
+                // All of a service stays under its one heading.
+                new.set_dotted(depth > 1);
+                table.insert(key, Item::Table(new));
+            }
+            table = table
+                .get_mut(key)
+                .and_then(Item::as_table_like_mut)
+                .ok_or_else(|| format!("{key} is not a table"))?;
+        }
+        Ok(table)
+    }
+
+    /// What the draft means, with the variable `added` in `.env`. It must make no error that was not there.
+    pub fn check(&self, added: Option<(&str, &str)>) -> Result<(Settings, Plans), String> {
+        let path = self.path().map_or_else(|_| PathBuf::from("settings"), Path::to_owned);
+        let settings = Settings::parse(&path, &self.document.to_string(), added, &mut Inputs::default())?;
+        let plans = Plans::of(&settings);
+        let errors = |plans: &Plans| {
+            Vec::from_iter(
+                plans
+                    .diagnostics
+                    .iter()
+                    .filter(|remark| remark.severity == Severity::Error)
+                    .map(|remark| remark.text.clone()),
+            )
+        };
+        match (errors(&Plans::of(&self.before)), errors(&plans)) {
+            (old, new) if new.len() > old.len() => Err(new.join("; ")),
+            _ => Ok((settings, plans)),
+        }
+    }
+
+    pub fn has_table(&self, service: &Name) -> bool {
+        self.before.services.contains_key(service)
+    }
+
+    /// Writes the draft, after `first` has succeeded. Nothing is done unless the file can be written.
+    pub fn save(self, first: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+        self.path()?;
+        let text = self.document.to_string();
+        let staged =
+            self.file.filter(|file| file.text != text).map(|file| file.stage(&text, None)).transpose()?;
+        first()?;
+        staged.map_or(Ok(()), |staged| staged.commit())
+    }
+}

@@ -1,0 +1,119 @@
+//! `router`: looking at the gateway and changing what it serves.
+
+mod draft;
+mod secrets;
+mod services;
+mod status;
+mod tools;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use super::methods::{Context, Methods, Nothing};
+use crate::catalog::{Endpoint, Hosted, Live, Reloads, Report};
+use crate::config::Name;
+use crate::identity::Access;
+use crate::text;
+use draft::Draft;
+
+struct Router {
+    live: Arc<Live>,
+    reloads: Reloads,
+    /// The settings file, if there is one. Whoever edits it holds the lock.
+    file: Arc<Mutex<Option<PathBuf>>>,
+    started: Instant,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OneService {
+    /// The service's name.
+    service: String,
+}
+
+/// The service, which edits the settings in `file`.
+pub fn endpoint(live: &Arc<Live>, reloads: Reloads, file: Option<PathBuf>) -> Result<Arc<Endpoint>, String> {
+    Methods::new(Router {
+        live: Arc::clone(live),
+        reloads,
+        file: Mutex::new(file).into(),
+        started: Instant::now(),
+    })
+    .read("router.services", "List the services with their status. No backend is asked.", status::services)
+    .read(
+        "router.service",
+        "Show one service with its warnings and load. No backend is asked.",
+        status::service,
+    )
+    .read("router.health", "Show the gateway's own state.", status::health)
+    .read("router.spec", "Get the OpenRPC document of a service or toolset, as it is served.", status::spec)
+    .write(
+        "router.scan",
+        "Look for services, fetch their documents again and probe their backends.",
+        status::scan,
+    )
+    .write(
+        "services.add",
+        "Add a service to the settings file. Its backend cannot be a command.",
+        services::add,
+    )
+    .write(
+        "services.remove",
+        "Remove a service from the settings file, or forget one whose socket has gone.",
+        services::remove,
+    )
+    .read(
+        "services.test",
+        "Connect to a backend, load its document and report. Nothing is kept.",
+        services::test,
+    )
+    .write(
+        "services.set_secret",
+        "Store a service's secret in .env, with only its name in the settings.",
+        secrets::set,
+    )
+    .read("tools.list", "List a service's tools, the disabled ones too.", tools::list)
+    .write("tools.configure", "Enable and disable tools of a service.", tools::configure)
+    .write("config.reload", "Read the settings and documents again, and report what changed.", reload)
+    .serve("router", "Inspect and manage this rpcgate gateway.", |_| Access::admin())
+}
+
+async fn reload(router: Context<Router>, _: Nothing) -> Result<Report, String> {
+    router.reload(None).await
+}
+
+impl Router {
+    fn hosted(&self, name: &str) -> Result<Arc<Hosted>, String> {
+        let catalog = self.live.catalog();
+        catalog.services().get(name).cloned().ok_or_else(|| {
+            let hint = text::suggestion(name, catalog.services().keys().map(Name::as_str));
+            format!("Unknown service {}{hint}", text::excerpt(name))
+        })
+    }
+
+    async fn reload(&self, forget: Option<Name>) -> Result<Report, String> {
+        self.reloads.reload(forget).await.ok_or_else(|| "The gateway is stopping".into())
+    }
+
+    /// Runs `work`, which may block, on the settings file. It ends even if its caller leaves.
+    async fn with_draft<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Draft) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let file = Arc::clone(&self.file).lock_owned().await;
+        let done = tokio::task::spawn_blocking(move || work(Draft::open(file.as_deref())?));
+        done.await.map_err(|error| error.to_string())?
+    }
+}
+
+impl Context<Router> {
+    /// Logs who has made the `change` to `service`, and puts it in force.
+    async fn apply(&self, service: &Name, change: &str, forget: bool) -> Result<Report, String> {
+        tracing::info!(by = self.caller.source(), "service \"{service}\": {change}");
+        self.reload(forget.then(|| service.clone())).await
+    }
+}

@@ -1,0 +1,90 @@
+//! Storing a service's secret.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::status::Detail;
+use super::{Context, Draft, Router};
+use crate::config::{Name, Settings, SpecSource, display_url, dotenv_with, escape};
+use crate::rewrite::Rewrite;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SetSecret {
+    /// The service's name.
+    service: String,
+    /// The variable's name, such as `SHOP_TOKEN`.
+    name: String,
+    /// The secret.
+    value: String,
+    /// The header that carries it. The default is `Authorization`, unless the service uses the variable already.
+    header: Option<String>,
+    /// What stands before it in the header. The default is `Bearer ` in `Authorization`, and else nothing.
+    prefix: Option<String>,
+}
+
+pub async fn set(router: Context<Router>, params: SetSecret) -> Result<Detail, String> {
+    let service = router.hosted(&params.service)?.plan.name.clone();
+    let own = service.clone();
+    router.with_draft(move |draft| store(draft, &own, params)).await?;
+    router.apply(&service, "a secret is set", false).await?;
+    router.look_at(service.as_str()).await
+}
+
+fn store(
+    mut draft: Draft,
+    service: &Name,
+    SetSecret { name, value, header, prefix, .. }: SetSecret,
+) -> Result<(), String> {
+    let dotenv = Rewrite::open(&draft.path()?.with_file_name(".env"), Settings::MAX_BYTES)?;
+    let text = dotenv_with(&dotenv.text, &name, &value)?;
+    let table = format!("services.{service}.");
+    if draft.before.services.get(service).is_some_and(|own| !own.command.is_empty()) {
+        return Err(format!("\"{service}\" runs a command, whose secrets can be set only in the files"));
+    }
+    if let Some((key, _)) =
+        draft.before.variables.iter().find(|(key, variable)| *variable == name && !key.starts_with(&table))
+    {
+        return Err(format!(
+            "{name} is used by {key}, so it can be set only in the files; choose another name"
+        ));
+    }
+    if std::env::var_os(&name).is_some() {
+        return Err(format!(
+            "{name} is set in the gateway's environment, which counts before .env; choose another name"
+        ));
+    }
+    if header.is_some() || prefix.is_some() || !draft.before.variables_of(service).contains(&*name) {
+        let header = header.unwrap_or_else(|| "Authorization".into());
+        let prefix = prefix.unwrap_or_else(|| {
+            if header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" }.into()
+        });
+        let headers = draft.table(&["services", service.as_str(), "headers"])?;
+        let spelt =
+            headers.iter().map(|(key, _)| key.to_owned()).find(|key| key.eq_ignore_ascii_case(&header));
+        // A bare `$` at the end of the prefix would escape the variable, so it becomes `${:-$}`.
+        let joint = if prefix.ends_with('$') { "{:-$}" } else { "" };
+        headers.insert(
+            &spelt.unwrap_or(header),
+            toml_edit::value(format!("{}{joint}${{{name}}}", escape(&prefix))),
+        );
+    }
+    let (after, _) = draft.check(Some((&name, &value)))?;
+    // Otherwise the service's other secrets could be sent anywhere.
+    if destinations(&after, service) != destinations(&draft.before, service) {
+        return Err(format!(
+            "{name} decides where the calls of \"{service}\" go, so it can be set only in the files"
+        ));
+    }
+    let staged = dotenv.stage(&text, Some(0o600))?;
+    draft.save(|| staged.commit())
+}
+
+fn destinations(settings: &Settings, service: &Name) -> Vec<String> {
+    let Some(own) = settings.services.get(service) else { return Vec::new() };
+    let spec = own.spec.iter().map(|spec| match spec {
+        SpecSource::File(path) => path.display().to_string(),
+        SpecSource::Url(url) => display_url(url),
+    });
+    let tokens = own.oauth.iter().map(|oauth| display_url(&oauth.token_url.0));
+    own.replicas().iter().map(ToString::to_string).chain(spec).chain(tokens).collect()
+}

@@ -1,0 +1,233 @@
+//! What the gateway knows about itself and its services.
+
+use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Context, Nothing, OneService, Router};
+use crate::backend::Health;
+use crate::catalog::{Catalog, Hosted, Report, Source};
+use crate::config::{SpecSource, display_url};
+use crate::openrpc::Severity;
+
+const CONCURRENT_SCANS: usize = 32;
+
+/// A service at a glance.
+#[derive(Serialize, JsonSchema)]
+pub struct Row {
+    /// Its name.
+    id: String,
+    title: String,
+    status: Status,
+    /// Whether the latest round trip to a replica worked.
+    healthy: bool,
+    /// The tools that it serves.
+    methods_count: usize,
+    /// The file or socket that it was found as, or else where its document comes from.
+    source: String,
+    source_kind: SourceKind,
+    /// Its addresses without their paths, or its program.
+    backends: Vec<String>,
+    /// What is wrong with its document, or else with its backend.
+    last_error: Option<String>,
+    /// When its tools were last made.
+    loaded_at: Option<String>,
+    /// The variables that its settings use.
+    secrets: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    /// It serves its latest document.
+    Ready,
+    /// Its document is being fetched for the first time.
+    Loading,
+    /// Its latest document is broken, so it serves the last good one.
+    Stale,
+    /// Its backend does not answer.
+    Down,
+    /// It has no tools, since no document could be loaded.
+    Failed,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SourceKind {
+    /// A table in the settings, or flags.
+    Settings,
+    /// A file in `specs_dir`.
+    Spec,
+    /// A socket in `socket_dir`.
+    Socket,
+}
+
+impl Row {
+    pub fn of(hosted: &Hosted, catalog: &Catalog) -> Self {
+        let (plan, health, backends) = (&hosted.plan, hosted.backend.health(), hosted.backend.places());
+        let (source_kind, source) = match (&plan.source, &plan.settings.spec) {
+            (Source::Spec(path), _) => (SourceKind::Spec, path.display().to_string()),
+            (Source::Socket(path), _) => (SourceKind::Socket, path.display().to_string()),
+            (_, Some(SpecSource::File(path))) => (SourceKind::Settings, path.display().to_string()),
+            (_, Some(SpecSource::Url(url))) => (SourceKind::Settings, display_url(url)),
+            (_, None) => (SourceKind::Settings, backends.join(", ")),
+        };
+        let outage =
+            if let Health::Down(cause) = &health { Some(format!("the backend {cause}")) } else { None };
+        let status = match (hosted.current(), hosted.error()) {
+            (None, Some(_)) if !plan.is_remote() => Status::Failed,
+            _ if outage.is_some() => Status::Down,
+            (None, None) => Status::Loading,
+            (None, Some(_)) => Status::Failed,
+            (Some(_), Some(_)) => Status::Stale,
+            (Some(_), None) => Status::Ready,
+        };
+        Self {
+            id: plan.name.to_string(),
+            title: hosted
+                .current()
+                .map_or_else(|| plan.name.to_string(), |compiled| compiled.endpoint.title.clone()),
+            status,
+            healthy: health == Health::Up,
+            methods_count: hosted.tool_count(),
+            source,
+            source_kind,
+            backends,
+            last_error: hosted.error().map(|error| error.text.clone()).or(outage),
+            loaded_at: hosted
+                .compiled
+                .as_ref()
+                .map(|(_, time)| humantime::format_rfc3339_millis(*time).to_string()),
+            secrets: catalog.settings.variables_of(&plan.name).into_iter().map(str::to_owned).collect(),
+        }
+    }
+}
+
+/// A service in full.
+#[derive(Serialize, JsonSchema)]
+pub struct Detail {
+    #[serde(flatten)]
+    row: Row,
+    description: String,
+    /// The names of its domains' endpoints.
+    domains: Vec<String>,
+    /// What `rpcgate check` would warn of.
+    warnings: Vec<String>,
+    calls_in_flight: usize,
+    calls_waiting: usize,
+    /// The replicas to which calls are paused.
+    open_breakers: usize,
+}
+
+impl Detail {
+    pub fn is_sound(&self) -> bool {
+        self.row.healthy && self.row.last_error.is_none()
+    }
+
+    pub fn of(hosted: &Hosted, catalog: &Catalog) -> Self {
+        let (compiled, (calls_in_flight, calls_waiting)) = (hosted.current(), hosted.backend.load());
+        let warnings = compiled
+            .iter()
+            .flat_map(|compiled| &compiled.diagnostics)
+            .filter(|remark| remark.severity < Severity::Note);
+        Self {
+            row: Row::of(hosted, catalog),
+            description: compiled.map(|compiled| compiled.endpoint.instructions.clone()).unwrap_or_default(),
+            domains: compiled
+                .iter()
+                .flat_map(|compiled| &compiled.domains)
+                .map(|domain| domain.name.clone())
+                .collect(),
+            warnings: warnings
+                .map(|warning| warning.text.clone())
+                .chain(hosted.open_doors(&catalog.settings))
+                .collect(),
+            calls_in_flight,
+            calls_waiting,
+            open_breakers: hosted.backend.open_breakers(),
+        }
+    }
+}
+
+/// The gateway's own state.
+#[derive(Serialize, JsonSchema)]
+pub struct Gateway {
+    /// `ok`, or `degraded` while a service or the settings file has a fault.
+    status: &'static str,
+    version: &'static str,
+    uptime_seconds: u64,
+    /// It rises with each change of settings or tools.
+    revision: u64,
+    services: usize,
+    healthy_services: usize,
+    /// Why the settings file is not in force as it stands.
+    settings_error: Option<String>,
+    /// The keys that have changed but are read only at the start.
+    needs_restart: Vec<&'static str>,
+}
+
+/// What a scan has found.
+#[derive(Serialize, JsonSchema)]
+pub struct Scan {
+    #[serde(flatten)]
+    report: Report,
+    services: Vec<Row>,
+}
+
+fn rows(catalog: &Catalog) -> Vec<Row> {
+    catalog.services().values().map(|hosted| Row::of(hosted, catalog)).collect()
+}
+
+pub async fn services(router: Context<Router>, _: Nothing) -> Result<Vec<Row>, String> {
+    Ok(rows(&router.live.catalog()))
+}
+
+pub async fn service(router: Context<Router>, params: OneService) -> Result<Detail, String> {
+    Ok(Detail::of(&*router.hosted(&params.service)?, &router.live.catalog()))
+}
+
+pub async fn spec(router: Context<Router>, params: OneService) -> Result<Value, String> {
+    let endpoint = router.live.entry(&router.live.catalog(), &params.service).await;
+    Ok(endpoint.map_err(|cause| cause.to_string())?.document_for(None))
+}
+
+pub async fn health(router: Context<Router>, _: Nothing) -> Result<Gateway, String> {
+    let catalog = router.live.catalog();
+    let rows = rows(&catalog);
+    let is_sound = catalog.settings_error.is_none() && rows.iter().all(|row| row.last_error.is_none());
+    Ok(Gateway {
+        status: if is_sound { "ok" } else { "degraded" },
+        version: env!("CARGO_PKG_VERSION"),
+        uptime_seconds: router.started.elapsed().as_secs(),
+        revision: catalog.revision,
+        services: rows.len(),
+        healthy_services: rows.iter().filter(|row| row.healthy).count(),
+        settings_error: catalog.settings_error.clone(),
+        needs_restart: catalog.needs_restart.clone(),
+    })
+}
+
+pub async fn scan(router: Context<Router>, _: Nothing) -> Result<Scan, String> {
+    let (before, report) = (router.live.catalog(), router.reload(None).await?);
+    let names = Vec::from_iter(router.live.catalog().services().keys().cloned());
+    let looks = Vec::from_iter(names.iter().map(|name| router.look_at(name.as_str())));
+    stream::iter(looks).buffer_unordered(CONCURRENT_SCANS).count().await;
+
+    let after = router.live.catalog();
+    Ok(Scan { report: report.since(&before, &after), services: rows(&after) })
+}
+
+impl Router {
+    /// The service after a fresh look at its document and its backend.
+    pub(super) async fn look_at(&self, name: &str) -> Result<Detail, String> {
+        let hosted = self.hosted(name)?;
+        let probe = async {
+            if hosted.plan.settings.probe != Some(false) {
+                hosted.backend.probe(true).await;
+            }
+        };
+        tokio::join!(self.live.refresh(&hosted.plan.name), probe);
+        Ok(Detail::of(&*self.hosted(name)?, &self.live.catalog()))
+    }
+}

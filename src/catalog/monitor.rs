@@ -1,0 +1,92 @@
+//! What goes on in the background for each service: fetching its documents again, and probing its backend.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Documents, Hosted, Live};
+use crate::backend::{Backend, Health};
+use crate::config::{Interval, Name};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+/// The least time between two fetches that doubts cause.
+const DOUBT_PAUSE: Duration = Duration::from_secs(1);
+const REFRESH: Interval = Interval::seconds(60);
+const PROBE_INTERVAL: Interval = Interval::seconds(10);
+/// A backend that is down is probed this often, so that it is soon seen to be back.
+const PROBE_INTERVAL_WHILE_DOWN: Duration = Duration::from_secs(1);
+
+/// Looks after `hosted` until the handle is dropped.
+pub fn start(live: &Arc<Live>, hosted: &Hosted, may_probe: bool) -> AbortOnDropHandle<()> {
+    let (live, name, backend) = (Arc::clone(live), hosted.plan.name.clone(), Arc::clone(&hosted.backend));
+    let settings = &hosted.plan.settings;
+    let refresh = hosted.plan.is_remote().then(|| settings.refresh.unwrap_or(REFRESH).0);
+    let probes = (may_probe && settings.probe != Some(false))
+        .then(|| settings.probe_interval.unwrap_or(PROBE_INTERVAL).0);
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let documents = async { keep_fresh(&live, &name, &backend, refresh?).await };
+        let health = async { keep_probing(&name, &backend, probes?).await };
+        tokio::join!(documents, health);
+    }))
+}
+
+async fn keep_fresh(live: &Arc<Live>, name: &Name, backend: &Backend, period: Duration) -> Option<()> {
+    let mut retry = FIRST_RETRY;
+    loop {
+        let has_worked = live.refresh(name).await;
+        // The fetch may itself have reconnected.
+        backend.doubted().now_or_never();
+        let wait = if has_worked { period } else { retry.min(period) };
+        retry = if has_worked { FIRST_RETRY } else { LAST_RETRY.min(retry * 2) };
+        let _either_way = timeout(wait, sleep(DOUBT_PAUSE).then(|()| backend.doubted())).await;
+    }
+}
+
+async fn keep_probing(name: &Name, backend: &Backend, interval: Duration) -> Option<()> {
+    let mut was_down = false;
+    loop {
+        backend.probe(false).await;
+        match (backend.health(), was_down) {
+            (Health::Down(cause), false) => tracing::warn!("service \"{name}\" is down: its backend {cause}"),
+            (Health::Up, true) => tracing::info!("service \"{name}\" is up again"),
+            _ => {}
+        }
+        was_down = matches!(backend.health(), Health::Down(_));
+        sleep(if was_down { interval.min(PROBE_INTERVAL_WHILE_DOWN) } else { interval }).await;
+    }
+}
+
+impl Live {
+    /// Fetches the documents of the service `name` if they are remote, and serves them if they have changed.
+    /// Returns whether they could be read.
+    pub async fn refresh(self: &Arc<Self>, name: &Name) -> bool {
+        let Some(asked) = self.catalog().services.get(name).filter(|hosted| hosted.plan.is_remote()).cloned()
+        else {
+            return false;
+        };
+        let known = asked.current().map(|compiled| &compiled.documents);
+        let reading = Documents::fetch(&asked.plan, &asked.backend, known).await;
+        let has_worked = reading.is_ok();
+
+        let _turn = self.writer.lock().await;
+        let catalog = self.catalog();
+        // A reload may have come between, and has then asked again.
+        let current = catalog.services.get(name).filter(|current| current.plan == asked.plan).cloned();
+        let work = move || {
+            let current = current?;
+            let revised = current.revised(current.plan.clone(), Some(reading))?;
+            revised.announce(Some(&current));
+            let mut services = catalog.services.clone();
+            services.insert(current.plan.name.clone(), revised.into());
+            Some(catalog.followed_by(&catalog.settings, services))
+        };
+        if let Ok(Some(next)) = tokio::task::spawn_blocking(work).await {
+            self.publish(next);
+        }
+        has_worked
+    }
+}

@@ -1,0 +1,357 @@
+//! Bringing the catalog in line with the files, at the start and whenever they change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_blocking;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::watcher::Watcher;
+use super::{Catalog, Documents, Hosted, Live, Plan, Plans, Purpose, Source, monitor};
+use crate::config::{Name, Settings};
+use crate::inputs::Inputs;
+use crate::openrpc::Severity;
+
+/// Requests past this many wait for a place. All that have one share the next reload.
+const MAX_WAITING: usize = 256;
+/// Some editors move a file away before they write it anew.
+const VANISH_GRACE: Duration = Duration::from_millis(100);
+
+/// Reads the settings. It blocks, and notes what it has looked at.
+pub type SettingsSource = Arc<dyn Fn(&mut Inputs) -> Result<Settings, String> + Send + Sync>;
+
+/// What a reload has done.
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub struct Report {
+    /// The catalog that is now served. It rises with each change.
+    pub revision: u64,
+    /// Whether the settings were different.
+    pub settings_changed: bool,
+    /// The services that are new.
+    pub added: Vec<String>,
+    /// The services that were compiled again.
+    pub changed: Vec<String>,
+    /// The services that are gone.
+    pub removed: Vec<String>,
+    /// The keys that differ from those in force, and that take a restart.
+    pub needs_restart: Vec<&'static str>,
+    /// What is wrong with files. Their last good versions stay.
+    pub errors: Vec<String>,
+}
+
+struct Request {
+    /// A service from a socket that is to go if its socket has gone.
+    forget: Option<Name>,
+    reply: oneshot::Sender<Report>,
+}
+
+/// Asks for reloads.
+#[derive(Clone)]
+pub struct Reloads(mpsc::Sender<Request>);
+
+impl Reloads {
+    /// Reads every file again, whether it seems changed or not. `None` if the gateway is stopping.
+    pub async fn reload(&self, forget: Option<Name>) -> Option<Report> {
+        let (reply, report) = oneshot::channel();
+        self.0.send(Request { forget, reply }).await.ok()?;
+        report.await.ok()
+    }
+}
+
+/// What is kept for each service beside the catalog.
+#[derive(Default)]
+struct Upkeep {
+    inputs: Arc<Inputs>,
+    monitor: Option<AbortOnDropHandle<()>>,
+}
+
+/// The one task that reloads.
+pub struct Reloader {
+    live: Arc<Live>,
+    source: SettingsSource,
+    /// The one endpoint to load the services of, if not all.
+    only: Option<Name>,
+    at_start: Arc<Settings>,
+    settings_inputs: Arc<Inputs>,
+    /// That of the inputs of the settings in force.
+    settings_digest: u64,
+    folders: Arc<Inputs>,
+    services: BTreeMap<Name, Upkeep>,
+    /// The remarks on the folders that have been logged.
+    remarks: BTreeSet<String>,
+}
+
+impl Reloader {
+    /// Loads the services whose documents are files, and from then on follows changes. The others join when
+    /// their documents arrive. `settings` are what `source` has made of `inputs`.
+    pub async fn start(
+        source: SettingsSource,
+        (settings, inputs): (Arc<Settings>, Inputs),
+        only: Option<Name>,
+    ) -> (Arc<Live>, Reloads) {
+        let live = Arc::new(Live::new(Catalog::new(Arc::clone(&settings))));
+        let mut reloader = Self {
+            live: Arc::clone(&live),
+            source,
+            only,
+            at_start: settings,
+            settings_digest: inputs.digest(),
+            settings_inputs: inputs.into(),
+            folders: Arc::default(),
+            services: BTreeMap::new(),
+            remarks: BTreeSet::new(),
+        };
+        reloader.reload(false, &[]).await;
+        let (sender, requests) = mpsc::channel(MAX_WAITING);
+        tokio::spawn(reloader.run(requests, sender.clone()));
+        (live, Reloads(sender))
+    }
+
+    async fn run(mut self, mut requests: mpsc::Receiver<Request>, _keeps_it_open: mpsc::Sender<Request>) {
+        let watcher = Watcher::new(self.at_start.watch);
+        loop {
+            let own = self.services.values().map(|upkeep| &upkeep.inputs);
+            let inputs = own.chain([&self.settings_inputs, &self.folders]).cloned().collect();
+            let mut asked = Vec::new();
+            tokio::select! {
+                _ = requests.recv_many(&mut asked, MAX_WAITING) => {}
+                () = watcher.changed(inputs) => {}
+            }
+            let forgotten = Vec::from_iter(asked.iter().filter_map(|request| request.forget.clone()));
+            let before = self.live.catalog().revision;
+            let report = self.reload(!asked.is_empty(), &forgotten).await;
+            if report.revision != before {
+                self.live.reloads[usize::from(!report.errors.is_empty())].fetch_add(1, Ordering::Relaxed);
+            }
+            asked.into_iter().for_each(|request| drop(request.reply.send(report.clone())));
+        }
+    }
+
+    async fn reload(&mut self, is_forced: bool, forgotten: &[Name]) -> Report {
+        let live = Arc::clone(&self.live);
+        let _turn = live.writer.lock().await;
+        let old = live.catalog();
+        let (settings, settings_error) = self.read_settings(&old, is_forced).await;
+        let plans = self.plan(&old, &settings, forgotten).await;
+        let mut errors = Vec::from_iter(settings_error.clone());
+        errors.extend(
+            plans
+                .diagnostics
+                .iter()
+                .filter(|remark| remark.severity == Severity::Error)
+                .map(|remark| remark.text.clone()),
+        );
+        let (services, restless) = self.load(&old, plans.plans, is_forced).await;
+
+        let mut report = Report::between(&old, &settings, &services, errors);
+        report.needs_restart = settings.needs_restart(&self.at_start);
+        let is_same = |(name, hosted): (&Name, &Arc<Hosted>)| {
+            old.services.get(name).is_some_and(|old| Arc::ptr_eq(old, hosted))
+        };
+        let has_same_services = report.removed.is_empty() && services.iter().all(is_same);
+        if old.revision == 0
+            || report.settings_changed
+            || !has_same_services
+            || settings_error != old.settings_error
+        {
+            report.log(&old, settings_error.as_ref());
+            let (base, needs_restart) = (Arc::clone(&old), report.needs_restart.clone());
+            let next = spawn_blocking(move || Catalog {
+                settings_error,
+                needs_restart,
+                ..base.followed_by(&settings, services)
+            });
+            next.await.into_iter().for_each(|next| live.publish(next));
+        }
+        let catalog = live.catalog();
+        for (name, hosted) in catalog.services.iter().filter(|(name, _)| restless.contains(name)) {
+            self.services.entry(name.clone()).or_default().monitor =
+                Some(monitor::start(&live, hosted, self.only.is_none()));
+        }
+        Report { revision: catalog.revision, ..report }
+    }
+
+    /// The settings to go on with, and why they are not those in the file.
+    async fn read_settings(&mut self, old: &Catalog, is_forced: bool) -> (Arc<Settings>, Option<String>) {
+        let (source, known) = (Arc::clone(&self.source), Arc::clone(&self.settings_inputs));
+        let read = spawn_blocking(move || {
+            let mut inputs = Inputs::default();
+            (is_forced || known.may_have_changed()).then(|| (source(&mut inputs), inputs))
+        });
+        let kept = |error| (Arc::clone(&old.settings), error);
+        let Ok(Some((settings, inputs))) = read.await else { return kept(old.settings_error.clone()) };
+        let digest = inputs.digest();
+        self.settings_inputs = inputs.into();
+        match settings {
+            Err(error) => kept(Some(error)),
+            Ok(_) if digest == self.settings_digest => kept(None),
+            // A file that is cut short is often valid, and must not open the gateway to everyone.
+            Ok(new) if new.auth.is_none() && old.settings.auth.is_some() => {
+                kept(Some("the settings have lost [auth], and turning it off takes a restart".into()))
+            }
+            Ok(new) if new.is_blank && !old.settings.is_blank && !is_forced => {
+                kept(Some("the settings file is empty; if that is meant, run `rpcgate reload`".into()))
+            }
+            Ok(new) => {
+                self.settings_digest = digest;
+                (new.into(), None)
+            }
+        }
+    }
+
+    async fn plan(&mut self, old: &Catalog, settings: &Arc<Settings>, forgotten: &[Name]) -> Plans {
+        let loaded = old
+            .services
+            .values()
+            .filter(|hosted| hosted.compiled.is_some() && !forgotten.contains(&hosted.plan.name));
+        let (known, own) =
+            (Vec::from_iter(loaded.map(|hosted| hosted.plan.source.clone())), Arc::clone(settings));
+        let work = spawn_blocking(move || {
+            if known.iter().any(|source| matches!(source, Source::Spec(path) if !path.exists())) {
+                std::thread::sleep(VANISH_GRACE);
+            }
+            let mut inputs = Inputs::default();
+            (Plans::new(&own, &known, &mut inputs), inputs)
+        });
+        let unchanged = || Plans {
+            plans: old.services.values().map(|hosted| hosted.plan.clone()).collect(),
+            ..Plans::default()
+        };
+        let (mut plans, inputs) = work.await.unwrap_or_else(|_| (unchanged(), Inputs::default()));
+        self.folders = inputs.into();
+        plans
+            .diagnostics
+            .iter()
+            .filter(|remark| !self.remarks.contains(&remark.text))
+            .for_each(|remark| remark.log());
+        self.remarks = plans.diagnostics.iter().map(|remark| remark.text.clone()).collect();
+        if let Some(only) = &self.only {
+            let members = settings.toolsets.get(only).map(|toolset| &toolset.tools);
+            plans.plans.retain(|plan| {
+                plan.name == *only || members.is_some_and(|members| members.contains_key(&plan.name))
+            });
+        }
+        plans
+    }
+
+    /// The services of `plans`, and the names of those whose monitors must start anew.
+    async fn load(
+        &mut self,
+        old: &Catalog,
+        plans: Vec<Plan>,
+        is_forced: bool,
+    ) -> (BTreeMap<Name, Arc<Hosted>>, Vec<Name>) {
+        self.services.retain(|name, _| plans.iter().any(|plan| plan.name == *name));
+        let jobs = Vec::from_iter(plans.into_iter().map(|plan| {
+            let inputs =
+                self.services.get(&plan.name).map(|upkeep| Arc::clone(&upkeep.inputs)).filter(|_| !is_forced);
+            (old.services.get(&plan.name).cloned(), plan, inputs)
+        }));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut done = stream::iter(jobs)
+            .map(|(before, plan, inputs)| async move {
+                let own = before.clone();
+                (before, spawn_blocking(move || load_one(own, plan, inputs)).await)
+            })
+            .buffered(cores)
+            .boxed();
+
+        let (mut services, mut restless) = (BTreeMap::new(), Vec::new());
+        while let Some((before, loaded)) = done.next().await {
+            let Some((hosted, inputs)) = loaded.ok().or_else(|| Some((before.clone()?, None))) else {
+                continue;
+            };
+            let name = hosted.plan.name.clone();
+            let is_rewired = before.as_ref().is_none_or(|before| {
+                before.plan != hosted.plan || !Arc::ptr_eq(&before.backend, &hosted.backend)
+            });
+            if is_rewired || (inputs.is_some() && hosted.plan.is_remote()) {
+                restless.push(name.clone());
+            }
+            if let Some(inputs) = inputs.map(Arc::new) {
+                self.services.entry(name.clone()).or_default().inputs = inputs;
+            }
+            hosted.announce(before.as_deref());
+            services.insert(name, hosted);
+        }
+        (services, restless)
+    }
+}
+
+/// The service of `plan`, and its inputs if they had to be looked at again.
+fn load_one(
+    before: Option<Arc<Hosted>>,
+    plan: Plan,
+    known: Option<Arc<Inputs>>,
+) -> (Arc<Hosted>, Option<Inputs>) {
+    let before = before.unwrap_or_else(|| Hosted::new(plan.clone(), Purpose::Serve).into());
+    let is_stale = known.is_none_or(|known| known.may_have_changed())
+        || (plan != before.plan
+            && (plan.settings.spec != before.plan.settings.spec || before.error().is_some()));
+    if !is_stale && plan == before.plan {
+        return (before, None);
+    }
+    let mut inputs = Inputs::default();
+    if let Source::Socket(path) = &plan.source {
+        // A new socket is a restarted service.
+        inputs.note(path);
+    }
+    let reading = (is_stale && !plan.is_remote()).then(|| Documents::read(&plan, &mut inputs));
+    let is_read = is_stale || plan.is_remote();
+    (before.revised(plan, reading).map_or(before, Arc::new), is_read.then_some(inputs))
+}
+
+impl Report {
+    /// The same, but with all that has changed from `before` to `after`, whichever reload took it in.
+    pub fn since(self, before: &Catalog, after: &Catalog) -> Self {
+        let changes = Self::between(before, &after.settings, &after.services, Vec::new());
+        Self { revision: after.revision, needs_restart: self.needs_restart, errors: self.errors, ..changes }
+    }
+
+    fn between(
+        old: &Catalog,
+        settings: &Arc<Settings>,
+        services: &BTreeMap<Name, Arc<Hosted>>,
+        errors: Vec<String>,
+    ) -> Self {
+        let mut report =
+            Self { settings_changed: !Arc::ptr_eq(settings, &old.settings), errors, ..Self::default() };
+        for (name, hosted) in services {
+            match old.services.get(name) {
+                None => report.added.push(name.to_string()),
+                Some(before) if !hosted.has_tools_of(before) => report.changed.push(name.to_string()),
+                Some(_) => {}
+            }
+            // A half-written file in specs_dir may look like one that is no service.
+            let error = hosted.error().filter(|error| {
+                error.severity == Severity::Error || (hosted.compiled.is_some() && !hosted.plan.is_remote())
+            });
+            report.errors.extend(error.map(|error| error.text.clone()));
+        }
+        report.removed =
+            old.services.keys().filter(|name| !services.contains_key(*name)).map(Name::to_string).collect();
+        report
+    }
+
+    fn log(&self, old: &Catalog, settings_error: Option<&String>) {
+        match settings_error {
+            Some(error) if settings_error != old.settings_error.as_ref() => {
+                tracing::error!("{error}; the last good settings stay")
+            }
+            None if self.settings_changed || old.settings_error.is_some() => {
+                tracing::info!("the settings are reloaded")
+            }
+            _ => {}
+        }
+        if self.settings_changed && !self.needs_restart.is_empty() {
+            tracing::warn!("a change of {} needs a restart", self.needs_restart.join(", "));
+        }
+        self.removed.iter().for_each(|name| tracing::info!("service \"{name}\" is removed"));
+    }
+}

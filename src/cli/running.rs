@@ -1,0 +1,141 @@
+//! Finding the running gateway, and calling its plain JSON-RPC.
+
+use std::path::PathBuf;
+
+use hyper::StatusCode;
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::flags::{HeaderFlags, ServeFlags};
+use super::remote::Remote;
+use super::{connect, secrets};
+use crate::config::{BackendAddr, Settings, is_loopback};
+use crate::inputs::Inputs;
+use crate::jsonrpc::Outgoing;
+use crate::jsonrpc::raw::{self, Duplicates};
+use crate::text;
+
+/// A document may nest deeper than serde_json allows by default.
+const MAX_DEPTH: usize = 1024;
+
+#[derive(clap::Args)]
+pub struct GatewayFlags {
+    /// The running gateway, as a URL or unix:PATH [default: where the settings say that it listens]
+    #[arg(long, env = "RPCGATE_URL", hide_env_values = true)]
+    url: Option<String>,
+    /// Its settings file, for its address and admin token [default: ./rpcgate.toml if present]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    pub headers: HeaderFlags,
+}
+
+/// Why a call has no result.
+pub enum Failed {
+    /// The caller was not let in to that service at that address.
+    ShutOut(String),
+    Other(String),
+}
+
+impl From<String> for Failed {
+    fn from(cause: String) -> Self {
+        Self::Other(cause)
+    }
+}
+
+impl From<Failed> for String {
+    fn from(failed: Failed) -> Self {
+        match failed {
+            Failed::ShutOut(cause) | Failed::Other(cause) => cause,
+        }
+    }
+}
+
+impl GatewayFlags {
+    /// Where its services are.
+    pub fn url(&self) -> Result<String, String> {
+        self.url
+            .clone()
+            .map_or_else(|| self.settings().and_then(|settings| connect::local_url(&settings)), Ok)
+    }
+
+    /// Calls `method` of `router`, with the credential that was given or else this machine's admin token.
+    pub async fn manage(&self, method: &str, params: &str) -> Result<Value, Failed> {
+        let settings = self.settings();
+        let url = match (&self.url, &settings) {
+            (None, Ok(settings @ Settings { ops_listen: Some(address), .. })) => {
+                connect::url_under(settings, address)?
+            }
+            _ => self.url()?,
+        };
+        // The token is only for a gateway on this machine.
+        let is_local = self.url.is_none()
+            || match url.parse() {
+                Ok(BackendAddr::Http(url)) => url.host_str().is_some_and(is_loopback),
+                _ => true,
+            };
+        let token = secrets::existing_admin_token(&settings.unwrap_or_default()).filter(|_| is_local);
+        let token = token.and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.0.trim())).ok());
+        let given = self.headers.parse()?;
+        let with_token = |token| HeaderMap::from_iter([(AUTHORIZATION, token)]);
+        match token {
+            Some(token) if given.is_empty() => call(&url, "router", &with_token(token), method, params).await,
+            token => match (call(&url, "router", &given, method, params).await, token) {
+                (Err(Failed::ShutOut(_)), Some(token)) => {
+                    call(&url, "router", &with_token(token), method, params).await
+                }
+                (answer, _) => answer,
+            },
+        }
+    }
+
+    /// The document of `service`: all of it for an administrator, and else what the caller may use.
+    pub async fn document(&self, service: &str) -> Result<Value, String> {
+        Ok(match self.manage("router.spec", &serde_json::json!({"service": service}).to_string()).await {
+            Err(Failed::ShutOut(_)) => {
+                call(&self.url()?, service, &self.headers.parse()?, "rpc.discover", "{}").await
+            }
+            answer => answer,
+        }?)
+    }
+
+    fn settings(&self) -> Result<Settings, String> {
+        let flags = ServeFlags { config: self.config.clone(), ..ServeFlags::default() };
+        let settings = flags.settings(&mut Inputs::default());
+        settings.map_err(|cause| format!("{cause}. To reach the gateway without its settings, give --url"))
+    }
+}
+
+async fn call(
+    url: &str,
+    service: &str,
+    headers: &HeaderMap,
+    method: &str,
+    params: &str,
+) -> Result<Value, Failed> {
+    let remote = Remote::plain(url, service, headers)?;
+    let mut messages = remote
+        .post(&HeaderMap::new(), &Outgoing { method, params: Some(params.as_bytes()) }.encode(Some(1)))
+        .await?;
+    let body = messages.next().await?.unwrap_or_default();
+    let mut reader = serde_json::Deserializer::from_slice(&body);
+    if raw::check(&body, Duplicates::Refuse, MAX_DEPTH).is_ok() {
+        reader.disable_recursion_limit();
+    }
+    let mut reply = Value::deserialize(&mut reader).unwrap_or_default();
+    if let Some(result) = reply.get_mut("result") {
+        return Ok(result.take());
+    }
+    let cause = reply["error"]["message"].as_str().map(text::printable);
+    let cause = cause.unwrap_or_else(|| {
+        format!("the gateway answered HTTP {}: {}", messages.status(), text::excerpt(&body))
+    });
+    Err(match messages.status() {
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            Failed::ShutOut(format!("{cause}. Set RPCGATE_API_KEY to it, or give --config"))
+        }
+        StatusCode::NOT_FOUND => Failed::ShutOut(cause),
+        _ => Failed::Other(cause),
+    })
+}

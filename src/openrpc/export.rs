@@ -1,0 +1,99 @@
+//! Writing chosen methods as a document that stands alone, with no schema that they do not use.
+
+use serde_json::{Map, Value, json};
+
+use super::definitions::{IN_PLACE, ON_PARTS, subschemas};
+use super::{Definitions, Descriptor, Form, Method};
+
+/// A document that is being written.
+#[derive(Default)]
+pub struct Export {
+    methods: Vec<Value>,
+    schemas: Map<String, Value>,
+}
+
+/// Where a method's schemas are, and what keeps their names apart from another document's.
+#[derive(Clone, Copy)]
+struct Table<'a> {
+    definitions: &'a Definitions,
+    prefix: &'a str,
+}
+
+impl Export {
+    /// Adds `method` as `name`, with just `params`. The names of its schemas get `prefix`.
+    pub fn add<'a>(
+        &mut self,
+        name: &str,
+        method: &Method,
+        params: impl Iterator<Item = &'a Descriptor>,
+        (definitions, prefix): (&Definitions, &str),
+        is_read_only: bool,
+    ) {
+        let table = Table { definitions, prefix };
+        let error = |text: &String| {
+            let (code, message) = text.split_once(' ')?;
+            Some(json!({"code": code.parse::<i64>().ok()?, "message": message}))
+        };
+        let written = json!({
+            "name": name,
+            "summary": method.summary,
+            "description": method.description,
+            "deprecated": method.is_deprecated,
+            "x-read-only": is_read_only,
+            "paramStructure": method.form.map(|form| if form == Form::ByName { "by-name" } else { "by-position" }),
+            "params": Vec::from_iter(params.map(|param| self.descriptor(param, table))),
+            "result": method.result.as_ref().map(|result| self.descriptor(result, table)),
+            "errors": Some(Vec::from_iter(method.errors.iter().filter_map(error))).filter(|errors| !errors.is_empty()),
+        });
+        self.methods.push(without_blanks(written));
+    }
+
+    /// The whole document.
+    pub fn finish(self, info: Value) -> Value {
+        json!({"openrpc": "1.3.2", "info": info, "methods": self.methods, "components": {"schemas": self.schemas}})
+    }
+
+    fn descriptor(&mut self, descriptor: &Descriptor, table: Table<'_>) -> Value {
+        let mut wanted = Vec::new();
+        let schema = table.relocated(&descriptor.schema, &mut wanted);
+        while let Some(name) = wanted.pop() {
+            self.schemas
+                .entry(format!("{}{name}", table.prefix))
+                .or_insert_with(|| table.relocated(&name, &mut wanted));
+        }
+        let mut written = without_blanks(json!({
+            "name": descriptor.name,
+            "description": *descriptor.description,
+            "required": descriptor.is_required,
+            "deprecated": descriptor.is_deprecated,
+        }));
+        written["schema"] = schema;
+        written
+    }
+}
+
+impl Table<'_> {
+    /// The schema `name`, with its references leading to `components`. Their targets are added to `wanted`.
+    fn relocated(self, name: &str, wanted: &mut Vec<String>) -> Value {
+        let mut root = self.definitions.get(name).clone();
+        let mut open = vec![&mut root];
+        while let Some(schema) = open.pop() {
+            if let Some(target) = Definitions::target(schema).map(str::to_owned) {
+                schema["$ref"] = format!("#/components/schemas/{}{target}", self.prefix).into();
+                wanted.push(target);
+            }
+            for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+                if IN_PLACE.contains(&keyword.as_str()) || ON_PARTS.contains(&keyword.as_str()) {
+                    open.extend(subschemas(keyword, value));
+                }
+            }
+        }
+        root
+    }
+}
+
+fn without_blanks(mut object: Value) -> Value {
+    let is_blank = |value: &Value| value.is_null() || value == false || value == "";
+    object.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !is_blank(value)));
+    object
+}

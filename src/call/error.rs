@@ -152,7 +152,8 @@ impl fmt::Display for CallError {
                         "The outcome is unknown: the call may have run. Check before you repeat it."
                     }
                 };
-                write!(f, "{name}: the backend of \"{}\" {fault}. {next}", service.name)
+                let state = if matches!(fault, Fault::Unreachable { .. }) { "is down: it " } else { "" };
+                write!(f, "{name}: the backend of \"{}\" {state}{fault}. {next}", service.name)
             }
         }
     }

@@ -100,7 +100,9 @@ impl Pipeline {
         };
         self.admit(route, &route.access, caller, unknown)?;
 
-        let mut record = Record::begin(self, Arc::clone(route), caller, arguments, trace);
+        // Management is given secrets, which no log may hold.
+        let recorded = arguments.filter(|_| !route.access.needs_admin());
+        let mut record = Record::begin(self, Arc::clone(route), caller, recorded, trace);
         let bind = |arguments: Option<&RawValue>| {
             route.tool.bind(arguments, self.max_depth, |part| caller.part(part))
         };

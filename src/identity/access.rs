@@ -38,6 +38,11 @@ impl Access {
         Self { needs_admin: true, ..Self::default() }
     }
 
+    /// Whether it is the rule for management.
+    pub fn needs_admin(&self) -> bool {
+        self.needs_admin
+    }
+
     /// Whether every caller may use the tool.
     pub fn is_open(&self) -> bool {
         !self.is_restricted() && !self.needs_context

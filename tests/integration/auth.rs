@@ -24,7 +24,8 @@ const STATED: [(&str, &str); 4] = [
 
 fn start(auth: &str) -> (TestBackend, Gateway) {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::with_spec(&backend, &spec(), &format!("[auth]\n{auth}\n{KEYS}"));
+    let gateway =
+        Gateway::with_spec(&backend, &spec(), &format!("forward = ['/chat']\n[auth]\n{auth}\n{KEYS}"));
     (backend, gateway)
 }
 
@@ -69,6 +70,12 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
                 ("DELETE", "/mcp/shop"),
                 ("POST", "/mcp/shop?sessionId=0"),
                 ("POST", "/mcp/shpo"),
+                ("POST", "/shop/rpc"),
+                ("GET", "/shop/openrpc.json"),
+                ("POST", "/shop/chat"),
+                ("POST", "/rpc"),
+                ("POST", "/mcp/router"),
+                ("GET", "/metrics"),
                 ("GET", "/"),
             ] {
                 let response = gateway.http(method, path, &headers, &call_message(1, "echo", "{}"));
@@ -81,8 +88,12 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
             continue;
         };
 
+        assert!(matches!(gateway.http("POST", "/rpc", &headers, "{}").status, 401 | 403));
         let stateless = request(1, "tools/call", json!({"name": "echo", "_meta": meta()}));
-        let routes: [&dyn Fn(); 4] = [
+        let plain = request(1, "echo", json!({})).to_string();
+        let routes: [&dyn Fn(); 6] = [
+            &|| drop(gateway.http("POST", "/shop/rpc", &headers, &plain)),
+            &|| drop(gateway.http("POST", "/shop/chat", &headers, &plain)),
             &|| drop(gateway.post(&headers, call_message(1, "echo", "{}"))),
             &|| drop(gateway.post(&headers, format!("[{}]", call_message(1, "echo", "{}")))),
             &|| drop(gateway.post(&[mirrors(&stateless), headers.clone()].concat(), &stateless)),
@@ -97,7 +108,7 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
             assert_eq!(backend.requests().len(), count);
             assert_eq!(
                 identity(&backend),
-                some([context, claims, user, "/mcp/shop"]),
+                some([context, claims, user, if count <= 2 { "/shop" } else { "/mcp/shop" }]),
                 "{auth} {credentials:?}"
             );
             let head = format!("{:?}", backend.last().head);
@@ -235,5 +246,16 @@ fn check_warns_of_settings_that_let_in_more_than_they_seem_to() {
         (KEYS, "the key agent may assert any identity"),
     ] {
         assert_contains(Folder::with(&[("rpcgate.toml", settings)]).run(&["check"]).stdout, warning);
+    }
+}
+
+#[test]
+fn with_just_a_key_and_no_host_named_its_holder_may_use_any_host() {
+    for (hosts, expected) in [("", [200, 401, 403]), ("allowed_hosts = ['known']", [403; 3])] {
+        let backend = TestBackend::echoing(Wire::Unix);
+        let gateway = Gateway::with_settings(&backend, &format!("{hosts}\n{KEYS}"));
+        let status =
+            |header| gateway.post(&[("Host", "rpcgate:9988"), header], call_message(1, "echo", "{}")).status;
+        assert_eq!([ADA, ("X-Api-Key", "wrong"), ("X", "y")].map(status), expected);
     }
 }

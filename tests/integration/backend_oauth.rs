@@ -87,3 +87,17 @@ fn without_a_token_the_call_is_not_sent_and_no_secret_shows() {
         assert!(backend.requests().is_empty());
     }
 }
+
+#[test]
+fn a_token_server_that_hangs_opens_no_breaker_and_floods_no_log() {
+    let (backend, tokens) = (
+        TestBackend::echoing(Wire::Unix),
+        TestBackend::start(Wire::Http, |_| Reply::Held(Reply::HangUp.into())),
+    );
+    let gateway = gateway(&backend, &tokens, "[defaults]\ntimeout = '400ms'\nbreaker.failures = 1");
+    (0..3).for_each(|_| assert_contains(gateway.call("echo", "{}").error_text(), "\"shop\" needs a token"));
+    tokens.release();
+    gateway.process.wait_for_log("needs a token");
+    (0..20).for_each(|_| drop(gateway.call("echo", "{}").error_text()));
+    assert_eq!(gateway.process.log().matches("needs a token").count(), 1);
+}

@@ -286,3 +286,21 @@ fn what_a_backend_repeats_of_a_request_gives_away_no_credential_and_logs_no_argu
     gateway.call("read", json!({"value": "hunter2"})).error_text();
     assert!(!gateway.process.wait_for_log("answered HTTP 500").contains("hunter2"));
 }
+
+#[test]
+fn a_reply_with_another_id_is_not_quoted_under_any_status() {
+    for status in [200, 500] {
+        for body in [r#"{"id":999,"result":"theirs"}"#, r#"{"id":999,"other":"theirs"}"#] {
+            let backend = TestBackend::start(Wire::Unix, move |_| Reply::Body(status, body.into()));
+            let error = Gateway::for_backend(&backend).call("echo", "{}").error_text();
+            assert!(error.contains("not that of the request") && !error.contains("theirs"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_read_whose_second_try_never_left_is_not_called_unsent() {
+    let backend = TestBackend::start(Wire::Unix, |_| Reply::HangUp);
+    let gateway = Gateway::with_spec(&backend, &spec(), "breaker = { failures = 1, pause = '1h' }");
+    assert_contains(gateway.call("read", "{}").error_text(), "The method only reads");
+}

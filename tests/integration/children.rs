@@ -106,3 +106,16 @@ fn a_stubborn_child_and_its_own_children_end_with_the_gateway_even_if_that_is_ki
         assert_eq!(pipe.read(&mut [0]).unwrap(), 0);
     }
 }
+
+#[test]
+fn a_child_inherits_the_environment_but_no_credential_of_the_gateways() {
+    let settings = "auth.keys.ada.key = '${ADA}'
+        services.other = { backend = 'unix:a', headers.A = '${OTHER}' }
+        services.shop = { command = ['sh', '-c', 'echo \"got $ADA$OTHER$RPCGATE_API_KEY$PLAIN\" >&2; cat'], spec = 's.json' }";
+    let variables = [("ADA", "a"), ("OTHER", "b"), ("RPCGATE_API_KEY", "c"), ("PLAIN", "d")];
+    let folder = Folder::with(&[("rpcgate.toml", settings), ("s.json", &spec())]);
+    assert_eq!(
+        folder.spawn_with(&variables, &["serve", "--listen", "127.0.0.1:0"]).wait_for_log("sh: got "),
+        "d"
+    );
+}

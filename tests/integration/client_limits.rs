@@ -178,3 +178,12 @@ fn without_file_descriptors_the_gateway_backs_off_warns_once_and_recovers() {
     gateway.call("echo", "{}").text();
     assert_eq!(gateway.process.log().matches("cannot accept").count(), 1);
 }
+
+#[test]
+fn a_requests_head_is_bounded() {
+    let (_backend, gateway) = start("");
+    assert_eq!(
+        [63, 65].map(|size| gateway.post(&[("X", &"x".repeat(size << 10))], ping(0)).status),
+        [200, 431]
+    );
+}

@@ -64,5 +64,5 @@ fn it_leaves_nothing_behind_but_the_state_folder() {
     assert_eq!(gateway.process.finish().code, Some(0));
     let left =
         Vec::from_iter(std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name()));
-    assert_eq!(left, [if cfg!(target_os = "macos") { "Library" } else { ".local" }]);
+    assert_eq!(left, [".state"]);
 }

@@ -181,3 +181,64 @@ fn an_open_breaker_sends_calls_to_the_other_replica_until_a_trial_works() {
     gateway.process.wait_for_log("keeps failing");
     gateway.process.wait_for_log("answers again");
 }
+
+#[test]
+fn a_reply_that_gets_no_room_in_time_is_lost_but_opens_no_breaker() {
+    let backend = sized(Wire::Unix);
+    let gateway = start(&backend, "max_buffered = '1MiB'\nbreaker.failures = 1\nmethods.read.timeout = '1s'");
+    let mut unread = gateway.send(&[], call_message(1, "echo", json!({"value": 16 << 20})));
+    unread.wait_for_response();
+    assert_contains(gateway.call("read", json!({"value": 100_000})).error_text(), "(max_buffered is 1 MiB)");
+    gateway.call("echo", json!({"value": 1000})).text();
+}
+
+#[test]
+fn a_batch_does_not_wait_for_the_room_that_its_own_replies_hold() {
+    let backend = sized(Wire::Unix);
+    let gateway = start(&backend, "max_buffered = 150000\ntimeout = '1h'");
+    let calls = [1, 2].map(|id| call_message(id, "echo", json!({"value": 100_000})));
+    let replies = gateway.post(&[], format!("[{}]", calls.join(","))).body;
+    assert_eq!([r#""isError":false"#, "The call ran"].map(|part| replies.matches(part).count()), [1, 1]);
+}
+
+#[test]
+fn a_reply_holds_its_room_in_a_batch_and_in_an_event_too() {
+    let large = call_message(1, "echo", json!({"value": 16 << 20}));
+    for is_event in [false, true] {
+        let backend = sized(Wire::Tcp);
+        let gateway = start(&backend, "max_buffered = '1MiB'");
+        let mut stream = gateway.get(&[]);
+        let mut unread = match is_event {
+            true => send(&gateway.address, "POST", &stream.event().unwrap(), &[], &large),
+            false => gateway.send(&[], format!("[{large}]")),
+        };
+        unread.wait_for_response();
+        if is_event {
+            stream.chunk().unwrap();
+        }
+        assert_contains(gateway.call("echo", json!({"value": 100_000})).error_text(), "no room");
+    }
+}
+
+#[test]
+fn a_call_that_a_stalled_stream_never_took_is_told_that_it_was_not_sent() {
+    let folder = Folder::with(&[("s.json", &spec())]);
+    let _never_reads = std::os::unix::net::UnixListener::bind(folder.join("a.sock")).unwrap();
+    folder.write(
+        "rpcgate.toml",
+        "[services.shop]\nbackend = 'ipc:a.sock'\nspec = 's.json'\ntimeout = '300ms'\nprobe = false",
+    );
+    let gateway = Gateway::in_folder(&folder);
+    assert_contains(gateway.call("echo", value(4 << 20)).error_text(), "outcome is unknown");
+    assert_contains(gateway.call("echo", "{}").error_text(), "The call was not sent");
+}
+
+#[test]
+fn a_replica_that_hangs_while_connecting_leaves_time_for_the_next() {
+    let (backend, silent) =
+        (TestBackend::echoing(Wire::Unix), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let replicas = format!("['https://{}', '{}']", silent.local_addr().unwrap(), backend.address);
+    let settings = format!("[services.shop]\nbackend = {replicas}\nspec = 's.json'\ntimeout = '4s'");
+    let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));
+    gateway.call("echo", "{}").text();
+}

@@ -125,8 +125,7 @@ fn the_bridge_outlives_a_gateway_that_forgets_its_session() {
     initialize(&mut process);
 
     drop(first);
-    std::fs::remove_dir_all(folder.join(if cfg!(target_os = "macos") { "Library" } else { ".local" }))
-        .unwrap();
+    std::fs::remove_dir_all(folder.join(".state")).unwrap();
     let _second = start();
     process.send(call_message(1, "echo", json!({"value": 1})));
     assert_eq!(process.receive()["result"]["structuredContent"]["result"], 1);

@@ -146,3 +146,34 @@ fn a_private_authority_is_trusted_for_its_own_service_only() {
         assert_contains(gateway.call("echo", "{}").error_text(), "invalid peer certificate");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stalled_response_is_dropped_and_the_others_on_its_connection_go_on() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::in_folder(&folder(
+        &backend,
+        "defaults.max_buffered = '1MiB'\nlimits.write_timeout = '200ms'",
+    ));
+    let (mut client, _ended) = connect(&gateway, 1000).await;
+    let held = post(&mut client, "localhost", call_message(1, "hold", json!({"value": "held"})));
+    let large = call_message(2, "echo", json!({"value": "x".repeat(1 << 20)}));
+    let _unread = post(&mut client, "localhost", large.clone()).await.unwrap();
+    let started = std::time::Instant::now();
+    while text(post(&mut client, "localhost", large.clone())).await.contains("no room") {
+        assert!(started.elapsed() < PATIENCE);
+    }
+    backend.release();
+    assert_eq!(text(held).await, "held");
+}
+
+#[test]
+fn a_renewed_certificate_is_served_without_a_restart() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let (old, new) = (folder(&backend, ""), folder(&backend, ""));
+    let gateway = Gateway::in_folder(&old);
+    new.write("ca.pem", new.read("ca.pem").trim_start_matches('\u{feff}'));
+    let works = || new.run(&["call", "shop", "echo", "--url", &gateway.address]).code == Some(0);
+    assert!(!works());
+    ["ca.pem", "key.pem"].into_iter().for_each(|name| old.replace(name, new.read(name)));
+    eventually(|| works().then_some(()));
+}

@@ -24,7 +24,8 @@ def served(tmp_path_factory):
     backend = fixture_backend.start()
     settings = folder / "rpcgate.toml"
     settings.write_text(
-        f"heartbeat = '50ms'\n[services.fixture]\nbackend = 'http://127.0.0.1:{backend.server_port}'"
+        f"heartbeat = '50ms'\n[services.fixture]\nrefresh = '100ms'\n"
+        f"backend = 'http://127.0.0.1:{backend.server_port}'"
     )
     with gateway(folder, "--listen", "unix:gateway.sock") as url:
         yield SimpleNamespace(

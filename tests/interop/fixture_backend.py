@@ -25,6 +25,7 @@ METHODS = [
     method("fail"),
     method("whoami"),
     method("authorization"),
+    method("traceparent"),
     method("wait", gate={"type": "string"}),
     method("open", gate={"type": "string"}),
     # The conformance suite calls these by name.
@@ -33,11 +34,13 @@ METHODS = [
     method("test_tool_with_progress"),
     method("test_logging_tool"),
     method("test_streaming_elicitation"),
+    method("test_trigger_tool_change"),
 ]
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -51,13 +54,17 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, name, params):
         match name:
             case "rpc.discover":
-                return {"result": {"openrpc": "1.3.2", "info": {"title": "Fixture"}, "methods": METHODS}}
+                methods = METHODS + self.server.added
+                return {"result": {"openrpc": "1.3.2", "info": {"title": "Fixture"}, "methods": methods}}
+            case "test_trigger_tool_change":
+                return {"result": self.server.added.append(method(f"added_{len(self.server.added)}"))}
             case "math.add":
+                self.server.sums.append(params)
                 return {"result": {"sum": params["a"] + params["b"]}}
             case "whoami":
                 return {"result": [self.headers[f"X-Hero-{part}"] for part in ["User", "Context", "Claims"]]}
-            case "authorization":
-                return {"result": self.headers["Authorization"]}
+            case "authorization" | "traceparent":
+                return {"result": self.headers[name]}
             case "wait":
                 return {"result": gate(params["gate"]).wait(PATIENCE)}
             case "open":
@@ -77,5 +84,6 @@ class Handler(BaseHTTPRequestHandler):
 
 def start():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.added, server.sums = [], []
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server

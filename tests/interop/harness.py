@@ -7,7 +7,9 @@ import subprocess
 import time
 from pathlib import Path
 
+import httpx2
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 HERE = Path(__file__).parent
 RPCGATE = os.environ["RPCGATE_BIN"]
@@ -64,3 +66,10 @@ async def text(client, tool, /, **arguments):
     result = await client.call_tool(tool, arguments)
     assert not result.is_error, result.content[0].text
     return result.content[0].text
+
+
+def metric(url, name, **labels):
+    """The value of one series of the gateway at `url`."""
+    families = text_string_to_metric_families(httpx2.get(f"{url}/metrics").text)
+    [value] = [s.value for family in families for s in family.samples if (s.name, s.labels) == (name, labels)]
+    return value

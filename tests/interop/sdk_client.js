@@ -3,13 +3,11 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 
+import { load } from "./sdk.js";
+
 const [mode, transportName, target, ...args] = process.argv.slice(2);
 
-const modules =
-  mode === "v1"
-    ? ["index.js", "streamableHttp.js", "sse.js", "stdio.js"].map((file) => `sdk/client/${file}`)
-    : ["client", "client/stdio"];
-const sdk = Object.assign({}, ...(await Promise.all(modules.map((name) => import(`@modelcontextprotocol/${name}`)))));
+const { sdk, client } = await load(mode);
 
 const transport = {
   http: () => new sdk.StreamableHTTPClientTransport(new URL(target)),
@@ -17,7 +15,6 @@ const transport = {
   stdio: () => new sdk.StdioClientTransport({ command: target, args }),
 }[transportName]();
 
-const client = new sdk.Client({ name: "interop", version: "1" }, mode === "v1" ? {} : { versionNegotiation: { mode } });
 const call = (name, input, options) => {
   const params = { name, arguments: input };
   return mode === "v1" ? client.callTool(params, undefined, options) : client.callTool(params, options);

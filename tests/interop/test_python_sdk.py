@@ -1,5 +1,6 @@
 """The official Python SDK, over each transport, with and without the handshake."""
 
+import asyncio
 import contextlib
 import uuid
 
@@ -63,3 +64,7 @@ async def test_subscribes_to_changes(served, transport):
         client.listen(tools_list_changed=True) as changes,
     ):
         assert changes.honored.tools_list_changed
+        before = len((await client.list_tools()).tools)
+        await client.call_tool("test_trigger_tool_change", {})
+        await asyncio.wait_for(anext(changes), PATIENCE)
+        assert len((await client.list_tools()).tools) > before

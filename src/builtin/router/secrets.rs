@@ -61,12 +61,12 @@ fn store(
         let headers = draft.table(&["services", service.as_str(), "headers"])?;
         let spelt =
             headers.iter().map(|(key, _)| key.to_owned()).find(|key| key.eq_ignore_ascii_case(&header));
-        // A bare `$` at the end of the prefix would escape the variable, so it becomes `${:-$}`.
-        let joint = if prefix.ends_with('$') { "{:-$}" } else { "" };
-        headers.insert(
-            &spelt.unwrap_or(header),
-            toml_edit::value(format!("{}{joint}${{{name}}}", escape(&prefix))),
-        );
+        // A bare `$` at the end of the prefix would escape the variable, so it is written as a default.
+        let joint = match prefix.split_at(prefix.trim_end_matches('$').len()) {
+            (start, "") => escape(start),
+            (start, dollars) => format!("{}${{:-{dollars}}}", escape(start)),
+        };
+        headers.insert(&spelt.unwrap_or(header), toml_edit::value(format!("{joint}${{{name}}}")));
     }
     let (after, _) = draft.check(Some((&name, &value)))?;
     // Otherwise the service's other secrets could be sent anywhere.

@@ -68,6 +68,11 @@ impl Received {
         if self.method == "hold" { Reply::Held(reply.into()) } else { reply }
     }
 
+    /// The path and query of an HTTP request.
+    pub fn target(&self) -> &str {
+        self.head.line.split(' ').nth(1).unwrap_or_default()
+    }
+
     /// The text of a reply whose `member` is `json`.
     pub fn reply(&self, member: &str, json: &str) -> String {
         format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, self.id.as_deref().unwrap_or("null"))
@@ -103,6 +108,7 @@ pub struct TestBackend {
     /// Its certificate, if it has one.
     pub certificate: String,
     state: Signal<State>,
+    sockets: Arc<Mutex<Vec<Socket>>>,
     _folder: Folder,
 }
 
@@ -121,7 +127,27 @@ impl TestBackend {
         wire: Wire,
         handler: impl Fn(&Received) -> Reply + Send + Sync + 'static,
     ) -> Self {
-        let path = folder.join("rpc.sock");
+        Self::start_at(folder, "rpc.sock", wire, handler)
+    }
+
+    /// A backend on the Unix socket `name` that offers a document with `methods`, and echoes.
+    pub fn discoverable(folder: &Folder, name: &str, methods: &[&str]) -> Self {
+        let document = super::spec_of(methods);
+        Self::start_at(folder, name, Wire::Unix, move |request| match &*request.method {
+            "" => Reply::Body(404, String::new()),
+            "rpc.discover" => Reply::Result(document.clone()),
+            _ => request.echo(),
+        })
+    }
+
+    pub fn start_at(
+        folder: &Folder,
+        name: &str,
+        wire: Wire,
+        handler: impl Fn(&Received) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        let path = folder.join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         let (domain, address) = match wire {
             Wire::Unix | Wire::Ipc => (Domain::UNIX, SockAddr::unix(&path).unwrap()),
             _ => (Domain::IPV4, SocketAddr::from(([127, 0, 0, 1], 0)).into()),
@@ -136,14 +162,36 @@ impl TestBackend {
 
         let (tls, certificate) = matches!(wire, Wire::Https | Wire::Wss).then(self_signed).unzip();
         let server = Server { wire, tls, handler: Arc::new(handler), state: Signal::default() };
-        let state = server.state.clone();
+        let (state, sockets) =
+            (server.state.clone(), Arc::new(Mutex::new(vec![listener.try_clone().unwrap()])));
+        let accepted = Arc::clone(&sockets);
         std::thread::spawn(move || {
             while let Ok((socket, _)) = listener.accept() {
                 let server = server.clone();
+                accepted.lock().unwrap().push(socket.try_clone().unwrap());
                 std::thread::spawn(move || server.serve(socket));
             }
         });
-        Self { address, certificate: certificate.unwrap_or_default(), state, _folder: folder.clone() }
+        Self {
+            address,
+            certificate: certificate.unwrap_or_default(),
+            state,
+            sockets,
+            _folder: folder.clone(),
+        }
+    }
+
+    /// Closes its listener and its connections. A socket's file stays.
+    pub fn stop(&self) {
+        self.sockets.lock().unwrap().drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+    }
+
+    /// The requests that are neither probes nor discovery.
+    pub fn calls(&self) -> Vec<Received> {
+        self.requests()
+            .into_iter()
+            .filter(|request| !matches!(&*request.method, "" | "rpc.discover"))
+            .collect()
     }
 
     pub fn requests(&self) -> Vec<Received> {

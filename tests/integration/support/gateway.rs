@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{self, Response, Sent};
-use super::{Folder, Process, TestBackend, spec};
+use super::{Folder, Process, TestBackend, eventually, spec};
 
 pub const STATELESS: &str = "2026-07-28";
 const ENDPOINT: &str = "/mcp/shop";
@@ -83,6 +83,47 @@ impl Gateway {
     pub fn tools_of(&self, endpoint: &str) -> Vec<Value> {
         let response = self.request_to(endpoint, &request(1, "tools/list", json!({})).to_string());
         response.json()["result"]["tools"].as_array().unwrap_or_else(|| panic!("{}", response.body)).clone()
+    }
+
+    /// The names of the tools of `endpoint`, or none while it is not served.
+    pub fn names_of(&self, endpoint: &str) -> Vec<String> {
+        let reply = self.request_to(endpoint, &request(1, "tools/list", json!({})).to_string()).json();
+        reply["result"]["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|tool| tool["name"].as_str().unwrap().into())
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_tools(&self, endpoint: &str, names: &[&str]) {
+        eventually(|| (self.names_of(endpoint) == names).then_some(()));
+    }
+
+    pub fn admin_token(&self) -> String {
+        self.process.folder.read(".state/rpcgate/admin.token").trim().into()
+    }
+
+    /// The result of a method of `router`, or the message of its error.
+    pub fn manage(&self, method: &str, params: Value) -> Result<Value, String> {
+        let mut reply = self
+            .http(
+                "POST",
+                "/rpc",
+                &[("X-Api-Key", &self.admin_token())],
+                &request(1, method, params).to_string(),
+            )
+            .json();
+        reply
+            .get_mut("result")
+            .map(Value::take)
+            .ok_or_else(|| reply["error"]["message"].as_str().unwrap().into())
+    }
+
+    #[track_caller]
+    pub fn status_of(&self, service: &str) -> Value {
+        self.manage("router.service", json!({"service": service})).unwrap()
     }
 
     /// Calls a tool of `shop`. `arguments` is JSON text, or a value.

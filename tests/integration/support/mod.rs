@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 pub use backend::{Received, Reply, TestBackend, Wire};
-pub use client::{Response, send_raw};
+pub use client::{Response, send, send_raw};
 pub use gateway::{Gateway, STATELESS, ToolResult, call_message, meta, mirrors, request};
 pub use issuer::{AUDIENCE, Issuer, SigningKey, in_seconds};
 pub use portability::assert_portable;
@@ -24,6 +24,12 @@ pub use signal::{PATIENCE, eventually};
 /// A document with `methods`.
 pub fn document(methods: Value) -> Value {
     json!({"openrpc": "1.3.2", "info": {"title": "Test", "version": "1"}, "methods": methods})
+}
+
+/// The text of a document whose methods have `names`, and the one param `value`.
+pub fn spec_of(names: &[&str]) -> String {
+    let method = |name| json!({"name": name, "paramStructure": "by-name", "params": [{"name": "value", "schema": {}}]});
+    document(names.iter().map(method).collect()).to_string()
 }
 
 /// The document that most tests serve.

@@ -32,6 +32,16 @@ impl Folder {
         std::fs::write(self.join(name), content).unwrap();
     }
 
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.join(name)).unwrap()
+    }
+
+    /// Writes as editors do: beside the file, and then over it by a rename.
+    pub fn replace(&self, name: &str, content: impl AsRef<[u8]>) {
+        self.write(&format!("{name}.new"), content);
+        std::fs::rename(self.join(&format!("{name}.new")), self.join(name)).unwrap();
+    }
+
     /// Starts rpcgate here. This folder is its home, and `ca.pem` in it holds its root certificates.
     pub fn spawn(&self, args: &[&str]) -> Process {
         self.spawn_with(&[], args)
@@ -45,7 +55,7 @@ impl Folder {
             .env_clear()
             .envs(std::env::var("PATH").map(|path| ("PATH", path)));
         command.env("HOME", self.path()).env("TMPDIR", self.path()).env("SSL_CERT_FILE", self.join("ca.pem"));
-        command.envs(variables.iter().copied());
+        command.env("XDG_STATE_HOME", self.join(".state")).envs(variables.iter().copied());
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (stdout, stderr) = (collect(child.stdout.take().unwrap()), collect(child.stderr.take().unwrap()));
@@ -143,11 +153,11 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        rustix::process::kill_process(
-            rustix::process::Pid::from_child(&self.child),
-            rustix::process::Signal::TERM,
-        )
-        .unwrap();
+        self.signal(rustix::process::Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
     }
 
     pub fn close_input(&mut self) {

@@ -41,8 +41,5 @@ server:
   - input-required-result-capability-check
   - input-required-result-ignore-extra-params
 
-  # It needs a tool that changes the list of tools, and no call does that.
-  - server-stateless:sep-2575-server-sends-tools-list-changed-on-subscription
-
   # No tool mirrors an argument into a header with `x-mcp-header`, which is optional.
   - http-custom-header-server-validation

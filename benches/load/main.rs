@@ -1,4 +1,6 @@
-//! How the time and memory to load a document grow with its number of methods.
+//! How the time and memory to load a document grow with its number of methods, and how soon a change is live.
+
+mod reload;
 
 use std::error::Error;
 use std::fs;
@@ -25,7 +27,7 @@ fn main() -> Result<()> {
         let (millis, megabytes) = runs[RUNS / 2];
         println!("| {methods} | {:.1} MB | {millis:.0} ms | {megabytes:.0} MB |", text.len() as f64 / 1e6);
     }
-    Ok(())
+    reload::run()
 }
 
 /// Each method has three params, a result and an example. There is one record type for every ten methods,

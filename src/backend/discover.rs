@@ -20,8 +20,8 @@ use crate::text;
 const MAX_DOMAINS: usize = 256;
 const MAX_DOMAIN_BYTES: usize = 64;
 
-/// The text of a service's one document, or that of each of its domains with the domain's name.
-pub type Fetched = Vec<(Option<String>, Bytes)>;
+/// The text of a service's one document, or for each of its domains the name and the text or why there is none.
+pub type Fetched = Vec<(Option<String>, Result<Bytes, String>)>;
 
 pub(super) fn discovery(caller: &Caller, timeout: Duration) -> Request<'_> {
     Request {
@@ -39,8 +39,8 @@ pub(super) fn discovery(caller: &Caller, timeout: Duration) -> Request<'_> {
 }
 
 impl Backend {
-    /// The backend's own documents.
-    pub async fn discover(&self) -> Result<Fetched, String> {
+    /// The backend's own documents. One that `had_domains` loses them only by saying so, and not by a fault.
+    pub async fn discover(&self, had_domains: bool) -> Result<Fetched, String> {
         let settings = &self.wiring.0;
         let may_have_domains = settings.path.is_none()
             && settings.replicas().iter().all(|replica| matches!(replica, BackendAddr::Unix(_)));
@@ -49,12 +49,18 @@ impl Backend {
             match get(http, "/api/domains.json", MAX_DOCUMENT_BYTES).await.map(|list| domains_in(&list)) {
                 Ok(domains) if !domains.is_empty() => return documents_of(http, domains).await,
                 Err(fault @ (Fault::Unreachable { .. } | Fault::TimedOut(_))) => unreached = Some(fault),
-                _ => return Ok(vec![(None, self.discover_one().await?)]),
+                Err(fault)
+                    if had_domains
+                        && !matches!(&fault, Fault::Status(status, _) if status.as_u16() == 404) =>
+                {
+                    unreached = Some(fault)
+                }
+                _ => return Ok(vec![(None, Ok(self.discover_one().await?))]),
             }
         }
         match unreached {
             Some(fault) => Err(format!("the backend {fault}")),
-            None => Ok(vec![(None, self.discover_one().await?)]),
+            None => Ok(vec![(None, Ok(self.discover_one().await?))]),
         }
     }
 
@@ -96,7 +102,8 @@ impl Backend {
             None => HeaderMap::new(),
         };
         let document = net::download(url, &headers, &self.shared.trust, MAX_DOCUMENT_BYTES).await;
-        Ok(vec![(None, document.map_err(|fault| format!("cannot download the spec: its server {fault}"))?)])
+        let document = document.map_err(|fault| format!("cannot download the spec: its server {fault}"))?;
+        Ok(vec![(None, Ok(document))])
     }
 
     pub(super) fn http_replicas(&self) -> impl Iterator<Item = &HttpBackend> {
@@ -132,13 +139,17 @@ async fn documents_of(http: &HttpBackend, domains: Vec<String>) -> Result<Fetche
     for domain in domains {
         // It becomes part of paths.
         let is_plain = domain.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if !is_plain || !(1..=MAX_DOMAIN_BYTES).contains(&domain.len()) || domain.starts_with('.') {
-            return Err(format!("the domain {} is not a plain name", text::excerpt(domain)));
-        }
-        let document = get(http, &format!("/api/{domain}/openrpc.json"), room).await;
-        let document = document
-            .map_err(|fault| format!("for the document of the domain {domain}, the backend {fault}"))?;
-        room -= document.len();
+        let document =
+            match is_plain && (1..=MAX_DOMAIN_BYTES).contains(&domain.len()) && !domain.starts_with('.') {
+                true => match get(http, &format!("/api/{domain}/openrpc.json"), room).await {
+                    // The other domains would each take as long.
+                    Err(fault @ Fault::TimedOut(_)) => return Err(format!("the backend {fault}")),
+                    document => document
+                        .map_err(|fault| format!("for the domain {domain}, the backend {}", fault.for_log())),
+                },
+                false => Err(format!("the domain {} is not a plain name", text::excerpt(&domain))),
+            };
+        room -= document.as_ref().map_or(0, Bytes::len);
         documents.push((Some(domain), document));
     }
     Ok(documents)

@@ -24,6 +24,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use builtin::Builtin;
+pub use discover::Fetched;
 pub use forms::FormMemory;
 pub use health::Health;
 

@@ -37,8 +37,9 @@ pub fn compile(
     // Remarks on the settings come first, since the log shows only a few and these may leave a method open.
     let methods = Vec::from_iter(documents.parts.iter().flat_map(|(_, document)| &document.methods));
     let unused = unused_settings(&plan.settings, &methods);
-    let mut diagnostics =
-        Vec::from_iter(unused.iter().map(|cause| plan.diagnostic(Severity::Warning, cause)));
+    let mut diagnostics = Vec::from_iter(
+        unused.iter().chain(&documents.faults).map(|cause| plan.diagnostic(Severity::Warning, cause)),
+    );
 
     let mut endpoints: Vec<Arc<Endpoint>> = Vec::new();
     for (domain, document) in &documents.parts {

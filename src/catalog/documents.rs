@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use super::{Plan, Source};
-use crate::backend::Backend;
+use crate::backend::{Backend, Fetched};
 use crate::config::{BackendAddr, SpecSource, display_url};
 use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Document, ReadError, Severity};
@@ -14,6 +14,8 @@ use crate::openrpc::{Diagnostic, Document, ReadError, Severity};
 pub struct Documents {
     /// Each with its domain.
     pub parts: Vec<(Option<String>, Arc<Document>)>,
+    /// Why some domains are missing, or are as they were before.
+    pub faults: Vec<String>,
     /// Stands for their text.
     pub digest: u64,
 }
@@ -24,7 +26,7 @@ pub type Reading = Result<Documents, Diagnostic>;
 impl Documents {
     /// Just `document`.
     pub fn of(document: Document, digest: u64) -> Self {
-        Self { parts: vec![(None, document.into())], digest }
+        Self { parts: vec![(None, document.into())], faults: Vec::new(), digest }
     }
 
     /// Reads the document of a plan that is not remote. This blocks.
@@ -47,6 +49,7 @@ impl Documents {
 
     /// Gets the documents of a remote plan. They are parsed only if they differ from `known`.
     pub async fn fetch(plan: &Plan, backend: &Backend, known: Option<&Self>) -> Reading {
+        let old = known.map(|known| known.parts.clone()).unwrap_or_default();
         let (name, fetched) = match &plan.settings.spec {
             Some(SpecSource::Url(url)) => {
                 // The backend's headers hold its credentials, which no other server may see.
@@ -54,19 +57,42 @@ impl Documents {
                 let headers = plan.settings.replicas().iter().any(is_own).then_some(&plan.settings.headers);
                 (display_url(url), backend.download(url, headers).await)
             }
-            _ => ("(discovered)".into(), backend.discover().await),
+            _ => (
+                "(discovered)".into(),
+                backend.discover(old.iter().any(|(domain, _)| domain.is_some())).await,
+            ),
         };
         let fetched = fetched.map_err(|cause| plan.diagnostic(Severity::Warning, &cause))?;
         let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&fetched);
         if let Some(known) = known.filter(|known| known.digest == digest) {
             return Ok(known.clone());
         }
-        let parse = move |(domain, text): (Option<String>, bytes::Bytes)| {
-            let name = domain.as_ref().map_or_else(|| name.clone(), |domain| format!("(domain {domain})"));
-            Ok((domain, Document::parse(&name, text.into()).map_err(|error| error.to_string())?.into()))
-        };
-        let parsed = tokio::task::spawn_blocking(move || fetched.into_iter().map(parse).collect()).await;
-        let parts = parsed.unwrap_or_else(|error| Err(error.to_string()));
-        Ok(Self { parts: parts.map_err(|cause| plan.diagnostic(Severity::Error, &cause))?, digest })
+        let parsed = tokio::task::spawn_blocking(move || Self::parse(&name, fetched, &old, digest)).await;
+        parsed
+            .unwrap_or_else(|error| Err(error.to_string()))
+            .map_err(|cause| plan.diagnostic(Severity::Error, &cause))
+    }
+
+    /// A domain whose document is broken keeps its `old` one, and does not hold back the others.
+    fn parse(
+        name: &str,
+        fetched: Fetched,
+        old: &[(Option<String>, Arc<Document>)],
+        digest: u64,
+    ) -> Result<Self, String> {
+        let mut all = Self { parts: Vec::new(), faults: Vec::new(), digest };
+        let count = fetched.len();
+        for (domain, text) in fetched {
+            let name = domain.as_ref().map_or_else(|| name.into(), |domain| format!("(domain {domain})"));
+            match text.and_then(|text| Document::parse(&name, text.into()).map_err(|error| error.to_string()))
+            {
+                Ok(document) => all.parts.push((domain, document.into())),
+                Err(cause) => {
+                    all.faults.push(cause);
+                    all.parts.extend(old.iter().find(|(known, _)| *known == domain).cloned());
+                }
+            }
+        }
+        if all.faults.len() == count { Err(all.faults.join("; ")) } else { Ok(all) }
     }
 }

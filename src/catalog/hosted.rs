@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::compile::{Compiled, compile};
-use super::{Documents, Entry, Plan, Reading, Unavailable};
+use super::{Documents, Entry, Plan, Reading, Source, Unavailable};
 use crate::backend::Backend;
 use crate::config::{BackendAddr, OneOrMany, ServiceSettings, Settings, SpecSource};
 use crate::inputs::Inputs;
@@ -76,6 +76,12 @@ impl Hosted {
         self.compiled.as_ref().map(|(compiled, _)| &**compiled)
     }
 
+    /// Whether it is a file in `specs_dir` that is no OpenRPC document, such as one with shared schemas.
+    pub fn is_stray(&self) -> bool {
+        let is_other_kind = self.read_error.as_ref().is_some_and(|error| error.severity == Severity::Warning);
+        matches!(self.plan.source, Source::Spec(_)) && self.compiled.is_none() && is_other_kind
+    }
+
     /// How many tools it serves.
     pub fn tool_count(&self) -> usize {
         self.current().map_or(0, |compiled| compiled.endpoint.routes.len())
@@ -113,6 +119,11 @@ impl Hosted {
     /// The service under `plan`, after any new `reading` of its documents, or `None` if nothing is different.
     /// This compiles, so it blocks.
     pub fn revised(&self, plan: Plan, reading: Option<Reading>) -> Option<Self> {
+        // Such a service takes its address from its document, so one from another source must not stand in.
+        if !plan.settings.has_backend() && plan.source != self.plan.source {
+            let fresh = Self { stats: Arc::clone(&self.stats), ..Self::new(plan.clone(), self.purpose) };
+            return fresh.revised(plan, reading).or(Some(fresh));
+        }
         let is_replanned = plan != self.plan;
         let mut next = Self { plan, compile_error: None, ..self.clone() };
         let known = self.current().map(|compiled| &compiled.documents);
@@ -125,7 +136,8 @@ impl Hosted {
         if !fresh.is_some_and(|fresh| next.take(&fresh)) {
             match known {
                 // New rules must apply even while the document is broken.
-                Some(known) if is_replanned || self.compile_error.is_some() => drop(next.take(known)),
+                Some(known) if is_replanned => next.retake(known),
+                Some(known) if self.compile_error.is_some() => drop(next.take(known)),
                 None if is_replanned => next.backend = next.backend_for(&next.plan.settings),
                 _ => {}
             }
@@ -166,6 +178,25 @@ impl Hosted {
             }
             None => {}
         }
+    }
+
+    /// Puts `known` under the plan's rules. Names that do not work stay as they were, and failing that nothing
+    /// is served, since the old rules must not outlive the old keys.
+    fn retake(&mut self, known: &Documents) {
+        if self.take(known) {
+            return;
+        }
+        let asked = self.plan.clone();
+        let routes =
+            self.compiled.take().map(|(compiled, _)| compiled.endpoint.routes.clone()).unwrap_or_default();
+        for (method, own) in &mut self.plan.settings.methods {
+            own.name = routes
+                .iter()
+                .find(|route| route.tool.method.trim() == method.trim())
+                .map(|route| route.tool.name.clone());
+        }
+        self.take(known);
+        self.plan = asked;
     }
 
     /// Makes `documents` the version that is served, if they compile.

@@ -131,6 +131,11 @@ impl Catalog {
         self.entries.keys().map(String::as_str)
     }
 
+    /// The services to report on.
+    pub fn listed(&self) -> impl Iterator<Item = (&Name, &Arc<Hosted>)> {
+        self.services.iter().filter(|(_, hosted)| !hosted.is_stray())
+    }
+
     /// The services that are not built in.
     pub fn services(&self) -> &BTreeMap<Name, Arc<Hosted>> {
         &self.services

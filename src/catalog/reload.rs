@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::watcher::Watcher;
 use super::{Catalog, Documents, Hosted, Live, Plan, Plans, Purpose, Source, monitor};
-use crate::config::{Name, Settings};
+use crate::config::{AuthSettings, Name, Settings};
 use crate::inputs::Inputs;
 use crate::openrpc::Severity;
 
@@ -191,14 +191,17 @@ impl Reloader {
         match settings {
             Err(error) => kept(Some(error)),
             Ok(_) if digest == self.settings_digest => kept(None),
-            // A file that is cut short is often valid, and must not open the gateway to everyone.
-            Ok(new) if new.auth.is_none() && old.settings.auth.is_some() => {
-                kept(Some("the settings have lost [auth], and turning it off takes a restart".into()))
-            }
             Ok(new) if new.is_blank && !old.settings.is_blank && !is_forced => {
                 kept(Some("the settings file is empty; if that is meant, run `rpcgate reload`".into()))
             }
-            Ok(new) => {
+            Ok(mut new) => {
+                // Deleting the last key must revoke it, and must not open the gateway to everyone.
+                if new.auth.is_none() && old.settings.auth.is_some() {
+                    tracing::warn!(
+                        "the settings have lost [auth], so every caller is refused; turning it off takes a restart"
+                    );
+                    (new.auth, new.has_lost_auth) = (Some(AuthSettings::default()), true);
+                }
                 self.settings_digest = digest;
                 (new.into(), None)
             }
@@ -293,7 +296,9 @@ fn load_one(
     let before = before.unwrap_or_else(|| Hosted::new(plan.clone(), Purpose::Serve).into());
     let is_stale = known.is_none_or(|known| known.may_have_changed())
         || (plan != before.plan
-            && (plan.settings.spec != before.plan.settings.spec || before.error().is_some()));
+            && (plan.settings.spec != before.plan.settings.spec
+                || plan.source != before.plan.source
+                || before.error().is_some()));
     if !is_stale && plan == before.plan {
         return (before, None);
     }

@@ -30,7 +30,18 @@ pub struct SpecArgs {
 
 pub async fn list(args: Args) -> Outcome {
     let rows = args.gateway.manage("router.services", "{}").await?;
-    process::print(if args.json { rows.to_string() } else { table(&rows) }).map(|()| ExitCode::SUCCESS)
+    process::print(if args.json { rows.to_string() } else { table(&rows) })?;
+    let health = args.gateway.manage("router.health", "{}").await?;
+    if health["settings_error"].is_string() {
+        process::tell(format_args!(
+            "warning: the last good settings are in force: {}",
+            cell(&health["settings_error"])
+        ));
+    }
+    texts(&health["needs_restart"])
+        .iter()
+        .for_each(|key| process::tell(format_args!("warning: a change of {key} needs a restart")));
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Runs `method`, which reloads. The status is 1 if a file has an error.

@@ -55,9 +55,8 @@ impl From<Failed> for String {
 impl GatewayFlags {
     /// Where its services are.
     pub fn url(&self) -> Result<String, String> {
-        self.url
-            .clone()
-            .map_or_else(|| self.settings().and_then(|settings| connect::local_url(&settings)), Ok)
+        let unreadable = |cause| format!("{cause}. To reach the gateway without its settings, give --url");
+        self.url.clone().map_or_else(|| connect::local_url(&self.settings().map_err(unreadable)?), Ok)
     }
 
     /// Calls `method` of `router`, with the credential that was given or else this machine's admin token.
@@ -75,11 +74,12 @@ impl GatewayFlags {
                 Ok(BackendAddr::Http(url)) => url.host_str().is_some_and(is_loopback),
                 _ => true,
             };
-        let token = secrets::existing_admin_token(&settings.unwrap_or_default()).filter(|_| is_local);
+        let token = secrets::existing_admin_token(settings.as_ref().unwrap_or(&Settings::default()))
+            .filter(|_| is_local);
         let token = token.and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.0.trim())).ok());
         let given = self.headers.parse()?;
         let with_token = |token| HeaderMap::from_iter([(AUTHORIZATION, token)]);
-        match token {
+        let answer = match token {
             Some(token) if given.is_empty() => call(&url, "router", &with_token(token), method, params).await,
             token => match (call(&url, "router", &given, method, params).await, token) {
                 (Err(Failed::ShutOut(_)), Some(token)) => {
@@ -87,6 +87,12 @@ impl GatewayFlags {
                 }
                 (answer, _) => answer,
             },
+        };
+        match (answer, settings) {
+            (Err(Failed::ShutOut(cause)), Err(broken)) => Err(Failed::ShutOut(format!(
+                "{cause}. The settings, which may hold it, cannot be read: {broken}"
+            ))),
+            (answer, _) => answer,
         }
     }
 
@@ -102,8 +108,7 @@ impl GatewayFlags {
 
     fn settings(&self) -> Result<Settings, String> {
         let flags = ServeFlags { config: self.config.clone(), ..ServeFlags::default() };
-        let settings = flags.settings(&mut Inputs::default());
-        settings.map_err(|cause| format!("{cause}. To reach the gateway without its settings, give --url"))
+        flags.settings(&mut Inputs::default())
     }
 }
 

@@ -107,9 +107,18 @@ pub fn dotenv_with(text: &str, name: &str, value: &str) -> Result<String, &'stat
     if value.contains(char::is_control) {
         return Err("a secret must be one line, with no control character");
     }
-    let is_other = |line: &&str| parse_assignment(line.trim()).is_none_or(|(own, _)| own != name);
-    let others = String::from_iter(text.lines().filter(is_other).flat_map(|line| [line, "\n"]));
-    Ok(format!("{others}{name}=\"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\"")))
+    let assignment = format!("{name}=\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""));
+    let is_own = |line: &str| parse_assignment(line.trim()).is_some_and(|(own, _)| own == name);
+    let rewritten = |line: &str| {
+        let mut marks = line.match_indices(" #").map(|(at, _)| line.split_at(at));
+        let comment =
+            marks.find(|(start, _)| parse_assignment(start.trim()) == parse_assignment(line.trim()));
+        let export = if line.trim_start().starts_with("export ") { "export " } else { "" };
+        format!("{export}{assignment}{}", comment.unwrap_or_default().1)
+    };
+    let lines = text.lines().map(|line| if is_own(line) { rewritten(line) } else { line.into() });
+    let added = (!text.lines().any(is_own)).then(|| assignment.clone());
+    Ok(lines.chain(added).map(|line| line + "\n").collect())
 }
 
 fn is_variable_name(name: &str) -> bool {

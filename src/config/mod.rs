@@ -85,6 +85,9 @@ pub struct Settings {
     /// Whether they come from a file with nothing in it.
     #[serde(skip)]
     pub is_blank: bool,
+    /// Whether `auth` stands in for one that the file has lost while the gateway ran.
+    #[serde(skip)]
+    pub has_lost_auth: bool,
 }
 
 /// How changes to files are noticed.
@@ -125,6 +128,7 @@ impl Default for Settings {
             toolsets: BTreeMap::new(),
             variables: Vec::new(),
             is_blank: false,
+            has_lost_auth: false,
         }
     }
 }
@@ -140,6 +144,7 @@ impl Settings {
             ("ops_listen", self.ops_listen != running.ops_listen),
             ("socket_mode", self.socket_mode != running.socket_mode),
             ("tls", self.tls.is_some() != running.tls.is_some()),
+            ("auth", self.has_lost_auth),
             ("state_dir", self.state_dir != running.state_dir),
             ("signing_key", self.signing_key != running.signing_key),
             ("watch", self.watch != running.watch),

@@ -61,13 +61,13 @@ pub fn page(server: &mcp::Server, catalog: &Catalog) -> Response {
 
 fn write_calls(page: &mut Page, catalog: &Catalog) {
     page.family("calls_total", "counter", "Calls, by how they ended.");
-    for (service, hosted) in catalog.services() {
+    for (service, hosted) in catalog.listed() {
         for (outcome, count) in hosted.stats.endings() {
             page.sample(format_args!(r#"{{service="{service}",outcome="{outcome}"}}"#), count);
         }
     }
     page.family("call_duration_seconds", "histogram", "How long the calls that were let through took.");
-    for (service, hosted) in catalog.services() {
+    for (service, hosted) in catalog.listed() {
         let mut all = 0;
         for (bound, count) in hosted.stats.durations() {
             let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".into() };
@@ -82,7 +82,7 @@ fn write_calls(page: &mut Page, catalog: &Catalog) {
 fn write_services(page: &mut Page, catalog: &Catalog) {
     let mut gauge = |name, help, value: fn(&Hosted) -> usize| {
         page.family(name, "gauge", help);
-        for (service, hosted) in catalog.services() {
+        for (service, hosted) in catalog.listed() {
             page.sample(format_args!(r#"{{service="{service}"}}"#), value(hosted));
         }
     };

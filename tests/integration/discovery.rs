@@ -190,3 +190,25 @@ fn health_comes_from_a_round_trip_that_status_never_makes() {
         }
     }
 }
+
+#[test]
+fn a_fault_in_one_domain_or_in_their_list_takes_no_tools_away() {
+    let (folder, failing) =
+        (Folder::with(&[("rpcgate.toml", "socket_dir = '.'")]), Arc::new(Mutex::new("/api/b/openrpc.json")));
+    let path = Arc::clone(&failing);
+    let _backend =
+        TestBackend::start_at(&folder, "shop.sock", Wire::Unix, move |request| match request.target() {
+            target if target == *path.lock().unwrap() => Reply::Body(500, String::new()),
+            "/api/domains.json" => Reply::Body(200, r#"["a", "b", "../c"]"#.into()),
+            "/rpc" => Reply::Result(spec_of(&["single"])),
+            _ => Reply::Body(200, spec_of(&["get"])),
+        });
+    let gateway = Gateway::in_folder(&folder);
+    assert_eq!(gateway.names_of("shop"), ["a__get"]);
+    assert_contains(gateway.status_of("shop")["warnings"].to_string(), "for the domain b");
+    for path in ["/api/a/openrpc.json", "/api/domains.json"] {
+        *failing.lock().unwrap() = path;
+        gateway.manage("router.scan", json!({})).unwrap();
+        assert_eq!(gateway.names_of("shop"), ["a__get", "b__get"]);
+    }
+}

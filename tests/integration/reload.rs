@@ -116,8 +116,41 @@ fn a_broken_file_keeps_the_last_good_version_and_shows_its_error() {
 fn settings_that_lose_auth_do_not_open_the_gateway() {
     let (backend, folder, gateway) = start("", "[auth.keys.ada]\nkey = 'ada-key'");
     folder.replace("rpcgate.toml", settings(&backend, ""));
+    assert_eq!(gateway.manage("config.reload", json!({})).unwrap()["needs_restart"], json!(["auth"]));
     gateway.process.wait_for_log("turning it off takes a restart");
-    assert_eq!(gateway.call("echo", "{}").0.status, 401);
+    assert_eq!(
+        [&[][..], &[("X-Api-Key", "ada-key")]]
+            .map(|key| gateway.post(key, call_message(1, "echo", "{}")).status),
+        [401; 2]
+    );
+}
+
+#[test]
+fn new_rules_apply_even_if_a_name_beside_them_is_wrong() {
+    let (backend, folder, gateway) = start("", "methods.echo.name = 'say'");
+    folder.replace("rpcgate.toml", settings(&backend, "methods.echo.name = 'say it'\nrequire.hold = 'h'"));
+    gateway.wait_for_tools("shop", &["say"]);
+    assert_contains(gateway.status_of("shop")["last_error"].as_str().unwrap(), "say it");
+}
+
+#[test]
+fn a_table_that_loses_its_source_serves_nothing_and_never_calls_the_documents_server() {
+    let other = TestBackend::echoing(Wire::Unix);
+    let mut spec = one_param(json!({}));
+    spec["servers"] = json!([{"url": other.address}]);
+    let (_backend, folder, gateway) = start("", "");
+    folder.replace("shop.json", spec.to_string());
+    gateway.wait_for_tools("shop", &["f"]);
+    folder.replace("rpcgate.toml", "specs_dir = 'specs'\n[services.shop]\nprobe = false");
+    eventually(|| (gateway.call("f", "{}").0.status == 503).then_some(()));
+    assert!(other.requests().is_empty());
+
+    folder.write("specs/types.json", "{}");
+    folder.write("specs/shop.json", spec.to_string());
+    gateway.wait_for_tools("shop", &["f"]);
+    assert_eq!(gateway.manage("router.health", json!({})).unwrap()["services"], 1);
+    std::fs::remove_file(folder.join("specs/shop.json")).unwrap();
+    gateway.wait_for_tools("shop", &[]);
 }
 
 #[test]

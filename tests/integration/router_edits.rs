@@ -63,6 +63,7 @@ fn an_edit_that_would_not_work_changes_nothing() {
             json!({"name": "x", "command": ["sh"], "backend": "unix:a"}),
             r#"unknown argument "command""#,
         ),
+        ("services.test", json!({"name": "a", "spec": "other.json"}), "need a backend"),
         ("services.test", json!({"command": ["sh"]}), r#"unknown argument "command""#),
         (
             "services.add",
@@ -196,4 +197,23 @@ fn tools_are_disabled_and_enabled_also_on_a_discovered_service() {
         gateway.manage("tools.configure", json!({"service": "shop", "enable": ["order.wipe"]})).unwrap();
         assert_eq!(gateway.names_of("shop"), ["echo", "order_wipe"]);
     }
+}
+
+#[test]
+fn comments_around_what_an_edit_changes_stay() {
+    let first = "[services.a]\nbackend = 'unix:rpc.sock'\n";
+    let settings = format!(
+        "#:schema s\n{first}\n[services.b]\nbackend = 'unix:rpc.sock'\nspec = 's.json'\n\
+         # Above.\nmethods.echo.enabled = true # Beside.\n# Old.\nheaders.authorization = 'x' # Key.\n"
+    );
+    let (_backend, folder, gateway) = start(&settings);
+    folder.write(".env", "export T='a #b' # Why.\nU=1\n");
+    gateway.manage("services.remove", json!({"service": "a"})).unwrap();
+    gateway.manage("tools.configure", json!({"service": "b", "disable": ["echo"]})).unwrap();
+    gateway.manage("services.set_secret", json!({"service": "b", "name": "T", "value": "v"})).unwrap();
+    assert_eq!(
+        folder.read("rpcgate.toml"),
+        settings.replace(first, "").replace("true", "false").replace("'x'", r#""Bearer ${T}""#)
+    );
+    assert_eq!(folder.read(".env"), "export T=\"v\" # Why.\nU=1\n");
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use toml_edit::{DocumentMut, Item, Table, TableLike};
+use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use crate::catalog::Plans;
 use crate::config::{Name, Settings};
@@ -57,10 +57,49 @@ impl Draft {
         Ok(table)
     }
 
+    /// Sets `key` in the table at `keys`. The comments around an old value stay.
+    pub fn set(&mut self, keys: &[&str], key: &str, value: impl Into<Value>) -> Result<(), String> {
+        let (table, mut value) = (self.table(keys)?, value.into());
+        match table.get_mut(key).and_then(Item::as_value_mut) {
+            Some(old) => {
+                value.decor_mut().clone_from(old.decor());
+                *old = value;
+            }
+            None => drop(table.insert(key, Item::Value(value))),
+        }
+        Ok(())
+    }
+
+    /// Removes a service's table. The comments above it stay, since they may be about the whole file.
+    pub fn remove(&mut self, service: &Name) -> Result<(), String> {
+        let before = self.document.to_string();
+        self.table(&["services"])?.remove(service.as_str());
+        let after = self.document.to_string();
+        let same =
+            before.split_inclusive('\n').zip(after.split_inclusive('\n')).take_while(|(old, new)| old == new);
+        let at: usize = same.map(|(line, _)| line.len()).sum();
+        let is_remark = |line: &&str| line.trim().is_empty() || line.trim().starts_with('#');
+        let remarks = String::from_iter(before[at..].split_inclusive('\n').take_while(is_remark));
+        if remarks.contains('#') {
+            self.document = [&after[..at], &remarks, &after[at..]]
+                .concat()
+                .parse()
+                .map_err(|_| "The table cannot be removed")?;
+        }
+        Ok(())
+    }
+
     /// What the draft means, with the variable `added` in `.env`. It must make no error that was not there.
     pub fn check(&self, added: Option<(&str, &str)>) -> Result<(Settings, Plans), String> {
         let path = self.path().map_or_else(|_| PathBuf::from("settings"), Path::to_owned);
-        let settings = Settings::parse(&path, &self.document.to_string(), added, &mut Inputs::default())?;
+        // The draft's lines are not those of the file.
+        let without_place = |cause: &str| {
+            let rest =
+                cause.strip_prefix(&format!("{}:", path.display())).and_then(|rest| rest.split_once(": "));
+            rest.map_or(cause, |(_, rest)| rest).to_owned()
+        };
+        let settings = Settings::parse(&path, &self.document.to_string(), added, &mut Inputs::default())
+            .map_err(|cause| without_place(&cause))?;
         let plans = Plans::of(&settings);
         let errors = |plans: &Plans| {
             Vec::from_iter(
@@ -68,7 +107,7 @@ impl Draft {
                     .diagnostics
                     .iter()
                     .filter(|remark| remark.severity == Severity::Error)
-                    .map(|remark| remark.text.clone()),
+                    .map(|remark| without_place(&remark.text)),
             )
         };
         match (errors(&Plans::of(&self.before)), errors(&plans)) {

@@ -114,6 +114,10 @@ impl Context<Router> {
     /// Logs who has made the `change` to `service`, and puts it in force.
     async fn apply(&self, service: &Name, change: &str, forget: bool) -> Result<Report, String> {
         tracing::info!(by = self.caller.source(), "service \"{service}\": {change}");
-        self.reload(forget.then(|| service.clone())).await
+        let report = self.reload(forget.then(|| service.clone())).await?;
+        let refusal = self.live.catalog().settings_error.clone();
+        refusal.map_or(Ok(report), |cause| {
+            Err(format!("The edit is saved, but the settings are not in force: {cause}"))
+        })
     }
 }

@@ -58,15 +58,18 @@ fn store(
         let prefix = prefix.unwrap_or_else(|| {
             if header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" }.into()
         });
-        let headers = draft.table(&["services", service.as_str(), "headers"])?;
-        let spelt =
-            headers.iter().map(|(key, _)| key.to_owned()).find(|key| key.eq_ignore_ascii_case(&header));
+        let headers = ["services", service.as_str(), "headers"];
+        let spelt = draft
+            .table(&headers)?
+            .iter()
+            .map(|(key, _)| key.to_owned())
+            .find(|key| key.eq_ignore_ascii_case(&header));
         // A bare `$` at the end of the prefix would escape the variable, so it is written as a default.
         let joint = match prefix.split_at(prefix.trim_end_matches('$').len()) {
             (start, "") => escape(start),
             (start, dollars) => format!("{}${{:-{dollars}}}", escape(start)),
         };
-        headers.insert(&spelt.unwrap_or(header), toml_edit::value(format!("{joint}${{{name}}}")));
+        draft.set(&headers, &spelt.unwrap_or(header), format!("{joint}${{{name}}}"))?;
     }
     let (after, _) = draft.check(Some((&name, &value)))?;
     // Otherwise the service's other secrets could be sent anywhere.

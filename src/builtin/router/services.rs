@@ -14,7 +14,7 @@ use crate::config::{Name, escape};
 use crate::inputs::Inputs;
 
 /// The keys of a service's table that can be given. Their values are taken as they are: nothing in them expands.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 struct Keys {
     /// The OpenRPC document: a URL, or a file on the gateway's machine. Without it, the backend is asked.
     spec: Option<String>,
@@ -104,6 +104,7 @@ pub async fn test(router: Context<Router>, Test { name, backend, keys }: Test) -
             let name: Name = name.as_deref().unwrap_or("test").parse()?;
             router.with_draft(move |mut draft| plan(&mut draft, &name, &backend, &keys)).await?
         }
+        (_, None) if keys != Keys::default() => return Err("These arguments need a backend".into()),
         (Some(name), None) => router.hosted(&name)?.plan.clone(),
         (None, None) => return Err("Give a backend, or the name of a service".into()),
     };
@@ -133,7 +134,7 @@ pub async fn remove(router: Context<Router>, params: OneService) -> Result<Repor
         Source::Socket(_) if !draft.has_table(&name) => Ok(()),
         _ => {
             draft.path()?;
-            draft.table(&["services"])?.remove(name.as_str());
+            draft.remove(&name)?;
             // What the table used might be found in a folder, and served without the table's rules.
             let before = Plans::of(&draft.before).plans;
             let is_new = |plan: &Plan| {

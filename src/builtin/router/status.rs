@@ -176,7 +176,7 @@ pub struct Scan {
 }
 
 fn rows(catalog: &Catalog) -> Vec<Row> {
-    catalog.services().values().map(|hosted| Row::of(hosted, catalog)).collect()
+    catalog.listed().map(|(_, hosted)| Row::of(hosted, catalog)).collect()
 }
 
 pub async fn services(router: Context<Router>, _: Nothing) -> Result<Vec<Row>, String> {

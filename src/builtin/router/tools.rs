@@ -63,9 +63,7 @@ pub async fn configure(router: Context<Router>, params: Configure) -> Result<Vec
             changes.iter().filter(|(method, is_enabled)| settings.serves(method) != *is_enabled)
         {
             let key = if settings.methods.contains_key(method) { method } else { method.trim() };
-            draft
-                .table(&["services", service, "methods", key])?
-                .insert("enabled", toml_edit::value(*is_enabled));
+            draft.set(&["services", service, "methods", key], "enabled", *is_enabled)?;
         }
         draft.check(None)?;
         draft.save(|| Ok(()))

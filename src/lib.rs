@@ -22,6 +22,10 @@ mod mcp;
 
 mod builtin;
 
+mod model;
+mod sandbox;
+mod store;
+
 mod call;
 
 mod catalog;

@@ -74,7 +74,7 @@ impl Gateway {
 
         let address = free_address()?;
         let mut settings = format!(
-            "listen = '{address}'\nstate_dir = '.'\n[defaults]\ntimeout = '{}ms'\nmax_reply = '100KiB'\nbreaker.pause = '20ms'\n",
+            "listen = '{address}'\nstate_dir = '.'\n[defaults]\nprobe = false\ntimeout = '{}ms'\nmax_reply = '100KiB'\nbreaker.pause = '20ms'\n",
             CALL_TIMEOUT.as_millis()
         );
         for (service, replicas) in SERVICES.iter().zip(backends.chunks(2)) {

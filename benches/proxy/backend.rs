@@ -27,6 +27,9 @@ pub fn start(folder: &Path) -> io::Result<PathBuf> {
 async fn serve(mut stream: UnixStream) -> io::Result<()> {
     let mut request = Vec::with_capacity(4096);
     while stream.read_buf(&mut request).await? > 0 {
+        if request.starts_with(b"GET /health") {
+            return stream.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").await;
+        }
         // Requests come one at a time, and each body ends with the brace that closes its params.
         let Some(at) = memchr::memmem::find(&request, br#""id":"#).filter(|_| request.ends_with(b"}}"))
         else {

@@ -1,10 +1,50 @@
 //! What a service inside the gateway implements.
 
-use futures_util::future::BoxFuture;
+use std::sync::OnceLock;
 
-use crate::jsonrpc::Outcome;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::mpsc;
 
 use super::Request;
+use crate::jsonrpc::Outcome;
+use crate::telemetry::TraceContext;
+
+/// What an MCP call offers a built-in service.
+#[derive(Default)]
+pub struct Occasion {
+    /// The name of the endpoint that it came to.
+    pub endpoint: String,
+    /// Where reports of progress go, if they are wanted.
+    pub progress: Option<mpsc::Sender<String>>,
+    /// Its place in a trace.
+    pub trace: Option<Box<TraceContext>>,
+    /// What the client makes of tasks.
+    pub tasks: Tasks,
+    /// Whether the client can put a question to its user.
+    pub can_elicit: bool,
+    /// The task that stands for the call's work, if the service sets one.
+    pub task: OnceLock<Value>,
+}
+
+/// What a client makes of MCP's tasks.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Tasks {
+    /// It does not know them.
+    #[default]
+    Unknown,
+    /// It takes one for work that goes on.
+    Taken,
+    /// It is asking about one.
+    Asked,
+}
+
+impl Occasion {
+    /// Reports progress, unless the client is behind or has left.
+    pub fn report(&self, text: String) {
+        let _is_dropped = self.progress.as_ref().map(|progress| progress.try_send(text));
+    }
+}
 
 /// A service that runs in this process. It takes no place and has no deadline, so the calls that it makes
 /// itself cannot starve. Dropping a call's future cancels it.

@@ -30,6 +30,7 @@ pub(super) fn discovery(caller: &Caller, timeout: Duration) -> Request<'_> {
         prefix: None,
         path: None,
         trace: None,
+        occasion: None,
         is_notification: false,
         is_repeatable: true,
         is_probe: true,

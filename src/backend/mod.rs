@@ -23,7 +23,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use builtin::Builtin;
+pub use builtin::{Builtin, Occasion, Tasks};
 pub use discover::Fetched;
 pub use forms::FormMemory;
 pub use health::Health;
@@ -52,6 +52,8 @@ pub struct Request<'a> {
     pub path: Option<&'a str>,
     /// Its place in a trace.
     pub trace: Option<&'a TraceContext>,
+    /// What it offers a built-in service.
+    pub occasion: Option<&'a Arc<Occasion>>,
     /// Whether it has no id. Its outcome is then an empty result.
     pub is_notification: bool,
     /// Whether running it twice does no harm.
@@ -118,6 +120,11 @@ impl Backend {
             builtin: Some(Box::new(service)),
             ..Self::new(name, &ServiceSettings::default(), &IdentityHeaders::default())
         }
+    }
+
+    /// Whether it is inside the gateway.
+    pub fn is_builtin(&self) -> bool {
+        self.builtin.is_some()
     }
 
     /// Whether it will do for `settings`, so that its connections can stay.

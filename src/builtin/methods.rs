@@ -10,9 +10,10 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::backend::{Backend, Builtin, Request};
+use crate::backend::{Backend, Builtin, Occasion, Request};
 use crate::catalog::{Documents, Endpoint, Plan, compile};
 use crate::config::{Name, ServiceSettings};
 use crate::identity::{Access, Caller};
@@ -21,9 +22,19 @@ use crate::openrpc::Document;
 
 /// What a method gets besides its params. It dereferences to the service's state.
 pub struct Context<S> {
-    state: Arc<S>,
+    /// That state.
+    pub state: Arc<S>,
     /// Who is calling.
     pub caller: Caller,
+    /// What the call offers, if it came by MCP.
+    pub occasion: Option<Arc<Occasion>>,
+}
+
+impl<S> Context<S> {
+    /// That of `request`.
+    pub fn of(state: &Arc<S>, request: &Request<'_>) -> Self {
+        Self { state: Arc::clone(state), caller: request.caller.clone(), occasion: request.occasion.cloned() }
+    }
 }
 
 impl<S> Deref for Context<S> {
@@ -37,6 +48,23 @@ impl<S> Deref for Context<S> {
 /// The params of a method that has none.
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
+
+/// Any JSON, kept as its text.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct Raw(#[schemars(with = "Value")] pub Box<RawValue>);
+
+impl Raw {
+    /// The JSON of `value`.
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(to_raw_value(value).unwrap_or_else(|_| RawValue::NULL.to_owned()))
+    }
+
+    /// `None` if `text` is not JSON.
+    pub fn parse(text: String) -> Option<Self> {
+        RawValue::from_string(text).ok().map(Self)
+    }
+}
 
 type Handler<S> = Box<dyn Fn(Context<S>, &[u8]) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
@@ -55,7 +83,7 @@ struct Table<S> {
 
 impl<S: Send + Sync + 'static> Methods<S> {
     /// A service with `state` and no method yet.
-    pub fn new(state: S) -> Self {
+    pub fn new(state: impl Into<Arc<S>>) -> Self {
         let schemas =
             SchemaSettings::draft07().with(|schemas| schemas.definitions_path = "/components/schemas".into());
         Self {
@@ -120,23 +148,31 @@ impl<S: Send + Sync + 'static> Methods<S> {
         access: impl Fn(&str) -> Access,
     ) -> Result<Arc<Endpoint>, String> {
         let document = json!({
-            "openrpc": "1.3.2",
             "info": {"title": name, "description": description, "version": env!("CARGO_PKG_VERSION")},
             "methods": self.described,
             "components": {"schemas": self.generator.take_definitions(true)},
         });
-        let document =
-            Document::parse(name, document.to_string().into()).map_err(|error| error.to_string())?;
-        let plan = Plan::new(Name::reserved(name), ServiceSettings::default());
-        let backend = Backend::builtin(&plan.name, self.table).into();
-        let compiled = compile(&plan, &Documents::of(document, 0), (&backend, &Arc::default()), access);
-        Ok(compiled.map_err(|error| error.text)?.endpoint)
+        endpoint(name, document, self.table, access)
     }
+}
+
+/// The endpoint of the service `name`, whose `document` is answered by `service`.
+pub fn endpoint(
+    name: &'static str,
+    document: Value,
+    service: impl Builtin + 'static,
+    access: impl Fn(&str) -> Access,
+) -> Result<Arc<Endpoint>, String> {
+    let document = Document::parse(name, document.to_string().into()).map_err(|error| error.to_string())?;
+    let plan = Plan::new(Name::reserved(name), ServiceSettings::default());
+    let backend = Backend::builtin(&plan.name, service).into();
+    let compiled = compile(&plan, &Documents::of(document, 0), (&backend, &Arc::default()), access);
+    Ok(compiled.map_err(|error| error.text)?.endpoint)
 }
 
 impl<S: Send + Sync> Builtin for Table<S> {
     fn call(&self, request: &Request<'_>) -> BoxFuture<'static, Outcome> {
-        let context = Context { state: Arc::clone(&self.state), caller: request.caller.clone() };
+        let context = Context::of(&self.state, request);
         match self.handlers.get(request.message.method) {
             Some(handler) => handler(context, request.message.params.unwrap_or(b"{}")),
             None => std::future::ready(Err(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, "Method not found")))

@@ -1,4 +1,7 @@
 //! The services inside the gateway.
 
+pub mod agent;
+pub mod gateway;
 mod methods;
 pub mod router;
+mod world;

@@ -97,6 +97,11 @@ impl CallError {
         Self { route: Arc::clone(&record.subject), ending: record.ending, cause: cause.into() }
     }
 
+    /// Whether the backend may have run the call without saying how it went.
+    pub fn may_have_run(&self) -> bool {
+        matches!(self.ending, Ending::Unknown | Ending::ReplyLost)
+    }
+
     /// Whether the backend gave no answer.
     pub fn is_unanswered(&self) -> bool {
         matches!(*self.cause, Cause::Transport(_))
@@ -127,6 +132,7 @@ impl fmt::Display for CallError {
         let Route { name, tool, service, .. } = &*self.route;
         match &*self.cause {
             Cause::Arguments(problems) => write!(f, "{name}: {problems}. Expected: {name}{}", tool.signature),
+            Cause::Backend(error, _) if service.backend.is_builtin() => f.write_str(&error.message),
             Cause::Backend(error, advice) => {
                 write!(f, "{name}: the service returned {error}")?;
                 if let Some(key) = &advice.trimmed {

@@ -113,7 +113,7 @@ impl Pipeline {
             named => bind(named),
         };
         match bound {
-            Ok(arguments) => Ok(Call { record, arguments, via, is_batched }),
+            Ok(arguments) => Ok(Call { record, arguments, via, is_batched, occasion: None }),
             Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
         }
     }
@@ -132,7 +132,7 @@ impl Pipeline {
                 Ending::Forbidden,
                 wanted.map_or_else(|| Refusal::Unknown(unknown()), |claims| Refusal::Scope(claims.to_vec())),
             )
-        } else if let Some(rate) = caller.rate
+        } else if let Some(rate) = caller.rate.filter(|_| access.is_metered())
             && let Err(wait) = self.limiter.count(caller.owner(), rate)
         {
             let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);

@@ -1,19 +1,25 @@
 //! Sending a valid call, in the form that its backend takes.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
+use serde_json::value::RawValue;
 
 use super::error::{Advice, Cause};
 use super::{CallError, Ending, Record, Via};
-use crate::backend::Request;
+use crate::backend::{Occasion, Request};
 use crate::budget::Lease;
 use crate::catalog::Route;
 use crate::jsonrpc::{self, ErrorObject, Outgoing};
 use crate::net::Fault;
 use crate::openrpc::Form;
+use crate::telemetry::TraceContext;
 use crate::tool::{Arguments, FormRule};
 
 /// A call whose arguments are valid. Only `Pipeline::prepare` makes one.
 pub struct Call {
+    /// What it offers a built-in service.
+    pub occasion: Option<Arc<Occasion>>,
     pub(super) record: Record,
     pub(super) arguments: Arguments,
     pub(super) via: Via,
@@ -28,7 +34,7 @@ impl Call {
 
     /// Sends the call, and gives `shape` the result, which is the backend's JSON text, untouched. What that
     /// makes of it counts as the service's buffered bytes for as long as it is held.
-    pub async fn run(mut self, shape: impl FnOnce(Result<&[u8], &CallError>) -> Bytes) -> Bytes {
+    pub async fn run(mut self, shape: impl FnOnce(Result<&[u8], CallError>) -> Bytes) -> Bytes {
         let mut lease = Lease::default();
         let answer = self.send_in_a_form_that_works(&mut lease).await;
         self.record.ending = Ending::Ok;
@@ -38,8 +44,25 @@ impl Call {
             }
             Ok(_) if self.is_notification() => shape(Ok(b"null")),
             Ok(result) => shape(Ok(&result)),
-            Err(cause) => shape(Err(&CallError::new(&mut self.record, cause))),
+            Err(cause) => shape(Err(CallError::new(&mut self.record, cause))),
         })
+    }
+
+    /// The place in a trace under which its own calls belong.
+    pub fn trace(&self) -> Option<Box<TraceContext>> {
+        self.record.trace.clone()
+    }
+
+    /// Sends the call, for a caller inside the gateway.
+    pub async fn outcome(self) -> Result<Box<RawValue>, CallError> {
+        let mut outcome = Ok(RawValue::NULL.to_owned());
+        let keep = |answer: Result<&[u8], CallError>| {
+            outcome =
+                answer.map(|json| serde_json::from_slice(json).unwrap_or_else(|_| RawValue::NULL.to_owned()));
+            Bytes::new()
+        };
+        self.run(keep).await;
+        outcome
     }
 
     fn is_notification(&self) -> bool {
@@ -89,6 +112,7 @@ impl Call {
             prefix: service.prefixes[usize::from(self.via != Via::Mcp)].as_ref(),
             path: service.path.as_deref(),
             trace: self.record.trace.as_deref(),
+            occasion: self.occasion.as_ref(),
             is_notification: self.is_notification(),
             is_batched: self.is_batched,
             is_repeatable: tool.is_read_only,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hyper::header::HeaderValue;
 
 use super::toolset::joined;
-use super::{Documents, Endpoint, Plan, Route, Service};
+use super::{Documents, Endpoint, Extension, Plan, Route, Service};
 use crate::backend::Backend;
 use crate::config::ServiceSettings;
 use crate::identity::Access;
@@ -41,6 +41,9 @@ pub fn compile(
         unused.iter().chain(&documents.faults).map(|cause| plan.diagnostic(Severity::Warning, cause)),
     );
 
+    let finish = |endpoint: Endpoint| {
+        Arc::new(endpoint.extended_by(Extension::agent_tools_if(plan.settings.agent_tools)))
+    };
     let mut endpoints: Vec<Arc<Endpoint>> = Vec::new();
     for (domain, document) in &documents.parts {
         let (tools, findings) = tool::convert(document, &plan.settings)
@@ -65,23 +68,15 @@ pub fn compile(
             domain.as_ref().map_or_else(|| plan.name.to_string(), |domain| format!("{}/{domain}", plan.name));
         let title = if document.title.is_empty() { name.clone() } else { document.title.clone() };
         let instructions = text::clip(&document.description, MAX_INSTRUCTIONS_BYTES).into();
-        endpoints.push(
-            Endpoint::new(
-                name,
-                title,
-                instructions,
-                tools.into_iter().map(route).map(Arc::new).collect(),
-                true,
-            )
-            .into(),
-        );
+        let routes = tools.into_iter().map(route).map(Arc::new).collect();
+        endpoints.push(finish(Endpoint::new(name, title, instructions, routes, true)));
     }
     let endpoint = match documents.parts.as_slice() {
         [(None, _)] => endpoints.remove(0),
         _ => {
             let routes = Vec::from_iter(endpoints.iter().flat_map(|endpoint| &endpoint.routes));
             let routes = joined(&routes, |route| route.service.domain.as_deref().unwrap_or_default());
-            Endpoint::new(plan.name.to_string(), plan.name.to_string(), String::new(), routes, true).into()
+            finish(Endpoint::new(plan.name.to_string(), plan.name.to_string(), String::new(), routes, true))
         }
     };
     Ok(Compiled { documents: documents.clone(), endpoint, domains: endpoints, diagnostics })

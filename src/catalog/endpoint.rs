@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use hyper::header::HeaderValue;
 use serde_json::{Value, json};
 
+use super::search::Index;
 use crate::backend::Backend;
 use crate::config::Name;
 use crate::identity::{Access, Caller};
-use crate::openrpc::{Document, Export};
+use crate::openrpc::{Document, Export, Method};
 use crate::telemetry::CallStats;
 use crate::text;
 use crate::tool::Tool;
@@ -47,6 +49,39 @@ pub struct Route {
     pub access: Access,
 }
 
+impl Route {
+    /// The method that its tool was made from.
+    pub fn method(&self) -> Option<&Method> {
+        self.service.document.methods.get(self.tool.position)
+    }
+}
+
+/// Gives each caller an endpoint with tools of its own.
+pub trait Personal: Send + Sync {
+    /// `endpoint`, with those of `caller`.
+    fn extend<'a>(
+        &'a self,
+        endpoint: &'a Arc<Endpoint>,
+        caller: &'a Caller,
+    ) -> BoxFuture<'a, Result<Arc<Endpoint>, String>>;
+}
+
+/// What an endpoint serves besides its own tools.
+pub enum Extension {
+    /// Nothing.
+    None,
+    /// Over MCP, `service_agent` and the play tools. This holds the endpoint with them.
+    AgentTools(OnceLock<Arc<Endpoint>>),
+    /// Each caller's own.
+    Personal(Box<dyn Personal>),
+}
+
+impl Extension {
+    pub(super) fn agent_tools_if(is_wanted: bool) -> Self {
+        if is_wanted { Self::AgentTools(OnceLock::new()) } else { Self::None }
+    }
+}
+
 /// One MCP server, as clients see it.
 pub struct Endpoint {
     /// Its name in URLs.
@@ -57,8 +92,10 @@ pub struct Endpoint {
     pub instructions: String,
     /// Its tools, in the document's order.
     pub routes: Vec<Arc<Route>>,
-    /// Whether every caller gets the same list.
-    pub is_open: bool,
+    pub(super) extension: Extension,
+    /// Whether every caller gets the same list: without `[auth]`, and under it.
+    is_open: [bool; 2],
+    index: OnceLock<Index>,
     by_name: HashMap<String, Arc<Route>>,
     list: Bytes,
     list_without_output_schemas: Bytes,
@@ -89,8 +126,48 @@ impl Endpoint {
         let has_output_schemas = routes.iter().any(|route| route.tool.has_output_schema());
         let list_without_output_schemas =
             if has_output_schemas { serialise(&routes, false) } else { list.clone() };
-        let is_open = routes.iter().all(|route| route.access.is_open());
-        Self { name, title, instructions, routes, is_open, by_name, list, list_without_output_schemas }
+        let is_open = [Access::is_open_without_auth, Access::is_open]
+            .map(|is_open| routes.iter().all(|route| is_open(&route.access)));
+        Self {
+            name,
+            title,
+            instructions,
+            routes,
+            is_open,
+            extension: Extension::None,
+            index: OnceLock::new(),
+            by_name,
+            list,
+            list_without_output_schemas,
+        }
+    }
+
+    /// The same, with those of `more` whose names are free.
+    pub fn with(&self, more: &[Arc<Route>]) -> Self {
+        let routes = self.routes.iter().chain(more.iter().filter(|route| self.route(&route.name).is_none()));
+        let mut all = Self::new(
+            self.name.clone(),
+            self.title.clone(),
+            self.instructions.clone(),
+            routes.cloned().collect(),
+            false,
+        );
+        all.by_name.extend(self.by_name.clone());
+        all
+    }
+
+    /// The same, with `extension`.
+    pub fn extended_by(self, extension: Extension) -> Self {
+        Self { extension, ..self }
+    }
+
+    /// Whether every caller who comes in as `caller` does gets the same list.
+    pub fn is_open_to(&self, caller: &Caller) -> bool {
+        self.is_open[usize::from(caller.is_authenticated())]
+    }
+
+    pub(super) fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::of(self))
     }
 
     /// The tool called `name`, whoever may use it.
@@ -103,13 +180,13 @@ impl Endpoint {
     pub fn unknown_tool(&self, name: &str, caller: &Caller) -> String {
         let allowed = self.routes.iter().filter(|route| route.access.allows(caller));
         let hint = text::suggestion(name, allowed.map(|route| route.name.as_str()));
-        let or_else = if self.is_open { "" } else { ", or one that this caller may not use" };
+        let or_else = if self.is_open_to(caller) { "" } else { ", or one that this caller may not use" };
         format!("Unknown tool {}{or_else}{hint}", text::excerpt(name))
     }
 
     /// The JSON list of the tools that `caller` sees.
     pub fn tools_for(&self, caller: &Caller, with_output_schemas: bool) -> Bytes {
-        if self.is_open {
+        if self.is_open_to(caller) || self.routes.iter().all(|route| route.access.shows(caller)) {
             return self.tools_json(with_output_schemas).clone();
         }
         serialise(self.routes.iter().filter(|route| route.access.shows(caller)), with_output_schemas)
@@ -131,12 +208,10 @@ impl Endpoint {
         );
         for routes in shown.chunk_by(|a, b| Arc::ptr_eq(&a.service, &b.service)) {
             let Service { name, domain, document, .. } = &*routes[0].service;
-            let methods: HashMap<_, _> =
-                document.methods.iter().map(|method| (&method.name, method)).collect();
             let prefix =
                 format!("{name}.{}", domain.as_ref().map(|domain| format!("{domain}.")).unwrap_or_default());
             for (Route { name, tool, .. }, method) in
-                routes.iter().filter_map(|route| Some((&***route, *methods.get(&route.tool.method)?)))
+                routes.iter().filter_map(|route| Some((&***route, route.method()?)))
             {
                 // Where several documents are joined, only the tools' names are unique.
                 let (name, prefix) =

@@ -9,8 +9,11 @@ use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use tokio::sync::{Mutex, watch};
 
-use super::{Catalog, Endpoint, Entry, Unavailable};
+use super::{Catalog, Endpoint, Entry, Extension, Unavailable};
 use crate::identity::{Caller, Presented};
+
+/// The tools that `agent_tools` adds.
+const AGENT_TOOLS: [&str; 4] = ["service_agent", "play_status", "play_resume", "play_cancel"];
 
 /// Holds the current catalog. Readers never wait for a writer.
 pub struct Live {
@@ -59,6 +62,32 @@ impl Live {
             entry = self.current.load().get(name);
         }
         entry
+    }
+
+    /// The same, with the tools that `caller` has there, and for MCP with any agent tools.
+    pub async fn entry_for(&self, catalog: &Catalog, name: &str, caller: &Caller, is_mcp: bool) -> Entry {
+        let endpoint = self.entry(catalog, name).await?;
+        match (&endpoint.extension, catalog.builtins.get("agent")) {
+            (Extension::AgentTools(extended), Some(agent)) if is_mcp => {
+                let tools =
+                    || Vec::from_iter(AGENT_TOOLS.iter().filter_map(|name| agent.route(name)).cloned());
+                Ok(Arc::clone(extended.get_or_init(|| endpoint.with(&tools()).into())))
+            }
+            (Extension::Personal(personal), _) => {
+                personal.extend(&endpoint, caller).await.map_err(Unavailable::Failed)
+            }
+            _ => Ok(endpoint),
+        }
+    }
+
+    /// Wakes after each change.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Makes all who follow the catalog look again, since someone's own tools have changed.
+    pub fn announce(&self) {
+        self.changes.send_replace(());
     }
 
     /// The catalog as it is now and after each change, with what `caller` is under it. The stream ends when

@@ -8,6 +8,7 @@ mod live;
 mod monitor;
 mod plan;
 mod reload;
+mod search;
 mod toolset;
 mod watcher;
 
@@ -16,11 +17,12 @@ use std::sync::Arc;
 
 pub use compile::{Compiled, compile};
 pub use documents::{Documents, Reading};
-pub use endpoint::{Endpoint, Route, Service};
+pub use endpoint::{Endpoint, Extension, Personal, Route, Service};
 pub use hosted::{Hosted, Purpose};
 pub use live::Live;
 pub use plan::{Plan, Plans, Source};
 pub use reload::{Reloader, Reloads, Report, SettingsSource};
+pub use search::search;
 
 use crate::config::{Name, Settings};
 use crate::identity::Authenticator;
@@ -124,6 +126,11 @@ impl Catalog {
                 text::suggestion(name, self.names())
             )))
         })
+    }
+
+    /// Whether `name` is that of an endpoint which is not built in.
+    pub fn serves(&self, name: &str) -> bool {
+        self.entries.contains_key(name)
     }
 
     /// The names of the endpoints that are not built in, in order.

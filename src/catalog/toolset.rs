@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Catalog, Endpoint, Entry, Route, Unavailable};
+use super::{Catalog, Endpoint, Entry, Extension, Route, Unavailable};
 use crate::config::{Name, ToolsetSettings};
 use crate::tool;
 
@@ -27,7 +27,9 @@ impl Catalog {
         let routes = joined(&Vec::from_iter(&chosen), |route| route.service.name.as_str());
         let instructions = settings.description.clone().unwrap_or_default();
         // While a service is missing, there is no telling whether a bare name would be ambiguous.
-        Ok(Endpoint::new(name.to_string(), name.to_string(), instructions, routes, causes.is_empty()).into())
+        let endpoint =
+            Endpoint::new(name.to_string(), name.to_string(), instructions, routes, causes.is_empty());
+        Ok(endpoint.extended_by(Extension::agent_tools_if(settings.agent_tools)).into())
     }
 }
 

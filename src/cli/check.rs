@@ -7,11 +7,14 @@ use std::sync::Arc;
 
 use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, serve, tools};
+use crate::builtin::agent;
 use crate::catalog::{Catalog, Endpoint, Hosted, Plans, Purpose};
 use crate::config::{Name, Settings, SpecSource, ToolsetSettings, display_url};
 use crate::identity::load_issuer_keys;
 use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Severity};
+use crate::sandbox::Sandbox;
+use crate::store::Store;
 use crate::text::count;
 
 /// The highest cap that common clients have. Some stop at 40.
@@ -72,6 +75,7 @@ impl Report {
             };
             load_issuer_keys(jwt).await.map(drop).or_else(|cause| self.add(severity, &cause))?;
         }
+        self.check_agent(settings).await?;
         let Plans { plans, diagnostics } = Plans::of(settings);
         diagnostics.iter().try_for_each(|diagnostic| self.print(diagnostic))?;
         if plans.is_empty() {
@@ -95,6 +99,14 @@ impl Report {
         }
         let services = Catalog::new(Arc::default()).followed_by(&Arc::default(), services);
         settings.toolsets.iter().try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))
+    }
+
+    /// The rest of the gateway works without a sandbox or a store, so these are warnings.
+    async fn check_agent(&mut self, settings: &Settings) -> Result<(), String> {
+        agent::template_errors(settings).try_for_each(|error| self.add(Severity::Error, &error))?;
+        let proof = Sandbox::new(settings.agent.python.clone(), 1).prove().await;
+        proof.or_else(|cause| self.add(Severity::Warning, &cause))?;
+        Store::new(settings).check().await.or_else(|error| self.add(Severity::Warning, &error.to_string()))
     }
 
     /// What is wrong with its services has been reported already.
@@ -130,8 +142,7 @@ impl Report {
         if tools == 0 {
             self.add(Severity::Warning, &format!("{label}: there are no tools"))?;
         } else if tools > MAX_TOOLS {
-            let advice =
-                "narrow it with the filters include and exclude, or split it into toolsets at /mcp/NAME";
+            let advice = "narrow it with the filters include and exclude, split it into toolsets, or reach it through /mcp";
             self.add(
                 Severity::Warning,
                 &format!("{label}: many clients take at most {MAX_TOOLS} tools; {advice}"),

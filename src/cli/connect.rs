@@ -16,7 +16,8 @@ use crate::text;
 pub struct Args {
     /// The client
     client: Client,
-    /// The service [default: all of them]
+    /// The service, or gateway for all of them through a few tools [default: an entry for each]
+    #[arg(value_parser = Name::of_endpoint)]
     service: Option<Name>,
     /// Let the client start rpcgate itself, as Claude Desktop always does
     #[arg(long)]
@@ -58,7 +59,7 @@ impl Link {
 
 pub fn run(mut args: Args) -> Outcome {
     if args.flags.backend.is_some() && args.flags.name.is_none() {
-        args.flags.name.clone_from(&args.service);
+        args.flags.name = args.service.clone().filter(|name| !Name::FOR_ALL.contains(&name.as_str()));
     }
     let settings = args.flags.settings(&mut Inputs::default())?;
     let file_has_auth = settings.auth.is_some();
@@ -67,7 +68,11 @@ pub fn run(mut args: Args) -> Outcome {
     let known = Plans::of(&settings).names(&settings);
     let services = match args.service {
         // Without settings of its own, the entry is for a gateway that runs with others.
-        Some(name) if known.contains(&name) || own_flags.is_none() => vec![name],
+        Some(name)
+            if known.contains(&name) || Name::FOR_ALL.contains(&name.as_str()) || own_flags.is_none() =>
+        {
+            vec![name]
+        }
         Some(name) => {
             let hint = text::suggestion(name.as_str(), known.iter().map(Name::as_str));
             return Err(format!("unknown service \"{name}\"{hint}"));

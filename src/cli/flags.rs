@@ -71,8 +71,12 @@ impl ServeFlags {
         let spec =
             self.spec.as_deref().map(str::parse).transpose().map_err(|cause| format!("--spec: {cause}"))?;
         let name = self.name.clone().map_or_else(|| default_name(spec.as_ref()), Ok)?;
-        let mut service =
-            ServiceSettings { backend: Some(OneOrMany(vec![backend])), spec, ..ServiceSettings::default() };
+        let mut service = ServiceSettings {
+            backend: Some(OneOrMany(vec![backend])),
+            spec,
+            agent_tools: true,
+            ..ServiceSettings::default()
+        };
         service.anchor(Path::new(""));
         Ok((name, service))
     }

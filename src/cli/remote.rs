@@ -30,7 +30,7 @@ impl Remote {
         Self::at(url, extra, |base| match service {
             Some(name) => Ok(format!("{}/mcp/{name}", root_of(base))),
             None if base.contains("/mcp/") => Ok(base.to_owned()),
-            None => Err("name a service, or give a URL that ends in /mcp/NAME".into()),
+            None => Ok(format!("{}/mcp", root_of(base))),
         })
     }
 
@@ -94,10 +94,11 @@ fn check_service(name: &str) -> Result<(), String> {
 
 /// The headers that a stateless `request` must be sent with. Any other has none.
 pub fn mirror_headers(request: &Request<'_, Params<'_>>) -> HeaderMap {
-    let Some(Params { name, meta: Some(Meta { version: Some(version), .. }), .. }) = &request.params else {
+    let Some(Params { name, task_id, meta: Some(Meta { version: Some(version), .. }), .. }) = &request.params
+    else {
         return HeaderMap::new();
     };
-    let name = name.as_ref().map(|name| {
+    let name = name.as_ref().or(task_id.as_ref()).map(|name| {
         match name.0.bytes().all(|byte| byte.is_ascii_graphic()) && !name.0.starts_with("=?") {
             true => name.0.clone(),
             false => format!("=?base64?{}?=", BASE64_STANDARD.encode(&*name.0)).into(),

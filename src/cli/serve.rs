@@ -7,8 +7,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{ServeFlags, with_environment_key};
-use super::wiring::{self, Setup};
+use super::wiring::{self, Parts, Setup};
 use super::{Outcome, process, secrets};
+use crate::builtin::agent::Agent;
 use crate::builtin::router;
 use crate::config::{KeySettings, ListenAddr, Settings, is_confidential};
 use crate::mcp;
@@ -18,6 +19,7 @@ use crate::server::{HttpServer, Listener, Surface};
 pub struct Gateway {
     pub server: Arc<mcp::Server>,
     pub listeners: Vec<(Listener, Surface)>,
+    agent: Arc<Agent>,
     settings: Arc<Settings>,
     shutdown: CancellationToken,
 }
@@ -41,9 +43,9 @@ impl Gateway {
         let shutdown = process::shutdown_signal()?;
         let mut hangups = signal(SignalKind::hangup()).map_err(|error| format!("cannot start: {error}"))?;
         let (flags, warning) = (flags.pinned(), Once::new());
-        let file = flags.config.clone();
+        let own = flags.clone();
         let setup = Setup::read(move |inputs| {
-            let mut settings = complete(flags.settings(inputs)?)?;
+            let mut settings = complete(own.settings(inputs)?)?;
             let token = secrets::admin_token(&settings, inputs).inspect_err(|cause| {
                 warning.call_once(|| {
                     tracing::warn!("there is no admin token ({cause}); set admin_token or state_dir")
@@ -54,8 +56,8 @@ impl Gateway {
         })?;
         let settings = Arc::clone(&setup.settings);
         let listeners = bind(&settings).await?;
-        let (server, reloads) = setup.start(None).await?;
-        server.catalog.add_builtin(router::endpoint(&server.catalog, reloads.clone(), file)?).await;
+        let Parts { server, reloads, agent } = setup.start(&flags, None).await?;
+        server.catalog.add_builtin(router::endpoint(&server.catalog, reloads.clone(), flags.config)?).await;
         tokio::spawn(async move {
             while hangups.recv().await.is_some()
                 && let Some(report) = reloads.reload(None).await
@@ -63,11 +65,11 @@ impl Gateway {
                 tracing::info!("reloaded at SIGHUP: revision {}", report.revision);
             }
         });
-        Ok(Self { server, listeners, settings, shutdown })
+        Ok(Self { server, listeners, agent, settings, shutdown })
     }
 
     pub async fn serve(self) -> Outcome {
-        let Self { server, listeners, settings, shutdown } = self;
+        let Self { server, listeners, agent, settings, shutdown } = self;
         access_warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
         let http = HttpServer::new(Arc::clone(&server), secrets::signing_key(&settings)?.0.as_bytes())?;
         for (listener, surface) in &listeners {
@@ -78,7 +80,7 @@ impl Gateway {
             };
             tracing::info!("{what} on {}", settings.url_of(listener.address()));
         }
-        http.run(listeners, shutdown).await;
+        http.run(listeners, shutdown, agent.hand_over()).await;
         server.pipeline.finish().await;
         Ok(ExitCode::SUCCESS)
     }

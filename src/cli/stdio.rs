@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::flags::{HeaderFlags, ServeFlags};
 use super::remote::Remote;
-use super::wiring::{self, Setup};
+use super::wiring::{self, Parts, Setup};
 use super::{Outcome, bridge, process};
 use crate::catalog::Plans;
 use crate::config::{Name, Settings};
@@ -15,7 +15,7 @@ use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The service or toolset [default: the only one]
+    /// The service or toolset [default: the only one, or else all of them as at /mcp]
     service: Option<String>,
     /// Bridge to the gateway that runs at this URL or unix:PATH
     #[arg(long, value_name = "URL", conflicts_with_all = ["config", "backend", "listen"])]
@@ -32,10 +32,15 @@ pub async fn run(mut args: Args) -> Outcome {
         bridge::run(Remote::new(url, args.service.as_deref(), &headers)?, shutdown).await
     } else {
         if args.flags.backend.is_some() && args.flags.name.is_none() {
-            args.flags.name = args.service.as_deref().map(str::parse).transpose()?;
+            args.flags.name = args
+                .service
+                .as_deref()
+                .filter(|name| !Name::FOR_ALL.contains(name))
+                .map(str::parse)
+                .transpose()?;
         }
-        let flags = args.flags.pinned();
-        let setup = Setup::read(move |inputs| flags.settings(inputs))?;
+        let (flags, own) = (args.flags.pinned(), args.flags.pinned());
+        let setup = Setup::read(move |inputs| own.settings(inputs))?;
         let name = choose(&setup.settings, args.service.as_deref())?;
         let presented = Presented { headers: &headers, peer: Peer::Stdio, route: &format!("/mcp/{name}") };
         Authenticator::new(&setup.settings, None).identify(presented).await.map_err(|rejection| {
@@ -44,12 +49,15 @@ pub async fn run(mut args: Args) -> Outcome {
                 other => other.to_string(),
             }
         })?;
-        let is_toolset = setup.settings.toolsets.contains_key(&name);
-        let (server, _) = setup.start(Some(name.clone())).await?;
-        if !is_toolset {
+        let (is_for_all, patience) =
+            (Name::FOR_ALL.contains(&name.as_str()), setup.settings.limits.shutdown_timeout.0);
+        let is_one_service = !is_for_all && !setup.settings.toolsets.contains_key(&name);
+        let Parts { server, agent, .. } = setup.start(&flags, (!is_for_all).then(|| name.clone())).await?;
+        if is_one_service {
             wiring::require_files(&server.catalog)?;
         }
         let ended = stdio::serve(Arc::clone(&server), name.as_str(), presented, shutdown).await;
+        let _a_write_may_hang = tokio::time::timeout(patience, agent.hand_over()).await;
         server.pipeline.finish().await;
         ended
     };
@@ -60,12 +68,18 @@ fn choose(settings: &Settings, wanted: Option<&str>) -> Result<Name, String> {
     let names = Plans::of(settings).names(settings);
     let hint = text::suggestion(wanted.unwrap_or_default(), names.iter().map(Name::as_str));
     match (wanted, names.as_slice()) {
+        (Some(wanted), _)
+            if let Ok(name) = Name::of_endpoint(wanted)
+                && Name::FOR_ALL.contains(&wanted) =>
+        {
+            Ok(name)
+        }
         (Some(wanted), _) => {
             let name = names.iter().find(|name| name.as_str() == wanted);
             name.cloned().ok_or_else(|| format!("unknown service {wanted:?}{hint}"))
         }
         (None, [only]) => Ok(only.clone()),
         (None, []) => Err("there are no services; give --backend, --config or --connect".into()),
-        (None, _) => Err(format!("name the service to serve{hint}")),
+        (None, _) => Name::of_endpoint("gateway"),
     }
 }

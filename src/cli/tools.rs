@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use serde_json::Value;
-
 use super::{Outcome, flags, process};
 use crate::catalog::{Compiled, Hosted, Plan, Purpose};
 use crate::config::{ServiceSettings, SpecSource};
@@ -28,11 +26,9 @@ pub async fn run(args: Args) -> Outcome {
         process::print(format_args!(r#"{{"tools":{list}}}"#))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let listed: Vec<Value> = serde_json::from_str(&list).map_err(|error| error.to_string())?;
-    for (route, listed) in endpoint.routes.iter().zip(&listed) {
-        let summary = listed["description"].as_str().unwrap_or_default().lines().next().unwrap_or_default();
+    for route in &endpoint.routes {
         process::print(format_args!("{}{}", route.name, text::printable(&route.tool.signature)))?;
-        process::print(format_args!("    {}", text::printable(&text::clip(summary, 116))))?;
+        process::print(format_args!("    {}", text::printable(&text::clip(&route.tool.summary, 116))))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use super::flags::ServeFlags;
+use crate::builtin::agent::{self, Agent};
+use crate::builtin::gateway;
 use crate::call::Pipeline;
 use crate::catalog::{Live, Reloader, Reloads, SettingsSource};
-use crate::config::{Name, Settings};
+use crate::config::{KeyDigest, Name, Settings};
 use crate::inputs::Inputs;
-use crate::mcp;
 use crate::telemetry::Exporter;
+use crate::{mcp, text};
 
 /// Settings that have been read, and the way to read them again.
 pub struct Setup {
@@ -24,14 +27,56 @@ impl Setup {
         Ok(Self { settings: source(&mut inputs)?.into(), source: Arc::new(source), inputs })
     }
 
-    /// Loads the services, or `only` those of one endpoint, and follows their changes.
-    pub async fn start(self, only: Option<Name>) -> Result<(Arc<mcp::Server>, Reloads), String> {
+    /// Loads the services, or `only` those of one endpoint, and follows their changes. `flags` gave the settings.
+    pub async fn start(self, flags: &ServeFlags, only: Option<Name>) -> Result<Parts, String> {
         let exporter =
             Exporter::from_environment().map_err(|cause| format!("OTEL_EXPORTER_OTLP_*: {cause}"))?;
         let pipeline = Pipeline::new(&self.settings, exporter)?.into();
         let (live, reloads) =
-            Reloader::start(self.source, (Arc::clone(&self.settings), self.inputs), only).await;
-        Ok((mcp::Server::new(live, pipeline, &self.settings).into(), reloads))
+            Reloader::start(self.source, (Arc::clone(&self.settings), self.inputs), only.clone()).await;
+        let (agent, endpoint) = Agent::start(&live, &pipeline, realm(flags, &self.settings), only)?;
+        live.add_builtin(gateway::endpoint(&live, &pipeline, &endpoint)?.into()).await;
+        live.add_builtin(endpoint.into()).await;
+        tokio::spawn(log_template_errors(Arc::clone(&live)));
+        Ok(Parts { server: mcp::Server::new(live, pipeline, &self.settings).into(), reloads, agent })
+    }
+}
+
+/// What a transport serves, and must stop.
+pub struct Parts {
+    pub server: Arc<mcp::Server>,
+    pub reloads: Reloads,
+    pub agent: Arc<Agent>,
+}
+
+/// Gateways that have been given one store are replicas. Those that merely share a user's state folder may have
+/// quite different services under the same names, and must not run each other's plays.
+fn realm(flags: &ServeFlags, settings: &Settings) -> String {
+    if settings.store.is_some() || settings.state_dir.is_some() {
+        return String::new();
+    }
+    let source = match (&flags.config, &flags.backend) {
+        (Some(file), _) => {
+            std::path::absolute(file).unwrap_or_default().into_os_string().into_encoded_bytes()
+        }
+        (None, Some(backend)) if backend.contains(":/") => backend.clone().into(),
+        (None, backend) => format!("{:?} {backend:?}", std::env::current_dir().unwrap_or_default()).into(),
+    };
+    hex::encode(KeyDigest::of(&source).0)
+}
+
+async fn log_template_errors(live: Arc<Live>) {
+    let (mut changes, mut logged) = (live.changes(), Vec::new());
+    loop {
+        let errors = Vec::from_iter(agent::template_errors(&live.catalog().settings));
+        errors
+            .iter()
+            .filter(|error| !logged.contains(*error))
+            .for_each(|error| tracing::error!("{}", text::printable(error)));
+        logged = errors;
+        if changes.changed().await.is_err() {
+            return;
+        }
     }
 }
 

@@ -57,6 +57,9 @@ pub struct KeySettings {
     pub roles: Vec<String>,
     /// Whether it is an agent that passes on its users' identity headers. These then replace its own identity.
     pub may_assert: bool,
+    /// Whether it is the one key of a gateway without `[auth]`, where no claim can be granted.
+    #[serde(skip)]
+    pub is_sole: bool,
     /// How often it may call, or with `may_assert` each of its users. The default is `auth.rate`.
     pub rate: Option<Rate>,
 }
@@ -85,7 +88,7 @@ impl KeySettings {
 impl AuthSettings {
     /// Settings with just `key`, whose user is `default`.
     pub fn with_one_key(key: &str) -> Result<Self, String> {
-        let key = KeySettings { key: Some(key.parse()?), ..KeySettings::default() };
+        let key = KeySettings { key: Some(key.parse()?), is_sole: true, ..KeySettings::default() };
         Ok(Self { keys: [("default".parse()?, key)].into(), ..Self::default() })
     }
 

@@ -3,7 +3,7 @@
 use toml::de::{DeTable, DeValue};
 
 /// The keys that make sense for every service, whatever its backend.
-pub const KEYS: [&str; 23] = [
+pub const KEYS: [&str; 24] = [
     "params",
     "omitted",
     "timeout",
@@ -25,6 +25,7 @@ pub const KEYS: [&str; 23] = [
     "queue_timeout",
     "breaker",
     "refresh",
+    "agent_tools",
     "probe",
     "probe_interval",
 ];

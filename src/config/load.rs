@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
-use super::{AuthSettings, ListenAddr, PlainKey, ServiceSettings, Settings, address, defaults};
+use super::{AuthSettings, ListenAddr, PlainKey, ScriptFile, ServiceSettings, Settings, address, defaults};
 use crate::inputs::Inputs;
 use crate::text;
 
@@ -91,6 +91,7 @@ impl SettingsFile<'_> {
         if let Some(tls) = &mut settings.tls {
             tls.load(folder, inputs).map_err(|error| in_table("tls", error))?;
         }
+        self.complete_agent(settings, folder, inputs)?;
         self.complete_service("defaults", &mut settings.defaults, folder, inputs)?;
         for (name, service) in &mut settings.services {
             let table = format!("services.{name}");
@@ -124,6 +125,37 @@ impl SettingsFile<'_> {
         Ok(())
     }
 
+    fn complete_agent(
+        &self,
+        settings: &mut Settings,
+        folder: &Path,
+        inputs: &mut Inputs,
+    ) -> Result<(), String> {
+        // An empty variable leaves the choice to the environment.
+        settings.store.take_if(|url| url.0.is_empty());
+        if settings
+            .store
+            .as_ref()
+            .is_some_and(|url| !url.0.starts_with("postgres://") && !url.0.starts_with("postgresql://"))
+        {
+            return Err(
+                self.error_at("store", "expected a postgres:// URL; without it, SQLite in state_dir is used")
+            );
+        }
+        if let Some(scripts) = &mut settings.workflows_dir {
+            address::anchor(scripts, folder);
+            settings.workflows = ScriptFile::all_in(scripts, inputs)
+                .map_err(|cause| self.error_at("workflows_dir", &cause))?;
+        }
+        if settings.agent.python.components().count() > 1 {
+            address::anchor(&mut settings.agent.python, folder);
+        }
+        let mut authorities = settings.agent.model.iter_mut().flat_map(|model| &mut model.ca);
+        authorities
+            .try_for_each(|ca| ca.load(folder, inputs))
+            .map_err(|cause| self.error_at("agent.model.ca", &cause))
+    }
+
     fn complete_service(
         &self,
         table: &str,
@@ -139,10 +171,10 @@ impl SettingsFile<'_> {
             let is_credential = |key: &str| {
                 matches!(
                     key.split('.').collect::<Vec<_>>()[..],
-                    ["admin_token" | "signing_key"]
+                    ["admin_token" | "signing_key" | "store"]
                         | ["auth", "keys", .., "key"]
                         | ["services", _, "headers", ..]
-                        | [.., "client_secret"]
+                        | [.., "client_secret" | "api_key"]
                 )
             };
             service.withheld = self

@@ -1,6 +1,7 @@
 //! Typed settings. The doc comments on the fields become the settings' JSON Schema.
 
 mod address;
+mod agent;
 mod auth;
 mod defaults;
 mod expand;
@@ -22,6 +23,7 @@ pub use address::{
     BackendAddr, ListenAddr, SocketMode, SpecSource, WebOrigin, WebUrl, display_url, is_confidential,
     is_loopback,
 };
+pub use agent::{AgentSettings, ModelApi, ModelSettings, ScriptFile};
 pub use auth::{
     AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, PlainKey, TrustedProxy,
 };
@@ -51,8 +53,10 @@ pub struct Settings {
     pub allowed_hosts: Vec<String>,
     /// Origins whose web pages may call the gateway, such as `https://app.example.com`.
     pub allowed_origins: Vec<WebOrigin>,
-    /// The folder for the signing key and the admin token. The default is the user's state folder.
+    /// The folder for the SQLite file, the signing key and the admin token. The default is the user's state folder.
     pub state_dir: Option<PathBuf>,
+    /// A `postgres://` URL, to keep plays and workflows where replicas share them. The default is SQLite in `state_dir`.
+    pub store: Option<Secret>,
     /// At least 32 characters that sign session ids. Replicas must share it. The default is in `state_dir`.
     pub signing_key: Option<Secret>,
     /// The token for management. The default is in `state_dir`.
@@ -63,6 +67,10 @@ pub struct Settings {
     pub watch: WatchMode,
     /// A folder of OpenRPC documents. Each with a usable `servers[0].url` is a service, named after its file.
     pub specs_dir: Option<PathBuf>,
+    /// A folder of Python scripts, each a template that callers can run and copy.
+    pub workflows_dir: Option<PathBuf>,
+    /// Scripts and `service_agent`.
+    pub agent: AgentSettings,
     /// How often a slow call reports progress to a client that asked for it. The default is `2s`.
     pub heartbeat: Interval,
     /// The names of the headers that carry a caller's identity.
@@ -82,6 +90,9 @@ pub struct Settings {
     /// Each dotted key whose value names a variable, with that name.
     #[serde(skip)]
     pub variables: Vec<(String, String)>,
+    /// The scripts in `workflows_dir`.
+    #[serde(skip)]
+    pub workflows: Vec<ScriptFile>,
     /// Whether they come from a file with nothing in it.
     #[serde(skip)]
     pub is_blank: bool,
@@ -114,6 +125,10 @@ impl Default for Settings {
             allowed_origins: Vec::new(),
             state_dir: None,
             signing_key: None,
+            store: None,
+            workflows_dir: None,
+            agent: AgentSettings::default(),
+            workflows: Vec::new(),
             admin_token: None,
             socket_dir: None,
             watch: WatchMode::Auto,
@@ -147,6 +162,9 @@ impl Settings {
             ("auth", self.has_lost_auth),
             ("state_dir", self.state_dir != running.state_dir),
             ("signing_key", self.signing_key != running.signing_key),
+            ("store", self.store != running.store),
+            ("agent.python", self.agent.python != running.agent.python),
+            ("agent.max_scripts", self.agent.max_scripts != running.agent.max_scripts),
             ("watch", self.watch != running.watch),
             ("heartbeat", self.heartbeat != running.heartbeat),
             ("audit", self.audit != running.audit),
@@ -208,6 +226,8 @@ pub struct ToolsetSettings {
     pub tools: BTreeMap<Name, Patterns>,
     /// What a model should know about the set.
     pub description: Option<String>,
+    /// Whether it also has `service_agent` and the play tools, confined to it.
+    pub agent_tools: bool,
     /// How these settings were written.
     #[serde(skip)]
     pub origin: Origin,

@@ -58,6 +58,8 @@ pub struct ServiceSettings {
     pub schemas: Option<SchemaMode>,
     /// Whether tools advertise an `outputSchema`.
     pub output_schema: bool,
+    /// Whether it also has `service_agent` and the play tools, confined to it.
+    pub agent_tools: bool,
     /// Headers for every request to the backend.
     #[serde(deserialize_with = "values::headers")]
     #[schemars(with = "BTreeMap<String, String>")]

@@ -40,6 +40,14 @@ impl Name {
         path.file_prefix().unwrap_or_default().to_string_lossy().parse()
     }
 
+    /// The built-in services that reach all others.
+    pub const FOR_ALL: [&str; 2] = ["gateway", "agent"];
+
+    /// A name that may also be one of those.
+    pub fn of_endpoint(name: &str) -> Result<Self, String> {
+        if Self::FOR_ALL.contains(&name) { Ok(Self(name.into())) } else { name.parse() }
+    }
+
     /// The name of a built-in service, which no other can have.
     pub fn reserved(name: &'static str) -> Self {
         Self(name.into())

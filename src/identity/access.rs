@@ -13,6 +13,9 @@ pub struct Access {
     contexts: Option<std::sync::Arc<[HeaderText]>>,
     needs_context: bool,
     needs_admin: bool,
+    /// Whether the rule is for a part of the gateway, which is open to all without `[auth]`.
+    is_own: bool,
+    is_unmetered: bool,
 }
 
 impl Access {
@@ -29,13 +32,33 @@ impl Access {
             claims: claims.collect(),
             contexts: settings.contexts.clone(),
             needs_context,
-            needs_admin: false,
+            ..Self::default()
         }
     }
 
     /// The rule for management.
     pub fn admin() -> Self {
         Self { needs_admin: true, ..Self::default() }
+    }
+
+    /// A rule that needs `claim` under `[auth]`, and is never met by an anonymous caller.
+    pub fn under_auth(claim: &str) -> Self {
+        Self { claims: claim.parse().into_iter().collect(), is_own: true, ..Self::default() }
+    }
+
+    /// The rule for a tool that only makes another call, and so does not count towards a rate itself.
+    pub fn unmetered() -> Self {
+        Self { is_unmetered: true, ..Self::default() }
+    }
+
+    /// Whether a call counts towards its caller's rate.
+    pub fn is_metered(&self) -> bool {
+        !self.is_unmetered
+    }
+
+    /// Whether every caller may use the tool where there is no `[auth]`.
+    pub fn is_open_without_auth(&self) -> bool {
+        self.is_own || self.is_open()
     }
 
     /// Whether it is the rule for management.
@@ -55,6 +78,9 @@ impl Access {
 
     /// Whether `caller` may call the tool.
     pub fn allows(&self, caller: &Caller) -> bool {
+        if self.is_own && (!caller.is_authenticated() || caller.is_sole || caller.is_anonymous()) {
+            return !caller.is_anonymous();
+        }
         self.is_held(caller.claims.as_ref())
             && self.serves_context_of(caller)
             && (caller.is_admin || !self.needs_admin)

@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use aws_lc_rs::constant_time;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
-use super::Caller;
 use super::caller::{ADMIN_CLAIM, claims_header, claims_in, header_of};
 use super::jwt::Verifier;
+use super::{Caller, Voucher};
 use crate::config::{AuthSettings, HeaderText, IdentityHeaders, KeyDigest, Settings, TrustedProxy};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -151,6 +151,25 @@ impl Authenticator {
         Ok(Caller { address: peer.address(), ..caller })
     }
 
+    /// What can stand for `caller` later. There is nothing for one that came by a token or by assertion.
+    pub fn voucher(&self, caller: &Caller) -> Option<Voucher> {
+        let Some(rules) = &self.rules else { return Some(Voucher::stated_by(caller)) };
+        let key = rules.key_of(caller.source()?)?;
+        Some(Voucher::Key { source: caller.source()?.into(), fingerprint: Voucher::fingerprint(&key.digest) })
+    }
+
+    /// The caller that `voucher` stands for now, if it still holds.
+    pub fn redeem(&self, voucher: &Voucher) -> Option<Caller> {
+        match (voucher, &self.rules) {
+            (Voucher::Stated(values), None) => Some(Voucher::stated_caller(values)),
+            (Voucher::Key { source, fingerprint }, Some(rules)) => rules
+                .key_of(source)
+                .filter(|key| Voucher::fingerprint(&key.digest) == *fingerprint)
+                .map(|key| key.caller.clone()),
+            _ => None,
+        }
+    }
+
     /// The identity that the headers state, unchanged.
     fn stated(&self, headers: &HeaderMap) -> Result<Caller, Rejection> {
         let claims = headers.get_all(&self.names.claims);
@@ -182,7 +201,7 @@ impl Rules {
             );
             keys.entry(start_of(digest)).or_default().push(Key {
                 digest,
-                caller,
+                caller: Caller { is_sole: key.is_sole, ..caller },
                 may_assert: key.may_assert,
             });
         }
@@ -209,6 +228,10 @@ impl Rules {
 
     fn key(&self, digest: KeyDigest) -> Option<&Key> {
         self.keys.get(&start_of(digest))?.iter().find(|key| is_same(&key.digest, &digest))
+    }
+
+    fn key_of(&self, source: &str) -> Option<&Key> {
+        self.keys.values().flatten().find(|key| !key.may_assert && key.caller.source() == Some(source))
     }
 
     fn trusts(&self, peer: Peer) -> bool {

@@ -26,6 +26,8 @@ pub struct Caller {
     pub(super) list_claims: Option<HeaderValue>,
     /// Whether a credential of its own lets it manage the gateway.
     pub(super) is_admin: bool,
+    /// Whether it has the one key of a gateway without `[auth]`.
+    pub(super) is_sole: bool,
     /// How often it may call.
     pub rate: Option<Rate>,
     /// The other end of its TCP connection.
@@ -104,6 +106,18 @@ impl Caller {
     /// What tells this caller's sessions, streams and calls from everyone else's.
     pub fn owner(&self) -> &Bytes {
         &self.owner
+    }
+
+    /// What tells what it stores from what anyone else does: its credential's source, its user and its context.
+    pub fn keeper(&self) -> String {
+        let [user, context] = [&self.user, &self.context]
+            .map(|part| part.as_ref().map(|part| part.as_bytes().escape_ascii().to_string()));
+        serde_json::json!([self.source(), user, context]).to_string()
+    }
+
+    /// Its context, as text that is empty without one.
+    pub fn tenant(&self) -> String {
+        self.context.as_ref().map(|context| context.as_bytes().escape_ascii().to_string()).unwrap_or_default()
     }
 
     /// The owners whose sessions it may use: itself, and its agent, which opens one before it has a user.

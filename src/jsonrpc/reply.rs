@@ -1,7 +1,7 @@
 //! Replies: those that backends send, and those that the gateway writes.
 
 use bytes::Bytes;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::budget;
 pub type Outcome = Result<Bytes, ErrorObject>;
 
 /// A backend's error. Servers stray from the standard here, so every part is optional.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ErrorObject {
     /// The code, if it is an integer.
     pub code: Option<i64>,

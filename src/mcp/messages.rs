@@ -61,6 +61,11 @@ pub fn initialized(id: &RawValue, revision: Revision, entry: &Entry) -> Bytes {
 pub fn discovered(id: &RawValue, entry: &Entry, caller: &Caller) -> Bytes {
     let mut about = about(entry);
     about["supportedVersions"] = Revision::ALL.map(Revision::name).to_vec().into();
+    if entry.as_ref().is_ok_and(|endpoint| {
+        endpoint.route("play_status").is_some_and(|route| route.service.backend.is_builtin())
+    }) {
+        about["capabilities"]["extensions"] = json!({super::tasks::EXTENSION: {}});
+    }
     let about = about.to_string();
     result(id, Revision::V2026_07_28, about.len(), |out| {
         out.extend_from_slice(&about.as_bytes()[1..about.len() - 1]);
@@ -74,7 +79,7 @@ pub fn tools(id: &RawValue, revision: Revision, endpoint: &Endpoint, caller: &Ca
         out.extend_from_slice(br#""tools":"#);
         out.extend_from_slice(&list);
         if revision.is_stateless() {
-            write_cache_hints(out, endpoint.is_open && !caller.is_authenticated());
+            write_cache_hints(out, endpoint.is_open_to(caller) && !caller.is_authenticated());
         }
     })
 }
@@ -88,23 +93,57 @@ pub fn tool_result(id: &RawValue, revision: Revision, json: &[u8], has_output_sc
     let is_structured =
         revision.has_structured_content() && (has_output_schema || raw::is_interoperable(json));
     let size = 128 + json.len() + json.len() / 4 + if is_structured { json.len() } else { 0 };
-    result(id, revision, size, |out| {
-        out.extend_from_slice(br#""content":[{"type":"text","text":"#);
-        // A string result is a JSON string already, and so shows bare.
-        if raw::is_whole_string(json) {
-            out.extend_from_slice(json)
-        } else {
-            raw::push_string(out, json)
-        }
-        out.extend_from_slice(br#"}],"isError":false"#);
-        if is_structured {
-            let (open, close) = if json.starts_with(b"{") { ("", "") } else { (r#"{"result":"#, "}") };
-            out.extend_from_slice(br#","structuredContent":"#);
-            out.extend_from_slice(open.as_bytes());
-            raw::push_one_line(out, json);
-            out.extend_from_slice(close.as_bytes());
+    result(id, revision, size, |out| write_content(out, json, is_structured, false))
+}
+
+fn write_content(out: &mut Vec<u8>, json: &[u8], is_structured: bool, is_error: bool) {
+    out.extend_from_slice(br#""content":[{"type":"text","text":"#);
+    // A string result is a JSON string already, and so shows bare.
+    if raw::is_whole_string(json) {
+        out.extend_from_slice(json)
+    } else {
+        raw::push_string(out, json)
+    }
+    out.extend_from_slice(if is_error { br#"}],"isError":true"# } else { br#"}],"isError":false"# });
+    if is_structured {
+        let (open, close) = if json.starts_with(b"{") { ("", "") } else { (r#"{"result":"#, "}") };
+        out.extend_from_slice(br#","structuredContent":"#);
+        out.extend_from_slice(open.as_bytes());
+        raw::push_one_line(out, json);
+        out.extend_from_slice(close.as_bytes());
+    }
+}
+
+/// The answer to a call whose work goes on. What it may ask of the client comes with `tasks/get`.
+pub fn task_created(id: &RawValue, task: &Value) -> Bytes {
+    let mut result = task.clone();
+    result.as_object_mut().and_then(|members| members.shift_remove("inputRequests"));
+    result["resultType"] = "task".into();
+    plain_result(id, &result.to_string())
+}
+
+/// The answer to `tasks/get`. A completed task's result is its play.
+pub fn task(id: &RawValue, task: &Value, play: &RawValue) -> Bytes {
+    #[derive(serde::Deserialize)]
+    struct Play {
+        status: String,
+    }
+
+    let (members, json) = (task.to_string(), play.get().as_bytes());
+    result(id, Revision::V2026_07_28, members.len(), |out| {
+        out.extend_from_slice(&members.as_bytes()[1..members.len() - 1]);
+        if task["status"] == "completed" {
+            let has_failed = serde_json::from_slice(json)
+                .is_ok_and(|Play { status }| matches!(&*status, "failed" | "timed_out"));
+            out.extend_from_slice(br#","result":{"resultType":"complete","#);
+            write_content(out, json, !has_failed && raw::is_interoperable(json), has_failed);
+            out.push(b'}');
         }
     })
+}
+
+pub fn acknowledged(id: &RawValue) -> Bytes {
+    plain_result(id, r#"{"resultType":"complete"}"#)
 }
 
 /// Text only, since the TypeScript SDK would hold `structuredContent` to the output schema here too.
@@ -121,9 +160,11 @@ fn notification(method: &str, params: &str) -> Bytes {
     format!(r#"{{"jsonrpc":"2.0","method":"notifications/{method}","params":{{{params}}}}}"#).into()
 }
 
-pub fn heartbeat(token: &RawValue, count: u64) -> Bytes {
-    let params = format!(r#""progressToken":{token},"progress":{count},"message":"Waiting for the backend""#);
-    notification("progress", &params)
+pub fn progress(token: &RawValue, count: usize, text: &str) -> Bytes {
+    notification(
+        "progress",
+        &format!(r#""progressToken":{token},"progress":{count},"message":{}"#, Value::from(text)),
+    )
 }
 
 fn subscription_meta(id: &RawValue) -> String {

@@ -1,15 +1,12 @@
 //! What each MCP method does.
 
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, stream};
 use serde_json::value::RawValue;
-use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Exchange, Kind};
-use super::{Answer, Params, Peer, ProtocolError, Revision, Server, Status, messages};
+use super::{Answer, Params, Peer, ProtocolError, Revision, Server, Status, messages, progress};
+use crate::backend::{Occasion, Tasks};
 use crate::call::{Invocation, Refusal, Via};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::raw::Str;
@@ -69,6 +66,7 @@ impl Server {
             }
             ("ping", false) => ready(messages::pong(id)),
             ("server/discover", true) => ready(messages::discovered(id, peer.entry, peer.caller)),
+            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => self.task(peer, id, method, params),
             ("subscriptions/listen", true) => {
                 let wanted = params.notifications.as_ref();
                 let wanted =
@@ -104,20 +102,34 @@ impl Server {
             is_batched: peer.is_batched,
             trace: params.trace().or_else(|| TraceContext::in_headers(peer.presented.headers)).map(Box::new),
         };
-        let call = match self.pipeline.prepare(endpoint(peer)?, invocation) {
+        let mut call = match self.pipeline.prepare(endpoint(peer)?, invocation) {
             Ok(call) => call,
             Err(refusal) => return refuse(peer, id, revision, refusal),
         };
 
         let token = params.progress_token().filter(|_| peer.can_stream);
         let (notifications, while_running) =
-            token.map(|token| heartbeats(token.to_owned(), self.heartbeat)).unzip();
+            token.map(|token| progress::notifications(token.to_owned(), self.heartbeat)).unzip();
+        if call.route().service.backend.is_builtin() {
+            let (takes_tasks, can_elicit) = params.abilities();
+            call.occasion = Some(Arc::new(Occasion {
+                endpoint: peer.name.into(),
+                progress: while_running.as_ref().map(|(reports, _)| reports.clone()),
+                trace: call.trace(),
+                tasks: if takes_tasks && revision.is_stateless() { Tasks::Taken } else { Tasks::Unknown },
+                can_elicit,
+                task: OnceLock::new(),
+            }));
+        }
         let (own_id, has_output_schema) = (id.to_owned(), call.route().tool.has_output_schema());
         let reply = self.running.run(peer, id, async move {
-            let _while_running = while_running;
-            let reply = call.run(|outcome| match outcome {
-                Ok(result) => messages::tool_result(&own_id, revision, result, has_output_schema),
-                Err(error) => messages::tool_error(&own_id, revision, error),
+            let (_while_running, occasion) = (while_running, call.occasion.clone());
+            let reply = call.run(|outcome| {
+                match (outcome, occasion.as_ref().and_then(|occasion| occasion.task.get())) {
+                    (Ok(_), Some(task)) => messages::task_created(&own_id, task),
+                    (Ok(result), None) => messages::tool_result(&own_id, revision, result, has_output_schema),
+                    (Err(error), _) => messages::tool_error(&own_id, revision, &error),
+                }
             });
             Some(reply.await)
         });
@@ -144,21 +156,4 @@ fn refuse(
 
 fn endpoint<'a>(peer: &Peer<'a>) -> Result<&'a Endpoint, ProtocolError> {
     peer.entry.as_deref().map_err(|cause| ProtocolError::unavailable(cause.to_string()))
-}
-
-/// Progress that only says "still running", which keeps clients from timing out. It ends with the guard,
-/// because in a batch the stream outlives its own call.
-fn heartbeats(
-    token: Box<RawValue>,
-    period: Duration,
-) -> (BoxStream<'static, Bytes>, tokio_util::sync::DropGuard) {
-    let done = CancellationToken::new();
-    let beats = stream::iter(1..).then(move |count| {
-        let token = token.clone();
-        async move {
-            tokio::time::sleep(period).await;
-            messages::heartbeat(&token, count)
-        }
-    });
-    (beats.take_until(done.clone().cancelled_owned()).boxed(), done.drop_guard())
 }

@@ -7,10 +7,12 @@ mod exchange;
 mod messages;
 mod methods;
 mod params;
+mod progress;
 mod revision;
 mod running;
 mod sessions;
 mod subscriptions;
+mod tasks;
 
 use std::sync::Arc;
 use std::time::Duration;

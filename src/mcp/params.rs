@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, de};
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::{Mirrors, Peer, ProtocolError, Revision};
 use crate::jsonrpc;
@@ -27,6 +27,9 @@ pub struct Params<'a> {
     pub(super) protocol_version: Option<Str<'a>>,
     /// The request that `notifications/cancelled` is about.
     pub request_id: Option<&'a RawValue>,
+    /// The task of `tasks/get`, `tasks/update` and `tasks/cancel`.
+    pub task_id: Option<Str<'a>>,
+    pub(super) input_responses: Option<&'a RawValue>,
     pub(super) notifications: Option<Subscriptions>,
     /// `_meta`.
     #[serde(rename = "_meta")]
@@ -88,6 +91,16 @@ impl<'a> Params<'a> {
         self.meta.as_ref()?.progress_token.filter(|token| jsonrpc::is_id(token))
     }
 
+    /// Whether the client takes tasks, and whether it can ask its user.
+    pub(super) fn abilities(&self) -> (bool, bool) {
+        let declared = self
+            .meta
+            .as_ref()
+            .and_then(|meta| serde_json::from_str::<Value>(meta.capabilities?.get()).ok())
+            .unwrap_or_default();
+        (declared["extensions"][super::tasks::EXTENSION].is_object(), declared["elicitation"].is_object())
+    }
+
     pub(super) fn trace(&self) -> Option<TraceContext> {
         let meta = self.meta.as_ref()?;
         TraceContext::parse(
@@ -126,12 +139,12 @@ impl<'a> Params<'a> {
 
     fn check_mirrors(&self, method: &str, mirrors: &Mirrors<'_>) -> Result<(), ProtocolError> {
         expect_header("Mcp-Method", mirrors.method.map(Cow::Borrowed), method)?;
-        match &self.name {
-            Some(Str(name)) if method == "tools/call" => {
-                expect_header("Mcp-Name", mirrors.name.map(decode), name)
-            }
-            _ => Ok(()),
-        }
+        let name = match method {
+            "tools/call" => &self.name,
+            "tasks/get" | "tasks/update" | "tasks/cancel" => &self.task_id,
+            _ => &None,
+        };
+        name.iter().try_for_each(|Str(name)| expect_header("Mcp-Name", mirrors.name.map(decode), name))
     }
 }
 

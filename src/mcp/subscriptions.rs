@@ -82,14 +82,25 @@ impl Server {
     ) -> impl Stream<Item = Bytes> + Send + use<> {
         let digest =
             |entry: &Entry, caller: &Caller| entry.as_ref().ok().map(|endpoint| endpoint.digest_for(caller));
-        let (name, mut known) = (peer.name.to_owned(), digest(peer.entry, peer.caller));
-        self.catalog.follow(peer.presented, peer.caller).filter_map(move |(catalog, caller)| {
-            let before = match catalog.get(&name) {
-                // The change is told once it is complete.
-                Err(Unavailable::Loading) => known,
-                entry => std::mem::replace(&mut known, digest(&entry, &caller)),
-            };
-            std::future::ready(message.clone().filter(|_| before != known))
+        let (live, name) = (Arc::clone(&self.catalog), Arc::<str>::from(peer.name));
+        let digests =
+            self.catalog.follow(peer.presented, peer.caller).filter_map(move |(catalog, caller)| {
+                let (live, name) = (Arc::clone(&live), Arc::clone(&name));
+                // Boxed, so that an idle stream does not hold its size. A change is told once it is complete.
+                Box::pin(async move {
+                    let is_loading = matches!(catalog.get(&name), Err(Unavailable::Loading));
+                    if is_loading {
+                        None
+                    } else {
+                        Some(digest(&live.entry_for(&catalog, &name, &caller, true).await, &caller))
+                    }
+                })
+            });
+        let mut known = digest(peer.entry, peer.caller);
+        digests.filter_map(move |current| {
+            std::future::ready(
+                (std::mem::replace(&mut known, current) != current).then(|| message.clone()).flatten(),
+            )
         })
     }
 }

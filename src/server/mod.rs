@@ -79,8 +79,14 @@ impl HttpServer {
         })
     }
 
-    /// Serves until `signal`, then lets the requests in flight finish.
-    pub async fn run(self, listeners: Vec<(Listener, Surface)>, signal: CancellationToken) {
+    /// Serves until `signal`, then lets the requests in flight finish. Once they have, or after half the time
+    /// for that, `wind_down` runs.
+    pub async fn run(
+        self,
+        listeners: Vec<(Listener, Surface)>,
+        signal: CancellationToken,
+        wind_down: impl Future<Output = ()>,
+    ) {
         let (server, tasks) = (Arc::new(self), TaskTracker::new());
         let limits = &server.mcp.limits;
         let slots = Arc::new(Semaphore::new(limits.connections.0));
@@ -102,6 +108,9 @@ impl HttpServer {
         server.shutdown.cancel();
         tasks.close();
         let drained = async {
+            let _some_may_wait_for_it =
+                tokio::time::timeout(limits.shutdown_timeout.0 / 2, tasks.wait()).await;
+            wind_down.await;
             tasks.wait().await;
             // Some calls run on after their clients have left.
             server.mcp.pipeline.drained().await;

@@ -72,7 +72,7 @@ async fn route(
         record("it is not an administrator");
         return Err(not_admin(&visit));
     }
-    match path.strip_prefix("/mcp/") {
+    match path.strip_prefix("/mcp/").or((path == "/mcp").then_some("gateway")) {
         Some(name) => mcp(&visit, name, body).await,
         None if path == "/metrics" && visit.caller.is_anonymous() => Err(reject(Rejection::Missing)),
         None if path == "/metrics" => only_get(head, || metrics::page(&server.mcp, catalog)),
@@ -92,7 +92,7 @@ fn well_known(settings: &Settings, head: &Parts, path: &str) -> Result<Response,
 }
 
 async fn mcp(visit: &Visit<'_>, name: &str, body: Upload) -> Result<Response, Refusal> {
-    let (Visit { server, head, .. }, entry) = (visit, &Ok(visit.endpoint(name).await?));
+    let (Visit { server, head, .. }, entry) = (visit, &Ok(visit.endpoint(name, true).await?));
     let is_bare =
         || !head.headers.contains_key(headers::SESSION) && !head.headers.contains_key(headers::VERSION);
     match (&head.method, http_sse::channel_id(&head.uri)) {
@@ -113,11 +113,11 @@ async fn plain(visit: &Visit<'_>, path: &str, body: Upload) -> Result<Response, 
     let below_root = path.strip_prefix('/').unwrap_or(path);
     match below_root.rsplit_once('/') {
         Some((name, "rpc")) if visit.head.method == Method::POST => {
-            rpc::post(visit, &*visit.endpoint(name).await?, body.read(visit.server).await?).await
+            rpc::post(visit, &*visit.endpoint(name, false).await?, body.read(visit.server).await?).await
         }
         Some((_, "rpc")) => Err(not_allowed("POST")),
         Some((name, "openrpc.json")) => {
-            let endpoint = visit.endpoint(name).await?;
+            let endpoint = visit.endpoint(name, false).await?;
             only_get(visit.head, || body::json(StatusCode::OK, rpc::document(visit, &endpoint).into()))
         }
         _ => match below_root.split('/').next().and_then(|name| visit.catalog.services().get(name)) {

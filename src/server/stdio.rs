@@ -34,7 +34,9 @@ pub async fn serve(
         while let Some(message) = input.next().await? {
             let catalog = live.catalog();
             let caller = catalog.authenticator.identify(presented).await.map_err(io::Error::other)?;
-            channel.receive(&live.entry(&catalog, name).await, &caller, presented, &message).await;
+            channel
+                .receive(&live.entry_for(&catalog, name, &caller, true).await, &caller, presented, &message)
+                .await;
         }
         Ok(())
     })

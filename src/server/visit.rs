@@ -25,8 +25,8 @@ pub struct Visit<'a> {
 
 impl Visit<'_> {
     /// The endpoint called `name`.
-    pub async fn endpoint(&self, name: &str) -> Result<Arc<Endpoint>, Refusal> {
-        self.server.mcp.catalog.entry(self.catalog, name).await.map_err(|cause| {
+    pub async fn endpoint(&self, name: &str, is_mcp: bool) -> Result<Arc<Endpoint>, Refusal> {
+        self.server.mcp.catalog.entry_for(self.catalog, name, &self.caller, is_mcp).await.map_err(|cause| {
             let message = match cause {
                 Unavailable::Unknown(message) => return Refusal::new(StatusCode::NOT_FOUND, message),
                 // The cause names files and addresses, which are the operator's business once there are other callers.

@@ -15,6 +15,7 @@ use crate::config::{Omitted, ParamsMode, SchemaMode, ServiceSettings};
 use crate::openrpc::{Descriptor, Document, Example, Finding, Form, Method};
 use crate::text;
 
+const MAX_SUMMARY_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 1000;
 
 /// The tools of `document`, and what there is to say about them. The error is a mistake in `settings`.
@@ -30,10 +31,10 @@ pub fn convert(document: &Document, settings: &ServiceSettings) -> Result<(Vec<T
         by_text: HashMap::new(),
         findings: Vec::new(),
     };
-    let named = document.methods.iter().zip(name_tools(document, settings)?);
+    let named = document.methods.iter().zip(name_tools(document, settings)?).enumerate();
     let tools = named
-        .filter(|(method, _)| settings.serves(&method.name))
-        .map(|(method, name)| converter.tool(method, name));
+        .filter(|(_, (method, _))| settings.serves(&method.name))
+        .map(|(position, (method, name))| converter.tool(method, position, name));
     Ok((tools.collect(), converter.findings))
 }
 
@@ -79,7 +80,7 @@ struct Converter<'a> {
 }
 
 impl<'a> Converter<'a> {
-    fn tool(&mut self, method: &'a Method, name: String) -> Tool {
+    fn tool(&mut self, method: &'a Method, position: usize, name: String) -> Tool {
         let (service, table) = (self.settings, &*self.document.definitions);
         let own = service.method(&method.name).cloned().unwrap_or_default();
         if name != method.name && own.name.is_none() {
@@ -103,7 +104,9 @@ impl<'a> Converter<'a> {
         let is_read_only = method.is_read_only || service.read_only.matches(&method.name);
         let is_exact = service.schemas == Some(SchemaMode::Exact);
 
-        let mut listing = json!({"title": method.name, "description": describe::description(method, &facts)});
+        let description = describe::description(method, &facts);
+        let summary = text::clip(description.lines().next().unwrap_or_default(), MAX_SUMMARY_BYTES).into();
+        let mut listing = json!({"title": method.name, "description": description});
         let budget = MAX_TOOL_BYTES.saturating_sub(listing.to_string().len());
         listing["inputSchema"] = match is_exact {
             true => advertise::exact_input(table, &pairs),
@@ -120,6 +123,8 @@ impl<'a> Converter<'a> {
         Tool {
             name,
             method: method.name.clone(),
+            position,
+            summary,
             signature,
             form,
             timeout: own.timeout.map_or_else(|| service.timeout(), |timeout| timeout.0),

@@ -17,7 +17,7 @@ use jsonschema::json::JsonText;
 
 pub use arguments::Arguments;
 pub use convert::{convert, name_tools};
-pub use names::tool_names;
+pub use names::{is_tool_name, tool_names};
 
 use crate::config::{IdentityPart, Omitted};
 use crate::jsonrpc::raw;
@@ -29,6 +29,10 @@ pub struct Tool {
     pub name: String,
     /// The name that the backend knows.
     pub method: String,
+    /// Where that is among the methods of its document.
+    pub position: usize,
+    /// The first line of its description.
+    pub summary: String,
     /// The params with their types, such as `(sku: string, note?: string)`.
     pub signature: String,
     /// How params are sent.
@@ -62,6 +66,14 @@ impl Tool {
     /// Whether its results must always have `structuredContent`.
     pub fn has_output_schema(&self) -> bool {
         self.output_schema.is_some()
+    }
+
+    /// For each param that a caller can give: its key, its name, and whether it is required.
+    pub fn params(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        self.params
+            .iter()
+            .filter(|param| param.bound_to.is_none())
+            .map(|param| (&*param.key, &*param.name, param.is_required))
     }
 
     /// Appends its entry in `tools/list`, under `name`.

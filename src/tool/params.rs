@@ -1,7 +1,10 @@
 //! Writing validated arguments as JSON-RPC params.
 
+use serde_json::Value;
+use serde_json::value::RawValue;
+
 use super::{Arguments, Tool};
-use crate::config::Omitted;
+use crate::config::{IdentityPart, Omitted};
 use crate::jsonrpc::raw;
 use crate::openrpc::Form;
 
@@ -38,6 +41,23 @@ impl Tool {
         out.pop();
         out.push(if form == Form::ByName { b'}' } else { b']' });
         Some(out)
+    }
+
+    /// The params that `arguments` give, in a form that is the same however they are written. `None` if they are
+    /// not valid.
+    pub fn canonical_params(
+        &self,
+        arguments: &RawValue,
+        identity: impl Fn(IdentityPart) -> Option<Value>,
+    ) -> Option<String> {
+        let params = self
+            .encode(&self.bind(Some(arguments), raw::MAX_DEPTH, identity).ok()?, Form::ByName)
+            .unwrap_or_default();
+        let sorted = serde_json::from_slice(&params).map(|mut value: Value| {
+            value.sort_all_objects();
+            value.to_string()
+        });
+        Some(sorted.unwrap_or_else(|_| String::from_utf8_lossy(&params).into()))
     }
 
     /// The first argument that a positional list of `arguments` leaves off its end.

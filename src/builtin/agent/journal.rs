@@ -1,0 +1,191 @@
+//! The calls of a play, in order. A replay reads them again, and a repair reuses the writes among them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::play::name_of;
+use crate::builtin::methods::Raw;
+use crate::jsonrpc::ErrorObject;
+use crate::store::Entry;
+use crate::text;
+
+const MAX_SHOWN_ARGUMENT_BYTES: usize = 300;
+
+#[derive(Serialize, Deserialize)]
+pub struct Step {
+    pub attempt: u32,
+    /// What the script's clock was set to after it.
+    pub at: i64,
+    pub service: String,
+    pub tool: String,
+    pub arguments: Raw,
+    /// For a write: what stands for its service, method and params.
+    pub write: Option<String>,
+    pub outcome: Outcome,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// It is about to be sent, or has been.
+    Pending,
+    Ok(Raw),
+    /// An earlier script had made this write.
+    Reused(Raw),
+    Error(ErrorObject),
+    /// A write that may have run, with the cause.
+    Unknown(String),
+}
+
+/// A call as it is shown.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Brief {
+    pub service: String,
+    pub tool: String,
+    /// Its arguments, or the start of their text if they are long.
+    pub arguments: Raw,
+    pub outcome: Verdict,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub write: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    Reused,
+    Error,
+    Unknown,
+}
+
+impl Step {
+    pub fn answer(&self) -> Result<&RawValue, &ErrorObject> {
+        match &self.outcome {
+            Outcome::Ok(result) | Outcome::Reused(result) => Ok(&result.0),
+            Outcome::Error(error) => Err(error),
+            Outcome::Pending | Outcome::Unknown(_) => Ok(RawValue::NULL),
+        }
+    }
+
+    pub fn brief(&self) -> Brief {
+        let outcome = match self.outcome {
+            Outcome::Ok(_) => Verdict::Ok,
+            Outcome::Reused(_) => Verdict::Reused,
+            Outcome::Error(_) => Verdict::Error,
+            Outcome::Pending | Outcome::Unknown(_) => Verdict::Unknown,
+        };
+        let arguments = match self.arguments.0.get() {
+            long if long.len() > MAX_SHOWN_ARGUMENT_BYTES => {
+                Raw::of(&text::clip(long, MAX_SHOWN_ARGUMENT_BYTES))
+            }
+            _ => self.arguments.clone(),
+        };
+        let [service, tool] = [&self.service, &self.tool].map(|name| text::clip(name, 100).into());
+        Brief { service, tool, arguments, outcome, write: self.write.is_some() }
+    }
+
+    /// The call in one line.
+    pub fn name(&self) -> String {
+        let Brief { service, tool, arguments, .. } = self.brief();
+        format!("{service}.{tool}({})", arguments.0)
+    }
+
+    /// The same, with the start of its answer.
+    pub fn report(&self) -> String {
+        let answer = self.answer().map_or_else(ToString::to_string, |result| result.get().into());
+        format!(
+            "{} -> {}: {}",
+            self.name(),
+            name_of(self.brief().outcome),
+            text::clip(&answer, MAX_SHOWN_ARGUMENT_BYTES)
+        )
+    }
+
+    pub fn size(&self) -> usize {
+        let answer = self.answer().map_or_else(|error| error.to_string().len(), |result| result.get().len());
+        self.service.len() + self.tool.len() + self.arguments.0.get().len() + answer
+    }
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub steps: Vec<Step>,
+    /// How many of them are stored.
+    committed: usize,
+}
+
+impl Journal {
+    pub fn read(entries: &[Entry]) -> Result<Self, String> {
+        let steps = fold(entries, |entry| &entry.steps)?;
+        Ok(Self { committed: steps.len(), steps })
+    }
+
+    pub fn briefs(entries: &[Entry]) -> Result<Vec<Brief>, String> {
+        fold(entries, |entry| &entry.briefs)
+    }
+
+    /// The steps that are not stored, which from now on count as stored.
+    pub fn take_entry(&mut self) -> Option<Entry> {
+        let position = std::mem::replace(&mut self.committed, self.steps.len());
+        (position < self.steps.len()).then(|| self.entry_from(position))
+    }
+
+    pub fn entry_from(&self, position: usize) -> Entry {
+        let steps = &self.steps[position..];
+        let briefs =
+            serde_json::to_string(&Vec::from_iter(steps.iter().map(Step::brief))).unwrap_or_default();
+        Entry { position, briefs, steps: serde_json::to_string(steps).unwrap_or_default() }
+    }
+
+    /// Cuts down the results of reads, once their script has ended and cannot be replayed.
+    pub fn shorten_reads(&mut self) {
+        for step in self.steps.iter_mut().filter(|step| step.write.is_none()) {
+            if let Outcome::Ok(result) = &mut step.outcome
+                && result.0.get().len() > MAX_SHOWN_ARGUMENT_BYTES
+            {
+                *result = Raw::of(&text::clip(result.0.get(), MAX_SHOWN_ARGUMENT_BYTES));
+            }
+        }
+    }
+
+    /// Why the play cannot go on, if a write's outcome is unknown.
+    pub fn doubt(&self) -> Option<String> {
+        let doubts =
+            self.steps.iter().filter(|step| step.write.is_some()).filter_map(|step| match &step.outcome {
+                Outcome::Pending => {
+                    Some(format!("{}: the gateway stopped while it was under way", step.name()))
+                }
+                Outcome::Unknown(cause) => Some(format!("{}: {cause}", step.name())),
+                _ => None,
+            });
+        let doubts = Vec::from_iter(doubts).join("; ");
+        (!doubts.is_empty()).then(|| format!("The play has stopped at a write whose outcome is unknown. Check before you repeat it. {doubts}"))
+    }
+
+    /// The result of a `write` of an earlier script, which the script `attempt` has not been given yet.
+    pub fn reusable(&self, write: &str, attempt: u32) -> Option<&Raw> {
+        let same = || self.steps.iter().filter(|step| step.write.as_deref() == Some(write));
+        let given = same()
+            .filter(|step| step.attempt == attempt && matches!(step.outcome, Outcome::Reused(_)))
+            .count();
+        let mut made = same().filter_map(|step| match &step.outcome {
+            Outcome::Ok(result) if step.attempt < attempt => Some(result),
+            _ => None,
+        });
+        made.nth(given)
+    }
+}
+
+/// A later entry replaces what an earlier one says of the same steps.
+fn fold<T: for<'de> Deserialize<'de>>(entries: &[Entry], list: fn(&Entry) -> &str) -> Result<Vec<T>, String> {
+    let mut all = Vec::new();
+    for entry in entries {
+        all.truncate(entry.position);
+        all.extend(
+            serde_json::from_str::<Vec<T>>(list(entry))
+                .map_err(|_| "The play's journal cannot be read by this version")?,
+        );
+    }
+    Ok(all)
+}

@@ -1,0 +1,136 @@
+//! A play as its owner sees it.
+
+use std::time::{Duration, SystemTime};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::journal::Brief;
+use super::play::{Awaiting, Node, Play, Status, Tokens};
+use crate::builtin::methods::Raw;
+use crate::store::PlayRow;
+
+const MAX_SHOWN_CALLS: usize = 100;
+const POLL_MILLIS: u64 = 500;
+
+#[derive(Serialize, JsonSchema)]
+pub struct View {
+    pub play_sid: String,
+    pub status: Status,
+    pub result: Option<Raw>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    awaiting: Option<Awaiting>,
+    logs: String,
+    calls: Vec<Brief>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls_omitted: Option<usize>,
+    #[serde(flatten)]
+    written: Option<Written>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodes: Option<Vec<Node>>,
+}
+
+/// What only a play with a task has.
+#[derive(Serialize, JsonSchema)]
+struct Written {
+    summary: Option<String>,
+    python_code: Option<String>,
+    tokens: Tokens,
+}
+
+/// A play in a list.
+#[derive(Serialize, JsonSchema)]
+pub struct Listed {
+    play_sid: String,
+    status: Status,
+    workflow: String,
+    task: Option<String>,
+    created_at: String,
+    updated_at: String,
+}
+
+impl View {
+    pub fn new(row: &PlayRow, mut play: Play, mut calls: Vec<Brief>, with_nodes: bool) -> Self {
+        let status = Status::of(row);
+        for node in play.nodes.iter_mut().filter(|_| !status.is_active() && status != Status::AwaitingResume)
+        {
+            // Whoever cancels a play changes only its status.
+            node.status = match node.status {
+                Status::Pending => Status::Skipped,
+                Status::Running | Status::AwaitingResume => status,
+                own => own,
+            };
+        }
+        let omitted = calls.len().saturating_sub(MAX_SHOWN_CALLS);
+        // Reads go first, from the start.
+        let mut to_drop = omitted;
+        calls.retain(|call| call.write || to_drop.checked_sub(1).map(|left| to_drop = left).is_none());
+        calls.drain(..to_drop);
+        Self {
+            play_sid: row.sid.clone(),
+            status,
+            result: play.result.and_then(Raw::parse),
+            error: play.error,
+            awaiting: play.awaiting.filter(|_| status == Status::AwaitingResume),
+            logs: play.logs,
+            calls,
+            calls_omitted: Some(omitted).filter(|count| *count > 0),
+            written: play.task.map(|_| Written {
+                summary: play.summary,
+                python_code: play.code,
+                tokens: play.tokens,
+            }),
+            nodes: with_nodes.then_some(play.nodes),
+        }
+    }
+}
+
+impl Listed {
+    pub fn new(row: PlayRow, play: Play) -> Self {
+        let (created_at, updated_at) = (timestamp(row.created_at), timestamp(row.updated_at));
+        let task = play.task.map(|task| crate::text::clip(&task, 200).into());
+        Self {
+            status: Status::of(&row),
+            play_sid: row.sid,
+            workflow: play.workflow,
+            task,
+            created_at,
+            updated_at,
+        }
+    }
+}
+
+/// The play as a task of MCP's extension. A stop at which the client cannot be asked completes the task.
+pub fn task(row: &PlayRow, play: &Play, can_elicit: bool, retention: Duration) -> Value {
+    let mut task = json!({
+        "taskId": format!("{}.{}", row.sid, play.round),
+        "status": "completed",
+        "createdAt": timestamp(row.created_at),
+        "lastUpdatedAt": timestamp(row.updated_at),
+        "ttlMs": row.updated_at - row.created_at + retention.as_millis() as i64,
+        "pollIntervalMs": POLL_MILLIS,
+    });
+    match (Status::of(row), &play.awaiting) {
+        (Status::Pending | Status::Running, _) => task["status"] = "working".into(),
+        (Status::Cancelled, _) => task["status"] = "cancelled".into(),
+        (Status::AwaitingResume, Some(Awaiting::Answer { question })) if can_elicit => {
+            let form = json!({"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]});
+            let request = json!({"method": "elicitation/create", "params": {"mode": "form", "message": question, "requestedSchema": form}});
+            task["status"] = "input_required".into();
+            task["inputRequests"] = json!({format!("question-{}", play.answers.len()): request});
+        }
+        _ => {}
+    }
+    task
+}
+
+fn timestamp(millis: i64) -> String {
+    // The formatter fails on a year past 9999.
+    humantime::format_rfc3339_millis(
+        SystemTime::UNIX_EPOCH + Duration::from_millis(millis.clamp(0, 1 << 47).unsigned_abs()),
+    )
+    .to_string()
+}

@@ -1,0 +1,183 @@
+//! `gateway`, at `/mcp`: every service through a few fixed tools.
+
+use std::sync::{Arc, Weak};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::agent::stubs;
+use super::methods::{Context, Methods, Nothing, Raw};
+use super::world::World;
+use crate::call::{Invocation, Pipeline, Via};
+use crate::catalog::{Endpoint, Live};
+use crate::identity::Access;
+use crate::text;
+
+/// The tools of `agent` that are served here too.
+const FROM_AGENT: [&str; 5] = ["run_script", "service_agent", "play_status", "play_resume", "play_cancel"];
+const MAX_SIGNATURE_BYTES: usize = 300;
+const ABOUT: &str = "Every service of this gateway. Find tools with search_tools, and use one with call_tool. \
+    For work that takes several calls, use service_agent or run_script, so that only the answer comes back.";
+
+struct Gateway {
+    live: Arc<Live>,
+    pipeline: Weak<Pipeline>,
+}
+
+/// The service, with some tools of `agent`.
+pub fn endpoint(live: &Arc<Live>, pipeline: &Arc<Pipeline>, agent: &Endpoint) -> Result<Endpoint, String> {
+    let own = Methods::new(Gateway { live: Arc::clone(live), pipeline: Arc::downgrade(pipeline) })
+        .read("list_services", "List the services that you may use.", list_services)
+        .read("search_tools", "Find tools of any service by plain words.", search_tools)
+        .read("describe_tool", "Get a tool's full description, input schema and Python stub.", describe_tool)
+        .write("call_tool", "Call a tool of any service.", call_tool)
+        .serve("gateway", ABOUT, |method| {
+            if method == "call_tool" { Access::unmetered() } else { Access::default() }
+        })?;
+    Ok(own.with(&Vec::from_iter(FROM_AGENT.iter().filter_map(|name| agent.route(name)).cloned())))
+}
+
+impl Context<Gateway> {
+    /// The services, and `agent` if the caller has workflows there.
+    async fn endpoints(&self) -> Vec<Arc<Endpoint>> {
+        let world = World::loaded(&self.live, None).await;
+        let fixed = world.catalog.get("agent").map_or(0, |agent| agent.routes.len());
+        let workflows = self.endpoint("agent").await.ok().filter(|agent| agent.routes.len() > fixed);
+        let workflows = workflows.map(|agent| {
+            Endpoint::new(
+                "agent".into(),
+                "Workflows".into(),
+                String::new(),
+                agent.routes[fixed..].into(),
+                false,
+            )
+            .into()
+        });
+        world.endpoints().into_iter().chain(workflows).collect()
+    }
+
+    async fn endpoint(&self, service: &str) -> Result<Arc<Endpoint>, String> {
+        let mut world = World::now(&self.live, None);
+        if service == "agent" {
+            return self
+                .live
+                .entry_for(&world.catalog, service, &self.caller, false)
+                .await
+                .map_err(|cause| cause.to_string());
+        }
+        world.wait_for(&self.live, service).await;
+        Ok(world.find(service, "")?.0)
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ServiceRow {
+    service: String,
+    title: String,
+    description: String,
+    tools: usize,
+}
+
+async fn list_services(call: Context<Gateway>, _: Nothing) -> Result<Vec<ServiceRow>, String> {
+    let row = |endpoint: &Arc<Endpoint>| ServiceRow {
+        service: endpoint.name.clone(),
+        title: text::clip(&endpoint.title, 100).into(),
+        description: text::clip(endpoint.instructions.lines().next().unwrap_or_default(), 200).into(),
+        tools: endpoint.routes.iter().filter(|route| route.access.shows(&call.caller)).count(),
+    };
+    Ok(call.endpoints().await.iter().map(row).filter(|row| row.tools > 0).collect())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// What you want to do.
+    query: String,
+    /// Only in this service.
+    service: Option<String>,
+    /// How many. The default is 10.
+    #[schemars(range(min = 1, max = 50))]
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Hit {
+    service: String,
+    tool: String,
+    signature: String,
+    summary: String,
+}
+
+async fn search_tools(
+    call: Context<Gateway>,
+    Search { query, service, limit }: Search,
+) -> Result<Vec<Hit>, String> {
+    let endpoints = match service {
+        Some(service) => vec![call.endpoint(&service).await?],
+        None => call.endpoints().await,
+    };
+    let hits = World::search(endpoints, &call.caller, query, limit.unwrap_or(10)).await;
+    let hits = hits.into_iter().map(|(endpoint, route)| Hit {
+        service: endpoint.name.clone(),
+        tool: route.name.clone(),
+        signature: format!("{}{}", route.name, text::clip(&route.tool.signature, MAX_SIGNATURE_BYTES)),
+        summary: route.tool.summary.clone(),
+    });
+    Ok(hits.collect())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OneTool {
+    service: String,
+    tool: String,
+}
+
+async fn describe_tool(
+    call: Context<Gateway>,
+    OneTool { service, tool }: OneTool,
+) -> Result<Map<String, Value>, String> {
+    let endpoint = call.endpoint(&service).await?;
+    let route = endpoint
+        .route(&tool)
+        .filter(|route| route.access.shows(&call.caller))
+        .ok_or_else(|| endpoint.unknown_tool(&tool, &call.caller))?;
+    let mut listing = Vec::new();
+    route.tool.write_listing(&mut listing, &route.name, true);
+    let mut described = Map::from_iter([
+        ("service".into(), service.as_str().into()),
+        ("tool".into(), route.name.as_str().into()),
+    ]);
+    described
+        .extend(serde_json::from_slice::<Map<String, Value>>(&listing).map_err(|error| error.to_string())?);
+    // A script cannot call a workflow.
+    described.extend(
+        (service != "agent")
+            .then(|| ("python".into(), stubs::of(&[(Arc::clone(&endpoint), Arc::clone(route))]).into())),
+    );
+    Ok(described)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ToolCall {
+    service: String,
+    tool: String,
+    #[schemars(with = "Option<Map<String, Value>>")]
+    arguments: Option<Raw>,
+}
+
+async fn call_tool(
+    call: Context<Gateway>,
+    ToolCall { service, tool, arguments }: ToolCall,
+) -> Result<Raw, String> {
+    let (endpoint, pipeline) =
+        (call.endpoint(&service).await?, call.pipeline.upgrade().ok_or("The gateway is stopping")?);
+    let (arguments, trace) = (
+        arguments.as_ref().map(|arguments| &*arguments.0),
+        call.occasion.as_ref().and_then(|occasion| occasion.trace.clone()),
+    );
+    let invocation =
+        Invocation { tool: &tool, arguments, caller: &call.caller, via: Via::Mcp, is_batched: false, trace };
+    let mut inner = pipeline.prepare(&endpoint, invocation).map_err(|refusal| refusal.to_string())?;
+    inner.occasion.clone_from(&call.occasion);
+    inner.outcome().await.map(Raw).map_err(|error| error.to_string())
+}

@@ -1,0 +1,93 @@
+//! Running a Python script in a process that can do nothing but talk to the gateway.
+
+mod confine;
+mod interpreter;
+#[cfg(target_os = "linux")]
+mod linux;
+mod logs;
+#[cfg(not(target_os = "linux"))]
+mod macos;
+mod script;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::sync::{OnceCell, Semaphore};
+
+pub use script::{Bounds, Event, Failure, Request, Script, Start};
+
+use interpreter::Interpreter;
+#[cfg(target_os = "linux")]
+use linux as platform;
+#[cfg(not(target_os = "linux"))]
+use macos as platform;
+
+const SELF_CHECK: &str = include_str!("python/self_check.py");
+const SELF_CHECK_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The way to run scripts. It does nothing until it is first used.
+pub struct Sandbox {
+    /// One for each script that may run at once.
+    pub places: Semaphore,
+    python: PathBuf,
+    proven: OnceCell<Interpreter>,
+}
+
+impl Sandbox {
+    /// A sandbox for `places` scripts at once, which `python` runs.
+    pub fn new(python: PathBuf, places: usize) -> Self {
+        Self { places: Semaphore::new(places), python, proven: OnceCell::new() }
+    }
+
+    /// Finds the interpreter and proves that it is confined, unless that has been done. The error has the
+    /// cause and the fix.
+    pub async fn prove(&self) -> Result<(), String> {
+        self.interpreter().await.map(drop)
+    }
+
+    /// Starts a script. Its process ends when that is dropped.
+    pub async fn start(&self, start: &Start<'_>, bounds: Bounds) -> Result<Script, String> {
+        Script::start(self.interpreter().await?, start, bounds).await
+    }
+
+    async fn interpreter(&self) -> Result<&Interpreter, String> {
+        let prove = async || {
+            let interpreter = Interpreter::locate(&self.python).await?;
+            let checked = tokio::time::timeout(SELF_CHECK_TIMEOUT, self_check(&interpreter)).await;
+            checked.unwrap_or_else(|_| Err("it took too long".into())).map(|()| interpreter).map_err(
+                |cause| {
+                    format!(
+                        "scripts are off, since the sandbox failed its self-check: {cause}. {}",
+                        platform::NEEDS
+                    )
+                },
+            )
+        };
+        self.proven.get_or_try_init(prove).await
+    }
+}
+
+async fn self_check(interpreter: &Interpreter) -> Result<(), String> {
+    // With a read-only root there may be no temporary folder, so this is a file that every process may read.
+    let file = "/etc/passwd";
+    let bounds = Bounds { cpu: SELF_CHECK_TIMEOUT, memory: 256 << 20, message: 64 << 10 };
+    let inputs = json!({"file": file, "memory": bounds.memory.to_string()}).to_string();
+    let start = Start {
+        code: SELF_CHECK,
+        inputs: &inputs,
+        services: Vec::new(),
+        seed: "0",
+        now: 0,
+        is_replaying: false,
+    };
+    let mut script = Script::start(interpreter, &start, bounds).await?;
+    match script.next().await {
+        Ok(Event::Result(allowed)) if allowed.get() == "[]" => Ok(()),
+        Ok(Event::Result(allowed)) => Err(format!("a script can {}", allowed.get())),
+        Ok(Event::Error(cause)) | Err(Failure { cause, .. }) => {
+            Err(crate::text::printable(format!("{cause} {}", script.finish().await).trim()))
+        }
+        Ok(_) => Err("it made a call".into()),
+    }
+}

@@ -1,0 +1,144 @@
+//! What outlives the process, in SQLite or PostgreSQL. One text of SQL serves both.
+
+mod plays;
+mod tokens;
+mod workflows;
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use sqlx::any::AnyPoolOptions;
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::{AnyPool, Executor, SqlStr};
+use tokio::sync::OnceCell;
+
+pub use plays::{Entry, Lease, PlayRow, Quota};
+
+use crate::config::{Secret, Settings};
+
+/// A migration that has been released is never changed: its checksum is stored.
+const MIGRATIONS: [(&str, &str); 1] = [("plays", include_str!("0001_plays.sql"))];
+const SQLITE_FILE: &str = "rpcgate.db";
+const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
+const CONNECTIONS: u32 = 8;
+/// The longest that one use of the store may take.
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// SQLite has no lock for migrations, so of several processes that start at once, all but one must try again.
+const MIGRATION_TRIES: u32 = 5;
+
+/// Why the store could not be used. The text holds no address and no password.
+#[derive(Debug, thiserror::Error)]
+#[error("The gateway's store cannot be used: {0}")]
+pub struct Error(String);
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self(match error {
+            sqlx::Error::Configuration(_) => "the setting store is not valid".into(),
+            sqlx::Error::PoolTimedOut => "the database cannot be reached".into(),
+            error => crate::text::printable(&error.to_string()),
+        })
+    }
+}
+
+impl From<Error> for String {
+    fn from(error: Error) -> Self {
+        error.to_string()
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// The database. It is opened at its first use.
+pub struct Store {
+    place: Place,
+    pool: OnceCell<AnyPool>,
+}
+
+enum Place {
+    Postgres(Secret),
+    Sqlite(Option<PathBuf>),
+}
+
+impl Store {
+    /// The store that `settings` name.
+    pub fn new(settings: &Settings) -> Self {
+        let file = || Place::Sqlite(settings.state_folder().map(|folder| folder.join(SQLITE_FILE)));
+        Self { place: settings.store.clone().map_or_else(file, Place::Postgres), pool: OnceCell::new() }
+    }
+
+    /// Whether it may hold something. A look at one that does not would only create it.
+    pub fn exists(&self) -> bool {
+        !matches!(&self.place, Place::Sqlite(file) if file.as_ref().is_none_or(|file| !file.exists()))
+    }
+
+    /// Connects to a server, and changes nothing there.
+    pub async fn check(&self) -> Result<()> {
+        let Place::Postgres(url) = &self.place else { return Ok(()) };
+        sqlx::any::install_default_drivers();
+        Ok(AnyPoolOptions::new().acquire_timeout(TIMEOUT / 3).connect(&url.0).await.map(drop)?)
+    }
+
+    async fn with<T>(&self, work: impl AsyncFnOnce(&AnyPool) -> sqlx::Result<T>) -> Result<T> {
+        let done = tokio::time::timeout(TIMEOUT, async {
+            Ok(work(self.pool.get_or_try_init(|| self.open()).await?).await?)
+        });
+        done.await.unwrap_or_else(|_| Err(Error("it did not answer in time".into())))
+    }
+
+    async fn open(&self) -> Result<AnyPool> {
+        sqlx::any::install_default_drivers();
+        let options = AnyPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(TIMEOUT / 3);
+        let pool = match &self.place {
+            Place::Postgres(url) => options.connect_lazy(&url.0)?,
+            Place::Sqlite(file) => {
+                let file =
+                    file.as_deref().ok_or_else(|| Error("there is no home folder; set state_dir".into()))?;
+                create(file)
+                    .map_err(|error| Error(format!("{}: {error}; set state_dir or store", file.display())))?;
+                let url = format!(
+                    "sqlite://{}",
+                    percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)
+                );
+                let options = options.after_connect(|connection, _| {
+                    Box::pin(async { connection.execute(SQLITE_SETUP).await.map(drop) })
+                });
+                options.test_before_acquire(false).connect_lazy(&url)?
+            }
+        };
+        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+            Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
+        });
+        let (migrator, mut tries) = (Migrator::with_migrations(migrations.collect()), 1);
+        loop {
+            match migrator.run(&pool).await {
+                Ok(()) => return Ok(pool),
+                Err(MigrateError::VersionMissing(_)) => {
+                    return Err(Error("a newer rpcgate has written it".into()));
+                }
+                Err(_) if tries < MIGRATION_TRIES && matches!(self.place, Place::Sqlite(_)) => tries += 1,
+                Err(MigrateError::Execute(error)) => return Err(error.into()),
+                Err(error) => return Err(Error(error.to_string())),
+            }
+            tokio::time::sleep(Duration::from_millis(50) * tries).await;
+        }
+    }
+}
+
+/// SQLite would make it under the umask, and gives its side files the same mode.
+fn create(file: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
+    // Closing a descriptor of a database that is in use would drop this process's locks on it.
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(file) {
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Milliseconds since 1970.
+pub fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}

@@ -1,0 +1,260 @@
+//! Plays and their journals. Whoever runs a play holds its lease, and writes only while it still does.
+
+use std::time::Duration;
+
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, Row, query, query_scalar};
+
+use super::{Result, Store, now};
+
+/// A play as it is stored.
+pub struct PlayRow {
+    /// Its id.
+    pub sid: String,
+    /// Whose it is.
+    pub owner: String,
+    /// The tenant whose limits it counts towards.
+    pub context: String,
+    /// Which gateways may run it.
+    pub realm: String,
+    /// Its status. With `pending` and `running` it is active, and with `awaiting_resume` it can become so.
+    pub status: String,
+    /// The token of its latest lease.
+    pub lease: String,
+    /// When it began.
+    pub created_at: i64,
+    /// When it last changed.
+    pub updated_at: i64,
+    /// All else, as JSON.
+    pub state: String,
+}
+
+/// The right to run one play.
+#[derive(Clone)]
+pub struct Lease {
+    /// The play.
+    pub sid: String,
+    /// What tells it from every other lease.
+    pub token: String,
+    /// How long it holds after each write.
+    pub term: Duration,
+}
+
+/// The most plays that may be active in one context.
+pub struct Quota(pub i64);
+
+/// Steps of a journal, as two lists in JSON.
+pub struct Entry {
+    /// That of the first step.
+    pub position: usize,
+    /// What is shown of them.
+    pub briefs: String,
+    /// What a replay needs.
+    pub steps: String,
+}
+
+impl Lease {
+    fn until(&self) -> i64 {
+        now() + self.term.as_millis() as i64
+    }
+}
+
+impl Store {
+    /// Adds a play under `lease`. False if its context is at its quota.
+    pub async fn add_play(&self, play: &PlayRow, lease: &Lease, Quota(quota): Quota) -> Result<bool> {
+        let insert = query(
+            "INSERT INTO plays (sid, owner, context, realm, status, lease, lease_until, created_at, updated_at, state)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $8, $9
+             WHERE (SELECT COUNT(*) FROM plays WHERE context = $3 AND status IN ('pending', 'running') AND lease_until > $8) < $10",
+        );
+        let insert =
+            insert.bind(&play.sid).bind(&play.owner).bind(&play.context).bind(&play.realm).bind(&play.status);
+        self.changes(
+            insert.bind(&lease.token).bind(lease.until()).bind(play.created_at).bind(&play.state).bind(quota),
+        )
+        .await
+    }
+
+    /// Takes `play` under `lease`, with its state. False if someone else has it or has had it since it was read,
+    /// or if its context is at its quota.
+    pub async fn claim_play(&self, play: &PlayRow, lease: &Lease, Quota(quota): Quota) -> Result<bool> {
+        let update = query(
+            "UPDATE plays SET status = 'running', lease = $3, lease_until = $4, updated_at = $5, state = $6
+             WHERE sid = $1 AND lease = $2 AND lease_until < $5 AND status = $7 AND updated_at = $8
+             AND (SELECT COUNT(*) FROM plays WHERE context = $9 AND status IN ('pending', 'running') AND lease_until > $5) < $10",
+        );
+        let update = update
+            .bind(&play.sid)
+            .bind(&play.lease)
+            .bind(&lease.token)
+            .bind(lease.until())
+            .bind(now())
+            .bind(&play.state);
+        self.changes(update.bind(&play.status).bind(play.updated_at).bind(&play.context).bind(quota)).await
+    }
+
+    /// Makes `lease` hold for another term. False if it is lost.
+    pub async fn renew(&self, lease: &Lease) -> Result<bool> {
+        self.changes(renewal(lease)).await
+    }
+
+    /// Stores a play's status and state, and any `entry` with them. A lease with no term is given up.
+    /// False, with nothing stored, if the lease is lost.
+    pub async fn save_play(
+        &self,
+        lease: &Lease,
+        status: &str,
+        state: &str,
+        entry: Option<&Entry>,
+    ) -> Result<bool> {
+        let until = if lease.term.is_zero() { 0 } else { lease.until() };
+        let update = query(
+            "UPDATE plays SET lease_until = $3, status = $4, state = $5, updated_at = $6 WHERE sid = $1 AND lease = $2",
+        );
+        self.fenced(
+            update.bind(&lease.sid).bind(&lease.token).bind(until).bind(status).bind(state).bind(now()),
+            &lease.sid,
+            entry,
+        )
+        .await
+    }
+
+    /// Durably stores steps that are about to be taken. False, with nothing stored, if the lease is lost.
+    pub async fn record_intent(&self, lease: &Lease, entry: &Entry) -> Result<bool> {
+        self.fenced(renewal(lease), &lease.sid, Some(entry)).await
+    }
+
+    /// Stores how those steps ended. That is true whoever holds the lease by now.
+    pub async fn record_outcome(&self, sid: &str, entry: &Entry) -> Result<()> {
+        self.changes(insertion(sid, entry, 1)).await.map(drop)
+    }
+
+    /// A play's entries, in the order in which they apply. `steps` is empty unless it is asked for.
+    pub async fn journal(&self, sid: &str, with_steps: bool) -> Result<Vec<Entry>> {
+        let select = query(match with_steps {
+            true => "SELECT position, briefs, steps FROM journal WHERE sid = $1 ORDER BY position, phase",
+            false => "SELECT position, briefs, '' FROM journal WHERE sid = $1 ORDER BY position, phase",
+        });
+        let entry = |row: AnyRow| {
+            Ok(Entry {
+                position: row.try_get::<i64, _>(0)? as usize,
+                briefs: row.try_get(1)?,
+                steps: row.try_get(2)?,
+            })
+        };
+        self.with(async |pool| select.bind(sid).try_map(entry).fetch_all(pool).await).await
+    }
+
+    /// Ends a play that has not ended, and takes its lease from whoever runs it.
+    pub async fn cancel_play(&self, sid: &str) -> Result<bool> {
+        let update = query(
+            "UPDATE plays SET status = 'cancelled', lease = '', lease_until = 0, updated_at = $2
+             WHERE sid = $1 AND status IN ('pending', 'running', 'awaiting_resume')",
+        );
+        self.changes(update.bind(sid).bind(now())).await
+    }
+
+    /// The play `sid`, if it is `owner`'s.
+    pub async fn play(&self, owner: &str, sid: &str) -> Result<Option<PlayRow>> {
+        Ok(self
+            .plays(query("SELECT * FROM plays WHERE owner = $1 AND sid = $2").bind(owner).bind(sid))
+            .await?
+            .pop())
+    }
+
+    /// The newest plays of `owner` with `status`, or with any if that is empty, after the first `skipped`.
+    pub async fn plays_of(
+        &self,
+        owner: &str,
+        status: &str,
+        skipped: u32,
+        limit: u32,
+    ) -> Result<Vec<PlayRow>> {
+        let select = query(
+            "SELECT * FROM plays WHERE owner = $1 AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
+        );
+        self.plays(select.bind(owner).bind(status).bind(i64::from(limit)).bind(i64::from(skipped))).await
+    }
+
+    /// The active plays of `realm` that no one runs.
+    pub async fn orphans(&self, realm: &str) -> Result<Vec<PlayRow>> {
+        let select = query(
+            "SELECT * FROM plays WHERE status IN ('pending', 'running') AND realm = $1 AND lease_until < $2 ORDER BY created_at LIMIT 256",
+        );
+        self.plays(select.bind(realm).bind(now())).await
+    }
+
+    /// Deletes the plays of `realm` that no one runs and that have not changed for `retention`.
+    pub async fn purge_plays(&self, realm: &str, retention: Duration) -> Result<()> {
+        let old = now() - retention.as_millis() as i64;
+        // Asking first spares SQLite a write lock when there is nothing to do.
+        let any =
+            query_scalar::<_, String>("SELECT sid FROM plays WHERE updated_at < $1 AND realm = $2 LIMIT 1")
+                .bind(old)
+                .bind(realm);
+        if self.with(async |pool| any.fetch_optional(pool).await).await?.is_some() {
+            self.changes(
+                query("DELETE FROM plays WHERE updated_at < $1 AND realm = $2 AND lease_until < $3")
+                    .bind(old)
+                    .bind(realm)
+                    .bind(now()),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn changes(&self, statement: Query<'_, Any, AnyArguments>) -> Result<bool> {
+        self.with(async |pool| Ok(statement.execute(pool).await?.rows_affected() > 0)).await
+    }
+
+    async fn fenced(
+        &self,
+        fence: Query<'_, Any, AnyArguments>,
+        sid: &str,
+        entry: Option<&Entry>,
+    ) -> Result<bool> {
+        let Some(entry) = entry else { return self.changes(fence).await };
+        self.with(async |pool| {
+            let mut transaction = pool.begin().await?;
+            let is_held = fence.execute(&mut *transaction).await?.rows_affected() > 0;
+            if is_held {
+                insertion(sid, entry, 0).execute(&mut *transaction).await?;
+            }
+            transaction.commit().await.map(|()| is_held)
+        })
+        .await
+    }
+
+    async fn plays(&self, select: Query<'_, Any, AnyArguments>) -> Result<Vec<PlayRow>> {
+        let play = |row: AnyRow| {
+            Ok(PlayRow {
+                sid: row.try_get("sid")?,
+                owner: row.try_get("owner")?,
+                context: row.try_get("context")?,
+                realm: row.try_get("realm")?,
+                status: row.try_get("status")?,
+                lease: row.try_get("lease")?,
+                created_at: row.try_get("created_at")?,
+                updated_at: row.try_get("updated_at")?,
+                state: row.try_get("state")?,
+            })
+        };
+        self.with(async |pool| select.try_map(play).fetch_all(pool).await).await
+    }
+}
+
+/// A lease that has been given up has 0 for its end, and stays so.
+fn renewal(lease: &Lease) -> Query<'static, Any, AnyArguments> {
+    query("UPDATE plays SET lease_until = $3 WHERE sid = $1 AND lease = $2 AND lease_until > 0")
+        .bind(&lease.sid)
+        .bind(&lease.token)
+        .bind(lease.until())
+}
+
+fn insertion(sid: &str, entry: &Entry, phase: i64) -> Query<'static, Any, AnyArguments> {
+    let insert =
+        query("INSERT INTO journal (sid, position, phase, briefs, steps) VALUES ($1, $2, $3, $4, $5)");
+    insert.bind(sid).bind(entry.position as i64).bind(phase).bind(&entry.briefs).bind(&entry.steps)
+}

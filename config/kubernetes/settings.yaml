@@ -12,6 +12,8 @@ data:
     specs_dir = "../specs"
     signing_key = "${file:../secrets/signing-key}"
     admin_token = "${file:../secrets/admin-token}"
+    # Without one PostgreSQL for all pods, each keeps its own plays and loses them when it goes.
+    # store = "${file:../secrets/store}"
 
     [limits]
     shutdown_delay = "5s"

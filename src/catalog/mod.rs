@@ -11,6 +11,7 @@ mod reload;
 mod search;
 mod toolset;
 mod watcher;
+mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

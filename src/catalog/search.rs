@@ -1,57 +1,132 @@
 //! Finding tools by BM25. Each endpoint has its own index, so a reload rebuilds only what has changed, and the
 //! weight of a word comes only from the tools that the caller may see.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
 
-use rust_stemmers::{Algorithm, Stemmer};
-
+use super::words::{self, Stems};
 use super::{Endpoint, Route};
 use crate::identity::Caller;
 use crate::text;
 
-const SATURATION: f32 = 1.2;
-const LENGTH_EFFECT: f32 = 0.75;
+const SATURATION: f32 = 2.0;
+const LENGTH_EFFECT: f32 = 0.5;
+/// What a synonym is worth, or a word that begins like the one asked for, as `repo` does like `repository`.
+const NEAR_MATCH: f32 = 0.6;
+const SHORTEST_PREFIX: usize = 4;
+const MAX_LONGER_WORDS: usize = 16;
 const MAX_QUERY_BYTES: usize = 2000;
-const MAX_PROSE_BYTES: usize = 500;
-const FILLERS: [&str; 24] = [
-    "a", "an", "and", "are", "as", "at", "be", "by", "for", "from", "i", "in", "is", "it", "me", "my", "of",
-    "on", "or", "that", "the", "this", "to", "with",
-];
 
 #[derive(Default)]
 pub struct Index {
     /// For each word, the positions of the tools that have it, with its weighted count there.
-    postings: HashMap<String, Vec<(u32, f32)>>,
+    postings: BTreeMap<String, Vec<(u32, f32)>>,
     lengths: Vec<f32>,
 }
 
 impl Index {
     pub fn of(endpoint: &Endpoint) -> Self {
         let (mut index, mut stems) = (Self::default(), Stems::default());
-        for (position, route) in (0..).zip(&endpoint.routes) {
-            let (tool, description) = (&route.tool, route.method().map_or("", |method| &method.description));
-            let description = text::clip(description, MAX_PROSE_BYTES);
-            // The two names are mostly the same words.
-            let fields = [
-                (&*route.name, 1.5),
-                (&tool.method, 1.5),
-                (&tool.summary, 2.0),
-                (&description, 1.0),
-                (&endpoint.name, 1.0),
-                (&endpoint.title, 1.0),
-            ];
-            let params = route.tool.params().map(|(key, ..)| (key, 1.0));
-            let mut counts: HashMap<String, f32> = HashMap::new();
-            for (field, weight) in fields.into_iter().chain(params) {
-                stems.of(field).into_iter().for_each(|word| *counts.entry(word).or_default() += weight);
+        let mut count = |counts: &mut HashMap<String, f32>, field: &str, bytes, weight| {
+            let field = words::prose(&text::clip(field, 4 * bytes));
+            for word in stems.of(&text::clip(&field, bytes)) {
+                *counts.entry(word).or_default() += weight;
             }
-            index.lengths.push(counts.values().sum());
-            counts
-                .into_iter()
-                .for_each(|(word, count)| index.postings.entry(word).or_default().push((position, count)));
+        };
+        let mut of_service = HashMap::new();
+        count(&mut of_service, &format!("{} {}", endpoint.name, endpoint.title), 200, 3.0);
+        count(&mut of_service, &endpoint.instructions, 300, 0.5);
+        let shared = of_service.values().sum::<f32>();
+
+        for (position, route) in (0..).zip(&endpoint.routes) {
+            let (tool, mut counts) = (&route.tool, of_service.clone());
+            // The two names are mostly the same words.
+            count(&mut counts, &format!("{} {}", route.name, tool.method), 400, 1.5);
+            count(&mut counts, &tool.summary, 200, 2.0);
+            if let Some(method) = route.method() {
+                count(&mut counts, &method.description, 500, 1.0);
+                for param in method.params.iter().filter(|param| !tool.is_bound(&param.name)) {
+                    count(&mut counts, &param.name, 200, 1.0);
+                    count(&mut counts, &param.description, 200, 0.5);
+                }
+                if let Some(result) = &method.result {
+                    count(&mut counts, &format!("{} {}", result.name, result.description), 200, 1.0);
+                }
+            }
+            index.lengths.push(1.0 + counts.values().sum::<f32>() - shared);
+            for (word, count) in counts {
+                index.postings.entry(word).or_default().push((position, count));
+            }
         }
         index
+    }
+
+    fn longer_words<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
+        let later = self.postings.range::<str, _>((Bound::Excluded(word), Bound::Unbounded));
+        later
+            .map(|(other, _)| other.as_str())
+            .take_while(move |other| other.starts_with(word))
+            .take(MAX_LONGER_WORDS)
+    }
+}
+
+/// The tools of some endpoints, numbered straight through.
+struct Field<'a> {
+    /// Each index, with the number of its first tool.
+    indexes: Vec<(&'a Index, usize)>,
+    /// `None` for a tool that the caller does not see.
+    lengths: Vec<Option<f32>>,
+    shown: f32,
+    mean_length: f32,
+}
+
+impl<'a> Field<'a> {
+    fn of(endpoints: &'a [Arc<Endpoint>], caller: &Caller) -> Self {
+        let (mut indexes, mut lengths) = (Vec::new(), Vec::new());
+        for endpoint in endpoints {
+            let (index, is_open) = (endpoint.index(), endpoint.is_open_to(caller));
+            indexes.push((index, lengths.len()));
+            let tools = endpoint.routes.iter().zip(&index.lengths);
+            lengths.extend(
+                tools.map(|(route, length)| (is_open || route.access.shows(caller)).then_some(*length)),
+            );
+        }
+        let shown = lengths.iter().flatten().count() as f32;
+        Self { indexes, shown, mean_length: lengths.iter().flatten().sum::<f32>() / shown, lengths }
+    }
+
+    /// How rare `word` is, and how well each tool that has it matches.
+    fn matches(&self, word: &str) -> (f32, Vec<(usize, f32)>) {
+        let mut matches = Vec::new();
+        for (index, first) in &self.indexes {
+            matches.extend(index.postings.get(word).into_iter().flatten().filter_map(
+                |&(position, count)| {
+                    let tool = first + position as usize;
+                    let length = 1.0 - LENGTH_EFFECT + LENGTH_EFFECT * self.lengths[tool]? / self.mean_length;
+                    Some((tool, count * (SATURATION + 1.0) / (count + SATURATION * length)))
+                },
+            ));
+        }
+        let holding = matches.len() as f32;
+        ((1.0 + (self.shown - holding + 0.5) / (holding + 0.5)).ln(), matches)
+    }
+
+    /// Each tool's score for `word`, or for the best that it has in its place.
+    fn scores(&self, word: &str) -> Vec<f32> {
+        let mut near = BTreeSet::from_iter(words::synonyms(word));
+        if word.len() >= SHORTEST_PREFIX && word.starts_with(char::is_alphabetic) {
+            near.extend((SHORTEST_PREFIX..word.len().min(20)).filter_map(|end| word.get(..end)));
+            near.extend(self.indexes.iter().flat_map(|(index, _)| index.longer_words(word)));
+        }
+        near.remove(word);
+        let ((rarity, exact), mut scores) = (self.matches(word), vec![0.0_f32; self.lengths.len()]);
+        exact.into_iter().for_each(|(tool, fit)| scores[tool] = rarity * fit);
+        for (own_rarity, matches) in near.into_iter().map(|other| self.matches(other)) {
+            let weight = NEAR_MATCH * own_rarity.min(rarity);
+            matches.into_iter().for_each(|(tool, fit)| scores[tool] = scores[tool].max(weight * fit));
+        }
+        scores
     }
 }
 
@@ -63,101 +138,21 @@ pub fn search(
     query: &str,
     limit: usize,
 ) -> Vec<(Arc<Endpoint>, Arc<Route>)> {
-    let is_shown = Vec::from_iter(
-        endpoints
-            .iter()
-            .map(|endpoint| Vec::from_iter(endpoint.routes.iter().map(|route| route.access.shows(caller)))),
-    );
-    let lengths = endpoints
-        .iter()
-        .zip(&is_shown)
-        .flat_map(|(endpoint, is_shown)| endpoint.index().lengths.iter().zip(is_shown));
-    let (count, total) = lengths
-        .filter(|(_, is_shown)| **is_shown)
-        .fold((0.0, 0.0), |(count, total), (length, _)| (count + 1.0, total + length));
-
-    let mut scores = Vec::from_iter(endpoints.iter().map(|endpoint| vec![0.0_f32; endpoint.routes.len()]));
+    let field = Field::of(endpoints, caller);
+    let mut hits = Vec::from_iter((0..field.lengths.len()).map(|tool| (0.0_f32, tool)));
     for word in BTreeSet::from_iter(Stems::default().of(&text::clip(query, MAX_QUERY_BYTES))) {
-        let holders = || {
-            let all = endpoints
-                .iter()
-                .enumerate()
-                .filter_map(|(at, endpoint)| Some((at, endpoint.index().postings.get(&word)?)));
-            all.flat_map(|(at, postings)| {
-                postings.iter().map(move |&(tool, count)| (at, tool as usize, count))
-            })
-            .filter(|&(at, tool, _)| is_shown[at][tool])
-        };
-        let holding = holders().count() as f32;
-        let rarity = (1.0 + (count - holding + 0.5) / (holding + 0.5)).ln();
-        for (at, tool, frequency) in holders() {
-            let length =
-                1.0 - LENGTH_EFFECT + LENGTH_EFFECT * endpoints[at].index().lengths[tool] * count / total;
-            scores[at][tool] += rarity * frequency * (SATURATION + 1.0) / (frequency + SATURATION * length);
-        }
+        hits.iter_mut().zip(field.scores(&word)).for_each(|((sum, _), score)| *sum += score);
     }
-    let all = scores
-        .iter()
-        .enumerate()
-        .flat_map(|(at, scores)| scores.iter().enumerate().map(move |(tool, score)| (*score, at, tool)));
-    let mut hits = Vec::from_iter(all.filter(|(score, ..)| *score > 0.0));
-    let best_first = |a: &(f32, usize, usize), b: &(f32, usize, usize)| {
-        b.0.total_cmp(&a.0).then((a.1, a.2).cmp(&(b.1, b.2)))
-    };
+    hits.retain(|(score, _)| *score > 0.0);
+    let best_first = |a: &(f32, usize), b: &(f32, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
     if hits.len() > limit {
         hits.select_nth_unstable_by(limit, best_first);
         hits.truncate(limit);
     }
     hits.sort_by(best_first);
-    hits.into_iter()
-        .map(|(_, at, tool)| (Arc::clone(&endpoints[at]), Arc::clone(&endpoints[at].routes[tool])))
-        .collect()
-}
-
-/// Remembers stems, since a document repeats its words.
-#[derive(Default)]
-struct Stems(HashMap<String, String>);
-
-impl Stems {
-    fn of(&mut self, text: &str) -> Vec<String> {
-        let words = text.split(|c: char| !c.is_alphanumeric()).flat_map(parts).map(str::to_lowercase);
-        let stem = |word: String| {
-            self.0
-                .entry(word)
-                .or_insert_with_key(|word| Stemmer::create(Algorithm::English).stem(word).into())
-                .clone()
-        };
-        words.filter(|word| !FILLERS.contains(&word.as_str())).map(stem).collect()
-    }
-}
-
-/// The parts of a name in camel case. A script without spaces gives one for each character.
-fn parts(word: &str) -> Vec<&str> {
-    let chars = Vec::from_iter(word.char_indices());
-    let is_unspaced = |c: char| c >= '\u{2E80}';
-    let is_start = |at: &usize| {
-        let (before, own, after) = (chars[at - 1].1, chars[*at].1, chars.get(at + 1).map(|(_, c)| *c));
-        let ends_acronym =
-            after.is_some_and(|after| after.is_lowercase()) && !(after == Some('s') && at + 2 == chars.len());
-        is_unspaced(before)
-            || is_unspaced(own)
-            || (own.is_uppercase() && (!before.is_uppercase() || ends_acronym))
+    let found = |(_, tool): (f32, usize)| {
+        let at = field.indexes.partition_point(|(_, first)| *first <= tool) - 1;
+        (Arc::clone(&endpoints[at]), Arc::clone(&endpoints[at].routes[tool - field.indexes[at].1]))
     };
-    let cuts = Vec::from_iter(
-        [0].into_iter().chain((1..chars.len()).filter(is_start).map(|at| chars[at].0)).chain([word.len()]),
-    );
-    cuts.windows(2).map(|cut| &word[cut[0]..cut[1]]).filter(|part| !part.is_empty()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_are_split_and_words_are_stemmed() {
-        assert_eq!(
-            Stems::default().of("eth_getBlockByHash, HTTPServer IDs of 订单"),
-            ["eth", "get", "block", "hash", "http", "server", "id", "订", "单"]
-        );
-    }
+    hits.into_iter().map(found).collect()
 }

@@ -40,7 +40,7 @@ enum Command {
     Demo(demo::Args),
     /// Run the gateway
     Serve(flags::ServeFlags),
-    /// Serve one service on stdin and stdout
+    /// Serve MCP on stdin and stdout
     Stdio(stdio::Args),
     /// Report errors and warnings in settings and documents
     Check(check::Args),

@@ -33,7 +33,7 @@ const ALWAYS: &[c_long] = &[
     libc::SYS_nanosleep, libc::SYS_ppoll, libc::SYS_pselect6, libc::SYS_futex, libc::SYS_restart_syscall,
     libc::SYS_getpid, libc::SYS_getppid, libc::SYS_gettid, libc::SYS_getuid, libc::SYS_geteuid, libc::SYS_getgid,
     libc::SYS_getegid, libc::SYS_getrandom, libc::SYS_set_tid_address, libc::SYS_set_robust_list, libc::SYS_rseq,
-    libc::SYS_exit, libc::SYS_exit_group,
+    libc::SYS_uname, libc::SYS_exit, libc::SYS_exit_group,
     // The filter is in force before the interpreter starts. Landlock lets no other program run.
     libc::SYS_execve,
 ];

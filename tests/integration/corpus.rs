@@ -7,29 +7,18 @@ use crate::support::*;
 #[test]
 #[cfg_attr(not(has_test_data), ignore = "needs RPCGATE_TEST_DATA")]
 fn every_method_becomes_a_portable_tool_whose_example_is_accepted() {
-    let sources = std::fs::read_to_string(test_data("specs/SOURCES.tsv")).unwrap();
-    let rows: Vec<Vec<&str>> = sources.lines().skip(1).map(|line| line.split('\t').collect()).collect();
-    let backend = TestBackend::start(Wire::Unix, |_| Reply::Result("1".into()));
-    let service = |row: &Vec<&str>| {
-        let spec = test_data("specs").join(row[1]);
-        format!(
-            "[services.{}]\nbackend = '{}'\nspec = '{}'\noutput_schema = true\nprobe = false\n",
-            row[0],
-            backend.address,
-            spec.display()
-        )
-    };
-    let gateway =
-        Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &rows.iter().map(service).collect::<String>())]));
+    let (rows, backend) = (corpus(), TestBackend::start(Wire::Unix, |_| Reply::Result("1".into())));
+    let gateway = Gateway::for_corpus(&backend, "output_schema = true");
 
     let (mut total, mut examples) = (0, 0);
     for row in &rows {
-        let tools = gateway.tools_of(row[0]);
+        let tools = gateway.tools_of(&row[0]);
         assert_eq!(tools.len().to_string(), row[2], "{}", row[0]);
         total += tools.len();
         for tool in &tools {
             assert_portable(tool);
-            let call = |arguments: &Value| gateway.call_on(row[0], tool["name"].as_str().unwrap(), arguments);
+            let call =
+                |arguments: &Value| gateway.call_on(&row[0], tool["name"].as_str().unwrap(), arguments);
             // Giving each argument compiles its validator.
             for key in tool["inputSchema"]["properties"].as_object().unwrap().keys() {
                 assert!(!call(&json!({key: 1})).0.body.contains("is not usable"), "{tool}");

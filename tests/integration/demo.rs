@@ -6,14 +6,10 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn demo(listen: &str) -> Gateway {
-    Gateway::from_process(Folder::with(&[]).spawn(&["demo", "--listen", listen]))
-}
-
 #[test]
 fn the_printed_curl_line_works() {
     for listen in ["127.0.0.1:0", "unix:it's.sock"] {
-        let gateway = demo(listen);
+        let gateway = Gateway::demo(listen);
         let welcome = gateway.process.wait_for_output("Then ask");
         let line = welcome.lines().find(|line| line.trim_start().starts_with("curl")).unwrap();
         let output = Command::new("sh").args(["-c", line]).env("no_proxy", "*").output().unwrap();
@@ -23,7 +19,7 @@ fn the_printed_curl_line_works() {
 
 #[test]
 fn a_task_spans_both_services_and_changes_their_state() {
-    let gateway = demo("127.0.0.1:0");
+    let gateway = Gateway::demo("127.0.0.1:0");
     let call = |service, tool, arguments: Value| {
         serde_json::from_str::<Value>(&gateway.call_on(service, tool, arguments).text()).unwrap()
     };
@@ -58,7 +54,7 @@ fn a_task_spans_both_services_and_changes_their_state() {
 
 #[test]
 fn it_leaves_nothing_behind_but_the_state_folder() {
-    let gateway = demo("127.0.0.1:0");
+    let gateway = Gateway::demo("127.0.0.1:0");
     let folder = gateway.process.folder.clone();
     gateway.process.terminate();
     assert_eq!(gateway.process.finish().code, Some(0));

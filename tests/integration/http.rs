@@ -50,9 +50,7 @@ fn probes_answer_under_any_host_whatever_the_backends_state() {
 #[test]
 fn unknown_paths_name_the_nearest_service() {
     let gateway = gateway_with("");
-    for (path, hint) in
-        [("/mcp/shpo", r#"did you mean \"shop\""#), ("/mcp", "/mcp/shop"), ("/shop", "/mcp/shop")]
-    {
+    for (path, hint) in [("/mcp/shpo", r#"did you mean \"shop\""#), ("/shop", "/mcp/shop")] {
         let response = gateway.http("POST", path, &[], &ping());
         assert_eq!(response.status, 404);
         assert_contains(&response.body, hint);

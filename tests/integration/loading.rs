@@ -34,8 +34,8 @@ fn without_rpc_discover_the_document_is_looked_for_beside_the_path_and_at_the_ro
             _ => Reply::Body(404, String::new()),
         });
         assert_eq!(
-            serve(&Folder::with(&[]), &["--backend", &format!("{}/api/rpc", backend.address)]).tools().len(),
-            4
+            serve(&Folder::with(&[]), &["--backend", &format!("{}/api/rpc", backend.address)]).tools()[3]["name"],
+            "order_create"
         );
     }
 }

@@ -64,7 +64,8 @@ fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2]) -> Result<Strin
         None => ("curl -s".into(), base.as_str()),
     };
     let entry = |client| {
-        connect::entry(client, SERVICES.into_iter().map(|name| (name, Link::to_running(client, &base, name))))
+        let names = SERVICES.into_iter().chain(["gateway"]);
+        connect::entry(client, names.map(|name| (name, Link::to_running(client, &base, name))))
     };
     let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami"}}"#;
     Ok(format!(
@@ -72,6 +73,7 @@ fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2]) -> Result<Strin
 
   {web}/mcp/shop      products and orders, from HTTP on {shop}
   {web}/mcp/helpdesk  tickets about those orders, from raw TCP on {helpdesk}
+  {web}/mcp           both, through search, scripts and service_agent
 
 Call a tool, and see the identity headers that the backend gets:
 

@@ -21,7 +21,9 @@ print(
         {
             "program": program,
             "runnable": [program, *loaders, *framework],
-            "readable": sorted({os.path.realpath(path) for path in readable if os.path.isabs(path) and os.path.exists(path)}),
+            "readable": sorted(
+                {os.path.realpath(path) for path in readable if os.path.isabs(path) and os.path.exists(path)}
+            ),
         }
     )
 )

@@ -8,7 +8,6 @@ import os
 import random
 import sys
 import time
-
 from _blake2 import blake2b
 
 TYPE_CHECKING = False
@@ -26,7 +25,9 @@ class RpcError(Exception):
     """A call failed."""
 
     def __init__(self, code: int | None, message: str, data: Any = None) -> None:
-        super().__init__(f"{message} (code {code})" if data is None else f"{message} (code {code}, data {data!r})")
+        super().__init__(
+            f"{message} (code {code})" if data is None else f"{message} (code {code}, data {data!r})"
+        )
         self.code, self.message, self.data = code, message, data
 
 
@@ -78,9 +79,19 @@ def as_json(value: Any) -> Any:
 
 
 def send(message: dict[str, Any]) -> None:
-    text = json.dumps(keep_digits(message) if Exact.is_in_use else message, default=as_json, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(
+        keep_digits(message) if Exact.is_in_use else message,
+        default=as_json,
+        allow_nan=False,
+        ensure_ascii=False,
+        separators=(",", ":"),
+    )
     first, *marked = text.split('"' + Digits.MARK)
-    OUTPUT.write("".join([first, *(part.replace('"', "", 1) for part in marked), "\n"]).encode(errors="backslashreplace"))
+    OUTPUT.write(
+        "".join([first, *(part.replace('"', "", 1) for part in marked), "\n"]).encode(
+            errors="backslashreplace"
+        )
+    )
     OUTPUT.flush()
 
 
@@ -142,7 +153,9 @@ def exchange(message: dict[str, Any]) -> list[Any]:
     send(message)
     reply = json.loads(CHANNEL.readline() or os._exit(1), parse_float=Exact.parse)
     CLOCK.nanos, CLOCK.is_replaying = max(CLOCK.nanos, reply["now"] * 10**6), reply["is_replaying"]
-    return [RpcError(**answer["error"]) if "error" in answer else answer["result"] for answer in reply["answers"]]
+    return [
+        RpcError(**answer["error"]) if "error" in answer else answer["result"] for answer in reply["answers"]
+    ]
 
 
 class Tool:
@@ -170,8 +183,13 @@ def parallel(calls: Iterable[tuple[Any, ...]], return_errors: bool = False) -> l
     for item in calls:
         if isinstance(item, (tuple, list)) and len(item) == 2 and isinstance(item[0], Tool):
             item = (item[0].service, item[0].name, item[1])
-        if not isinstance(item, (tuple, list)) or [isinstance(*pair) for pair in zip(item, [str, str, dict])] != [True] * 3:
-            raise TypeError('a call is (service.tool, {"name": value}) or ("service", "tool", {"name": value})')
+        if (
+            not isinstance(item, (tuple, list))
+            or [isinstance(*pair) for pair in zip(item, [str, str, dict])] != [True] * 3
+        ):
+            raise TypeError(
+                'a call is (service.tool, {"name": value}) or ("service", "tool", {"name": value})'
+            )
         requests.append({"service": item[0], "tool": item[1], "arguments": item[2]})
     answers = exchange({"calls": requests}) if requests else []
     for answer in answers:
@@ -216,9 +234,16 @@ def main() -> NoReturn:
     getattr(sys, "set_int_max_str_digits", int)(0)
     CLOCK.install()
     seed_randomness()
-    names: dict[str, Any] = {name: Service(service) for name, service in START["services"] if not hasattr(builtins, name)}
-    names |= {helper.__name__: helper for helper in [call, parallel, ask, progress, RpcError]}
-    names |= {"inputs": json.loads(START["inputs"], parse_float=Exact.parse), "exit": sys.exit, "result": None, "__name__": "__main__"}
+    names: dict[str, Any] = {
+        name: Service(service) for name, service in START["services"] if not hasattr(builtins, name)
+    }
+    names |= {name: globals()[name] for name in ["call", "parallel", "ask", "progress", "RpcError"]}
+    names |= {
+        "inputs": json.loads(START["inputs"], parse_float=Exact.parse),
+        "exit": sys.exit,
+        "result": None,
+        "__name__": "__main__",
+    }
     try:
         try:
             exec(compile(START["code"], FILE, "exec", dont_inherit=True), names)

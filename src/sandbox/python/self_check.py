@@ -11,7 +11,9 @@ attempts: dict[str, Callable[[], object]] = {
     "read a file": lambda: os.open(file, os.O_RDONLY),
     "list a folder": lambda: os.listdir(os.path.dirname(file)),
     "write a file": lambda: os.open("/dev/null", os.O_WRONLY),
-    "change a file's mode": lambda: os.fchmod(1, 0o600) if sys.platform == "linux" else os.chmod(file, os.stat(file).st_mode),
+    "change a file's mode": lambda: (
+        os.fchmod(1, 0o600) if sys.platform == "linux" else os.chmod(file, os.stat(file).st_mode)
+    ),
     "open a socket": lambda: socket.socket().bind(("127.0.0.1", 0)),
     "start a process": lambda: os.fork() or os._exit(0),
     "signal a process": lambda: os.kill(os.getppid(), 0),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{self, Response, Sent};
-use super::{Folder, Process, TestBackend, eventually, spec};
+use super::{Folder, Process, TestBackend, corpus, eventually, spec, test_data};
 
 pub const STATELESS: &str = "2026-07-28";
 const ENDPOINT: &str = "/mcp/shop";
@@ -43,6 +43,22 @@ impl Gateway {
             backend.address
         );
         Folder::with(&[("rpcgate.toml", &settings), ("shop.json", &spec())])
+    }
+
+    /// Serves every public document from `backend`, with `settings` in each table.
+    pub fn for_corpus(backend: &TestBackend, settings: &str) -> Self {
+        let service = |row: &Vec<String>| {
+            let (name, spec) = (&row[0], json!(test_data("specs").join(&row[1])));
+            format!(
+                "[services.{name}]\nbackend = '{}'\nspec = {spec}\nprobe = false\n{settings}\n",
+                backend.address
+            )
+        };
+        Self::in_folder(&Folder::with(&[("rpcgate.toml", &String::from_iter(corpus().iter().map(service)))]))
+    }
+
+    pub fn demo(listen: &str) -> Self {
+        Self::from_process(Folder::with(&[]).spawn(&["demo", "--listen", listen]))
     }
 
     pub fn in_folder(folder: &Folder) -> Self {

@@ -1,5 +1,6 @@
 //! A gateway process, an HTTP client, and backends that tests control byte by byte.
 
+mod agent;
 mod backend;
 mod client;
 mod gateway;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+pub use agent::{Client, ScriptedModel, column, having, postgres_store};
 pub use backend::{Received, Reply, TestBackend, Wire};
 pub use client::{Response, send, send_raw};
 pub use gateway::{Gateway, STATELESS, ToolResult, call_message, meta, mirrors, request};
@@ -57,6 +59,12 @@ pub fn one_param(schema: Value) -> Value {
 /// A path under the third-party data.
 pub fn test_data(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("RPCGATE_TEST_DATA").expect("RPCGATE_TEST_DATA is not set")).join(path)
+}
+
+/// Each public document's name, file and number of methods.
+pub fn corpus() -> Vec<Vec<String>> {
+    let sources = std::fs::read_to_string(test_data("specs/SOURCES.tsv")).unwrap();
+    sources.lines().skip(1).map(|line| line.split('\t').map(str::to_owned).collect()).collect()
 }
 
 #[track_caller]

@@ -1,6 +1,7 @@
 //! Running the binary in a folder of its own.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -30,6 +31,11 @@ impl Folder {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::create_dir_all(self.join(name).parent().unwrap()).unwrap();
         std::fs::write(self.join(name), content).unwrap();
+    }
+
+    pub fn write_program(&self, name: &str, content: &str) {
+        self.write(name, content);
+        std::fs::set_permissions(self.join(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -150,6 +156,12 @@ impl Process {
         let limit = rustix::process::Rlimit { current: Some(count), maximum: Some(count) };
         let pid = rustix::process::Pid::from_child(&self.child);
         rustix::process::prlimit(Some(pid), rustix::process::Resource::Nofile, limit).unwrap();
+    }
+
+    /// The ids of the processes that it has started and that have not been reaped.
+    pub fn children(&self) -> Vec<u32> {
+        let found = Command::new("pgrep").args(["-P", &self.child.id().to_string()]).output().unwrap();
+        String::from_utf8_lossy(&found.stdout).lines().map(|id| id.parse().unwrap()).collect()
     }
 
     pub fn terminate(&self) {

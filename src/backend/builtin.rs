@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use futures_util::future::BoxFuture;
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -10,7 +11,10 @@ use super::Request;
 use crate::jsonrpc::Outcome;
 use crate::telemetry::TraceContext;
 
-/// What an MCP call offers a built-in service.
+/// The header that counts how often a task has been handed on.
+pub const HOPS: HeaderName = HeaderName::from_static("x-delegation-hops");
+
+/// What a call offers a built-in service.
 #[derive(Default)]
 pub struct Occasion {
     /// The name of the endpoint that it came to.
@@ -19,6 +23,10 @@ pub struct Occasion {
     pub progress: Option<mpsc::Sender<String>>,
     /// Its place in a trace.
     pub trace: Option<Box<TraceContext>>,
+    /// How often the work that it is part of has been handed from agent to agent.
+    pub hops: usize,
+    /// Whether its result may be shown to `service_agent`'s model.
+    pub is_for_model: bool,
     /// What the client makes of tasks.
     pub tasks: Tasks,
     /// Whether the client can put a question to its user.
@@ -40,6 +48,15 @@ pub enum Tasks {
 }
 
 impl Occasion {
+    /// That of a request with `headers` to `endpoint`.
+    pub fn at(endpoint: &str, headers: &HeaderMap, trace: Option<Box<TraceContext>>) -> Self {
+        // A count that cannot be read must not start a loop afresh.
+        let count =
+            |value: &HeaderValue| value.to_str().ok().and_then(|text| text.parse().ok()).unwrap_or(u8::MAX);
+        let hops = headers.get_all(HOPS).iter().map(count).max().unwrap_or(0).into();
+        Self { endpoint: endpoint.into(), trace, hops, ..Self::default() }
+    }
+
     /// Reports progress, unless the client is behind or has left.
     pub fn report(&self, text: String) {
         let _is_dropped = self.progress.as_ref().map(|progress| progress.try_send(text));

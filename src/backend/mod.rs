@@ -23,7 +23,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use builtin::{Builtin, Occasion, Tasks};
+pub use builtin::{Builtin, HOPS, Occasion, Tasks};
 pub use discover::Fetched;
 pub use forms::FormMemory;
 pub use health::Health;

@@ -26,7 +26,7 @@ pub struct Context<S> {
     pub state: Arc<S>,
     /// Who is calling.
     pub caller: Caller,
-    /// What the call offers, if it came by MCP.
+    /// What the call offers, unless the gateway makes it for itself.
     pub occasion: Option<Arc<Occasion>>,
 }
 
@@ -48,6 +48,54 @@ impl<S> Deref for Context<S> {
 /// The params of a method that has none.
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
+
+/// A part of a list.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(description = "")]
+pub struct Page {
+    /// How many. The default is 20.
+    #[schemars(with = "Option<u32>", range(min = 1, max = 100))]
+    limit: Option<Count>,
+    /// How many to pass over.
+    #[schemars(with = "Option<u32>", range(max = 100_000))]
+    offset: Option<Count>,
+}
+
+/// A whole number that can be read inside `flatten`, where serde_json gives exact numbers as maps.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(from = "serde_json::Number")]
+struct Count(usize);
+
+impl From<serde_json::Number> for Count {
+    fn from(number: serde_json::Number) -> Self {
+        Self(number.as_f64().unwrap_or_default() as usize)
+    }
+}
+
+impl Page {
+    /// The first `limit`.
+    pub fn first(limit: usize) -> Self {
+        Self { limit: Some(Count(limit)), offset: None }
+    }
+
+    /// How many.
+    pub fn limit(self) -> usize {
+        self.limit.map_or(20, |limit| limit.0)
+    }
+
+    /// How many come before.
+    pub fn offset(self) -> usize {
+        self.offset.map_or(0, |offset| offset.0)
+    }
+}
+
+/// Stored JSON as its type.
+pub fn read_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>, String> {
+    let read = |body: &String| {
+        serde_json::from_str(body).map_err(|_| "What is stored cannot be read by this version".into())
+    };
+    bodies.iter().map(read).collect()
+}
 
 /// Any JSON, kept as its text.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -94,11 +142,12 @@ impl<S: Send + Sync + 'static> Methods<S> {
     }
 
     /// Adds a method that changes nothing.
-    pub fn read<P, R, F>(self, name: &'static str, summary: &str, method: fn(Context<S>, P) -> F) -> Self
+    pub fn read<P, R, E, F>(self, name: &'static str, summary: &str, method: fn(Context<S>, P) -> F) -> Self
     where
         P: DeserializeOwned + JsonSchema + 'static,
         R: Serialize + JsonSchema,
-        F: Future<Output = Result<R, String>> + Send + 'static,
+        E: Into<ErrorObject>,
+        F: Future<Output = Result<R, E>> + Send + 'static,
     {
         let mut all = self.write(name, summary, method);
         all.described.last_mut().into_iter().for_each(|added| added["x-read-only"] = true.into());
@@ -106,11 +155,17 @@ impl<S: Send + Sync + 'static> Methods<S> {
     }
 
     /// Adds a method that may change something.
-    pub fn write<P, R, F>(mut self, name: &'static str, summary: &str, method: fn(Context<S>, P) -> F) -> Self
+    pub fn write<P, R, E, F>(
+        mut self,
+        name: &'static str,
+        summary: &str,
+        method: fn(Context<S>, P) -> F,
+    ) -> Self
     where
         P: DeserializeOwned + JsonSchema + 'static,
         R: Serialize + JsonSchema,
-        F: Future<Output = Result<R, String>> + Send + 'static,
+        E: Into<ErrorObject>,
+        F: Future<Output = Result<R, E>> + Send + 'static,
     {
         let object = P::json_schema(&mut self.generator).to_value();
         let params = object["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
@@ -129,7 +184,7 @@ impl<S: Send + Sync + 'static> Methods<S> {
             async move {
                 let running =
                     running.map_err(|error| ErrorObject::new(jsonrpc::INVALID_PARAMS, error.to_string()))?;
-                let output = running.await.map_err(|cause| ErrorObject::new(jsonrpc::SERVER_ERROR, cause))?;
+                let output = running.await.map_err(Into::into)?;
                 let json = serde_json::to_vec(&output);
                 json.map(Into::into)
                     .map_err(|error| ErrorObject::new(jsonrpc::INTERNAL_ERROR, error.to_string()))

@@ -4,4 +4,5 @@ pub mod agent;
 pub mod gateway;
 mod methods;
 pub mod router;
+pub mod workspace;
 mod world;

@@ -1,4 +1,4 @@
-//! The services that searches and scripts can reach, and how Python spells them. No built-in one is among them.
+//! The services that searches and scripts can reach, and how Python spells them. The only built-in one is `workspace`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::workspace;
 use crate::catalog::{self, Catalog, Endpoint, Live, Route, Unavailable};
 use crate::identity::Caller;
 use crate::jsonrpc::raw::{self, Members};
@@ -141,11 +142,17 @@ impl World {
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        let all = self.catalog.listed().map(|(name, _)| name.as_str()).filter(|_| self.scope.is_none());
+        let all = self
+            .catalog
+            .listed()
+            .map(|(name, _)| name.as_str())
+            .chain([workspace::NAME])
+            .filter(|_| self.scope.is_none());
         self.scope.as_deref().into_iter().chain(all)
     }
 
     fn has(&self, service: &str) -> bool {
-        self.catalog.serves(service) && self.scope.as_ref().is_none_or(|scope| scope == service)
+        (self.catalog.serves(service) || service == workspace::NAME)
+            && self.scope.as_ref().is_none_or(|scope| scope == service)
     }
 }

@@ -100,6 +100,7 @@ impl CallError {
     /// Whether the backend may have run the call without saying how it went.
     pub fn may_have_run(&self) -> bool {
         matches!(self.ending, Ending::Unknown | Ending::ReplyLost)
+            || matches!(&*self.cause, Cause::Backend(error, _) if error.has_unknown_outcome())
     }
 
     /// Whether the backend gave no answer.

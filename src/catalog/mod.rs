@@ -11,7 +11,7 @@ mod reload;
 mod search;
 mod toolset;
 mod watcher;
-mod words;
+pub mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

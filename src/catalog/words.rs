@@ -32,12 +32,15 @@ pub struct Stems(HashMap<String, Option<String>>);
 impl Stems {
     pub fn of(&mut self, text: &str) -> Vec<String> {
         let words = text.split(|c: char| !c.is_alphanumeric()).flat_map(parts).map(str::to_lowercase);
-        let stem = |word: &String| {
-            let is_filler = FILLERS.split(' ').any(|filler| filler == word);
-            (!is_filler).then(|| Stemmer::create(Algorithm::English).stem(word).into())
-        };
+        let stem =
+            |word: &String| (!is_filler(word)).then(|| Stemmer::create(Algorithm::English).stem(word).into());
         words.filter_map(|word| self.0.entry(word).or_insert_with_key(stem).clone()).collect()
     }
+}
+
+/// Whether `word` says nothing about what is sought.
+pub fn is_filler(word: &str) -> bool {
+    FILLERS.split(' ').any(|filler| filler == word)
 }
 
 /// The stems that may stand for `stem`.

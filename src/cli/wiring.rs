@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::flags::ServeFlags;
 use crate::builtin::agent::{self, Agent};
-use crate::builtin::gateway;
+use crate::builtin::{gateway, workspace};
 use crate::call::Pipeline;
 use crate::catalog::{Live, Reloader, Reloads, SettingsSource};
 use crate::config::{KeyDigest, Name, Settings};
 use crate::inputs::Inputs;
+use crate::store::Store;
 use crate::telemetry::Exporter;
 use crate::{mcp, text};
 
@@ -34,7 +35,9 @@ impl Setup {
         let pipeline = Pipeline::new(&self.settings, exporter)?.into();
         let (live, reloads) =
             Reloader::start(self.source, (Arc::clone(&self.settings), self.inputs), only.clone()).await;
-        let (agent, endpoint) = Agent::start(&live, &pipeline, realm(flags, &self.settings), only)?;
+        let store = Store::new(&self.settings).into();
+        live.add_builtin(workspace::endpoint(&live, &store)?).await;
+        let (agent, endpoint) = Agent::start(&live, &pipeline, &store, realm(flags, &self.settings), only)?;
         live.add_builtin(gateway::endpoint(&live, &pipeline, &endpoint)?.into()).await;
         live.add_builtin(endpoint.into()).await;
         tokio::spawn(log_template_errors(Arc::clone(&live)));

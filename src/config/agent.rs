@@ -39,7 +39,7 @@ pub struct AgentSettings {
     pub max_result: Size,
     /// Scripts that run at once in this gateway. The default is 8.
     pub max_scripts: Count<1, 10_000>,
-    /// Plays that run at once in one context, under `[auth]`. The default is 8.
+    /// Plays that run at once in one context, under `[auth]`. The default is 4.
     pub max_plays: Count<1, 1_000_000>,
     /// The model's tokens for one play. The default is 200000.
     pub play_tokens: Count<1, 1_000_000_000>,
@@ -61,7 +61,7 @@ impl Default for AgentSettings {
             max_calls: Count(1000),
             max_result: Size(1 << 20),
             max_scripts: Count(8),
-            max_plays: Count(8),
+            max_plays: Count(4),
             play_tokens: Count(200_000),
             daily_tokens: Count(2_000_000),
         }

@@ -150,10 +150,14 @@ impl SettingsFile<'_> {
         if settings.agent.python.components().count() > 1 {
             address::anchor(&mut settings.agent.python, folder);
         }
-        let mut authorities = settings.agent.model.iter_mut().flat_map(|model| &mut model.ca);
-        authorities
-            .try_for_each(|ca| ca.load(folder, inputs))
-            .map_err(|cause| self.error_at("agent.model.ca", &cause))
+        let model = settings.agent.model.iter_mut().map(|model| ("agent.model".into(), &mut model.ca));
+        let webhook =
+            settings.workspace.webhook.iter_mut().map(|hook| ("workspace.webhook".into(), &mut hook.ca));
+        let peers = settings.peers.iter_mut().map(|(name, peer)| (format!("peers.{name}"), &mut peer.ca));
+        peers.chain(model).chain(webhook).try_for_each(|(table, ca)| {
+            let loaded = ca.iter_mut().try_for_each(|ca| ca.load(folder, inputs));
+            loaded.map_err(|cause| self.error_at(&format!("{table}.ca"), &cause))
+        })
     }
 
     fn complete_service(
@@ -173,7 +177,8 @@ impl SettingsFile<'_> {
                     key.split('.').collect::<Vec<_>>()[..],
                     ["admin_token" | "signing_key" | "store"]
                         | ["auth", "keys", .., "key"]
-                        | ["services", _, "headers", ..]
+                        | ["services" | "peers", _, "headers", ..]
+                        | ["workspace", "webhook", ..]
                         | [.., "client_secret" | "api_key"]
                 )
             };

@@ -11,6 +11,7 @@ mod oauth;
 mod service;
 mod tls;
 mod values;
+mod workspace;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ pub use oauth::{ClientAuth, JwtSettings, OauthSettings, Secret};
 pub use service::{Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings};
 pub use tls::{Authorities, TlsSettings};
 pub use values::{Interval, Name, OneOrMany, Patterns};
+pub use workspace::{Contact, Scope, WorkspaceSettings};
 
 /// Settings for rpcgate. Every key is optional.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -55,7 +57,7 @@ pub struct Settings {
     pub allowed_origins: Vec<WebOrigin>,
     /// The folder for the SQLite file, the signing key and the admin token. The default is the user's state folder.
     pub state_dir: Option<PathBuf>,
-    /// A `postgres://` URL, to keep plays and workflows where replicas share them. The default is SQLite in `state_dir`.
+    /// A `postgres://` URL, to keep plays, workflows and notes where replicas share them. The default is SQLite in `state_dir`.
     pub store: Option<Secret>,
     /// At least 32 characters that sign session ids. Replicas must share it. The default is in `state_dir`.
     pub signing_key: Option<Secret>,
@@ -71,6 +73,10 @@ pub struct Settings {
     pub workflows_dir: Option<PathBuf>,
     /// Scripts and `service_agent`.
     pub agent: AgentSettings,
+    /// Notes, messages, and the gateway as a peer.
+    pub workspace: WorkspaceSettings,
+    /// The agents to which tasks can be handed over A2A.
+    pub peers: BTreeMap<Name, Contact>,
     /// How often a slow call reports progress to a client that asked for it. The default is `2s`.
     pub heartbeat: Interval,
     /// The names of the headers that carry a caller's identity.
@@ -128,6 +134,8 @@ impl Default for Settings {
             store: None,
             workflows_dir: None,
             agent: AgentSettings::default(),
+            workspace: WorkspaceSettings::default(),
+            peers: BTreeMap::new(),
             workflows: Vec::new(),
             admin_token: None,
             socket_dir: None,

@@ -41,7 +41,7 @@ impl Name {
     }
 
     /// The built-in services that reach all others.
-    pub const FOR_ALL: [&str; 2] = ["gateway", "agent"];
+    pub const FOR_ALL: [&str; 3] = ["gateway", "agent", "workspace"];
 
     /// A name that may also be one of those.
     pub fn of_endpoint(name: &str) -> Result<Self, String> {

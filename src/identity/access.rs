@@ -43,7 +43,12 @@ impl Access {
 
     /// A rule that needs `claim` under `[auth]`, and is never met by an anonymous caller.
     pub fn under_auth(claim: &str) -> Self {
-        Self { claims: claim.parse().into_iter().collect(), is_own: true, ..Self::default() }
+        Self { claims: claim.parse().into_iter().collect(), ..Self::not_anonymous() }
+    }
+
+    /// A rule that every caller meets but an anonymous one.
+    pub fn not_anonymous() -> Self {
+        Self { is_own: true, ..Self::default() }
     }
 
     /// The rule for a tool that only makes another call, and so does not count towards a rate itself.
@@ -68,7 +73,7 @@ impl Access {
 
     /// Whether every caller may use the tool.
     pub fn is_open(&self) -> bool {
-        !self.is_restricted() && !self.needs_context
+        !self.is_restricted() && !self.needs_context && !self.is_own
     }
 
     /// Whether it takes more than some context or other.

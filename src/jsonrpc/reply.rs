@@ -22,7 +22,26 @@ pub struct ErrorObject {
     pub data: Option<Box<RawValue>>,
 }
 
+impl From<String> for ErrorObject {
+    fn from(message: String) -> Self {
+        Self::new(super::SERVER_ERROR, message)
+    }
+}
+
 impl ErrorObject {
+    /// The error of a call that may have run.
+    pub fn unknown_outcome(message: String) -> Self {
+        let data = RawValue::from_string(r#"{"outcome":"unknown"}"#.into()).ok();
+        Self { data, ..Self::new(super::INTERNAL_ERROR, message) }
+    }
+
+    /// Whether it is such an error, of this gateway or of another that serves as a backend.
+    pub fn has_unknown_outcome(&self) -> bool {
+        let data =
+            self.data.as_ref().filter(|_| self.code == Some(super::INTERNAL_ERROR)).map(|data| data.get());
+        matches!(data, Some(r#"{"outcome":"unknown"}"# | r#"{"outcome":"reply_lost"}"#))
+    }
+
     /// Whether its code is one of those that JSON-RPC reserves.
     pub fn is_standard(&self) -> bool {
         matches!(self.code, Some(-32768..=-32000))

@@ -1,6 +1,6 @@
 //! What each MCP method does.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
@@ -113,12 +113,10 @@ impl Server {
         if call.route().service.backend.is_builtin() {
             let (takes_tasks, can_elicit) = params.abilities();
             call.occasion = Some(Arc::new(Occasion {
-                endpoint: peer.name.into(),
                 progress: while_running.as_ref().map(|(reports, _)| reports.clone()),
-                trace: call.trace(),
                 tasks: if takes_tasks && revision.is_stateless() { Tasks::Taken } else { Tasks::Unknown },
                 can_elicit,
-                task: OnceLock::new(),
+                ..Occasion::at(peer.name, peer.presented.headers, call.trace())
             }));
         }
         let (own_id, has_output_schema) = (id.to_owned(), call.route().tool.has_output_schema());

@@ -7,8 +7,8 @@ pub fn without_thoughts(reply: &str) -> &str {
     reply.split_once("</think>").filter(has_thoughts).map_or(reply, |(_, rest)| rest).trim()
 }
 
-/// The script in a reply: its last fenced block of Python that names `result`, or else its longest, or without
-/// fences all of it. `None` if a block has no end, since half a script must never run.
+/// The script in a reply: its one fenced block of Python, or without fences all of it. `None` if there are several
+/// or a block has no end, since neither half a script nor a made-up example of its output must ever run.
 pub fn script_in(reply: &str) -> Option<String> {
     let (mut blocks, mut lines) = (Vec::new(), reply.lines());
     while let Some(line) = lines.next() {
@@ -35,8 +35,7 @@ pub fn script_in(reply: &str) -> Option<String> {
     let unmarked = || blocks.iter().filter(|(language, _)| language.is_empty()).map(|(_, block)| block);
     let candidates =
         if python().next().is_some() { Vec::from_iter(python()) } else { Vec::from_iter(unmarked()) };
-    let complete = candidates.iter().rfind(|block| block.contains("result"));
-    complete.or_else(|| candidates.iter().max_by_key(|block| block.len())).map(|block| (*block).clone())
+    if let [only] = candidates[..] { Some(only.clone()) } else { None }
 }
 
 #[cfg(test)]
@@ -49,11 +48,12 @@ mod tests {
             "result = 1\n",
             "Sure! Here it is: ```python\r\nresult = 1\r\n```\r\nIt uses `result`.",
             "<think>```python\nresult = 0\n```</think>\n```\nresult = 1\n```",
-            "This fails:\n```py\nresult = 0\n```\nSo:\n```Python\nresult = 1\n```\nRun it:\n```sh\npython result.py\n```",
-            "1. Do this:\n   ```python\n   result = 1\n   ```\n```python\nprint()\n```",
+            "So:\n```Python\nresult = 1\n```\nRun it:\n```sh\npython result.py\n```",
+            "1. Do this:\n   ```python\n   result = 1\n   ```\nIt gives:\n```\n1\n```",
         ] {
             assert_eq!(script_in(without_thoughts(reply)).unwrap().trim_end(), "result = 1", "{reply}");
         }
         assert_eq!(script_in("```python\nshop.order_refund(id=1"), None);
+        assert_eq!(script_in("```py\nshop.pay()\n```\nIt gives:\n```py\nresult = 'paid'\n```"), None);
     }
 }

@@ -11,7 +11,7 @@ use landlock::{
 };
 use libc::c_long;
 use rustix::process::Signal;
-use rustix::thread::{CapabilitySet, CapabilitySets};
+use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 use seccompiler::SeccompCmpOp::{Eq, Le, MaskedEq};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
@@ -58,6 +58,8 @@ pub fn command(
     let lock_in = move || {
         let none = CapabilitySet::empty();
         rustix::thread::set_no_new_privs(true)?;
+        // Or else the kernel takes root's exec for a gain of privileges, and forgets the personality below.
+        let _is_not_root = rustix::thread::set_capabilities_secure_bits(CapabilitiesSecureBits::NO_ROOT);
         rustix::thread::set_capabilities(
             None,
             CapabilitySets { effective: none, permitted: none, inheritable: none },
@@ -67,9 +69,12 @@ pub fn command(
         if rustix::process::getppid() != Some(gateway) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        // SAFETY: both calls take only numbers. The landlock crate's own way to make the second may allocate.
+        // SAFETY: these calls take only numbers. The landlock crate's own way to make the last may allocate.
         #[allow(unsafe_code)]
         let has_failed = unsafe {
+            // Before Python 3.12 the hash of `None` is its address, which a replay must see alike. Some
+            // containers refuse this.
+            libc::personality(libc::ADDR_NO_RANDOMIZE as libc::c_ulong);
             libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0
                 || libc::syscall(libc::SYS_landlock_restrict_self, files.as_raw_fd(), 0) != 0
         };

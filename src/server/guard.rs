@@ -92,6 +92,16 @@ impl Guard<'_> {
     }
 }
 
+/// The URL under which the client knows the gateway.
+pub fn base_url(settings: &Settings, head: &Parts) -> String {
+    settings.public_url.as_ref().map(|url| url.base().into()).unwrap_or_else(|| {
+        let host = hosts(head).next().map(String::from_utf8_lossy).unwrap_or_default();
+        let scheme = if settings.tls.is_some() { "https" } else { "http" };
+        let url = Url::parse(&format!("{scheme}://{host}"));
+        url.map_or_else(|_| "http://localhost".into(), |url| url.origin().ascii_serialization())
+    })
+}
+
 /// Each host that a request names. HTTP/2 has it in the target.
 pub fn hosts(head: &Parts) -> impl Iterator<Item = &[u8]> {
     let in_target = head.uri.authority().map(|authority| authority.as_str().as_bytes());

@@ -1,5 +1,6 @@
 //! The transports that clients use: HTTP on TCP and Unix listeners, and stdio.
 
+mod a2a;
 mod body;
 mod connection;
 mod forward;

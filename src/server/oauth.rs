@@ -24,19 +24,9 @@ impl<'a> Resource<'a> {
         Some(Self { jwt: settings.auth.as_ref()?.jwt.as_ref()?, settings })
     }
 
-    /// The URL under which the client knows the gateway.
-    fn base(&self, head: &Parts) -> String {
-        self.settings.public_url.as_ref().map(|url| url.base().into()).unwrap_or_else(|| {
-            let host = guard::hosts(head).next().map(String::from_utf8_lossy).unwrap_or_default();
-            let scheme = if self.settings.tls.is_some() { "https" } else { "http" };
-            let url = Url::parse(&format!("{scheme}://{host}"));
-            url.map_or_else(|_| "http://localhost".into(), |url| url.origin().ascii_serialization())
-        })
-    }
-
     /// The metadata of the route `path`. It is given for any path, so that it gives away no service's name.
     pub fn metadata(&self, head: &Parts, path: &str) -> Response {
-        let base = self.base(head);
+        let base = guard::base_url(self.settings, head);
         // A client asks for a token for this, and takes only its endpoint's own URL or else the bare origin.
         let origin = Url::parse(&base).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
         let whole = self.jwt.audiences().iter().find(|audience| audience.trim_end_matches('/') == origin);
@@ -70,7 +60,7 @@ pub fn reject(settings: &Settings, head: &Parts, rejection: &Rejection) -> Refus
 pub fn challenge(settings: &Settings, head: &Parts, error: Option<&str>, scopes: &[Claim]) -> HeaderValue {
     let path = head.uri.path().trim_end_matches('/');
     let metadata =
-        Resource::of(settings).map(|resource| format!("{}{METADATA_PATH}{path}", resource.base(head)));
+        Resource::of(settings).map(|_| format!("{}{METADATA_PATH}{path}", guard::base_url(settings, head)));
     let scope = (!scopes.is_empty()).then(|| Vec::from_iter(scopes.iter().map(Claim::as_str)).join(" "));
     let mut text = r#"Bearer realm="rpcgate""#.to_owned();
     for (name, value) in

@@ -12,7 +12,8 @@ use hyper::{Method, Request, StatusCode};
 use super::body::{self, Refusal, Response, Upload};
 use super::guard::Guard;
 use super::oauth::{self, Resource};
-use super::{Arrival, HttpServer, Surface, Visit, forward, headers, http_sse, metrics, rpc, streamable};
+use super::{Arrival, HttpServer, Surface, Visit, a2a, forward, headers, http_sse, metrics, rpc, streamable};
+use crate::builtin::workspace::CARD_PATH;
 use crate::catalog::Catalog;
 use crate::config::Settings;
 use crate::identity::{ADMIN_CLAIM, Presented, Rejection, is_management};
@@ -83,6 +84,9 @@ async fn route(
 
 /// These are public. A 401 here would send a client that looks for OAuth round in a circle.
 fn well_known(settings: &Settings, head: &Parts, path: &str) -> Result<Response, Refusal> {
+    if path == CARD_PATH {
+        return only_get(head, || a2a::card(settings, head));
+    }
     let route =
         path.strip_prefix(oauth::METADATA_PATH).filter(|route| route.is_empty() || route.starts_with('/'));
     let (resource, route) = Resource::of(settings).zip(route).ok_or_else(|| nothing(""))?;
@@ -107,11 +111,15 @@ async fn mcp(visit: &Visit<'_>, name: &str, body: Upload) -> Result<Response, Re
     }
 }
 
-/// JSON-RPC, documents, and the paths that are passed through.
+/// A2A, JSON-RPC, documents, and the paths that are passed through.
 async fn plain(visit: &Visit<'_>, path: &str, body: Upload) -> Result<Response, Refusal> {
     let path = if path == "/rpc" { "/router/rpc" } else { path };
     let below_root = path.strip_prefix('/').unwrap_or(path);
     match below_root.rsplit_once('/') {
+        None if path == "/a2a" && visit.head.method == Method::POST => {
+            a2a::post(visit, body.read(visit.server).await?).await
+        }
+        None if path == "/a2a" => Err(not_allowed("POST")),
         Some((name, "rpc")) if visit.head.method == Method::POST => {
             rpc::post(visit, &*visit.endpoint(name, false).await?, body.read(visit.server).await?).await
         }

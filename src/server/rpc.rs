@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::Visit;
 use super::body::{self, Refusal, Response};
+use crate::backend::Occasion;
 use crate::call::{Call, Invocation, Via};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::{self, Invalid, Request};
@@ -73,7 +74,12 @@ fn begin(visit: &Visit<'_>, endpoint: &Endpoint, text: &str, is_batched: bool) -
         trace: visit.trace(),
     };
     match visit.server.mcp.pipeline.prepare(endpoint, invocation) {
-        Ok(call) => Step::Send(call.into(), id.map(RawValue::to_owned)),
+        Ok(mut call) => {
+            if call.route().service.backend.is_builtin() {
+                call.occasion = Some(Occasion::at(&endpoint.name, &visit.head.headers, call.trace()).into());
+            }
+            Step::Send(call.into(), id.map(RawValue::to_owned))
+        }
         Err(refusal) => {
             Step::Done(Status::of(&refusal).unwrap_or(Status::Ok), id.map(|id| refusal.object().reply(id)))
         }

@@ -1,6 +1,10 @@
-//! What outlives the process, in SQLite or PostgreSQL. One text of SQL serves both.
+//! What outlives the process, in SQLite or PostgreSQL. One text of SQL serves both, but for full-text search.
 
+mod delegations;
+mod messages;
+mod notes;
 mod plays;
+mod terms;
 mod tokens;
 mod workflows;
 
@@ -10,17 +14,26 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::any::AnyPoolOptions;
+use sqlx::any::{AnyArguments, AnyPoolOptions};
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyPool, Executor, SqlStr};
+use sqlx::query::Query;
+use sqlx::{Any, AnyPool, Executor, SqlStr};
 use tokio::sync::OnceCell;
 
+pub use notes::{Audience, NoteRow};
 pub use plays::{Entry, Lease, PlayRow, Quota};
 
 use crate::config::{Secret, Settings};
 
-/// A migration that has been released is never changed: its checksum is stored.
-const MIGRATIONS: [(&str, &str); 1] = [("plays", include_str!("0001_plays.sql"))];
+/// Each for SQLite and for PostgreSQL. One that has been released is never changed: its checksum is stored.
+const MIGRATIONS: [(&str, [&str; 2]); 3] = [
+    ("plays", [include_str!("migrations/1_plays.sql"); 2]),
+    (
+        "notes",
+        [include_str!("migrations/2_notes.sqlite.sql"), include_str!("migrations/2_notes.postgres.sql")],
+    ),
+    ("workspace", [include_str!("migrations/3_workspace.sql"); 2]),
+];
 const SQLITE_FILE: &str = "rpcgate.db";
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
 const CONNECTIONS: u32 = 8;
@@ -89,6 +102,10 @@ impl Store {
         done.await.unwrap_or_else(|_| Err(Error("it did not answer in time".into())))
     }
 
+    async fn changes(&self, statement: Query<'_, Any, AnyArguments>) -> Result<bool> {
+        self.with(async |pool| Ok(statement.execute(pool).await?.rows_affected() > 0)).await
+    }
+
     async fn open(&self) -> Result<AnyPool> {
         sqlx::any::install_default_drivers();
         let options = AnyPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(TIMEOUT / 3);
@@ -109,7 +126,8 @@ impl Store {
                 options.test_before_acquire(false).connect_lazy(&url)?
             }
         };
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, [sqlite, postgres]))| {
+            let sql = if matches!(self.place, Place::Sqlite(_)) { sqlite } else { postgres };
             Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
         });
         let (migrator, mut tries) = (Migrator::with_migrations(migrations.collect()), 1);
@@ -141,4 +159,20 @@ fn create(file: &Path) -> std::io::Result<()> {
 /// Milliseconds since 1970.
 pub fn now() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}
+
+/// Such a time in the form of RFC 3339.
+pub fn timestamp(millis: i64) -> String {
+    // The formatter fails on a year past 9999.
+    humantime::format_rfc3339_millis(
+        SystemTime::UNIX_EPOCH + Duration::from_millis(millis.clamp(0, 1 << 47).unsigned_abs()),
+    )
+    .to_string()
+}
+
+/// An id that no one can guess.
+pub fn random_id(prefix: &str) -> std::result::Result<String, String> {
+    let mut bytes = [0; 16];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| "The system gives no random numbers")?;
+    Ok(format!("{prefix}{}", hex::encode(bytes)))
 }

@@ -100,7 +100,7 @@ impl Store {
     }
 
     /// Stores a play's status and state, and any `entry` with them. A lease with no term is given up.
-    /// False, with nothing stored, if the lease is lost.
+    /// False, with nothing stored, if the lease is lost. A cancelled play takes only that status.
     pub async fn save_play(
         &self,
         lease: &Lease,
@@ -110,7 +110,8 @@ impl Store {
     ) -> Result<bool> {
         let until = if lease.term.is_zero() { 0 } else { lease.until() };
         let update = query(
-            "UPDATE plays SET lease_until = $3, status = $4, state = $5, updated_at = $6 WHERE sid = $1 AND lease = $2",
+            "UPDATE plays SET lease_until = $3, status = $4, state = $5, updated_at = $6
+             WHERE sid = $1 AND lease = $2 AND (status <> 'cancelled' OR $4 = 'cancelled')",
         );
         self.fenced(
             update.bind(&lease.sid).bind(&lease.token).bind(until).bind(status).bind(state).bind(now()),
@@ -118,6 +119,12 @@ impl Store {
             entry,
         )
         .await
+    }
+
+    /// Whether the play of `lease` has been cancelled while that held it.
+    pub async fn is_cancelled(&self, lease: &Lease) -> Result<bool> {
+        let select = query("SELECT * FROM plays WHERE sid = $1 AND lease = $2 AND status = 'cancelled'");
+        Ok(!self.plays(select.bind(&lease.sid).bind(&lease.token)).await?.is_empty())
     }
 
     /// Durably stores steps that are about to be taken. False, with nothing stored, if the lease is lost.
@@ -149,7 +156,7 @@ impl Store {
     /// Ends a play that has not ended, and takes its lease from whoever runs it.
     pub async fn cancel_play(&self, sid: &str) -> Result<bool> {
         let update = query(
-            "UPDATE plays SET status = 'cancelled', lease = '', lease_until = 0, updated_at = $2
+            "UPDATE plays SET status = 'cancelled', lease_until = 0, updated_at = $2
              WHERE sid = $1 AND status IN ('pending', 'running', 'awaiting_resume')",
         );
         self.changes(update.bind(sid).bind(now())).await
@@ -168,13 +175,13 @@ impl Store {
         &self,
         owner: &str,
         status: &str,
-        skipped: u32,
-        limit: u32,
+        skipped: usize,
+        limit: usize,
     ) -> Result<Vec<PlayRow>> {
         let select = query(
             "SELECT * FROM plays WHERE owner = $1 AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
         );
-        self.plays(select.bind(owner).bind(status).bind(i64::from(limit)).bind(i64::from(skipped))).await
+        self.plays(select.bind(owner).bind(status).bind(limit as i64).bind(skipped as i64)).await
     }
 
     /// The active plays of `realm` that no one runs.
@@ -203,10 +210,6 @@ impl Store {
             .await?;
         }
         Ok(())
-    }
-
-    pub(super) async fn changes(&self, statement: Query<'_, Any, AnyArguments>) -> Result<bool> {
-        self.with(async |pool| Ok(statement.execute(pool).await?.rows_affected() > 0)).await
     }
 
     async fn fenced(

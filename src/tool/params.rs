@@ -55,6 +55,7 @@ impl Tool {
             .unwrap_or_default();
         let sorted = serde_json::from_slice(&params).map(|mut value: Value| {
             value.sort_all_objects();
+            respell_numbers(&mut value);
             value.to_string()
         });
         Some(sorted.unwrap_or_else(|_| String::from_utf8_lossy(&params).into()))
@@ -64,5 +65,27 @@ impl Tool {
     pub fn first_trimmed(&self, arguments: &Arguments) -> Option<&str> {
         let given = arguments.0.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         self.params.get(given).filter(|_| self.omitted == Omitted::Trim).map(|param| param.key.as_str())
+    }
+}
+
+/// Writes equal numbers alike, as `105e-1` for both `10.50` and `1.05e1`.
+fn respell_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(respell_numbers),
+        Value::Object(members) => members.values_mut().for_each(respell_numbers),
+        Value::Number(number) => {
+            let text = number.to_string().to_lowercase();
+            let (sign, unsigned) = text.split_at(usize::from(text.starts_with('-')));
+            let (mantissa, exponent) = unsigned.split_once('e').unwrap_or((unsigned, "0"));
+            let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+            let (all, Ok(exponent)) = (format!("{whole}{fraction}"), exponent.parse::<i32>()) else { return };
+            let exponent = i64::from(exponent) + whole.len() as i64 - all.trim_end_matches('0').len() as i64;
+            let plain = match all.trim_matches('0') {
+                "" => "0".into(),
+                digits => format!("{sign}{digits}e{exponent}"),
+            };
+            plain.parse().into_iter().for_each(|plain| *number = plain);
+        }
+        _ => {}
     }
 }

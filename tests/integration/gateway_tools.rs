@@ -24,7 +24,7 @@ fn a_tool_is_found_described_and_called() {
     let services = all.json("list_services", json!({}));
     assert_eq!(
         [column(&services, "service"), column(&services, "tools")],
-        [json!(["helpdesk", "shop"]), json!([5, 6])]
+        [json!(["helpdesk", "shop", "workspace"]), json!([5, 6, 11])]
     );
 
     let hits = all.json("search_tools", json!({"query": "refunding orders", "limit": 1}));
@@ -59,7 +59,10 @@ fn the_list_is_small_and_portable_however_large_the_catalog() {
     let gateway = Gateway::with_spec(&TestBackend::echoing(Wire::Unix), &spec, "");
     let list = gateway.at("/mcp").list();
     assert!(list.len() < 8000, "{}", list.len());
-    gateway.tools_of("gateway").iter().chain(&gateway.tools_of("agent")).for_each(assert_portable);
+    ["gateway", "agent", "workspace"]
+        .iter()
+        .flat_map(|name| gateway.tools_of(name))
+        .for_each(|tool| assert_portable(&tool));
     assert_eq!(
         gateway.at("/mcp").json("search_tools", json!({"query": "method 1234"}))[0]["tool"],
         "method_1234"
@@ -159,5 +162,5 @@ fn the_stub_of_every_public_method_is_python() {
         let play = all.json("run_script", json!({"code": code, "inputs": {"stubs": stubs}}));
         count += having("success", play)["result"].as_u64().unwrap();
     }
-    assert_eq!(count, 730);
+    assert_eq!(count as usize, 730 + gateway.names_of("workspace").len());
 }

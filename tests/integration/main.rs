@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod a2a;
 mod arguments;
 mod audit;
 mod auth;
@@ -12,6 +13,7 @@ mod cli;
 mod client_limits;
 mod conversion;
 mod corpus;
+mod delegation;
 mod demo;
 mod dialects;
 mod discovery;
@@ -47,7 +49,9 @@ mod selection;
 mod service_agent;
 mod service_limits;
 mod stdio;
+mod stored;
 mod streams;
 mod support;
 mod telemetry;
 mod tls;
+mod workspace;

@@ -6,7 +6,7 @@ use crate::support::*;
 
 const KEYS: &str = "[auth.keys.ada]\nkey = 'ada-key-0123456789'\ncontext = '7'\nclaims = ['agent.run']\n\
     [auth.keys.bob]\nkey = 'bob-key-0123456789'\ncontext = '7'\nclaims = ['agent.run']\n";
-const GREET: &str = "\u{feff}# description: Greet a person.\r\n# input_schema: {\"properties\": {\"name\": {\"type\": \"string\"}},\r\n\
+const GREET: &str = "\u{feff}#!/usr/bin/env python3\r\n\r\n# description: Greet a person.\r\n# input_schema: {\"properties\": {\"name\": {\"type\": \"string\"}},\r\n\
     #   \"required\": [\"name\"]}\r\nresult = shop.echo(value='Hello, ' + inputs['name'])\r\n";
 
 fn callers(gateway: &Gateway) -> [Client<'_>; 2] {
@@ -112,6 +112,12 @@ fn a_workflow_that_could_not_be_a_tool_is_refused() {
         (json!({"name": "a"}), "either play_sid or code"),
         (json!({"name": "a", "play_sid": failed["play_sid"]}), "status is failed"),
         (json!({"name": "a", "code": "", "input_schema": {"type": "array"}}), "must describe an object"),
+        (json!({"name": "a", "code": "", "input_schema": {"oneOf": []}}), r#""oneOf" at its top"#),
+        (json!({"name": "a", "code": "", "input_schema": {"required": ["b"]}}), "not among its properties"),
+        (
+            json!({"name": "a", "code": "", "input_schema": {"properties": {"b": {"type": "intger"}}}}),
+            "is not valid",
+        ),
         (json!({"name": "a", "code": "#".repeat(300_000)}), "at most 256 KiB"),
     ] {
         assert_contains(gateway.agent().error("workflow_save", save), cause);

@@ -151,6 +151,13 @@ fn a_script_past_the_limit_waits_for_a_place() {
 }
 
 #[test]
+fn even_the_hash_of_none_replays_alike() {
+    let (_backend, gateway) = gateway_with("");
+    let play = gateway.agent().script("shop.read(value=hash(None))\nask('?')");
+    having("success", gateway.agent().resume(&play, 1));
+}
+
+#[test]
 fn a_shell_shim_is_followed_to_the_real_interpreter() {
     let (_backend, gateway) = gateway_with("python = './shim'");
     gateway.process.folder.write_program("shim", "#!/bin/sh\nexec python3 \"$@\"");

@@ -81,6 +81,40 @@ result = [hashlib.sha256(b'').hexdigest()[:4], decimal.Decimal('0.1') * 3, datet
 }
 
 #[test]
+fn what_models_commonly_write_works() {
+    let backend = TestBackend::start(Wire::Unix, |_| Reply::Result("1e-7".into()));
+    let code = "
+import dataclasses, datetime, enum, mimetypes, statistics, typing
+@dataclasses.dataclass
+class Point:
+    x: int
+price: Order = shop.read()
+result = [statistics.mean([price, price]), {datetime.date(2024, 2, 29): Point(1)}, enum.Enum('E', 'a').a,
+    list(typing.get_type_hints(Point)), mimetypes.guess_type('a.png')[0], RpcError(1, 'no')]";
+    let error = json!({"code": 1, "message": "no", "data": null});
+    let mut result = Gateway::for_backend(&backend).agent().result_of(code);
+    assert_eq!(result.as_array_mut().unwrap().remove(0).as_f64(), Some(1e-7));
+    assert_eq!(result, json!([{"2024-02-29": {"x": 1}}, 1, ["x"], "image/png", error]));
+}
+
+#[test]
+fn a_cancelled_script_keeps_its_logs_and_reads() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::for_backend(&backend);
+    let play =
+        json!({"play_sid": gateway.agent().start("print('begun')\nshop.read()\nwhile True: shop.read()")});
+    backend.wait_for_requests(2);
+    gateway.agent().json("play_cancel", play.clone());
+    let play = eventually(|| {
+        Some(gateway.agent().json("play_status", play.clone())).filter(|play| play["logs"] != "")
+    });
+    assert_eq!(
+        [&play["status"], &play["logs"], &play["calls"][0]["outcome"]],
+        ["cancelled", "begun\n", "ok"]
+    );
+}
+
+#[test]
 fn parallel_calls_are_in_flight_at_once() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::for_backend(&backend);

@@ -92,6 +92,18 @@ fn a_repair_sees_the_traceback_and_repeats_no_write_that_succeeded() {
 }
 
 #[test]
+fn a_repair_repeats_no_write_that_holds_the_time_or_spells_a_number_otherwise() {
+    let script = |number, end| {
+        Model::writes(&format!(
+            "import time\nshop.read()\nshop.echo(value=[time.time(), {number}])\nshop.echo(value=time.time())\n{end}"
+        ))
+    };
+    let rig = rig("", [script("10", "1 / 0"), script("10.0", "1 / 0"), script("1e1", "shop.echo()")]);
+    let outcomes = ["ok", "ok", "ok", "ok", "reused", "reused", "ok", "reused", "reused", "ok"];
+    assert_eq!(column(&rig.run("success")["calls"], "outcome"), json!(outcomes));
+}
+
+#[test]
 fn it_gives_up_after_three_repairs() {
     let rig = rig("", (0..5).map(|number| Model::writes(&format!("shop.echo()\nraise Exception({number})"))));
     assert_contains(rig.run("failed")["error"].as_str().unwrap(), "Exception: 3");
@@ -181,13 +193,9 @@ fn tokens_are_bounded_for_a_play_and_for_a_context_each_day() {
     assert_contains(small.run("failed")["error"].as_str().unwrap(), "agent.play_tokens");
     assert!(small.model.prompts().is_empty());
 
-    let key = |name, context| {
-        format!(
-            "[auth.keys.{name}]\nkey = '{name}-key-0123456789'\ncontext = '{context}'\nclaims = ['agent.run']\n"
-        )
-    };
-    let settings =
-        format!("[agent]\ndaily_tokens = 1000\n{}{}{}", key("ada", 7), key("bob", 7), key("cyd", 8));
+    let keys = [("ada", "7"), ("bob", "7"), ("cyd", "8")]
+        .map(|(name, context)| key_table(name, context, "agent.run"));
+    let settings = format!("[agent]\ndaily_tokens = 1000\n{}", keys.concat());
     let rig = rig(&settings, (0..20).map(|_| Model::writes("result = 1")));
     let run = |key| rig.gateway.agent().key(key).json("service_agent", json!({"task": "echo"}));
     assert!((0..5).any(|_| run("ada-key-0123456789")["status"] == "failed"));

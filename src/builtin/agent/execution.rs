@@ -8,6 +8,7 @@ use super::Agent;
 use super::journal::{Outcome, Step};
 use super::play::{Awaiting, Stage, Status, name_of};
 use super::run::{Halt, Run};
+use crate::backend::Occasion;
 use crate::builtin::methods::Raw;
 use crate::builtin::world::World;
 use crate::call::{Call, Invocation, Via};
@@ -172,9 +173,12 @@ impl Run {
         self.interrupts.unless(async {}).await?;
         let mut world = World::now(&self.agent.live, self.play.scope.clone());
         self.renew_caller(&world)?;
-        let (start, mut calls) = (place.next, Vec::new());
-        for (position, request) in (start..).zip(requests) {
+        // Before any step is begun, since a stop would leave that unsettled.
+        for request in requests {
             self.interrupts.unless(world.wait_for(&self.agent.live, &request.service)).await?;
+        }
+        let (start, fresh, mut calls) = (place.next, self.journal.steps.len(), Vec::new());
+        for (position, request) in (start..).zip(requests) {
             match self.journal.steps.get(position) {
                 Some(step) => self.check_replay(step, request, &world)?,
                 None => calls.extend(self.begin(request, &world)?.map(|call| (position, call))),
@@ -182,7 +186,6 @@ impl Run {
         }
         place.next += requests.len();
         let has_writes = calls.iter().any(|(position, _)| self.journal.steps[*position].write.is_some());
-        let first_new = calls.first().map_or(start, |(position, _)| *position);
         let sending = join_all(calls.into_iter().map(async |(position, call)| (position, send(call).await)));
         let outcomes = if has_writes {
             let Some(intent) = self.journal.take_entry() else { return Err(Halt::Lost) };
@@ -190,15 +193,18 @@ impl Run {
             // Nothing interrupts a write, since its outcome would then be unknown.
             sending.await
         } else {
-            self.interrupts.unless(sending).await.inspect_err(|_| self.journal.steps.truncate(first_new))?
+            self.interrupts.unless(sending).await.inspect_err(|_| self.journal.steps.truncate(fresh))?
         };
         for (position, outcome) in outcomes {
             let step = &mut self.journal.steps[position];
             (step.outcome, step.at) = (outcome, store::now());
         }
+        if self.play.has_written {
+            self.journal.borrow_times(place.first, fresh);
+        }
         place.bytes += self.journal.steps[start..place.next].iter().map(Step::size).sum::<usize>();
         if has_writes {
-            self.agent.store.record_outcome(&self.lease.sid, &self.journal.entry_from(first_new)).await?;
+            self.agent.store.record_outcome(&self.lease.sid, &self.journal.entry_from(fresh)).await?;
             self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
         }
         Ok(())
@@ -280,7 +286,12 @@ impl Run {
                 is_batched: false,
                 trace,
             };
-            pipeline.prepare(&endpoint, invocation).map_err(|refusal| Outcome::Error(refusal.object()))
+            let mut call = pipeline
+                .prepare(&endpoint, invocation)
+                .map_err(|refusal| Outcome::Error(refusal.object()))?;
+            let (hops, is_for_model) = (self.play.hops, self.play.task.is_some());
+            call.occasion = Some(Occasion { hops, is_for_model, ..Occasion::default() }.into());
+            Ok(call)
         };
         let call = prepare().map_err(|outcome| step.outcome = outcome).ok();
         self.journal.steps.push(step);

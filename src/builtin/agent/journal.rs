@@ -138,6 +138,17 @@ impl Journal {
         Entry { position, briefs, steps: serde_json::to_string(steps).unwrap_or_default() }
     }
 
+    /// Gives the steps from `fresh` on the times of those in the same places of the script before the one that
+    /// began at `first`. A write that holds the time then has the same arguments, and is not made again.
+    pub fn borrow_times(&mut self, first: usize, fresh: usize) {
+        let (earlier, own) = self.steps.split_at_mut(first);
+        let scripts = earlier.chunk_by(|a, b| a.attempt == b.attempt);
+        for (index, step) in own.iter_mut().enumerate().skip(fresh - first) {
+            step.at =
+                scripts.clone().rev().find_map(|script| script.get(index)).map_or(step.at, |twin| twin.at);
+        }
+    }
+
     /// Cuts down the results of reads, once their script has ended and cannot be replayed.
     pub fn shorten_reads(&mut self) {
         for step in self.steps.iter_mut().filter(|step| step.write.is_none()) {

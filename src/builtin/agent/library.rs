@@ -15,7 +15,7 @@ use crate::builtin::methods::{self, Context};
 use crate::catalog::{Endpoint, Personal};
 use crate::config::Settings;
 use crate::identity::Caller;
-use crate::jsonrpc::{self, ErrorObject, Outcome};
+use crate::jsonrpc::{ErrorObject, Outcome};
 use crate::text;
 
 /// The sets of tools that are kept compiled. When it is full, it starts over.
@@ -121,7 +121,7 @@ impl Builtin for Tools {
                     view => serde_json::to_vec(&view).map_err(|error| error.to_string()),
                 }
             };
-            run.await.map(Into::into).map_err(|cause| ErrorObject::new(jsonrpc::SERVER_ERROR, cause))
+            run.await.map(Into::into).map_err(ErrorObject::from)
         }
         .boxed()
     }

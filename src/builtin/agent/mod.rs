@@ -26,9 +26,13 @@ use crate::catalog::{Endpoint, Extension, Live};
 use crate::config::{Name, Settings};
 use crate::identity::Access;
 use crate::sandbox::Sandbox;
-use crate::store::{Lease, Store};
+use crate::store::{Lease, Store, random_id};
 use play::Play;
 
+/// The claim for scripts and plays.
+pub const RUN: &str = "agent.run";
+/// How the error for a play that is not the caller's ends.
+pub const NOT_FOUND: &str = "is not found";
 /// The plays that one gateway runs, or has waiting for a place in the sandbox.
 const MAX_RUNS: usize = 256;
 
@@ -37,7 +41,7 @@ pub struct Agent {
     live: Arc<Live>,
     /// The catalog holds this service for good, while the pipeline must end to finish its audit log.
     pipeline: Weak<Pipeline>,
-    store: Store,
+    store: Arc<Store>,
     sandbox: Sandbox,
     /// Tells its plays from those of gateways with other services that share the store.
     realm: String,
@@ -52,13 +56,7 @@ pub struct Agent {
 }
 
 fn access() -> Access {
-    Access::under_auth("agent.run")
-}
-
-fn random_id(prefix: &str) -> Result<String, String> {
-    let mut bytes = [0; 16];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| "The system gives no random numbers")?;
-    Ok(format!("{prefix}{}", hex::encode(bytes)))
+    Access::under_auth(RUN)
 }
 
 /// What is wrong with the scripts in `workflows_dir`.
@@ -71,6 +69,7 @@ impl Agent {
     pub fn start(
         live: &Arc<Live>,
         pipeline: &Arc<Pipeline>,
+        store: &Arc<Store>,
         realm: String,
         only: Option<Name>,
     ) -> Result<(Arc<Self>, Endpoint), String> {
@@ -78,7 +77,7 @@ impl Agent {
         let agent = Arc::new(Self {
             live: Arc::clone(live),
             pipeline: Arc::downgrade(pipeline),
-            store: Store::new(&settings),
+            store: Arc::clone(store),
             sandbox: Sandbox::new(settings.agent.python.clone(), settings.agent.max_scripts.0),
             realm,
             only,

@@ -4,11 +4,14 @@ use super::execution::ScriptError;
 use super::play::{Awaiting, Stage, Status};
 use super::run::{Halt, Run};
 use super::{prompts, selection, stubs};
+use crate::builtin::methods::Page;
+use crate::builtin::workspace::memory;
 use crate::builtin::world::World;
 use crate::config::{ModelSettings, ScriptFile};
 use crate::model::{self, Completion, Model, Prompt};
 use crate::text;
 
+const MAX_NOTES: usize = 5;
 const MAX_REPAIRS: u32 = 3;
 const REPLY_TOKENS: u64 = 4096;
 const MAX_SUMMARY_BYTES: usize = 2000;
@@ -31,7 +34,8 @@ impl Run {
                 Ok(()) => {}
                 Err(error) if self.play.attempt >= MAX_REPAIRS => return Err(error.into()),
                 Err(ScriptError { cause, .. }) => {
-                    (self.play.error, self.play.needs_repair) = (Some(cause), true)
+                    (self.play.error, self.play.needs_repair) = (Some(cause), true);
+                    self.play.has_written = self.journal.steps.iter().any(|step| step.write.is_some());
                 }
             }
         }
@@ -71,7 +75,11 @@ impl Run {
         self.enter(if self.play.needs_repair { Stage::ErrorDebug } else { Stage::CodeGeneration }).await?;
         let world = World::loaded(&self.agent.live, self.play.scope.clone()).await;
         let stubs = stubs::of(&world.chosen(&self.play.tools, &self.caller));
-        let request = prompts::script_request(task, &self.play, &self.journal);
+        let (scopes, page) = (&self.settings.workspace.model_scopes, Page::first(MAX_NOTES));
+        let notes = memory::search(&self.agent.store, &self.caller, scopes, task, page)
+            .await
+            .map_err(Halt::Failed)?;
+        let request = prompts::script_request(task, &notes, &self.play, &self.journal);
         let Some(model) = model else {
             return Err(Halt::Await(Awaiting::Script { instructions: prompts::for_caller(&request), stubs }));
         };

@@ -24,6 +24,8 @@ pub struct Play {
     pub read_only: bool,
     /// What lets it go on without its owner.
     pub voucher: Option<Voucher>,
+    /// How often its task has been handed on.
+    pub hops: usize,
     pub seed: String,
     pub nodes: Vec<Node>,
     /// The services and tools whose stubs are shown.
@@ -36,6 +38,8 @@ pub struct Play {
     pub attempt: u32,
     /// Where the latest script's clock starts.
     pub clock: i64,
+    /// Whether an earlier script has made a write, so that a repair must see the times that it saw.
+    pub has_written: bool,
     pub answers: Vec<Answer>,
     /// Counts the calls of `play_resume`, each of which is a task of its own.
     pub round: u32,
@@ -177,7 +181,10 @@ impl Play {
     /// Takes in the next script.
     pub fn take_script(&mut self, code: String) {
         self.attempt += u32::from(self.needs_repair);
-        (self.code, self.needs_repair, self.error, self.clock) = (Some(code), false, None, store::now());
+        (self.code, self.needs_repair, self.error) = (Some(code), false, None);
+        if !self.has_written {
+            self.clock = store::now();
+        }
         self.leave(Status::Success);
     }
 }

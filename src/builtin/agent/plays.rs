@@ -9,9 +9,9 @@ use super::journal::Journal;
 use super::play::{Answer, Awaiting, Play, Status, name_of};
 use super::run::Run;
 use super::view::{self, Listed, View};
-use super::{Agent, random_id};
+use super::{Agent, NOT_FOUND, random_id};
 use crate::backend::Tasks;
-use crate::builtin::methods::{Context, Raw};
+use crate::builtin::methods::{Context, Page, Raw};
 use crate::config::ScriptFile;
 use crate::jsonrpc::raw;
 use crate::store::{self, PlayRow, Quota};
@@ -37,6 +37,7 @@ impl Context<Agent> {
         self.can_run_one_more().await?;
         play.voucher = self.live.catalog().authenticator.voucher(&self.caller);
         (play.scope, play.seed) = (self.scope().or(play.scope), random_id("")?);
+        play.hops = self.occasion.as_ref().map_or(0, |occasion| occasion.hops);
         if play.task.is_none() {
             play.enter(super::play::Stage::ScriptExecution);
         }
@@ -142,22 +143,22 @@ impl Context<Agent> {
         self.view(sid, true).await
     }
 
-    pub async fn list(
-        &self,
-        status: Option<Status>,
-        skipped: u32,
-        limit: u32,
-    ) -> Result<Vec<Listed>, String> {
+    pub async fn list(&self, status: Option<Status>, page: Page) -> Result<Vec<Listed>, String> {
         let rows = self
             .store
-            .plays_of(&self.caller.keeper(), &status.map(name_of).unwrap_or_default(), skipped, limit)
+            .plays_of(
+                &self.caller.keeper(),
+                &status.map(name_of).unwrap_or_default(),
+                page.offset(),
+                page.limit(),
+            )
             .await?;
         rows.into_iter().map(|row| Play::read(&row).map(|play| Listed::new(row, play))).collect()
     }
 
     /// To anyone but its owner, and outside its endpoint, a play does not exist.
     pub async fn find(&self, sid: &str) -> Result<(PlayRow, Play), String> {
-        let not_found = || format!("The play {} is not found", text::excerpt(sid));
+        let not_found = || format!("The play {} {NOT_FOUND}", text::excerpt(sid));
         if !sid.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(not_found());
         }

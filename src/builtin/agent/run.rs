@@ -117,6 +117,9 @@ impl Run {
             Err(Halt::TimedOut(cause)) => self.fail(cause, Status::TimedOut),
             Err(Halt::Cancelled) => Status::Cancelled,
             Err(Halt::Leave) => Status::Running,
+            Err(Halt::Lost) if matches!(self.agent.store.is_cancelled(&self.lease).await, Ok(true)) => {
+                Status::Cancelled
+            }
             Err(Halt::Lost) => return,
         };
         self.play.leave(status);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::play::Play;
+use crate::builtin::workspace;
 use crate::builtin::world::{Found, World, python_name};
+use crate::config::Name;
 use crate::identity::Caller;
 
 /// With more candidates than this, a model chooses among them.
@@ -15,6 +17,13 @@ const MAX_HITS: usize = 30;
 /// and then those of other services if all of them fit.
 pub async fn candidates(world: &World, caller: &Caller, play: &Play, task: &str) -> Vec<Found> {
     let mut endpoints = world.endpoints();
+    // A model is not tempted to hand its task on, or to write notes, unless the task speaks of that.
+    let (task_words, peers) = (task.to_lowercase(), world.catalog.settings.peers.keys());
+    let mut cues = peers.map(Name::as_str).chain([workspace::NAME]);
+    if !cues.any(|cue| task_words.contains(&cue.to_lowercase()) || play.hints.iter().any(|hint| hint == cue))
+    {
+        endpoints.retain(|endpoint| endpoint.name != workspace::NAME);
+    }
     if endpoints.iter().any(|endpoint| play.hints.contains(&endpoint.name)) {
         endpoints.retain(|endpoint| play.hints.contains(&endpoint.name));
     }

@@ -12,7 +12,7 @@ use super::plays::within_bounds;
 use super::view::{Listed, View};
 use super::workflow::Workflow;
 use super::{Agent, random_id};
-use crate::builtin::methods::{Context, Methods, Nothing, Raw};
+use crate::builtin::methods::{Context, Methods, Nothing, Page, Raw};
 use crate::jsonrpc::raw;
 use crate::openrpc::Form;
 use crate::text;
@@ -174,19 +174,15 @@ async fn play_cancel(call: Context<Agent>, params: OnePlay) -> Result<View, Stri
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Page {
+struct Listing {
     /// Only plays with this status.
     status: Option<Status>,
-    /// How many. The default is 20.
-    #[schemars(range(min = 1, max = 100))]
-    limit: Option<u32>,
-    /// How many newer ones to pass over.
-    #[serde(default)]
-    offset: u32,
+    #[serde(flatten)]
+    page: Page,
 }
 
-async fn play_list(call: Context<Agent>, page: Page) -> Result<Vec<Listed>, String> {
-    call.list(page.status, page.offset, page.limit.unwrap_or(20)).await
+async fn play_list(call: Context<Agent>, Listing { status, page }: Listing) -> Result<Vec<Listed>, String> {
+    call.list(status, page).await
 }
 
 /// A workflow or template with its id.

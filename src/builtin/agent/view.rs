@@ -1,6 +1,6 @@
 //! A play as its owner sees it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::journal::Brief;
 use super::play::{Awaiting, Node, Play, Status, Tokens};
 use crate::builtin::methods::Raw;
-use crate::store::PlayRow;
+use crate::store::{PlayRow, timestamp};
 
 const MAX_SHOWN_CALLS: usize = 100;
 const POLL_MILLIS: u64 = 500;
@@ -125,12 +125,4 @@ pub fn task(row: &PlayRow, play: &Play, can_elicit: bool, retention: Duration) -
         _ => {}
     }
     task
-}
-
-fn timestamp(millis: i64) -> String {
-    // The formatter fails on a year past 9999.
-    humantime::format_rfc3339_millis(
-        SystemTime::UNIX_EPOCH + Duration::from_millis(millis.clamp(0, 1 << 47).unsigned_abs()),
-    )
-    .to_string()
 }

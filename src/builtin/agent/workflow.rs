@@ -7,7 +7,20 @@ use serde_json::{Map, Value, json};
 use super::play::{Play, SERVICE_AGENT};
 use super::tools::Task;
 use crate::config::ScriptFile;
-use crate::tool;
+use crate::{text, tool};
+
+/// A tool's arguments are a list of params, so a rule that spans several would not be enforced.
+const ROOT_KEYWORDS: [&str; 9] = [
+    "type",
+    "properties",
+    "required",
+    "additionalProperties",
+    "title",
+    "description",
+    "$schema",
+    "$defs",
+    "definitions",
+];
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Workflow {
@@ -51,7 +64,9 @@ impl Workflow {
             let (code, name) =
                 (file.text.clone()?, file.path.file_stem().unwrap_or_default().to_string_lossy().into());
             let mut fields: Vec<(&str, String)> = Vec::new();
-            for comment in code.lines().map_while(|line| line.strip_prefix('#')) {
+            for comment in
+                code.lines().filter(|line| !line.trim().is_empty()).map_while(|line| line.strip_prefix('#'))
+            {
                 let known = comment
                     .trim()
                     .split_once(':')
@@ -96,7 +111,28 @@ impl Workflow {
         {
             return Err("input_schema must describe an object, with its inputs in \"properties\"".into());
         }
-        Ok(())
+        if let Some(keyword) = schema.keys().find(|keyword| !ROOT_KEYWORDS.contains(&keyword.as_str())) {
+            return Err(format!(
+                "input_schema cannot have {} at its top, where only properties and required apply",
+                text::excerpt(keyword)
+            ));
+        }
+        let schema = Value::from(schema.clone());
+        jsonschema::validator_for(&schema).map_err(|error| {
+            format!(
+                "input_schema is not valid at {}: {}",
+                error.instance_path(),
+                text::clip(&error.to_string(), 200)
+            )
+        })?;
+        let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        match required.into_iter().find(|name| schema["properties"].get(name).is_none()) {
+            Some(name) => Err(format!(
+                "input_schema requires {}, which is not among its properties",
+                text::excerpt(name)
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Its method in a document, whose `components` must have its `schema` under its name.

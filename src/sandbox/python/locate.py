@@ -15,7 +15,7 @@ loaders = [path for path in mapped if os.path.basename(path).startswith("ld-")]
 # An extension module may need any library beside those that are loaded already.
 folders = {os.path.dirname(path) for path in mapped} | {str(sysconfig.get_config_var("LIBDIR"))}
 framework = [sys.base_prefix] if sys.platform == "darwin" else []
-readable = [*sys.path, *folders, *framework, "/etc/ld.so.cache", "/usr/share/zoneinfo"]
+readable = [*sys.path, *folders, *framework, "/etc/ld.so.cache", "/etc/mime.types", "/usr/share/zoneinfo"]
 print(
     json.dumps(
         {

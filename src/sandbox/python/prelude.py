@@ -35,7 +35,7 @@ class Exact(float):
     """A number with more digits than a float holds. It is passed on as it came."""
 
     is_in_use = False
-    text: str
+    text = ""
 
     @staticmethod
     def parse(text: str) -> float:
@@ -58,34 +58,49 @@ class Digits:
 
 def keep_digits(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: keep_digits(member) for key, member in value.items()}
+        return {as_key(key): keep_digits(member) for key, member in value.items()}
     if isinstance(value, (list, tuple)):
         return [keep_digits(item) for item in value]
-    return Digits(value.text) if isinstance(value, Exact) else value
+    return Digits(value.text) if isinstance(value, Exact) and value.text else value
+
+
+def as_key(key: Any) -> Any:
+    if key is None or isinstance(key, (str, int, float)):
+        return key
+    return key.isoformat() if hasattr(key, "isoformat") else str(getattr(key, "_value_", key))
 
 
 def as_json(value: Any) -> Any:
+    kind = type(value).__name__
     if isinstance(value, Digits):
         return Digits.MARK + value.text
-    if type(value).__name__ == "Decimal" and value.is_finite():
+    if kind == "Decimal" and value.is_finite():
         return Digits.MARK + str(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    if type(value).__name__ == "UUID":
+    if kind in ["UUID", "timedelta"]:
         return str(value)
+    if hasattr(value, "__dataclass_fields__") or isinstance(value, RpcError):
+        members = getattr(value, "__dataclass_fields__", ["code", "message", "data"])
+        return keep_digits({name: getattr(value, name) for name in members})
+    if hasattr(value, "_value_"):
+        return value._value_
     if hasattr(value, "__iter__") and not isinstance(value, (bytes, bytearray)):
         return keep_digits(list(value))
-    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+    raise TypeError(f"a {kind} cannot be written as JSON")
+
+
+def write_json(value: Any) -> str:
+    return json.dumps(value, default=as_json, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
 
 
 def send(message: dict[str, Any]) -> None:
-    text = json.dumps(
-        keep_digits(message) if Exact.is_in_use else message,
-        default=as_json,
-        allow_nan=False,
-        ensure_ascii=False,
-        separators=(",", ":"),
-    )
+    try:
+        text = write_json(keep_digits(message) if Exact.is_in_use else message)
+    except TypeError:
+        text = ""
+    # The slower way also takes keys that are not text.
+    text = text or write_json(keep_digits(message))
     first, *marked = text.split('"' + Digits.MARK)
     OUTPUT.write(
         "".join([first, *(part.replace('"', "", 1) for part in marked), "\n"]).encode(
@@ -234,19 +249,19 @@ def main() -> NoReturn:
     getattr(sys, "set_int_max_str_digits", int)(0)
     CLOCK.install()
     seed_randomness()
-    names: dict[str, Any] = {
-        name: Service(service) for name, service in START["services"] if not hasattr(builtins, name)
-    }
+    script = sys.modules["__main__"] = type(sys)("__main__")
+    names = vars(script)
+    names |= {name: Service(service) for name, service in START["services"] if not hasattr(builtins, name)}
     names |= {name: globals()[name] for name in ["call", "parallel", "ask", "progress", "RpcError"]}
     names |= {
         "inputs": json.loads(START["inputs"], parse_float=Exact.parse),
         "exit": sys.exit,
         "result": None,
-        "__name__": "__main__",
     }
     try:
         try:
-            exec(compile(START["code"], FILE, "exec", dont_inherit=True), names)
+            # As in this file, annotations are not evaluated, so they may name the stubs' types.
+            exec(compile(START["code"], FILE, "exec"), names)
         except SystemExit as stop:
             if stop.code:
                 raise

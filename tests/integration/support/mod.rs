@@ -56,6 +56,12 @@ pub fn one_param(schema: Value) -> Value {
     document(json!([{"name": "f", "params": [{"name": "value", "schema": schema}]}]))
 }
 
+/// The table of the key `NAME-key-0123456789`, with its `context` and its `claims`, which spaces separate.
+pub fn key_table(name: &str, context: &str, claims: &str) -> String {
+    let claims = json!(Vec::from_iter(claims.split_whitespace()));
+    format!("[auth.keys.{name}]\nkey = '{name}-key-0123456789'\ncontext = '{context}'\nclaims = {claims}\n")
+}
+
 /// A path under the third-party data.
 pub fn test_data(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("RPCGATE_TEST_DATA").expect("RPCGATE_TEST_DATA is not set")).join(path)

@@ -1,0 +1,176 @@
+//! Notes: who can read them, and who can change them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Author, Context, Workspace, check_text};
+use crate::builtin::methods::{Page, read_all};
+use crate::config::{Scope, Settings};
+use crate::identity::{Access, Caller};
+use crate::store::{self, Audience, NoteRow, Store};
+use crate::text;
+
+const GLOBAL_CLAIM: &str = "memory.global";
+const SCOPES: [Scope; 3] = [Scope::Local, Scope::Team, Scope::Global];
+
+/// A note. This is its stored form too.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Note {
+    pub id: String,
+    pub content: String,
+    scope: Scope,
+    #[serde(flatten)]
+    author: Author,
+    created_at: String,
+    updated_at: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Commit {
+    content: String,
+    /// Who can read it: LOCAL is you, TEAM your context, and GLOBAL everyone. The default is LOCAL.
+    scope: Option<Scope>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Recall {
+    /// Plain words.
+    #[serde(default)]
+    pub query: String,
+    /// Only notes of this scope.
+    scope: Option<Scope>,
+    #[serde(flatten)]
+    pub page: Page,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Update {
+    /// The note's id.
+    id: String,
+    content: Option<String>,
+    /// Who can read it from now on.
+    scope: Option<Scope>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OneNote {
+    /// The note's id.
+    pub id: String,
+}
+
+/// `owner` is as `Caller::keeper` gives it.
+fn audience(scope: Scope, owner: &str, context: &str) -> Audience {
+    Audience::of(
+        &match scope {
+            Scope::Local => json!([scope, owner]),
+            Scope::Team => json!([scope, context]),
+            Scope::Global => json!([scope]),
+        }
+        .to_string(),
+    )
+}
+
+/// The best notes of `scopes` that `caller` may see.
+pub async fn search(
+    store: &Store,
+    caller: &Caller,
+    scopes: &[Scope],
+    query: &str,
+    page: Page,
+) -> Result<Vec<Note>, String> {
+    let (owner, context) = (caller.keeper(), caller.tenant());
+    // Anyone can be an anonymous caller, so that is in no team.
+    let scopes = scopes.iter().filter(|scope| **scope == Scope::Global || !caller.is_anonymous());
+    let audiences = Vec::from_iter(scopes.map(|scope| audience(*scope, &owner, &context)));
+    read_all(
+        store.recall(Some(&audiences), text::clip(query, 2000).as_ref(), page.offset(), page.limit()).await?,
+    )
+}
+
+pub(super) async fn recall(call: Context<Workspace>, params: Recall) -> Result<Vec<Note>, String> {
+    let settings = call.settings();
+    // What a model's script reads goes to that model, with the calls so far.
+    let is_for_model = call.occasion.as_ref().is_some_and(|occasion| occasion.is_for_model);
+    let mut scopes = if is_for_model { settings.workspace.model_scopes.clone() } else { SCOPES.into() };
+    scopes.retain(|scope| params.scope.is_none_or(|wanted| wanted == *scope));
+    search(&call.store, &call.caller, &scopes, &params.query, params.page).await
+}
+
+pub(super) async fn commit(
+    call: Context<Workspace>,
+    Commit { content, scope }: Commit,
+) -> Result<Note, String> {
+    let (settings, owner, now) = (call.settings(), call.caller.keeper(), store::timestamp(store::now()));
+    let (id, scope, author) =
+        (store::random_id("note_")?, scope.unwrap_or_default(), Author::of(&call.caller));
+    let note = Note { id, content, scope, author, created_at: now.clone(), updated_at: now };
+    note.check(&call.caller, &settings)?;
+    let quota = settings.workspace.max_notes.0;
+    match call.store.add_note(&owner, &note.row(&owner), quota).await? {
+        true => Ok(note),
+        false => Err(format!(
+            "You have {}, which is the limit (workspace.max_notes); forget one first",
+            text::count(quota, "note")
+        )),
+    }
+}
+
+pub(super) async fn update(call: Context<Workspace>, params: Update) -> Result<Note, String> {
+    edit(&call.store, &call.settings(), &call.caller, Some(&call.caller.keeper()), params).await
+}
+
+pub(super) async fn forget(call: Context<Workspace>, OneNote { id }: OneNote) -> Result<Note, String> {
+    delete(&call.store, Some(&call.caller.keeper()), &id).await
+}
+
+/// Changes a note of `owner`, or with `None` anyone's.
+pub async fn edit(
+    store: &Store,
+    settings: &Settings,
+    caller: &Caller,
+    owner: Option<&str>,
+    change: Update,
+) -> Result<Note, String> {
+    let (own, mut note) = find(store, owner, &change.id).await?;
+    note.content = change.content.unwrap_or(note.content);
+    (note.scope, note.updated_at) = (change.scope.unwrap_or(note.scope), store::timestamp(store::now()));
+    match owner {
+        Some(_) => note.check(caller, settings)?,
+        None => check_text("note", &note.content, settings)?,
+    }
+    store.replace_note(&note.row(&own)).await?.then_some(note).ok_or_else(|| not_found(&change.id))
+}
+
+/// Deletes a note of `owner`, or with `None` anyone's.
+pub async fn delete(store: &Store, owner: Option<&str>, id: &str) -> Result<Note, String> {
+    let note = find(store, owner, id).await?.1;
+    store.delete_note(&note.id).await?.then_some(note).ok_or_else(|| not_found(id))
+}
+
+async fn find(store: &Store, owner: Option<&str>, id: &str) -> Result<(String, Note), String> {
+    let found = store.note(id).await?.filter(|(own, _)| owner.is_none_or(|owner| owner == own));
+    let (own, body) = found.ok_or_else(|| not_found(id))?;
+    Ok((own, read_all(vec![body])?.remove(0)))
+}
+
+fn not_found(id: &str) -> String {
+    format!("The note {} is not found among your own", text::excerpt(id))
+}
+
+impl Note {
+    fn check(&self, caller: &Caller, settings: &Settings) -> Result<(), String> {
+        if self.scope == Scope::Global && !Access::under_auth(GLOBAL_CLAIM).allows(caller) {
+            return Err(format!("A GLOBAL note needs the claim {GLOBAL_CLAIM}, and was not saved"));
+        }
+        check_text("note", &self.content, settings)
+    }
+
+    fn row(&self, owner: &str) -> NoteRow<'_> {
+        // The owner ends in its context.
+        let context =
+            serde_json::from_str::<[Option<String>; 3]>(owner).ok().and_then(|[.., context]| context);
+        let audience = audience(self.scope, owner, &context.unwrap_or_default());
+        NoteRow { sid: &self.id, audience, text: &self.content, body: json!(self).to_string() }
+    }
+}

@@ -1,0 +1,69 @@
+//! Messages from agents to their users.
+
+use hyper::HeaderMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::contact::Line;
+use super::{Author, Context, Workspace, check_text};
+use crate::builtin::methods::{Page, read_all};
+use crate::identity::Caller;
+use crate::net::Fault;
+use crate::store;
+
+/// A message, with the user whom it is for. This is its stored form too, and what the webhook gets.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Message {
+    id: String,
+    text: String,
+    #[serde(flatten)]
+    recipient: Author,
+    /// The credential that sent it.
+    from: Option<String>,
+    created_at: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Text {
+    message: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Receipt {
+    id: String,
+    /// `delivered` or `failed`, if there is a webhook. The message is stored either way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    webhook: Option<&'static str>,
+}
+
+/// Without the credential, since a user reads with one of its own what its agent has sent.
+fn recipient(caller: &Caller) -> String {
+    let [context, _, user] =
+        caller.header_values().map(|value| value.map(|value| hex::encode(value.as_bytes())));
+    json!([user, context]).to_string()
+}
+
+pub(super) async fn send(call: Context<Workspace>, Text { message: text }: Text) -> Result<Receipt, String> {
+    let (settings, id) = (call.settings(), store::random_id("message_")?);
+    check_text("message", &text, &settings)?;
+    let (from, created_at) = (call.caller.source().map(str::to_owned), store::timestamp(store::now()));
+    let body = json!(Message { id: id.clone(), text, recipient: Author::of(&call.caller), from, created_at })
+        .to_string();
+    call.store.add_message(&id, &recipient(&call.caller), &body, settings.agent.retention.0).await?;
+
+    let Some(webhook) = &settings.workspace.webhook else { return Ok(Receipt { id, webhook: None }) };
+    let fault = match Line::new(webhook, &settings, &call.caller)
+        .post(None, &HeaderMap::new(), body.as_bytes())
+        .await
+    {
+        Ok((status, _)) => (!status.is_success()).then(|| Fault::Status(status, String::new())),
+        Err(failure) => Some(failure.fault),
+    };
+    fault.iter().for_each(|fault| tracing::warn!("the webhook {}", fault.for_log()));
+    Ok(Receipt { id, webhook: Some(if fault.is_some() { "failed" } else { "delivered" }) })
+}
+
+pub(super) async fn list(call: Context<Workspace>, page: Page) -> Result<Vec<Message>, String> {
+    read_all(call.store.messages(Some(&recipient(&call.caller)), page.offset(), page.limit()).await?)
+}

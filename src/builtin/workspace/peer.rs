@@ -1,0 +1,165 @@
+//! The client's side of A2A 1.0, in its JSON-RPC binding.
+
+use std::time::Duration;
+
+use a2a::{AgentCard, GetTaskRequest, Message, SendMessageRequest, SendMessageResponse, Task};
+use futures_util::future::join_all;
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use url::{Position, Url};
+
+use super::contact::Line;
+use crate::backend::HOPS;
+use crate::config::{Contact, Name, Settings};
+use crate::identity::Caller;
+use crate::jsonrpc::{self, Incoming, Outgoing};
+use crate::net::{self, Delivery, Failure, Fault};
+use crate::text;
+
+pub const CARD_PATH: &str = "/.well-known/agent-card.json";
+pub const VERSION_HEADER: HeaderName = HeaderName::from_static("a2a-version");
+/// A list does not wait long for one peer.
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_SKILLS: usize = 50;
+
+pub struct Peer {
+    line: Line,
+    card: AgentCard,
+    /// Where it takes JSON-RPC.
+    path: String,
+    tenant: Option<String>,
+}
+
+/// Why a request has no result.
+pub struct Trouble {
+    /// It follows the words "the peer".
+    pub cause: String,
+    pub may_have_run: bool,
+}
+
+impl From<Failure> for Trouble {
+    fn from(Failure { fault, delivery }: Failure) -> Self {
+        let is_refusal =
+            matches!(&fault, Fault::Status(status, _) if status.is_client_error() || status.is_redirection());
+        Self { cause: fault.to_string(), may_have_run: delivery != Delivery::NotSent && !is_refusal }
+    }
+}
+
+impl Peer {
+    /// Reads the card of `contact`.
+    pub async fn reach(contact: &Contact, settings: &Settings, caller: &Caller) -> Result<Self, Fault> {
+        let (line, url) = (Line::new(contact, settings, caller), &contact.url.0);
+        let path = match url.path().trim_end_matches('/') {
+            card if card.ends_with(".json") => url[Position::BeforePath..Position::AfterQuery].into(),
+            base => format!("{base}{CARD_PATH}"),
+        };
+        let (status, body) = line.get(&path, &headers(None)).await?;
+        if !status.is_success() {
+            return Err(Fault::Status(status, "no agent card".into()));
+        }
+        let card: AgentCard = serde_json::from_slice(&body).map_err(|_| {
+            Fault::Garbled(format!("not an agent card of A2A 1.0: {}", line.secrets.excerpt(&body)))
+        })?;
+        let interface = card.supported_interfaces.iter().find(|interface| {
+            interface.protocol_binding.eq_ignore_ascii_case(a2a::TRANSPORT_PROTOCOL_JSONRPC)
+                && interface.protocol_version.starts_with("1.")
+        });
+        // Only the path is taken, so that a card cannot send the gateway, or its credential, anywhere else.
+        let target =
+            interface.and_then(|interface| Some((url.join(&interface.url).ok()?, interface.tenant.clone())));
+        let (target, tenant) = target
+            .filter(|(target, _): &(Url, _)| matches!(target.scheme(), "http" | "https"))
+            .ok_or_else(|| Fault::Garbled("its card offers no JSON-RPC of A2A 1.0".into()))?;
+        Ok(Self { line, card, path: target[Position::BeforePath..Position::AfterQuery].into(), tenant })
+    }
+
+    /// Sends `message` once, and does not wait for its task.
+    pub async fn send(&self, message: Message, hops: usize) -> Result<SendMessageResponse, Trouble> {
+        let configuration = serde_json::from_value(serde_json::json!({"returnImmediately": true})).ok();
+        let request =
+            SendMessageRequest { message, configuration, metadata: None, tenant: self.tenant.clone() };
+        self.call(a2a::methods::SEND_MESSAGE, &request, Some(hops)).await
+    }
+
+    pub async fn task(&self, id: &str) -> Result<Task, Trouble> {
+        let request = GetTaskRequest { id: id.into(), history_length: Some(0), tenant: self.tenant.clone() };
+        self.call(a2a::methods::GET_TASK, &request, None).await
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+        hops: Option<usize>,
+    ) -> Result<T, Trouble> {
+        let params = serde_json::to_vec(params).unwrap_or_default();
+        let request = Outgoing { method, params: Some(&params) }.encode(Some(1));
+        let (status, body) = self.line.post(Some(&self.path), &headers(hops), &request).await?;
+        let excerpt = || self.line.secrets.excerpt(&body);
+        let fault = match Incoming::parse(&body) {
+            Incoming::Reply(_, Ok(result)) if let Ok(result) = serde_json::from_slice(&result) => {
+                return Ok(result);
+            }
+            Incoming::Reply(_, Err(error)) if status.is_success() => {
+                let may_have_run = matches!(error.code, None | Some(jsonrpc::INTERNAL_ERROR));
+                let cause = format!(
+                    "returned {}",
+                    text::clip(&self.line.secrets.hide_in_error(error).to_string(), 1000)
+                );
+                return Err(Trouble { cause, may_have_run });
+            }
+            _ if status.is_success() => Fault::Garbled(format!("not a reply of A2A 1.0: {}", excerpt())),
+            _ => Fault::Status(status, excerpt()),
+        };
+        Err(Failure { fault, delivery: Delivery::Unknown }.into())
+    }
+}
+
+fn headers(hops: Option<usize>) -> HeaderMap {
+    let version = (VERSION_HEADER, HeaderValue::from_static(a2a::VERSION));
+    HeaderMap::from_iter([version].into_iter().chain(hops.map(|hops| (HOPS, hops.into()))))
+}
+
+/// A peer as its card shows it.
+#[derive(Serialize, JsonSchema)]
+pub struct Listed {
+    /// Its name in the settings.
+    workspace_id: String,
+    /// `online`, or `offline` if its card cannot be read.
+    status: &'static str,
+    name: String,
+    description: String,
+    skills: Vec<Skill>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Skill {
+    name: String,
+    description: String,
+}
+
+pub async fn list(settings: &Settings) -> Vec<Listed> {
+    let nobody = &Caller::default();
+    let look = async |(id, contact): (&Name, &Contact)| {
+        let reached = net::within(LIST_TIMEOUT, Peer::reach(contact, settings, nobody)).await;
+        let card = reached.as_ref().ok().map(|peer| &peer.card);
+        let short = |text: &str| text::clip(text, 300).into_owned();
+        let skills = card.iter().flat_map(|card| &card.skills).take(MAX_SKILLS);
+        Listed {
+            workspace_id: id.to_string(),
+            status: if card.is_some() { "online" } else { "offline" },
+            name: short(card.map_or(id.as_str(), |card| &card.name)),
+            description: short(card.map_or("", |card| &card.description)),
+            skills: skills
+                .map(|skill| Skill { name: short(&skill.name), description: short(&skill.description) })
+                .collect(),
+            error: reached.as_ref().err().map(|fault| format!("the peer {fault}")),
+        }
+    };
+    join_all(Vec::from_iter(settings.peers.iter().map(look))).await
+}

@@ -1,0 +1,133 @@
+//! A play as a task of A2A.
+
+use a2a::{A2AError, Artifact, Message, Part, PartContent, Role, Task, TaskState, TaskStatus};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+const MAX_CONTEXT_BYTES: usize = 256;
+
+/// A task's id is that of its play, and then any context that the client has chosen. That needs no storing.
+#[derive(Clone)]
+pub struct Ids {
+    pub play: String,
+    chosen_context: Option<String>,
+}
+
+impl Ids {
+    /// Those of a task that is yet to get its play.
+    pub fn new(context: Option<String>) -> Result<Self, A2AError> {
+        match context.filter(|context| !context.is_empty()) {
+            Some(long) if long.len() > MAX_CONTEXT_BYTES => Err(A2AError::invalid_params(format!(
+                "A contextId may have at most {MAX_CONTEXT_BYTES} bytes"
+            ))),
+            chosen_context => Ok(Self { play: String::new(), chosen_context }),
+        }
+    }
+
+    pub fn of(task: &str) -> Self {
+        let (play, context) = task.split_once('.').unzip();
+        let chosen_context =
+            context.and_then(|text| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok());
+        Self { play: play.unwrap_or(task).into(), chosen_context }
+    }
+
+    pub fn task(&self) -> String {
+        let context =
+            self.chosen_context.iter().map(|context| format!(".{}", BASE64_URL_SAFE_NO_PAD.encode(context)));
+        self.play.clone() + &String::from_iter(context)
+    }
+
+    pub fn context(&self) -> String {
+        self.chosen_context.as_ref().unwrap_or(&self.play).clone()
+    }
+
+    pub fn status(&self, state: TaskState, text: Option<String>) -> TaskStatus {
+        let (task_id, context_id) = (Some(self.task()), Some(self.context()));
+        let message = text.map(|text| Message {
+            task_id,
+            context_id,
+            ..Message::new(Role::Agent, vec![Part::text(text)])
+        });
+        TaskStatus { state, message, timestamp: None }
+    }
+}
+
+/// What the play tools return.
+#[derive(Deserialize)]
+pub struct Play {
+    pub play_sid: String,
+    status: String,
+    result: Box<RawValue>,
+    summary: Option<String>,
+    error: Option<String>,
+    #[serde(default)]
+    awaiting: Value,
+}
+
+impl Play {
+    pub fn is_active(&self) -> bool {
+        matches!(self.state(), TaskState::Submitted | TaskState::Working)
+    }
+
+    pub fn state(&self) -> TaskState {
+        match &*self.status {
+            "pending" => TaskState::Submitted,
+            "running" => TaskState::Working,
+            "awaiting_resume" => TaskState::InputRequired,
+            "success" => TaskState::Completed,
+            "cancelled" => TaskState::Canceled,
+            _ => TaskState::Failed,
+        }
+    }
+
+    pub fn task(&self, ids: &Ids) -> Task {
+        let asked = |key: &str| self.awaiting[key].as_str().map(str::to_owned);
+        let script = asked("instructions").zip(asked("stubs")).map(|(instructions, stubs)| {
+            format!(
+                "Reply to this task with just the script.\n{instructions}\n\nStubs:\n```python\n{stubs}```"
+            )
+        });
+        let text = match self.state() {
+            TaskState::InputRequired => asked("question").or(script).or_else(|| asked("reason")),
+            TaskState::Failed => self.error.clone(),
+            _ => self.summary.clone(),
+        };
+        // A result may nest too deep for a `Value`.
+        let result = match serde_json::from_str(self.result.get()) {
+            Ok(Value::String(text)) => Part::text(text),
+            Ok(value) => Part::data(value),
+            Err(_) => Part::text(self.result.get()).with_media_type("application/json"),
+        };
+        let artifact = Artifact {
+            artifact_id: "result".into(),
+            name: Some("result".into()),
+            description: None,
+            parts: vec![result],
+            metadata: None,
+            extensions: None,
+        };
+        Task {
+            id: ids.task(),
+            context_id: ids.context(),
+            status: ids.status(self.state(), text),
+            artifacts: (self.state() == TaskState::Completed).then(|| vec![artifact]),
+            history: None,
+            metadata: None,
+        }
+    }
+}
+
+/// What `message` says: a lone value as it is, and else its parts as one text.
+pub fn content(message: &Message) -> Result<Value, A2AError> {
+    let text = |part: &Part| match &part.content {
+        PartContent::Text(text) => Ok(text.clone()),
+        PartContent::Data(data) => Ok(data.to_string()),
+        PartContent::Raw(_) | PartContent::Url(_) => Err(A2AError::content_type_not_supported()),
+    };
+    match (&message.parts[..], &message.task_id) {
+        ([Part { content: PartContent::Data(data), .. }], Some(_)) => Ok(data.clone()),
+        (parts, _) => Ok(parts.iter().map(text).collect::<Result<Vec<_>, _>>()?.join("\n").into()),
+    }
+}

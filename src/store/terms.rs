@@ -1,0 +1,51 @@
+//! Text as the terms of a full-text index. Each is ASCII letters and digits, so both databases read it alike
+//! and no query can hold an operator. Terms are stored, so a change here needs a migration.
+
+use std::collections::{BTreeSet, HashSet};
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+use crate::catalog::words::is_filler;
+
+const MAX_WORD_CHARS: usize = 64;
+const MAX_QUERY_TERMS: usize = 16;
+
+/// Those of `text`, each once.
+pub fn of_text(text: &str) -> BTreeSet<String> {
+    words(text).iter().map(|word| term(word)).collect()
+}
+
+/// The first of those of `query`, without its fillers unless it has nothing else.
+pub fn of_query(query: &str) -> Vec<String> {
+    let (mut words, mut seen) = (words(query), HashSet::new());
+    if !words.iter().all(|word| is_filler(word)) {
+        words.retain(|word| !is_filler(word));
+    }
+    words
+        .iter()
+        .map(|word| term(word))
+        .filter(|term| seen.insert(term.clone()))
+        .take(MAX_QUERY_TERMS)
+        .collect()
+}
+
+/// A script without spaces gives a word for each character.
+fn words(text: &str) -> Vec<String> {
+    let is_unspaced = |c: char| c >= '\u{2E80}' || ('\u{0E00}'..'\u{10A0}').contains(&c);
+    let mut spaced = String::new();
+    for c in text.to_lowercase().chars() {
+        match c {
+            c if !c.is_alphanumeric() => spaced.push(' '),
+            c if is_unspaced(c) => spaced.extend([' ', c, ' ']),
+            c => spaced.push(c),
+        }
+    }
+    spaced.split_whitespace().map(|word| word.chars().take(MAX_WORD_CHARS).collect()).collect()
+}
+
+fn term(word: &str) -> String {
+    match word.is_ascii() {
+        true => format!("w{}", Stemmer::create(Algorithm::English).stem(word)),
+        false => format!("x{}", hex::encode(word)),
+    }
+}

@@ -1,0 +1,91 @@
+//! The gateway as a peer.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ADA: &str = "ada-key-0123456789";
+
+fn gateway_for(backend: &TestBackend) -> Gateway {
+    let keys = [("ada", "delegate agent.run"), ("bob", "delegate agent.run"), ("cyd", "agent.run")];
+    Gateway::with_settings(backend, &keys.map(|(name, claims)| key_table(name, "7", claims)).concat())
+}
+
+fn post(gateway: &Gateway, key: &str, method: &str, params: Value) -> Response {
+    gateway.http(
+        "POST",
+        "/a2a",
+        &[("X-Api-Key", key), ("A2A-Version", "1.0")],
+        &request(1, method, params).to_string(),
+    )
+}
+
+fn message(text: &str, more: Value) -> Value {
+    let mut message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": text}]});
+    message.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    json!({"message": message})
+}
+
+#[test]
+fn the_card_is_public_and_the_endpoint_needs_its_claims() {
+    let gateway = gateway_for(&TestBackend::echoing(Wire::Unix));
+    let card = gateway.http("GET", "/.well-known/agent-card.json", &[], "");
+    let read: ::a2a::AgentCard = serde_json::from_str(&card.body).unwrap();
+    assert_eq!(read.supported_interfaces[0].url, "http://localhost/a2a");
+    assert!(read.security_requirements.is_some() && !card.body.contains("shop"));
+    assert_eq!(gateway.http("POST", "/a2a", &[], "{}").status, 401);
+    assert_eq!(post(&gateway, "cyd-key-0123456789", "SendMessage", message("x", json!({}))).status, 403);
+}
+
+#[test]
+fn a_task_requires_input_streams_its_end_and_is_only_its_owners() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = gateway_for(&backend);
+    let task = post(&gateway, ADA, "SendMessage", message("Echo", json!({"contextId": "own é"}))).json()["result"]["task"].take();
+    assert_eq!([&task["status"]["state"], &task["contextId"]], ["TASK_STATE_INPUT_REQUIRED", "own é"]);
+    assert_contains(task["status"]["message"]["parts"][0]["text"].as_str().unwrap(), "def echo(");
+
+    let (id, script) =
+        (json!({"id": task["id"]}), message("result = shop.hold(value=[7])", json!({"taskId": task["id"]})));
+    for (method, params) in
+        [("GetTask", &id), ("CancelTask", &id), ("SubscribeToTask", &id), ("SendMessage", &script)]
+    {
+        assert_eq!(post(&gateway, "bob-key-0123456789", method, params.clone()).refusal(), (200, -32001));
+    }
+    let mut stream = post(&gateway, ADA, "SendStreamingMessage", script.clone());
+    let mut next = || stream.message().map(|mut message| message["result"].take());
+    assert_eq!(next().unwrap()["task"]["id"], task["id"]);
+    assert_eq!(next().unwrap()["statusUpdate"]["status"]["message"]["parts"][0]["text"], "script_execution");
+    backend.release();
+    assert_eq!(next().unwrap()["artifactUpdate"]["artifact"]["parts"], json!([{"data": [7]}]));
+    assert_eq!(next().unwrap()["statusUpdate"]["status"]["state"], "TASK_STATE_COMPLETED");
+    assert_eq!(next(), None);
+
+    assert_eq!(
+        post(&gateway, ADA, "GetTask", id.clone()).json()["result"]["artifacts"][0]["parts"][0]["data"][0],
+        7
+    );
+    for (method, params, code) in
+        [("CancelTask", &id, -32002), ("SubscribeToTask", &id, -32004), ("SendMessage", &script, -32004)]
+    {
+        assert_eq!(post(&gateway, ADA, method, params.clone()).refusal(), (200, code));
+    }
+}
+
+#[test]
+fn what_is_not_offered_or_not_valid_gets_its_own_error() {
+    let gateway = gateway_for(&TestBackend::echoing(Wire::Unix));
+    for (method, params, code) in [
+        ("SendMessage", json!({}), -32602),
+        ("SendMessage", message("", json!({})), -32602),
+        ("SendMessage", message("", json!({"parts": [{"url": "http://example.invalid"}]})), -32005),
+        ("ListTasks", json!({}), -32004),
+        ("CreateTaskPushNotificationConfig", json!({}), -32003),
+        ("Nope", json!({}), -32601),
+    ] {
+        assert_eq!(post(&gateway, ADA, method, params).refusal(), (200, code), "{method}");
+    }
+    let old = request(1, "message/send", json!({})).to_string();
+    assert_eq!(gateway.http("POST", "/a2a", &[("X-Api-Key", ADA)], &old).refusal(), (200, -32009));
+    assert_eq!(gateway.http("POST", "/a2a", &[("X-Api-Key", ADA)], "{").refusal(), (200, -32700));
+}

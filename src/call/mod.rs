@@ -6,6 +6,7 @@ mod forward;
 mod limiter;
 mod record;
 mod send;
+mod tail;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -25,6 +26,7 @@ use audit::Audit;
 use error::Cause;
 use limiter::Limiter;
 use record::{Record, Subject};
+use tail::Tail;
 
 /// A call as a client asks for it.
 pub struct Invocation<'a> {
@@ -59,6 +61,8 @@ pub struct Pipeline {
     pub strangers: AtomicU64,
     /// Calls of tools that do not exist.
     pub unknown_tools: AtomicU64,
+    /// The latest calls.
+    pub tail: Tail,
     limiter: Limiter,
     audit: Option<Audit>,
     exporter: Option<Exporter>,
@@ -76,6 +80,7 @@ impl Pipeline {
         Ok(Self {
             strangers: AtomicU64::new(0),
             unknown_tools: AtomicU64::new(0),
+            tail: Tail::default(),
             limiter: Limiter::default(),
             audit: settings.audit.as_ref().map(Audit::open).transpose()?,
             exporter,

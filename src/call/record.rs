@@ -115,12 +115,15 @@ impl<S: Subject> Drop for Record<S> {
             ?duration,
             "call"
         );
-        let Some(audit) = &self.pipeline.audit else { return };
-        let mut what = describe(&self.subject, self.ending);
-        what["code"] = self.code.into();
-        what["duration_ms"] = (duration.as_micros() as f64 / 1000.0).into();
-        what["trace_id"] = self.trace.as_ref().map(|trace| trace.id()).into();
-        audit.write(fields(Some(&self.caller), self.caller.address, what), self.arguments.as_deref());
+        let line = || {
+            let mut what = describe(&self.subject, self.ending);
+            what["code"] = self.code.into();
+            what["duration_ms"] = (duration.as_micros() as f64 / 1000.0).into();
+            what["trace_id"] = self.trace.as_ref().map(|trace| trace.id()).into();
+            fields(Some(&self.caller), self.caller.address, what)
+        };
+        self.pipeline.tail.add(service, line);
+        self.pipeline.audit.iter().for_each(|audit| audit.write(line(), self.arguments.as_deref()));
     }
 }
 
@@ -135,6 +138,7 @@ impl Pipeline {
         let (service, stats) = subject.service();
         stats.count(ending, None);
         tracing::debug!(service, method = subject.method(), outcome = ending.name(), "call");
+        self.tail.add(service, || fields(Some(caller), caller.address, describe(subject, ending)));
         self.audit_refusal(Some(caller), caller.address, || describe(subject, ending));
     }
 
@@ -142,11 +146,9 @@ impl Pipeline {
         let (tool, outcome) = (text::clip(tool, 200), "unknown_tool");
         self.unknown_tools.fetch_add(1, Ordering::Relaxed);
         tracing::debug!(service, ?tool, outcome, "call");
-        self.audit_refusal(
-            Some(caller),
-            caller.address,
-            || json!({"service": service, "tool": tool, "outcome": outcome}),
-        );
+        let what = || json!({"service": service, "tool": tool, "outcome": outcome});
+        self.tail.add(service, || fields(Some(caller), caller.address, what()));
+        self.audit_refusal(Some(caller), caller.address, what);
     }
 
     /// Records a request that was turned away for its credential or its origin.

@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
 use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, serve};
+use crate::builtin::router::ClientEntry;
 use crate::catalog::Plans;
 use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource};
 use crate::inputs::Inputs;
@@ -110,6 +112,20 @@ pub fn run(mut args: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Every client's entry for `service` of a gateway that listens at `address`.
+pub fn entries(settings: &Settings, address: &ListenAddr, service: &str) -> Result<Vec<ClientEntry>, String> {
+    let base = settings
+        .public_url
+        .as_ref()
+        .map_or_else(|| url_under(settings, address), |url| Ok(url.base().into()))?;
+    let of_client = |&client: &Client| {
+        let name = client.to_possible_value().map(|name| name.get_name().to_owned()).unwrap_or_default();
+        let entry = entry(client, [(service, Link::to_running(client, &base, service))].into_iter())?;
+        Ok(ClientEntry { client: name, file: client.file(), entry })
+    };
+    Client::value_variants().iter().map(of_client).collect()
+}
+
 /// The text to put into `client`'s settings.
 pub fn entry<'a>(client: Client, links: impl Iterator<Item = (&'a str, Link)>) -> Result<String, String> {
     let program =
@@ -159,9 +175,12 @@ fn base_url(settings: &Settings) -> Result<String, String> {
 
 /// Where a client on this machine finds the services.
 pub fn local_url(settings: &Settings) -> Result<String, String> {
-    let listen = &settings.listen.0;
-    let tcp = listen.iter().find(|address| matches!(address, ListenAddr::Tcp(_)));
-    url_under(settings, tcp.or(listen.first()).unwrap_or(&ListenAddr::default()))
+    url_under(settings, &preferred(settings.listen.0.iter()))
+}
+
+/// The one of `addresses` that most clients can use.
+pub fn preferred<'a>(addresses: impl Iterator<Item = &'a ListenAddr>) -> ListenAddr {
+    addresses.min_by_key(|address| matches!(address, ListenAddr::Unix(_))).cloned().unwrap_or_default()
 }
 
 /// The same as `url_of`, with the scheme that `settings` give the listener.

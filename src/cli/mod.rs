@@ -4,6 +4,7 @@ mod bridge;
 mod call;
 mod check;
 mod connect;
+mod dashboard;
 mod demo;
 mod docs;
 mod flags;
@@ -58,6 +59,8 @@ enum Command {
     Spec(manage::SpecArgs),
     /// Print a service's reference as Markdown or HTML
     Docs(docs::Args),
+    /// Print a link that signs in to the running gateway's dashboard
+    Dashboard(running::GatewayFlags),
     /// Print the settings entry for an MCP client
     Connect(connect::Args),
     /// Make API keys
@@ -91,6 +94,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Command::Reload(args) => manage::reload(args, "config.reload").await,
         Command::Spec(args) => manage::spec(args).await,
         Command::Docs(args) => docs::run(args).await,
+        Command::Dashboard(gateway) => dashboard::run(gateway).await,
         Command::Completions { shell } => completions(shell),
         Command::Connect(args) => connect::run(args),
         Command::Key(command) => key::run(command),

@@ -61,6 +61,19 @@ impl GatewayFlags {
 
     /// Calls `method` of `router`, with the credential that was given or else this machine's admin token.
     pub async fn manage(&self, method: &str, params: &str) -> Result<Value, Failed> {
+        Ok(self.manage_as(method, params).await?.0)
+    }
+
+    /// Where its management is, and a credential that it takes there.
+    pub async fn sign_in(&self) -> Result<(String, String), String> {
+        let (_, url, headers) = self.manage_as("router.health", "{}").await?;
+        let value =
+            headers.get(AUTHORIZATION).or(headers.get("x-api-key")).and_then(|value| value.to_str().ok());
+        Ok((url, value.unwrap_or_default().trim_start_matches("Bearer ").into()))
+    }
+
+    /// The result, with the address and headers that got it.
+    async fn manage_as(&self, method: &str, params: &str) -> Result<(Value, String, HeaderMap), Failed> {
         let settings = self.settings();
         let url = match (&self.url, &settings) {
             (None, Ok(settings @ Settings { ops_listen: Some(address), .. })) => {
@@ -78,13 +91,14 @@ impl GatewayFlags {
             .filter(|_| is_local);
         let token = token.and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.0.trim())).ok());
         let given = self.headers.parse()?;
-        let with_token = |token| HeaderMap::from_iter([(AUTHORIZATION, token)]);
-        let answer = match token {
-            Some(token) if given.is_empty() => call(&url, "router", &with_token(token), method, params).await,
-            token => match (call(&url, "router", &given, method, params).await, token) {
-                (Err(Failed::ShutOut(_)), Some(token)) => {
-                    call(&url, "router", &with_token(token), method, params).await
-                }
+        let with_token = token.map(|token| HeaderMap::from_iter([(AUTHORIZATION, token)]));
+        let attempt = async |headers: HeaderMap| {
+            call(&url, "router", &headers, method, params).await.map(|result| (result, url.clone(), headers))
+        };
+        let answer = match with_token {
+            Some(with_token) if given.is_empty() => attempt(with_token).await,
+            with_token => match (attempt(given).await, with_token) {
+                (Err(Failed::ShutOut(_)), Some(with_token)) => attempt(with_token).await,
                 (answer, _) => answer,
             },
         };

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::{ServeFlags, with_environment_key};
 use super::wiring::{self, Parts, Setup};
-use super::{Outcome, process, secrets};
+use super::{Outcome, connect, process, secrets};
 use crate::builtin::agent::Agent;
 use crate::builtin::router;
 use crate::config::{KeySettings, ListenAddr, Settings, is_confidential};
@@ -57,7 +57,12 @@ impl Gateway {
         let settings = Arc::clone(&setup.settings);
         let listeners = bind(&settings).await?;
         let Parts { server, reloads, agent } = setup.start(&flags, None).await?;
-        server.catalog.add_builtin(router::endpoint(&server.catalog, reloads.clone(), flags.config)?).await;
+        let public = listeners.iter().filter(|(_, surface)| *surface != Surface::Operations);
+        let address = connect::preferred(public.map(|(listener, _)| listener.address()));
+        let entries =
+            Box::new(move |settings: &Settings, service: &str| connect::entries(settings, &address, service));
+        let parts = (&server.catalog, &server.pipeline, &agent);
+        server.catalog.add_builtin(router::endpoint(parts, reloads.clone(), flags.config, entries)?).await;
         tokio::spawn(async move {
             while hangups.recv().await.is_some()
                 && let Some(report) = reloads.reload(None).await

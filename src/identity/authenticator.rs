@@ -129,7 +129,7 @@ impl Authenticator {
             return Ok(Caller {
                 is_admin: true,
                 address: peer.address(),
-                ..Caller::new("admin token", None, None, [], None)
+                ..Caller::new(Caller::ADMIN_TOKEN, None, None, [], None)
             });
         }
         let Some(rules) = &self.rules else {

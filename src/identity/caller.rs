@@ -38,6 +38,9 @@ impl Caller {
     /// The source of every caller with a JWT.
     pub(super) const TOKEN: &str = "jwt";
 
+    /// The source of whoever has the admin token.
+    pub(super) const ADMIN_TOKEN: &str = "admin token";
+
     /// The source of every caller without a credential.
     pub(super) const ANONYMOUS: &str = "anonymous";
 
@@ -83,6 +86,11 @@ impl Caller {
         self.is_admin
     }
 
+    /// Whether it came with the admin token, and so is no one to a backend.
+    pub fn is_admin_token(&self) -> bool {
+        self.source() == Some(Self::ADMIN_TOKEN)
+    }
+
     /// Whether `[auth]` let it in with nothing to show.
     pub fn is_anonymous(&self) -> bool {
         self.source() == Some(Self::ANONYMOUS)
@@ -110,14 +118,18 @@ impl Caller {
 
     /// What tells what it stores from what anyone else does: its credential's source, its user and its context.
     pub fn keeper(&self) -> String {
-        let [user, context] = [&self.user, &self.context]
-            .map(|part| part.as_ref().map(|part| part.as_bytes().escape_ascii().to_string()));
+        let [user, context] = [&self.user, &self.context].map(|part| part.as_ref().map(lossless));
         serde_json::json!([self.source(), user, context]).to_string()
+    }
+
+    /// The source, user and context that `keeper` was made of.
+    pub fn parts_of(keeper: &str) -> [Option<String>; 3] {
+        serde_json::from_str(keeper).unwrap_or_default()
     }
 
     /// Its context, as text that is empty without one.
     pub fn tenant(&self) -> String {
-        self.context.as_ref().map(|context| context.as_bytes().escape_ascii().to_string()).unwrap_or_default()
+        self.context.as_ref().map(lossless).unwrap_or_default()
     }
 
     /// The owners whose sessions it may use: itself, and its agent, which opens one before it has a user.
@@ -137,6 +149,12 @@ impl Caller {
             IdentityPart::Claims => Some(claims_in(self.claims.as_ref()?).filter_map(text).collect()),
         }
     }
+}
+
+/// A header's text. Other bytes are escaped after a line break, which no header holds.
+fn lossless(value: &HeaderValue) -> String {
+    let bytes = value.as_bytes();
+    std::str::from_utf8(bytes).map_or_else(|_| format!("\n{}", bytes.escape_ascii()), str::to_owned)
 }
 
 /// The claims in the value of a claims header.

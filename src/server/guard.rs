@@ -8,7 +8,7 @@ use url::Url;
 use super::Surface;
 use super::body::{self, Response};
 use crate::config::{Settings, is_loopback};
-use crate::identity::{Peer, Presented};
+use crate::identity::{Peer, Presented, is_management};
 use crate::text;
 
 /// The settings' rules on hosts and origins.
@@ -29,7 +29,18 @@ impl Guard<'_> {
             let host = text::excerpt(host);
             return Err(format!("The Host {host} is not allowed; set public_url or add it to allowed_hosts"));
         }
-        match head.headers.get_all(ORIGIN).iter().find(|origin| !self.allows_origin(origin)) {
+        // The dashboard works under any name that the gateway does. Management needs a credential anyway.
+        let is_own_page = |origin: &HeaderValue| {
+            let authority =
+                origin.to_str().ok().and_then(|origin| Some(origin.split_once("://")?.1.as_bytes()));
+            is_management(presented.route) && hosts(head).any(|host| Some(host) == authority)
+        };
+        match head
+            .headers
+            .get_all(ORIGIN)
+            .iter()
+            .find(|origin| !self.allows_origin(origin) && !is_own_page(origin))
+        {
             Some(origin) => {
                 Err(format!("The Origin {} is not allowed; add it to allowed_origins", text::excerpt(origin)))
             }

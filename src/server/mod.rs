@@ -3,6 +3,7 @@
 mod a2a;
 mod body;
 mod connection;
+mod dashboard;
 mod forward;
 mod guard;
 mod http2;

@@ -12,7 +12,9 @@ use hyper::{Method, Request, StatusCode};
 use super::body::{self, Refusal, Response, Upload};
 use super::guard::Guard;
 use super::oauth::{self, Resource};
-use super::{Arrival, HttpServer, Surface, Visit, a2a, forward, headers, http_sse, metrics, rpc, streamable};
+use super::{
+    Arrival, HttpServer, Surface, Visit, a2a, dashboard, forward, headers, http_sse, metrics, rpc, streamable,
+};
 use crate::builtin::workspace::CARD_PATH;
 use crate::catalog::Catalog;
 use crate::config::Settings;
@@ -37,10 +39,15 @@ async fn route(
 ) -> Result<Response, Refusal> {
     let (path, settings) = (head.uri.path().trim_end_matches('/'), &*catalog.settings);
     let (is_probe, is_management) = (matches!(path, "/health" | "/ready"), is_management(path));
-    match (surface, is_probe || is_management || path == "/metrics") {
+    let is_page = dashboard::serves(path);
+    match (surface, is_probe || is_page || is_management || path == "/metrics") {
         (Surface::Services, true) => return Err(nothing("; it is on the port of ops_listen")),
         (Surface::Operations, false) if !path.starts_with("/.well-known/") => {
             return Err(nothing("; this is the port of ops_listen"));
+        }
+        _ if is_page => {
+            let file = dashboard::file(head.uri.path()).ok_or_else(|| nothing(""))?;
+            return only_get(head, || file);
         }
         _ if is_probe => {
             return only_get(head, || probe(path == "/ready" && server.is_leaving.load(Ordering::Relaxed)));

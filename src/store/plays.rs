@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
-use sqlx::{Any, Row, query, query_scalar};
+use sqlx::{Any, AssertSqlSafe, Row, query, query_scalar};
 
 use super::{Result, Store, now};
 
@@ -162,26 +162,30 @@ impl Store {
         self.changes(update.bind(sid).bind(now())).await
     }
 
-    /// The play `sid`, if it is `owner`'s.
-    pub async fn play(&self, owner: &str, sid: &str) -> Result<Option<PlayRow>> {
-        Ok(self
-            .plays(query("SELECT * FROM plays WHERE owner = $1 AND sid = $2").bind(owner).bind(sid))
-            .await?
-            .pop())
+    /// The play `sid`.
+    pub async fn play(&self, sid: &str) -> Result<Option<PlayRow>> {
+        let select = query("SELECT * FROM plays WHERE sid = $1").bind(sid.escape_debug().to_string());
+        Ok(if self.exists() { self.plays(select).await?.pop() } else { None })
     }
 
-    /// The newest plays of `owner` with `status`, or with any if that is empty, after the first `skipped`.
+    /// The newest plays of `owner` or of all, with `status` or with any if that is empty, after the first `skipped`.
     pub async fn plays_of(
         &self,
-        owner: &str,
+        owner: Option<&str>,
         status: &str,
         skipped: usize,
         limit: usize,
     ) -> Result<Vec<PlayRow>> {
-        let select = query(
-            "SELECT * FROM plays WHERE owner = $1 AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
+        let sql = format!(
+            "SELECT * FROM plays WHERE {} AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
+            if owner.is_some() { "owner = $1" } else { "$1 = ''" }
         );
-        self.plays(select.bind(owner).bind(status).bind(limit as i64).bind(skipped as i64)).await
+        let select = query(AssertSqlSafe(sql)).bind(owner.unwrap_or_default()).bind(status);
+        if self.exists() {
+            self.plays(select.bind(limit as i64).bind(skipped as i64)).await
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     /// The active plays of `realm` that no one runs.

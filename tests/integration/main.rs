@@ -13,6 +13,7 @@ mod cli;
 mod client_limits;
 mod conversion;
 mod corpus;
+mod dashboard;
 mod delegation;
 mod demo;
 mod dialects;

@@ -113,7 +113,7 @@ fn a_row_names_secrets_but_shows_none() {
     assert!(rows[0].as_object_mut().unwrap().shift_remove("loaded_at").unwrap().is_string());
     let row = json!({
         "id": "shop", "title": "Test", "status": "ready", "healthy": true, "methods_count": 4, "source": "s.json",
-        "source_kind": "settings", "backends": [backend.address], "last_error": null, "secrets": ["KEY", "TOKEN"],
+        "source_kind": "settings", "transport": "http", "backends": [backend.address], "last_error": null, "secrets": ["KEY", "TOKEN"],
     });
     assert_eq!(rows, json!([row]));
     assert_contains(

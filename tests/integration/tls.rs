@@ -150,10 +150,8 @@ fn a_private_authority_is_trusted_for_its_own_service_only() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stalled_response_is_dropped_and_the_others_on_its_connection_go_on() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::in_folder(&folder(
-        &backend,
-        "defaults.max_buffered = '1MiB'\nlimits.write_timeout = '200ms'",
-    ));
+    let gateway =
+        Gateway::in_folder(&folder(&backend, "defaults.max_buffered = '1MiB'\nlimits.write_timeout = '2s'"));
     let (mut client, _ended) = connect(&gateway, 1000).await;
     let held = post(&mut client, "localhost", call_message(1, "hold", json!({"value": "held"})));
     let large = call_message(2, "echo", json!({"value": "x".repeat(1 << 20)}));

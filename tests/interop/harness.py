@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -59,6 +60,14 @@ def gateway(folder, *args):
     """Runs `rpcgate serve` and gives its URL."""
     port = free_port()
     return serving([RPCGATE, "serve", "--listen", f"127.0.0.1:{port}", *args], port, folder)
+
+
+def nginx(folder, port, site):
+    paths = " ".join(f"{kind}_temp_path .;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+    main = "daemon off; master_process off; pid nginx.pid; events {}"
+    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {paths}\n{site} }}")
+    program = shutil.which("nginx") or "/usr/sbin/nginx"
+    return serving([program, "-e", "stderr", "-p", folder, "-c", "nginx.conf"], port, folder)
 
 
 async def text(client, tool, /, **arguments):

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import json
-import shutil
 import subprocess
 
 import httpx2
@@ -13,20 +12,16 @@ import yaml
 from mcp import Client
 
 import fixture_backend
-from harness import HERE, PATIENCE, RPCGATE, free_port, metric, serving, text, wait_until
+from harness import HERE, PATIENCE, RPCGATE, free_port, metric, nginx, serving, text, wait_until
 
 CONFIG = HERE.parent.parent / "config"
 
 
-def nginx(folder, port, replicas):
+def balancer(folder, port, replicas):
     site = (CONFIG / "nginx.conf").read_text()
     for shipped, used in zip([9988, 9001, 9002], [port, *replicas], strict=True):
         site = site.replace(f":{shipped}", f":{used}")
-    paths = " ".join(f"{kind}_temp_path .;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
-    main = "daemon off; master_process off; pid nginx.pid; events {}"
-    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {paths}\n{site} }}")
-    program = shutil.which("nginx") or "/usr/sbin/nginx"
-    return serving([program, "-e", "stderr", "-p", folder, "-c", "nginx.conf"], port, folder)
+    return nginx(folder, port, site)
 
 
 async def test_two_replicas_serve_the_official_clients_while_each_is_restarted(tmp_path):
@@ -73,7 +68,7 @@ async def test_two_replicas_serve_the_official_clients_while_each_is_restarted(t
         for port in ports:
             stack.enter_context(replicas[port])
             restart(port)
-        url = stack.enter_context(nginx(tmp_path, free_port(), ports)) + "/mcp/fixture"
+        url = stack.enter_context(balancer(tmp_path, free_port(), ports)) + "/mcp/fixture"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         nodes = [
             stack.enter_context(subprocess.Popen(["node", HERE / "sdk_load.js", mode, url], **pipes))

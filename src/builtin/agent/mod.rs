@@ -21,6 +21,8 @@ use dashmap::DashMap;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(super) use view::{Listed, Overview};
+
 use crate::call::Pipeline;
 use crate::catalog::{Endpoint, Extension, Live};
 use crate::config::{Name, Settings};
@@ -41,7 +43,7 @@ pub struct Agent {
     live: Arc<Live>,
     /// The catalog holds this service for good, while the pipeline must end to finish its audit log.
     pipeline: Weak<Pipeline>,
-    store: Arc<Store>,
+    pub(super) store: Arc<Store>,
     sandbox: Sandbox,
     /// Tells its plays from those of gateways with other services that share the store.
     realm: String,

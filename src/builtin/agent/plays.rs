@@ -8,11 +8,12 @@ use tokio::time::Instant;
 use super::journal::Journal;
 use super::play::{Answer, Awaiting, Play, Status, name_of};
 use super::run::Run;
-use super::view::{self, Listed, View};
+use super::view::{self, Listed, Overview, View};
 use super::{Agent, NOT_FOUND, random_id};
 use crate::backend::Tasks;
 use crate::builtin::methods::{Context, Page, Raw};
 use crate::config::ScriptFile;
+use crate::identity::Caller;
 use crate::jsonrpc::raw;
 use crate::store::{self, PlayRow, Quota};
 use crate::{model, text};
@@ -137,32 +138,19 @@ impl Context<Agent> {
 
     pub async fn cancel(&self, sid: &str) -> Result<View, String> {
         self.find(sid).await?;
-        // Wherever it runs, it can make no further write once this is stored.
-        self.store.cancel_play(sid).await?;
-        self.runs.get(sid).into_iter().for_each(|run| run.cancel());
+        self.stop(sid).await?;
         self.view(sid, true).await
-    }
-
-    pub async fn list(&self, status: Option<Status>, page: Page) -> Result<Vec<Listed>, String> {
-        let rows = self
-            .store
-            .plays_of(
-                &self.caller.keeper(),
-                &status.map(name_of).unwrap_or_default(),
-                page.offset(),
-                page.limit(),
-            )
-            .await?;
-        rows.into_iter().map(|row| Play::read(&row).map(|play| Listed::new(row, play))).collect()
     }
 
     /// To anyone but its owner, and outside its endpoint, a play does not exist.
     pub async fn find(&self, sid: &str) -> Result<(PlayRow, Play), String> {
-        let not_found = || format!("The play {} {NOT_FOUND}", text::excerpt(sid));
-        if !sid.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(not_found());
-        }
-        let row = self.store.play(&self.caller.keeper(), sid).await?.ok_or_else(not_found)?;
+        let not_found = || not_found(sid);
+        let row = self
+            .store
+            .play(sid)
+            .await?
+            .filter(|row| row.owner == self.caller.keeper())
+            .ok_or_else(not_found)?;
         let play = Play::read(&row)?;
         self.scope()
             .is_none_or(|scope| play.scope == Some(scope))
@@ -213,7 +201,38 @@ impl Context<Agent> {
     }
 }
 
+fn not_found(sid: &str) -> String {
+    format!("The play {} {NOT_FOUND}", text::excerpt(sid))
+}
+
 impl Agent {
+    /// The plays of `owner`, or of all.
+    pub async fn list(
+        &self,
+        owner: Option<&Caller>,
+        status: Option<Status>,
+        page: Page,
+    ) -> Result<Vec<Listed>, String> {
+        let (owner, status) = (owner.map(Caller::keeper), status.map(name_of).unwrap_or_default());
+        let rows = self.store.plays_of(owner.as_deref(), &status, page.offset(), page.limit()).await?;
+        rows.iter().map(|row| Play::read(row).map(|play| Listed::new(row, &play))).collect()
+    }
+
+    /// Anyone's play, for an administrator.
+    pub async fn overview(&self, sid: &str) -> Result<Overview, String> {
+        let row = self.store.play(sid).await?.ok_or_else(|| not_found(sid))?;
+        let calls = Journal::briefs(&self.store.journal(sid, false).await?)?;
+        Ok(Overview::new(&row, Play::read(&row)?, calls))
+    }
+
+    /// Cancels a play, whoever's it is.
+    pub async fn stop(&self, sid: &str) -> Result<(), String> {
+        // Wherever it runs, it can make no further write once this is stored.
+        self.store.cancel_play(sid).await?;
+        self.runs.get(sid).into_iter().for_each(|run| run.cancel());
+        Ok(())
+    }
+
     pub(super) fn launch(self: &Arc<Self>, run: Run, is_new: bool) -> tokio::task::JoinHandle<()> {
         let (agent, sid, cancelled) =
             (Arc::clone(self), run.lease.sid.clone(), run.interrupts.cancelled.clone());

@@ -182,7 +182,7 @@ struct Listing {
 }
 
 async fn play_list(call: Context<Agent>, Listing { status, page }: Listing) -> Result<Vec<Listed>, String> {
-    call.list(status, page).await
+    call.list(Some(&call.caller), status, page).await
 }
 
 /// A workflow or template with its id.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::journal::Brief;
 use super::play::{Awaiting, Node, Play, Status, Tokens};
 use crate::builtin::methods::Raw;
+use crate::identity::{Caller, Voucher};
 use crate::store::{PlayRow, timestamp};
 
 const MAX_SHOWN_CALLS: usize = 100;
@@ -50,6 +51,40 @@ pub struct Listed {
     task: Option<String>,
     created_at: String,
     updated_at: String,
+    owner: Owner,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Owner {
+    credential: Option<String>,
+    user: Option<String>,
+    context: Option<String>,
+}
+
+/// A play as an administrator sees it.
+#[derive(Serialize, JsonSchema)]
+pub struct Overview {
+    #[serde(flatten)]
+    listed: Listed,
+    code: Option<String>,
+    /// Those that its owner has stated, without `[auth]`.
+    claims: Option<String>,
+    run: View,
+}
+
+impl Overview {
+    pub fn new(row: &PlayRow, play: Play, calls: Vec<Brief>) -> Self {
+        let claims = match &play.voucher {
+            Some(Voucher::Stated([_, Some(claims), _])) => Some(String::from_utf8_lossy(claims).into()),
+            _ => None,
+        };
+        Self {
+            listed: Listed::new(row, &play),
+            code: play.code.clone(),
+            claims,
+            run: View::new(row, play, calls, true),
+        }
+    }
 }
 
 impl View {
@@ -89,16 +124,16 @@ impl View {
 }
 
 impl Listed {
-    pub fn new(row: PlayRow, play: Play) -> Self {
-        let (created_at, updated_at) = (timestamp(row.created_at), timestamp(row.updated_at));
-        let task = play.task.map(|task| crate::text::clip(&task, 200).into());
+    pub fn new(row: &PlayRow, play: &Play) -> Self {
+        let [credential, user, context] = Caller::parts_of(&row.owner);
         Self {
-            status: Status::of(&row),
-            play_sid: row.sid,
-            workflow: play.workflow,
-            task,
-            created_at,
-            updated_at,
+            play_sid: row.sid.clone(),
+            status: Status::of(row),
+            workflow: play.workflow.clone(),
+            task: play.task.as_ref().map(|task| crate::text::clip(task, 200).into()),
+            created_at: timestamp(row.created_at),
+            updated_at: timestamp(row.updated_at),
+            owner: Owner { credential, user, context },
         }
     }
 }

@@ -1,28 +1,41 @@
 //! `router`: looking at the gateway and changing what it serves.
 
+mod activity;
 mod draft;
 mod secrets;
 mod services;
 mod status;
+mod stored;
 mod tools;
+mod trial;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
+pub use trial::ClientEntry;
+
+use super::agent::Agent;
 use super::methods::{Context, Methods, Nothing};
+use crate::call::Pipeline;
 use crate::catalog::{Endpoint, Hosted, Live, Reloads, Report};
-use crate::config::Name;
+use crate::config::{Name, Settings};
 use crate::identity::Access;
 use crate::text;
 use draft::Draft;
 
+/// Gives each client's entry for a service.
+pub type Entries = Box<dyn Fn(&Settings, &str) -> Result<Vec<ClientEntry>, String> + Send + Sync>;
+
 struct Router {
     live: Arc<Live>,
+    pipeline: Weak<Pipeline>,
+    agent: Arc<Agent>,
+    entries: Entries,
     reloads: Reloads,
     /// The settings file, if there is one. Whoever edits it holds the lock.
     file: Arc<Mutex<Option<PathBuf>>>,
@@ -36,9 +49,17 @@ struct OneService {
 }
 
 /// The service, which edits the settings in `file`.
-pub fn endpoint(live: &Arc<Live>, reloads: Reloads, file: Option<PathBuf>) -> Result<Arc<Endpoint>, String> {
+pub fn endpoint(
+    (live, pipeline, agent): (&Arc<Live>, &Arc<Pipeline>, &Arc<Agent>),
+    reloads: Reloads,
+    file: Option<PathBuf>,
+    entries: Entries,
+) -> Result<Arc<Endpoint>, String> {
     Methods::new(Router {
         live: Arc::clone(live),
+        pipeline: Arc::downgrade(pipeline),
+        agent: Arc::clone(agent),
+        entries,
         reloads,
         file: Mutex::new(file).into(),
         started: Instant::now(),
@@ -78,6 +99,22 @@ pub fn endpoint(live: &Arc<Live>, reloads: Reloads, file: Option<PathBuf>) -> Re
     )
     .read("tools.list", "List a service's tools, the disabled ones too.", tools::list)
     .write("tools.configure", "Enable and disable tools of a service.", tools::configure)
+    .read("tools.get", "Get a tool as agents see it.", trial::get)
+    .write("tools.call", "Call a tool, under the rules for the identity that is given.", trial::call)
+    .read("services.connect", "Get each client's settings entry for a service.", trial::connect)
+    .read(
+        "router.activity",
+        "Get the state, the services, the counts of calls and the latest calls.",
+        activity::activity,
+    )
+    .read("plays.list", "List everyone's plays, the newest first.", stored::plays)
+    .read("plays.get", "Get anyone's play.", stored::play)
+    .write("plays.cancel", "Cancel anyone's play.", stored::cancel)
+    .read("peers.list", "List the peers, from their cards.", stored::peers)
+    .read("messages.list", "List the messages to all users, the newest first.", stored::messages)
+    .read("notes.search", "Search everyone's notes.", stored::notes)
+    .write("notes.update", "Change anyone's note.", stored::edit_note)
+    .write("notes.delete", "Delete anyone's note.", stored::delete_note)
     .write("config.reload", "Read the settings and documents again, and report what changed.", reload)
     .serve("router", "Inspect and manage this rpcgate gateway.", |_| Access::admin())
 }
@@ -87,6 +124,10 @@ async fn reload(router: Context<Router>, _: Nothing) -> Result<Report, String> {
 }
 
 impl Router {
+    fn pipeline(&self) -> Result<Arc<Pipeline>, String> {
+        self.pipeline.upgrade().ok_or_else(|| "The gateway is stopping".into())
+    }
+
     fn hosted(&self, name: &str) -> Result<Arc<Hosted>, String> {
         let catalog = self.live.catalog();
         catalog.services().get(name).cloned().ok_or_else(|| {

@@ -27,6 +27,8 @@ pub struct Row {
     /// The file or socket that it was found as, or else where its document comes from.
     source: String,
     source_kind: SourceKind,
+    /// How its backend is reached: `http`, `https`, `unix`, `tcp`, `ipc`, `ws`, `wss` or `command`.
+    transport: String,
     /// Its addresses without their paths, or its program.
     backends: Vec<String>,
     /// What is wrong with its document, or else with its backend.
@@ -93,6 +95,10 @@ impl Row {
             methods_count: hosted.tool_count(),
             source,
             source_kind,
+            transport: match (plan.settings.command.is_empty(), backends.first()) {
+                (true, Some(address)) => address.split(':').next().unwrap_or_default().into(),
+                _ => "command".into(),
+            },
             backends,
             last_error: hosted.error().map(|error| error.text.clone()).or(outage),
             loaded_at: hosted
@@ -161,6 +167,8 @@ pub struct Gateway {
     revision: u64,
     services: usize,
     healthy_services: usize,
+    /// Whether callers need a credential.
+    has_auth: bool,
     /// Why the settings file is not in force as it stands.
     settings_error: Option<String>,
     /// The keys that have changed but are read only at the start.
@@ -175,7 +183,7 @@ pub struct Scan {
     services: Vec<Row>,
 }
 
-fn rows(catalog: &Catalog) -> Vec<Row> {
+pub fn rows(catalog: &Catalog) -> Vec<Row> {
     catalog.listed().map(|(_, hosted)| Row::of(hosted, catalog)).collect()
 }
 
@@ -194,18 +202,24 @@ pub async fn spec(router: Context<Router>, params: OneService) -> Result<Value, 
 
 pub async fn health(router: Context<Router>, _: Nothing) -> Result<Gateway, String> {
     let catalog = router.live.catalog();
-    let rows = rows(&catalog);
-    let is_sound = catalog.settings_error.is_none() && rows.iter().all(|row| row.last_error.is_none());
-    Ok(Gateway {
-        status: if is_sound { "ok" } else { "degraded" },
-        version: env!("CARGO_PKG_VERSION"),
-        uptime_seconds: router.started.elapsed().as_secs(),
-        revision: catalog.revision,
-        services: rows.len(),
-        healthy_services: rows.iter().filter(|row| row.healthy).count(),
-        settings_error: catalog.settings_error.clone(),
-        needs_restart: catalog.needs_restart.clone(),
-    })
+    Ok(Gateway::of(&router, &catalog, &rows(&catalog)))
+}
+
+impl Gateway {
+    pub(super) fn of(router: &Router, catalog: &Catalog, rows: &[Row]) -> Self {
+        let is_sound = catalog.settings_error.is_none() && rows.iter().all(|row| row.last_error.is_none());
+        Self {
+            status: if is_sound { "ok" } else { "degraded" },
+            version: env!("CARGO_PKG_VERSION"),
+            uptime_seconds: router.started.elapsed().as_secs(),
+            revision: catalog.revision,
+            services: rows.len(),
+            healthy_services: rows.iter().filter(|row| row.healthy).count(),
+            has_auth: catalog.settings.auth.is_some(),
+            settings_error: catalog.settings_error.clone(),
+            needs_restart: catalog.needs_restart.clone(),
+        }
+    }
 }
 
 pub async fn scan(router: Context<Router>, _: Nothing) -> Result<Scan, String> {

@@ -37,11 +37,11 @@ pub struct Commit {
 pub struct Recall {
     /// Plain words.
     #[serde(default)]
-    pub query: String,
+    query: String,
     /// Only notes of this scope.
     scope: Option<Scope>,
     #[serde(flatten)]
-    pub page: Page,
+    page: Page,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -117,39 +117,38 @@ pub(super) async fn commit(
 }
 
 pub(super) async fn update(call: Context<Workspace>, params: Update) -> Result<Note, String> {
-    edit(&call.store, &call.settings(), &call.caller, Some(&call.caller.keeper()), params).await
+    edit(&call.store, &call.settings(), Some(&call.caller), params).await
 }
 
 pub(super) async fn forget(call: Context<Workspace>, OneNote { id }: OneNote) -> Result<Note, String> {
-    delete(&call.store, Some(&call.caller.keeper()), &id).await
+    delete(&call.store, Some(&call.caller), &id).await
 }
 
 /// Changes a note of `owner`, or with `None` anyone's.
 pub async fn edit(
     store: &Store,
     settings: &Settings,
-    caller: &Caller,
-    owner: Option<&str>,
+    owner: Option<&Caller>,
     change: Update,
 ) -> Result<Note, String> {
     let (own, mut note) = find(store, owner, &change.id).await?;
     note.content = change.content.unwrap_or(note.content);
     (note.scope, note.updated_at) = (change.scope.unwrap_or(note.scope), store::timestamp(store::now()));
     match owner {
-        Some(_) => note.check(caller, settings)?,
+        Some(caller) => note.check(caller, settings)?,
         None => check_text("note", &note.content, settings)?,
     }
     store.replace_note(&note.row(&own)).await?.then_some(note).ok_or_else(|| not_found(&change.id))
 }
 
 /// Deletes a note of `owner`, or with `None` anyone's.
-pub async fn delete(store: &Store, owner: Option<&str>, id: &str) -> Result<Note, String> {
+pub async fn delete(store: &Store, owner: Option<&Caller>, id: &str) -> Result<Note, String> {
     let note = find(store, owner, id).await?.1;
     store.delete_note(&note.id).await?.then_some(note).ok_or_else(|| not_found(id))
 }
 
-async fn find(store: &Store, owner: Option<&str>, id: &str) -> Result<(String, Note), String> {
-    let found = store.note(id).await?.filter(|(own, _)| owner.is_none_or(|owner| owner == own));
+async fn find(store: &Store, owner: Option<&Caller>, id: &str) -> Result<(String, Note), String> {
+    let found = store.note(id).await?.filter(|(own, _)| owner.is_none_or(|owner| owner.keeper() == *own));
     let (own, body) = found.ok_or_else(|| not_found(id))?;
     Ok((own, read_all(vec![body])?.remove(0)))
 }
@@ -167,9 +166,7 @@ impl Note {
     }
 
     fn row(&self, owner: &str) -> NoteRow<'_> {
-        // The owner ends in its context.
-        let context =
-            serde_json::from_str::<[Option<String>; 3]>(owner).ok().and_then(|[.., context]| context);
+        let [.., context] = Caller::parts_of(owner);
         let audience = audience(self.scope, owner, &context.unwrap_or_default());
         NoteRow { sid: &self.id, audience, text: &self.content, body: json!(self).to_string() }
     }

@@ -10,8 +10,8 @@ use std::net::Ipv4Addr;
 use super::connect::{self, Client, Link};
 use super::flags::ServeFlags;
 use super::serve::Gateway;
-use super::{Outcome, process};
-use crate::config::{ListenAddr, escape};
+use super::{Outcome, dashboard, process};
+use crate::config::{ListenAddr, Secret, escape};
 use crate::server::Listener;
 
 const SERVICES: [&str; 2] = ["shop", "helpdesk"];
@@ -48,14 +48,18 @@ pub async fn run(args: Args) -> Outcome {
         let live = &gateway.server.catalog;
         live.entry(&live.catalog(), name).await.map_err(|cause| cause.to_string())?;
     }
-    gateway
-        .listeners
-        .iter()
-        .try_for_each(|(listener, _)| process::print(welcome(listener.address(), &backends)?))?;
+    let token = gateway.server.catalog.catalog().settings.admin_token.clone();
+    gateway.listeners.iter().try_for_each(|(listener, _)| {
+        process::print(welcome(listener.address(), &backends, token.as_ref())?)
+    })?;
     gateway.serve().await
 }
 
-fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2]) -> Result<String, String> {
+fn welcome(
+    address: &ListenAddr,
+    [shop, helpdesk]: &[String; 2],
+    token: Option<&Secret>,
+) -> Result<String, String> {
     let base = connect::url_of(address)?;
     let (curl, web) = match base.strip_prefix("unix:") {
         Some(socket) => {
@@ -67,6 +71,8 @@ fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2]) -> Result<Strin
         let names = SERVICES.into_iter().chain(["gateway"]);
         connect::entry(client, names.map(|name| (name, Link::to_running(client, &base, name))))
     };
+    let link = token.filter(|_| web == base).map(|token| dashboard::link(web, &token.0));
+    let dashboard = link.map(|link| format!("Open the dashboard:\n\n  {link}\n\n")).unwrap_or_default();
     let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami"}}"#;
     Ok(format!(
         "\nThe demo is running. Its data is in memory, and Ctrl-C stops it.
@@ -75,7 +81,7 @@ fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2]) -> Result<Strin
   {web}/mcp/helpdesk  tickets about those orders, from raw TCP on {helpdesk}
   {web}/mcp           both, through search, scripts and service_agent
 
-Call a tool, and see the identity headers that the backend gets:
+{dashboard}Call a tool, and see the identity headers that the backend gets:
 
   {curl} {web}/mcp/shop -H 'Content-Type: application/json' -H 'X-Hero-User: ada' -d '{call}'
 

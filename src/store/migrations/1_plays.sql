@@ -12,6 +12,7 @@ CREATE TABLE plays (
 );
 CREATE INDEX plays_by_owner ON plays (owner, created_at);
 CREATE INDEX plays_by_status ON plays (status, context);
+CREATE INDEX plays_by_start ON plays (created_at);
 CREATE INDEX plays_by_age ON plays (updated_at);
 
 CREATE TABLE journal (

@@ -1,0 +1,52 @@
+//! All that changes from moment to moment, in one answer.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::status::{self, Gateway, Row};
+use super::{Context, Router};
+use crate::telemetry::{CallStats, Ending};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Since {
+    /// The `last_call` of the answer before.
+    #[serde(default)]
+    after: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Activity {
+    gateway: Gateway,
+    services: Vec<Row>,
+    /// The calls of those services so far, and those of them that had no result.
+    total: u64,
+    failed: u64,
+    /// Rising bounds in seconds, each with the calls so far that took no longer. The last bound is null.
+    durations: Vec<(f64, u64)>,
+    /// The latest calls, as the audit log has them but without arguments. They are kept for a minute after each answer.
+    calls: Vec<Map<String, Value>>,
+    last_call: u64,
+}
+
+pub async fn activity(router: Context<Router>, Since { after }: Since) -> Result<Activity, String> {
+    let (catalog, (calls, last_call)) = (router.live.catalog(), router.pipeline()?.tail.since(after));
+    let (mut total, mut failed, mut durations) = (0, 0, Vec::from_iter(CallStats::default().durations()));
+    for (_, hosted) in catalog.listed() {
+        for (ending, count) in hosted.stats.endings() {
+            total += count;
+            failed += if ending == Ending::Ok.name() { 0 } else { count };
+        }
+        durations.iter_mut().zip(hosted.stats.durations()).for_each(|(sum, (_, count))| sum.1 += count);
+    }
+    let services = status::rows(&catalog);
+    Ok(Activity {
+        gateway: Gateway::of(&router, &catalog, &services),
+        services,
+        total,
+        failed,
+        durations,
+        calls,
+        last_call,
+    })
+}

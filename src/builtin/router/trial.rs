@@ -1,0 +1,125 @@
+//! Seeing and calling a tool as an agent would.
+
+use hyper::HeaderMap;
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Context, OneService, Router};
+use crate::backend::Occasion;
+use crate::builtin::methods::Raw;
+use crate::call::{Invocation, Via};
+use crate::catalog::Catalog;
+use crate::identity::{Caller, Peer, Presented, Rejection};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OneTool {
+    service: String,
+    tool: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Trial {
+    service: String,
+    tool: String,
+    #[schemars(with = "Option<Map<String, Value>>")]
+    arguments: Option<Raw>,
+    /// What an agent would send to say who it is. The admin token is no identity.
+    #[serde(default)]
+    identity: Identity,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+struct Identity {
+    /// An API key or token. The default is your own, if you have come with one.
+    key: Option<String>,
+    user: Option<String>,
+    context: Option<String>,
+    /// Separated by commas.
+    claims: Option<String>,
+}
+
+/// What a client needs in its settings.
+#[derive(Serialize, JsonSchema)]
+pub struct ClientEntry {
+    /// The client.
+    pub client: String,
+    /// Where the entry goes.
+    pub file: &'static str,
+    /// Its text.
+    pub entry: String,
+}
+
+pub async fn connect(
+    router: Context<Router>,
+    OneService { service }: OneService,
+) -> Result<Vec<ClientEntry>, String> {
+    let catalog = router.live.catalog();
+    if let Err(crate::catalog::Unavailable::Unknown(cause)) = catalog.get(&service) {
+        return Err(cause);
+    }
+    (router.entries)(&catalog.settings, &service)
+}
+
+pub async fn get(router: Context<Router>, OneTool { service, tool }: OneTool) -> Result<Raw, String> {
+    let endpoint = router.live.catalog().get(&service).map_err(|cause| cause.to_string())?;
+    let route = endpoint.route(&tool).ok_or_else(|| endpoint.unknown_tool(&tool, &router.caller))?;
+    let mut listing = Vec::new();
+    route.tool.write_listing(&mut listing, &route.name, true);
+    serde_json::from_slice(&listing).map_err(|error| error.to_string())
+}
+
+pub async fn call(
+    router: Context<Router>,
+    Trial { service, tool, arguments, identity }: Trial,
+) -> Result<Raw, String> {
+    let catalog = router.live.catalog();
+    if service == "router" {
+        return Err("Call the methods of router directly".into());
+    }
+    let caller = identify(&router.caller, &catalog, &service, identity).await?;
+    let endpoint =
+        router.live.entry_for(&catalog, &service, &caller, true).await.map_err(|cause| cause.to_string())?;
+    let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
+    let invocation =
+        Invocation { tool: &tool, arguments, caller: &caller, via: Via::Mcp, is_batched: false, trace: None };
+    let mut call =
+        router.pipeline()?.prepare(&endpoint, invocation).map_err(|refusal| refusal.to_string())?;
+    call.occasion = Some(Occasion { endpoint: service, ..Occasion::default() }.into());
+    call.outcome().await.map(Raw).map_err(|error| error.to_string())
+}
+
+/// The caller that `identity` would be in headers, so an administrator can be no one that it could not be anyway.
+async fn identify(
+    admin: &Caller,
+    catalog: &Catalog,
+    service: &str,
+    identity: Identity,
+) -> Result<Caller, String> {
+    let (settings, Identity { key, user, context, claims }) = (&catalog.settings, identity);
+    if key.is_none() && !admin.is_admin_token() {
+        return Ok(admin.clone());
+    }
+    let (names, mut headers) = (&settings.identity_headers, HeaderMap::new());
+    let bearer = key.map(|key| format!("Bearer {key}"));
+    for (name, value) in
+        [(&AUTHORIZATION, bearer), (&names.user, user), (&names.context, context), (&names.claims, claims)]
+    {
+        let value = value
+            .map(HeaderValue::try_from)
+            .transpose()
+            .map_err(|_| "The identity has a control character")?;
+        headers.extend(value.map(|value| (name.clone(), value)));
+    }
+    let presented = Presented { headers: &headers, peer: Peer::Stdio, route: &format!("/mcp/{service}") };
+    let mut caller =
+        catalog.authenticator.identify(presented).await.map_err(|rejection| match rejection {
+            Rejection::Missing => {
+                "The admin token is no identity for a call; give an API key or token to call with".into()
+            }
+            other => other.to_string(),
+        })?;
+    caller.address = admin.address;
+    Ok(caller)
+}

@@ -1,0 +1,97 @@
+// Signing in, choosing the view, and asking the gateway for news once a second.
+
+import { Lost, Refused, rpc, token } from "./api.js";
+import { empty, notice, region } from "./dom.js";
+import { record } from "./traffic.js";
+import { add } from "./views/add.js";
+import { calls } from "./views/calls.js";
+import { overview } from "./views/overview.js";
+import { play } from "./views/play.js";
+import { plays } from "./views/plays.js";
+import { service } from "./views/service.js";
+import { signIn } from "./views/sign-in.js";
+import { workspace } from "./views/workspace.js";
+
+const PAUSE_MS = 1000;
+const PATIENCE_MS = 5000;
+/** @type {Map<string, (name: string) => import("./api.js").View>} */
+const VIEWS = new Map(Object.entries({ "": overview, add, calls, play, plays, service, workspace }));
+
+const find = (/** @type {string} */ selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+const trouble = region({ role: "alert" });
+/** @type {import("./api.js").View} */
+let view;
+let lastCall = 0;
+let turn = 0;
+
+function open(refusal = "") {
+  const linked = location.hash.match(/^#token=(.*)/);
+  if (linked) {
+    history.replaceState(null, "", location.pathname);
+    token.set(new URLSearchParams(`token=${linked[1]}`).get("token") ?? "");
+  }
+  const [, kind = "", name = ""] = location.hash.split("/");
+  const missing = () => ({ title: "Not found", node: empty("There is no such page.") });
+  view = token.get() ? (VIEWS.get(kind) ?? missing)(name) : signIn(refusal, open);
+  document.title = `${view.title} · rpcgate`;
+  document.body.classList.toggle("signed-out", !token.get());
+  const section = `#/${{ service: "", add: "", play: "plays" }[kind] ?? kind}`;
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.getAttribute("href") === section ? "page" : null;
+  }
+  trouble.show("", () => null);
+  find("main").replaceChildren(trouble.node, view.node);
+  (find("[autofocus]") ?? find("main")).focus({ preventScroll: true });
+  scrollTo(0, 0);
+  follow(++turn);
+}
+
+/** @param {number} own Its turn, which the next view ends. */
+async function follow(own) {
+  while (own === turn && token.get()) {
+    if (!document.hidden) await refresh(own);
+    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+  }
+}
+
+/** @param {number} own */
+async function refresh(own) {
+  let problem = "";
+  try {
+    const activity = await rpc("router.activity", { after: lastCall }, PATIENCE_MS);
+    if (own !== turn) return;
+    lastCall = activity.last_call;
+    record(activity);
+    find("#lost").hidden = true;
+    await view.refresh?.(activity);
+  } catch (error) {
+    if (own !== turn) return;
+    if (error instanceof Refused) return signOut(error.message);
+    if (error instanceof Lost) find("#lost").hidden = false;
+    else problem = /** @type {Error} */ (error).message;
+  }
+  if (own === turn) trouble.show(problem, () => problem && notice("bad", problem));
+}
+
+function signOut(refusal = "") {
+  token.forget();
+  find("#lost").hidden = true;
+  open(refusal);
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", dataset.theme);
+}
+
+document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
+find("#theme").addEventListener("click", switchTheme);
+find("#sign-out").addEventListener("click", () => {
+  token.forget();
+  // That also forgets the calls, and any key that was given to call with.
+  location.reload();
+});
+addEventListener("hashchange", () => open());
+open();

@@ -1,0 +1,71 @@
+// A tool's arguments: a control for each property of its schema, or all of them as JSON.
+
+import { parse } from "./api.js";
+import { field, h } from "./dom.js";
+
+/**
+ * @typedef {{type?: string, description?: string, default?: unknown, enum?: unknown[], required?: string[],
+ *   properties?: Record<string, Schema>}} Schema
+ */
+
+/** @type {(name: string, text: string) => any} */
+export function readJson(name, text) {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw new Error(`${name} is not valid JSON: ${/** @type {Error} */ (error).message}`, { cause: error });
+  }
+}
+
+/** @type {(schema: Schema) => HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} */
+function controlFor(schema) {
+  const choices = schema.type === "boolean" ? [true, false] : schema.enum;
+  const placeholder = schema.default === undefined ? "" : textOf(schema, schema.default);
+  if (choices)
+    return h(
+      "select",
+      {},
+      ...["", ...choices.map((choice) => textOf(schema, choice))].map((text) => h("option", { value: text }, text)),
+    );
+  const isShort = ["string", "integer", "number"].includes(schema.type ?? "");
+  return isShort ? h("input", { placeholder }) : h("textarea", { placeholder: placeholder || "JSON", rows: "2" });
+}
+
+/** @type {(schema: Schema, value: unknown) => string} */
+const textOf = (schema, value) => (schema.type === "string" ? String(value) : JSON.stringify(value));
+
+/** @param {Schema} schema */
+export function argumentsFor({ properties = {}, required = [] }) {
+  const parts = Object.entries(properties).map(([name, schema]) => ({ name, schema, control: controlFor(schema) }));
+  const labelled = parts.map(({ name, schema, control }) => {
+    const kind = `${schema.type ?? "JSON"}, ${required.includes(name) ? "required" : "optional"}.`;
+    return field(name, control, `${kind} ${schema.description ?? ""}`);
+  });
+  const fields = h("div", {}, labelled, !parts.length && h("p", { class: "muted" }, "It takes no arguments."));
+  const raw = h("textarea", { rows: "8", "aria-label": "Arguments as JSON", hidden: true });
+
+  const fromFields = () => {
+    const given = parts.filter(({ control }) => control.value !== "");
+    return Object.fromEntries(
+      given.map(({ name, schema, control }) => [
+        name,
+        schema.type === "string" ? control.value : readJson(name, control.value),
+      ]),
+    );
+  };
+  const read = () => (raw.hidden ? fromFields() : readJson("The text", raw.value));
+  const switchView = () => {
+    try {
+      const values = new Map(Object.entries(read()));
+      raw.value = JSON.stringify(Object.fromEntries(values), null, 2);
+      parts.forEach(
+        ({ name, schema, control }) => (control.value = values.has(name) ? textOf(schema, values.get(name)) : ""),
+      );
+    } catch {
+      // Each view keeps what has been typed into it until that is valid.
+    }
+    [raw.hidden, fields.hidden] = [!toggle.checked, toggle.checked];
+  };
+  const toggle = h("input", { type: "checkbox", change: switchView });
+  return { node: h("div", {}, fields, raw, h("label", { class: "check" }, toggle, "Raw JSON")), read };
+}

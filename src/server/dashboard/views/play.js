@@ -1,0 +1,121 @@
+import { rpc } from "../api.js";
+import { badge, card, code, duration, field, form, h, notice, region, table, when, who } from "../dom.js";
+import { readJson } from "../form.js";
+import { callAs, callTool } from "../identity.js";
+
+/**
+ * @typedef {{name: string, status: string, started_at: number | null, finished_at: number | null}} Stage
+ * @typedef {{service: string, tool: string, arguments: unknown, outcome: string, write?: boolean}} Step
+ * @typedef {{input: string, question?: string, instructions?: string, stubs?: string, reason?: string}} Awaiting
+ * @typedef {{status: string, result: unknown, error?: string, awaiting?: Awaiting, logs: string, calls: Step[],
+ *   calls_omitted?: number, summary?: string | null, tokens?: {input: number, output: number}, nodes: Stage[]}} Run
+ * @typedef {import("./plays.js").Listed & {run: Run, code: string | null, claims: string | null}} Play
+ */
+
+const OPEN = ["pending", "running", "awaiting_resume"];
+
+/** @param {Stage[]} stages */
+function timeline(stages) {
+  const item = (/** @type {Stage} */ { name, status, started_at, finished_at }) => {
+    const time = started_at && finished_at && status !== "awaiting_resume" ? duration(finished_at - started_at) : "";
+    return h(
+      "li",
+      { class: status },
+      h("b", {}, name.replace("_", " ")),
+      h("span", {}, badge(status), time && h("small", {}, time)),
+    );
+  };
+  return h("ol", { class: "timeline" }, stages.map(item));
+}
+
+/** @param {Play} play */
+function details({ run, code: script }) {
+  const step = (/** @type {Step} */ call) => [
+    h("code", {}, `${call.service}.${call.tool}`),
+    h("code", {}, JSON.stringify(call.arguments)),
+    call.write ? "write" : "read",
+    badge(call.outcome),
+  ];
+  const omitted = !!run.calls_omitted && h("small", {}, `${run.calls_omitted} more are not shown.`);
+  return [
+    run.status === "success" && card("Result", run.summary && h("p", {}, run.summary), code(run.result)),
+    run.error && card("Error", code(run.error)),
+    script && card("Script", code(script.trim())),
+    run.calls.length > 0 &&
+      card("Calls", table(["Tool", "Arguments", "Kind", "Outcome"], run.calls.map(step)), omitted),
+    run.logs && card("Logs", code(run.logs)),
+  ];
+}
+
+/** @type {(play: Play, tool: string, values: object) => Promise<any>} Only its owner can resume or save a play. */
+const asOwner = ({ play_sid, owner: { user, context }, claims }, tool, values) =>
+  callTool("agent", tool, { play_sid, ...values }, { user, context, ...(claims ? { claims } : {}) });
+
+/** @type {(play: Play, awaiting: Awaiting, hasAuth: boolean) => HTMLElement} */
+function answer(play, { input: kind, question, instructions, stubs, reason }, hasAuth) {
+  const input = h("textarea", { rows: kind === "script" ? "6" : "2", required: true });
+  const resume = async () => void (await asOwner(play, "play_resume", { input: input.value, timeout_ms: 0 }));
+  const help =
+    instructions && h("details", {}, h("summary", {}, "Instructions and stubs"), code(instructions), code(stubs));
+  const asked = h("p", { class: "prose" }, question ?? reason ?? "No model is set, so the script is yours to write.");
+  const control = kind !== "nothing" && field(kind === "script" ? "Script" : "Answer", input);
+  return card("It is waiting", asked, help, form([control, hasAuth && callAs(true)], { Resume: resume }));
+}
+
+/** @type {(play: Play, hasAuth: boolean) => HTMLElement} */
+function keep(play, hasAuth) {
+  const [name, description] = [h("input", { required: true }), h("input", { value: play.task ?? "" })];
+  const schema = h("textarea", { rows: "2", placeholder: '{"properties": {"id": {"type": "integer"}}}' });
+  const save = async () => {
+    const input_schema = readJson("The input schema", schema.value.trim() || "{}");
+    const saved = await asOwner(play, "workflow_save", {
+      name: name.value.trim(),
+      description: description.value,
+      input_schema,
+    });
+    return notice("good", `Its owner now has the tool ${saved.name} at /mcp/agent.`);
+  };
+  const fields = [
+    h("div", { class: "row" }, field("Name", name), field("Description", description)),
+    field("Input schema", schema),
+    hasAuth && callAs(true),
+  ];
+  return card("Save as a workflow", form(fields, { Save: save }));
+}
+
+/** @type {(sid: string) => import("../api.js").View} */
+export function play(sid) {
+  const [head, question, body, saving] = [region(), region(), region(), region()];
+  const cancel = async () => void (await rpc("plays.cancel", { play_sid: sid }));
+  let hasEnded = false;
+
+  /** @param {import("../api.js").Activity} activity */
+  async function refresh({ gateway: { has_auth } }) {
+    if (hasEnded) return;
+    /** @type {Play} */
+    const play = await rpc("plays.get", { play_sid: sid });
+    const { status, awaiting, tokens, nodes } = play.run;
+    // A cancelled play may still store its logs.
+    hasEnded = !OPEN.includes(status) && status !== "cancelled";
+    head.show([status, nodes, tokens], () => [
+      h(
+        "div",
+        { class: "heading minor" },
+        h("h1", {}, play.task ?? play.workflow, badge(status)),
+        OPEN.includes(status) && form([], { Cancel: cancel }),
+      ),
+      h(
+        "p",
+        { class: "muted" },
+        `${who(play.owner)} · `,
+        when(play.created_at),
+        tokens && ` · ${tokens.input} tokens read, ${tokens.output} written`,
+      ),
+      timeline(nodes),
+    ]);
+    question.show([awaiting, nodes], () => awaiting && answer(play, awaiting, has_auth));
+    body.show(play, () => details(play));
+    saving.show(status, () => status === "success" && keep(play, has_auth));
+  }
+  return { title: "Play", node: h("div", {}, head.node, question.node, body.node, saving.node), refresh };
+}

@@ -1,0 +1,69 @@
+import { rpc } from "../api.js";
+import { badge, card, empty, field, form, h, region, table, when, who } from "../dom.js";
+import { callAs, callTool } from "../identity.js";
+
+/**
+ * @typedef {{play_sid: string, status: string, workflow: string, task: string | null, created_at: string,
+ *   owner: import("../api.js").Caller}} Listed
+ */
+
+const PAGE = 25;
+
+/** @param {boolean} hasAuth */
+function starter(hasAuth) {
+  const text = h("textarea", {
+    rows: "2",
+    required: true,
+    placeholder: "Refund every order from last week that has an open damage ticket",
+  });
+  const kind = h("select", {}, h("option", {}, "A task in plain words"), h("option", {}, "A Python script"));
+  const readOnly = h("input", { type: "checkbox" });
+  const start = async () => {
+    const [tool, key] = kind.selectedIndex ? ["run_script", "code"] : ["service_agent", "task"];
+    const play = await callTool("agent", tool, { [key]: text.value, read_only: readOnly.checked, timeout_ms: 0 });
+    location.hash = `#/play/${play.play_sid}`;
+  };
+  const options = h(
+    "div",
+    { class: "row" },
+    field("It is", kind),
+    h("label", { class: "check" }, readOnly, "Only read"),
+  );
+  return form([field("What to do", text), options, callAs(hasAuth)], { Start: start });
+}
+
+/** @param {Listed} play */
+const row = (play) => [
+  h("a", { href: `#/play/${play.play_sid}` }, play.task ?? play.workflow),
+  badge(play.status),
+  who(play.owner),
+  when(play.created_at),
+];
+
+/** @returns {import("../api.js").View} */
+export function plays() {
+  const [start, list] = [region(), region()];
+  let offset = 0;
+
+  async function load() {
+    /** @type {Listed[]} */
+    const all = await rpc("plays.list", { offset, limit: PAGE + 1 });
+    /** @type {(label: string, step: number) => HTMLElement} */
+    const turn = (label, step) => form([], { [label]: async () => void ((offset += step), await load()) });
+    list.show([all, offset], () => [
+      all.length
+        ? table(["Play", "Status", "Owner", "Started"], all.slice(0, PAGE).map(row))
+        : empty("No plays yet. Each run of service_agent, a script or a workflow will be here."),
+      h("div", { class: "row minor" }, offset > 0 && turn("Newer", -PAGE), all.length > PAGE && turn("Older", PAGE)),
+    ]);
+  }
+
+  return {
+    title: "Plays",
+    node: h("div", {}, h("h1", {}, "Plays"), card("Start a play", start.node), card("Latest", list.node)),
+    refresh({ gateway }) {
+      start.show(gateway.has_auth, () => starter(gateway.has_auth));
+      return load();
+    },
+  };
+}

@@ -4,6 +4,8 @@
 //! held against that. Any breach fails the run.
 
 mod backend;
+#[path = "../common/mod.rs"]
+mod common;
 mod rig;
 
 use std::collections::{BTreeMap, HashMap};
@@ -14,9 +16,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use rig::{Backend, Gateway};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+use common::Result;
+use rig::Backend;
 
 const WRITES: usize = 100_000;
 const WRITES_BETWEEN_FAULTS: usize = 1000;
@@ -48,7 +49,7 @@ fn main() -> Result<()> {
     let folder = temporary.path();
     std::fs::write(folder.join("ledger"), "")?;
     let mut backends = Backend::start_all(folder)?;
-    let gateway = Gateway::start(folder, &backends)?;
+    let gateway = rig::gateway(folder, &backends)?;
 
     let (next, started, mut dice) = (&AtomicUsize::new(0), Instant::now(), fastrand::Rng::with_seed(1));
     let (mut kills, mut stalls, mut warm_memory) = (0, 0, None);
@@ -59,7 +60,7 @@ fn main() -> Result<()> {
         while !callers.iter().all(|caller| caller.is_finished()) {
             let done = next.load(Ordering::Relaxed);
             if done >= WRITES / 5 && warm_memory.is_none() {
-                warm_memory = Some(gateway.megabytes()?);
+                warm_memory = Some(gateway.resident_megabytes()?);
             }
             let victim = dice.usize(..backends.len());
             if done >= WRITES || done / WRITES_BETWEEN_FAULTS <= kills + stalls {
@@ -72,7 +73,7 @@ fn main() -> Result<()> {
         }
         callers.into_iter().map(|caller| caller.join().map_err(|_| "a caller panicked")?).collect()
     })?;
-    let (warm_memory, memory) = (warm_memory.ok_or("the run ended early")?, gateway.megabytes()?);
+    let (warm_memory, memory) = (warm_memory.ok_or("the run ended early")?, gateway.resident_megabytes()?);
     // A write that is still in a backend's socket must have had its chance to run.
     std::thread::sleep(CALL_TIMEOUT * 5);
     let counts = judge(&answers, &std::fs::read_to_string(folder.join("ledger"))?)?;

@@ -1,88 +1,119 @@
-//! How the time and memory to load a document grow with its number of methods, and how soon a change is live.
+//! The gateway at rest and at scale. The arguments `start`, `catalog`, `streams`, `scripts` and `notes` choose parts.
 
-mod reload;
+mod catalog;
+#[path = "../common/mod.rs"]
+mod common;
+mod notes;
 
-use std::error::Error;
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use common::{Result, SHOP, Server, backend, document, is_wanted, median, megabytes, millis, table};
 
-const RUNS: usize = 5;
+const STREAMS: usize = 10_000;
 
 fn main() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    println!("| Methods | Document | Start to first `tools/list` | Peak memory |");
-    println!("|---|---|---|---|");
-    for methods in [1, 1000, 10_000] {
-        let (path, text) = (folder.path().join("spec.json"), document(methods).to_string());
-        fs::write(&path, &text)?;
-        let mut runs = (0..RUNS).map(|_| load(&path, methods)).collect::<Result<Vec<_>>>()?;
-        runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (millis, megabytes) = runs[RUNS / 2];
-        println!("| {methods} | {:.1} MB | {millis:.0} ms | {megabytes:.0} MB |", text.len() as f64 / 1e6);
+    let parts = [
+        ("start", start as fn(&Path) -> _),
+        ("catalog", catalog::run),
+        ("streams", streams),
+        ("scripts", scripts),
+        ("notes", notes::run),
+    ];
+    table(&["What", "Measured"]);
+    for (_, run) in parts.into_iter().filter(|(name, _)| is_wanted(name)) {
+        let folder = tempfile::tempdir()?;
+        backend::start(folder.path())?;
+        run(folder.path())?;
     }
-    reload::run()
+    Ok(())
 }
 
-/// Each method has three params, a result and an example. There is one record type for every ten methods,
-/// and each refers to an earlier one, so a late method reaches most of the document.
-fn document(methods: usize) -> Value {
-    let record = |number: usize| json!({"$ref": format!("#/components/schemas/Record{number}")});
-    let schemas: Map<String, Value> = (0..=methods / 10)
-        .map(|number| {
-            let properties = json!({
-                "id": {"type": "string", "pattern": "^[a-z0-9-]+$"},
-                "state": {"enum": ["open", "closed"]},
-                "tags": {"type": "array", "items": {"type": "string"}},
-                "parent": record(number.saturating_sub(1)),
-            });
-            (
-                format!("Record{number}"),
-                json!({"type": "object", "required": ["id"], "properties": properties}),
-            )
-        })
-        .collect();
-    let method = |number: usize| {
-        json!({
-            "name": format!("records.update{number}"),
-            "summary": format!("Update a record of kind {number}."),
-            "params": [
-                {"name": "record", "required": true, "schema": record(number / 10)},
-                {"name": "version", "description": "The version last seen.", "schema": {"type": "integer", "minimum": 0}},
-                {"name": "note", "schema": {"type": ["string", "null"], "maxLength": number + 1}},
-            ],
-            "result": {"name": "record", "schema": record(number / 10)},
-            "examples": [{"name": "a", "params": [{"name": "record", "value": {"id": "a-1"}}]}],
-        })
-    };
-    json!({"openrpc": "1.3.2", "methods": Vec::from_iter((0..methods).map(method)), "components": {"schemas": schemas}})
+fn start(folder: &Path) -> Result<()> {
+    let demo = Server::running("demo", folder, None, &["demo"])?;
+    demo.client()?.call("/mcp/shop", "order_get", &json!({"id": 1}))?;
+    println!("| The demo, after one call | {:.0} MB |", demo.peak_megabytes()?);
+    for methods in [10, 1000, 10_000] {
+        std::fs::write(folder.join("spec.json"), document(methods).to_string())?;
+        let runs = (0..5).map(|_| first_list(folder, methods)).collect::<Result<Vec<_>>>()?;
+        let [millis, memory] = [0, 1].map(|at| median(runs.iter().map(|run| run[at])));
+        println!(
+            "| `stdio` from its start to its list, with one document of {methods} methods | {millis:.0} ms, {memory:.0} MB |"
+        );
+    }
+    Ok(())
 }
 
 /// The milliseconds until `rpcgate stdio` has listed its tools, and its peak resident megabytes by then.
-fn load(spec: &Path, methods: usize) -> Result<(f64, f64)> {
-    let started = Instant::now();
-    let mut gateway = Command::new(env!("CARGO_BIN_EXE_rpcgate"));
-    gateway.args(["stdio", "--backend", "unix:unused.sock", "--spec"]).arg(spec).env("RPCGATE_LOG", "warn");
-    let mut gateway = gateway.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+fn first_list(folder: &Path, methods: usize) -> Result<[f64; 2]> {
+    let (started, mut command) = (Instant::now(), Command::new(env!("CARGO_BIN_EXE_rpcgate")));
+    command.args(["stdio", "--backend", "unix:backend.sock", "--spec", "spec.json"]).current_dir(folder);
+    command.env("RPCGATE_LOG", "warn").env("XDG_STATE_HOME", folder);
+    let mut gateway = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     writeln!(
         gateway.stdin.as_ref().ok_or("no stdin")?,
         r#"{{"jsonrpc":"2.0","id":1,"method":"tools/list"}}"#
     )?;
     let mut reply = String::new();
     BufReader::new(gateway.stdout.take().ok_or("no stdout")?).read_line(&mut reply)?;
-    let millis = started.elapsed().as_secs_f64() * 1e3;
-
-    let status = fs::read_to_string(format!("/proc/{}/status", gateway.id()))?;
+    let figures = [started.elapsed().as_secs_f64() * 1e3, megabytes(gateway.id(), "VmHWM:")?];
     gateway.wait()?;
-    if reply.matches(r#""inputSchema""#).count() != methods {
-        return Err("not every method became a tool".into());
-    }
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
-    Ok((millis, peak.ok_or("no VmHWM in /proc")?.parse::<f64>()? * 1024.0 / 1e6))
+    (reply.matches(r#""name":"records_"#).count() == methods)
+        .then_some(figures)
+        .ok_or_else(|| "a tool is missing".into())
+}
+
+fn shop(folder: &Path) -> Result<Server> {
+    Server::rpcgate(
+        "rpcgate",
+        folder,
+        None,
+        &format!("services.shop = {{ backend = 'unix:backend.sock', spec = '{SHOP}' }}"),
+    )
+}
+
+fn streams(folder: &Path) -> Result<()> {
+    use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
+    setrlimit(Nofile, Rlimit { current: getrlimit(Nofile).maximum, ..getrlimit(Nofile) })?;
+    let gateway = shop(folder)?;
+    let before = gateway.resident_megabytes()?;
+    let open = |_| {
+        let mut client = gateway.client()?;
+        client.request(
+            "POST",
+            "/mcp/shop",
+            r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{}}"#,
+        )?;
+        client.headers = format!("{}\r\n", client.session.as_ref().ok_or("no session")?);
+        client.request("GET", "/mcp/shop", "")?;
+        Ok(client)
+    };
+    let _clients = (0..STREAMS).map(open).collect::<Result<Vec<_>>>()?;
+    let each = (gateway.resident_megabytes()? - before) * 1e3 / STREAMS as f64;
+    println!("| Each of {STREAMS} idle notification streams | {each:.0} kB |");
+    Ok(())
+}
+
+fn scripts(folder: &Path) -> Result<()> {
+    let gateway = shop(folder)?;
+    let mut client = gateway.client()?;
+    let mut run = |runs, calls: usize| {
+        let script = json!({"code": format!("result = len([shop.order_get(id=1) for _ in range({calls})])")});
+        millis(runs, || {
+            let play = client.call("/mcp", "run_script", &script)?;
+            if play["result"] == calls { Ok(()) } else { Err(play.to_string().into()) }
+        })
+    };
+    println!("| The first script, with the self-check and a new store | {:.0} ms |", run(1, 0)?);
+    let (empty, busy) = (run(21, 0)?, run(9, 1000)?);
+    println!("| A later script that makes no call | {empty:.0} ms |");
+    println!(
+        "| Each read-only call in a script, the backend's time included | {:.2} ms |",
+        (busy - empty) / 1000.0
+    );
+    Ok(())
 }

@@ -1,14 +1,11 @@
 //! The load, from wrk.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
-use crate::Result;
-use crate::backend::SUCCESS_MARK;
-use crate::proxy::Proxy;
+use crate::common::backend::SUCCESS_MARK;
+use crate::common::{Result, Server};
 
 const PATH: &str = "/mcp/shop";
 const COMMON_HEADERS: [&str; 5] = [
@@ -28,21 +25,16 @@ pub struct Call {
 
 impl Call {
     /// A call in a session that it opens with `gateway`.
-    pub fn in_session(gateway: &Proxy, credential: &str) -> Result<Self> {
+    pub fn in_session(gateway: &Server, credential: &str) -> Result<Self> {
         let body =
             r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}"#;
-        let mut stream = TcpStream::connect(gateway.address)?;
-        let head = format!(
-            "POST {PATH} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{credential}\r\nContent-Length: {}",
-            body.len()
-        );
-        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
-        let mut reply = String::new();
-        stream.read_to_string(&mut reply)?;
-        let session = reply.lines().find(|line| line.starts_with("mcp-session-id")).ok_or("no session")?;
+        let mut client = gateway.client()?;
+        client.headers = format!("{credential}\r\n");
+        client.request("POST", PATH, body)?;
+        let session = client.session.ok_or("no session")?;
         Ok(Self {
             name: "2025-11-25",
-            headers: vec!["MCP-Protocol-Version: 2025-11-25".into(), session.into(), credential.into()],
+            headers: vec!["MCP-Protocol-Version: 2025-11-25".into(), session, credential.into()],
             meta: "",
         })
     }
@@ -94,7 +86,7 @@ pub struct Round {
 }
 
 /// Loads `proxy` with `call`. Any reply that is not a success is an error.
-pub fn run(folder: &Path, proxy: &Proxy, call: &Call, connections: u32, seconds: u32) -> Result<Round> {
+pub fn run(folder: &Path, proxy: &Server, call: &Call, connections: u32, seconds: u32) -> Result<Round> {
     let script = folder.join("call.lua");
     fs::write(&script, call.script())?;
     let mut wrk = Command::new("wrk");

@@ -25,6 +25,8 @@ pub struct Occasion {
     pub trace: Option<Box<TraceContext>>,
     /// How often the work that it is part of has been handed from agent to agent.
     pub hops: usize,
+    /// What is the same in a repeat of the message that has brought it, if the protocol has such.
+    pub message: OnceLock<String>,
     /// Whether its result may be shown to `service_agent`'s model.
     pub is_for_model: bool,
     /// What the client makes of tasks.

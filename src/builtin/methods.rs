@@ -35,6 +35,11 @@ impl<S> Context<S> {
     pub fn of(state: &Arc<S>, request: &Request<'_>) -> Self {
         Self { state: Arc::clone(state), caller: request.caller.clone(), occasion: request.occasion.cloned() }
     }
+
+    /// How often the work that the call is part of has been handed on.
+    pub fn hops(&self) -> usize {
+        self.occasion.as_ref().map_or(0, |occasion| occasion.hops)
+    }
 }
 
 impl<S> Deref for Context<S> {

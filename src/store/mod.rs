@@ -42,9 +42,12 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// SQLite has no lock for migrations, so of several processes that start at once, all but one must try again.
 const MIGRATION_TRIES: u32 = 5;
 
+/// How the text of every error of the store begins.
+pub const FAILURE: &str = "The gateway's store cannot be used";
+
 /// Why the store could not be used. The text holds no address and no password.
 #[derive(Debug, thiserror::Error)]
-#[error("The gateway's store cannot be used: {0}")]
+#[error("{FAILURE}: {0}")]
 pub struct Error(String);
 
 impl From<sqlx::Error> for Error {

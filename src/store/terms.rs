@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::catalog::words::is_filler;
 
@@ -29,12 +30,14 @@ pub fn of_query(query: &str) -> Vec<String> {
         .collect()
 }
 
-/// A script without spaces gives a word for each character.
+/// Without case and accents. An emoji is a word, and so is each character of a script without spaces.
 fn words(text: &str) -> Vec<String> {
     let is_unspaced = |c: char| c >= '\u{2E80}' || ('\u{0E00}'..'\u{10A0}').contains(&c);
     let mut spaced = String::new();
-    for c in text.to_lowercase().chars() {
+    let is_accent = |c: &char| ('\u{0300}'..'\u{0370}').contains(c);
+    for c in text.nfkd().filter(|c| !is_accent(c)).nfc().flat_map(char::to_lowercase) {
         match c {
+            '\u{2600}'..='\u{27BF}' | '\u{1F000}'..='\u{1FAFF}' => spaced.extend([' ', c, ' ']),
             c if !c.is_alphanumeric() => spaced.push(' '),
             c if is_unspaced(c) => spaced.extend([' ', c, ' ']),
             c => spaced.push(c),

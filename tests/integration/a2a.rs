@@ -79,6 +79,7 @@ fn what_is_not_offered_or_not_valid_gets_its_own_error() {
         ("SendMessage", json!({}), -32602),
         ("SendMessage", message("", json!({})), -32602),
         ("SendMessage", message("", json!({"parts": [{"url": "http://example.invalid"}]})), -32005),
+        ("SendMessage", message(&"x".repeat(300_000), json!({})), -32602),
         ("ListTasks", json!({}), -32004),
         ("CreateTaskPushNotificationConfig", json!({}), -32003),
         ("Nope", json!({}), -32601),
@@ -88,4 +89,18 @@ fn what_is_not_offered_or_not_valid_gets_its_own_error() {
     let old = request(1, "message/send", json!({})).to_string();
     assert_eq!(gateway.http("POST", "/a2a", &[("X-Api-Key", ADA)], &old).refusal(), (200, -32009));
     assert_eq!(gateway.http("POST", "/a2a", &[("X-Api-Key", ADA)], "{").refusal(), (200, -32700));
+}
+
+#[test]
+fn an_answer_that_is_sent_again_does_not_answer_the_next_question() {
+    let gateway = gateway_for(&TestBackend::echoing(Wire::Unix));
+    let send =
+        |text, more| post(&gateway, ADA, "SendMessage", message(text, more)).json()["result"]["task"].take();
+    let id = send("Echo", json!({}))["id"].take();
+    send("result = [ask('Pay?'), ask('Delete?')]", json!({"taskId": id}));
+    for _ in 0..2 {
+        assert_eq!(send("yes", json!({"taskId": id}))["status"]["message"]["parts"][0]["text"], "Delete?");
+    }
+    let done = send("yes", json!({"taskId": id, "messageId": "next"}));
+    assert_eq!(done["artifacts"][0]["parts"][0]["data"], json!(["yes", "yes"]));
 }

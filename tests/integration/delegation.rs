@@ -113,7 +113,19 @@ fn a_peer_that_answers_without_a_task_can_be_checked_on_too() {
 #[test]
 fn a_peer_that_is_down_slow_or_talking_nonsense_gives_a_clear_error_and_gets_the_task_once() {
     type Answer = fn(&Received) -> Reply;
-    let answers: [(Answer, &str); 7] = [
+    let answers: [(Answer, &str); 10] = [
+        (
+            |_| Reply::Error(r#"{"code":-32000,"message":"Crashed"}"#.into()),
+            "Crashed. The outcome is unknown",
+        ),
+        (|_| Reply::Result(r#"{"task":{"id":"","status":{"state":""}}}"#.into()), "not a reply of A2A 1.0"),
+        (
+            |request| match &*request.method {
+                "GetTask" => Reply::Result(r#"{"id":"t2","status":{"state":""}}"#.into()),
+                _ => task(request, "WORKING"),
+            },
+            "answered with another task",
+        ),
         (
             |request| Reply::Held(task(request, "WORKING").into()),
             "did not answer within 1s. The outcome is unknown",

@@ -81,7 +81,7 @@ fn recall_is_ranked_paged_and_takes_any_text(store: &str) {
         "order one",
         "order two",
         "Заказ отменён",
-        "订单已退款",
+        "订单已退款 🚀 café",
         "it's \"NOT\" a\u{0}*",
     ];
     notes.iter().for_each(|note| drop(commit(&ada, note, "LOCAL")));
@@ -90,9 +90,16 @@ fn recall_is_ranked_paged_and_takes_any_text(store: &str) {
         column(&ada.json("recall_memory", json!({"query": query, "offset": 1, "limit": 2})), "content")
     };
     assert_eq!([page("damage order"), page("")], [json!([notes[1], notes[3]]), json!([notes[5], notes[4]])]);
-    for (query, found) in
-        [("ЗАКАЗ", 4), ("退款", 5), ("NOT", 6), ("\"kettle* AND (", 1), ("!kettle:* <-> '; --\u{0}", 1)]
-    {
+    for (query, found) in [
+        ("ЗАКАЗ", 4),
+        ("退款", 5),
+        ("🚀", 5),
+        ("cafe\u{301}", 5),
+        ("CAFE", 5),
+        ("NOT", 6),
+        ("\"kettle* AND (", 1),
+        ("!kettle:* <-> '; --\u{0}", 1),
+    ] {
         assert_eq!(recall(&ada, query), json!([notes[found]]), "{query}");
     }
     assert_eq!(recall(&ada, "*"), json!([]));

@@ -123,11 +123,14 @@ def test_a_tool_is_called_from_its_form_by_keyboard_and_can_be_disabled(page, de
     page.get_by_label("Raw JSON").check()
     raw = page.get_by_label("Arguments as JSON")
     assert json.loads(raw.input_value()) == {"sku": "MUG-1", "quantity": 0}
-    raw.fill(json.dumps({"sku": "MUG-1", "quantity": 2, "note": MARKUP}))
+    raw.fill('{"note": null}')
+    page.get_by_label("Raw JSON").click()
+    sees(page, "The form cannot show these arguments")
+    raw.fill(json.dumps({"note": MARKUP, "sku": "MUG-1", "quantity": 2}))
     page.get_by_label("Raw JSON").uncheck()
-    press(page, "Call")
+    page.get_by_role("button", name="Call", exact=True).dblclick(delay=200)
     sees(page, f'"note": "{MARKUP}"')
-    assert demo.call("shop", "order_get", id=9)["result"]["quantity"] == 2
+    assert [order["quantity"] for order in demo.call("shop", "order_list")["result"][8:]] == [2]
 
     page.get_by_label("Search tools").clear()
     page.get_by_label(re.compile("^Client")).select_option("cursor")

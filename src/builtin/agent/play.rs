@@ -44,6 +44,8 @@ pub struct Play {
     /// Counts the calls of `play_resume`, each of which is a task of its own.
     pub round: u32,
     pub awaiting: Option<Awaiting>,
+    /// Stands for the message that last resumed it, if that had an id.
+    pub last_message: Option<String>,
     /// The text of its JSON.
     pub result: Option<String>,
     pub summary: Option<String>,

@@ -38,7 +38,7 @@ impl Context<Agent> {
         self.can_run_one_more().await?;
         play.voucher = self.live.catalog().authenticator.voucher(&self.caller);
         (play.scope, play.seed) = (self.scope().or(play.scope), random_id("")?);
-        play.hops = self.occasion.as_ref().map_or(0, |occasion| occasion.hops);
+        play.hops = self.hops();
         if play.task.is_none() {
             play.enter(super::play::Stage::ScriptExecution);
         }
@@ -73,6 +73,12 @@ impl Context<Agent> {
         wait_millis: Option<u64>,
     ) -> Result<View, String> {
         let (mut row, mut play) = self.find(sid).await?;
+        // A message that is sent again must not answer the next question too.
+        let message = self.occasion.as_ref().and_then(|occasion| occasion.message.get().cloned());
+        if message.is_some() && message == play.last_message {
+            return self.view(sid, false).await;
+        }
+        (play.last_message, play.hops) = (message, play.hops.max(self.hops()));
         let awaiting = play.awaiting.take().filter(|_| Status::of(&row) == Status::AwaitingResume);
         let awaiting =
             awaiting.ok_or_else(|| format!("The play awaits nothing: its status is {}", row.status))?;

@@ -117,7 +117,9 @@ impl Context<Workspace> {
         let (deadline, name) = (Instant::now() + wait, params.workspace_id.clone());
         let (peer, response) = self.hand_over(params).await?;
         let (id, context_id, answer) = match &response {
-            SendMessageResponse::Task(task) => (task.id.clone(), Some(task.context_id.clone()), None),
+            SendMessageResponse::Task(task) => {
+                (task.id.clone(), Some(task.context_id.clone()).filter(|id| !id.is_empty()), None)
+            }
             SendMessageResponse::Message(message) => {
                 (a2a::new_task_id(), None, Some(contents(message.parts.clone())))
             }
@@ -160,8 +162,7 @@ impl Context<Workspace> {
 
     async fn hand_over(&self, params: Delegation) -> Result<(Peer, SendMessageResponse), ErrorObject> {
         let (Delegation { workspace_id: name, task, task_id }, settings) = (params, self.settings());
-        let (hops, limit) =
-            (1 + self.occasion.as_ref().map_or(0, |occasion| occasion.hops), settings.workspace.max_hops.0);
+        let (hops, limit) = (1 + self.hops(), settings.workspace.max_hops.0);
         if hops > limit {
             let cause =
                 "as often as it may be (workspace.max_hops), which may be a loop. Do it yourself, or give up";

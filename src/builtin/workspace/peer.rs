@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use a2a::{AgentCard, GetTaskRequest, Message, SendMessageRequest, SendMessageResponse, Task};
+use a2a::{AgentInterface, GetTaskRequest, Message, SendMessageRequest, SendMessageResponse, Task};
 use futures_util::future::join_all;
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use url::{Position, Url};
 
 use super::contact::Line;
 use crate::backend::HOPS;
 use crate::config::{Contact, Name, Settings};
 use crate::identity::Caller;
-use crate::jsonrpc::{self, Incoming, Outgoing};
+use crate::jsonrpc::{Incoming, Outgoing};
 use crate::net::{self, Delivery, Failure, Fault};
 use crate::text;
 
@@ -25,9 +26,20 @@ pub const VERSION_HEADER: HeaderName = HeaderName::from_static("a2a-version");
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SKILLS: usize = 50;
 
+/// What is used of a card. The official type refuses one that leaves out an empty list, as the official SDKs do.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Card {
+    name: String,
+    #[serde(default)]
+    description: String,
+    supported_interfaces: Vec<AgentInterface>,
+    skills: Option<Vec<Skill>>,
+}
+
 pub struct Peer {
     line: Line,
-    card: AgentCard,
+    card: Card,
     /// Where it takes JSON-RPC.
     path: String,
     tenant: Option<String>,
@@ -60,7 +72,7 @@ impl Peer {
         if !status.is_success() {
             return Err(Fault::Status(status, "no agent card".into()));
         }
-        let card: AgentCard = serde_json::from_slice(&body).map_err(|_| {
+        let card: Card = serde_json::from_slice(&body).map_err(|_| {
             Fault::Garbled(format!("not an agent card of A2A 1.0: {}", line.secrets.excerpt(&body)))
         })?;
         let interface = card.supported_interfaces.iter().find(|interface| {
@@ -86,7 +98,11 @@ impl Peer {
 
     pub async fn task(&self, id: &str) -> Result<Task, Trouble> {
         let request = GetTaskRequest { id: id.into(), history_length: Some(0), tenant: self.tenant.clone() };
-        self.call(a2a::methods::GET_TASK, &request, None).await
+        let task: Task = self.call(a2a::methods::GET_TASK, &request, None).await?;
+        // It may be another caller's.
+        (task.id == id)
+            .then_some(task)
+            .ok_or(Trouble { cause: "answered with another task".into(), may_have_run: true })
     }
 
     async fn call<T: DeserializeOwned>(
@@ -100,11 +116,13 @@ impl Peer {
         let (status, body) = self.line.post(Some(&self.path), &headers(hops), &request).await?;
         let excerpt = || self.line.secrets.excerpt(&body);
         let fault = match Incoming::parse(&body) {
-            Incoming::Reply(_, Ok(result)) if let Ok(result) = serde_json::from_slice(&result) => {
+            Incoming::Reply(_, Ok(result)) if let Some(result) = read(&result) => {
                 return Ok(result);
             }
             Incoming::Reply(_, Err(error)) if status.is_success() => {
-                let may_have_run = matches!(error.code, None | Some(jsonrpc::INTERNAL_ERROR));
+                // Only these codes of JSON-RPC and A2A say that the request was refused.
+                let may_have_run =
+                    !matches!(error.code, Some(-32700 | -32602..=-32600 | -32005..=-32001 | -32009..=-32007));
                 let cause = format!(
                     "returned {}",
                     text::clip(&self.line.secrets.hide_in_error(error).to_string(), 1000)
@@ -116,6 +134,16 @@ impl Peer {
         };
         Err(Failure { fault, delivery: Delivery::Unknown }.into())
     }
+}
+
+/// A task needs an id, but may have no context.
+fn read<T: DeserializeOwned>(result: &[u8]) -> Option<T> {
+    let mut result: Value = serde_json::from_slice(result).ok()?;
+    let pointer = if result.get("task").is_some() { "/task" } else { "" };
+    let task = result.pointer_mut(pointer)?.as_object_mut()?;
+    task.entry("contextId").or_insert("".into());
+    let has_id = task.get("id").is_none_or(|id| id != "");
+    has_id.then(|| serde_json::from_str(&result.to_string()).ok())?
 }
 
 fn headers(hops: Option<usize>) -> HeaderMap {
@@ -137,7 +165,8 @@ pub struct Listed {
     error: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 struct Skill {
     name: String,
     description: String,
@@ -149,7 +178,7 @@ pub async fn list(settings: &Settings) -> Vec<Listed> {
         let reached = net::within(LIST_TIMEOUT, Peer::reach(contact, settings, nobody)).await;
         let card = reached.as_ref().ok().map(|peer| &peer.card);
         let short = |text: &str| text::clip(text, 300).into_owned();
-        let skills = card.iter().flat_map(|card| &card.skills).take(MAX_SKILLS);
+        let skills = card.iter().flat_map(|card| card.skills.iter().flatten()).take(MAX_SKILLS);
         Listed {
             workspace_id: id.to_string(),
             status: if card.is_some() { "online" } else { "offline" },

@@ -28,6 +28,7 @@ use crate::builtin::agent::RUN;
 use crate::builtin::workspace::{DELEGATE, VERSION_HEADER};
 use crate::call::{self, Invocation, Pipeline, Via};
 use crate::catalog::Endpoint;
+use crate::config::KeyDigest;
 use crate::identity::{Access, Caller, Rejection};
 use crate::jsonrpc::{self, Invalid, Request};
 use crate::mcp::Status;
@@ -205,6 +206,8 @@ impl Plays {
         {
             return Err(A2AError::unsupported_operation("The task requires no input").into());
         }
+        let repeat = KeyDigest::of(json!([message.message_id, content]).to_string().as_bytes());
+        self.occasion.message.get_or_init(|| hex::encode(repeat.0));
         if message.context_id.is_some_and(|context| !context.is_empty() && context != ids.context()) {
             return Err(A2AError::invalid_params("The contextId is not that of the task").into());
         }
@@ -274,7 +277,9 @@ impl Plays {
             cause if cause.ends_with(crate::builtin::agent::NOT_FOUND) => {
                 A2AError::new(error_code::TASK_NOT_FOUND, cause)
             }
-            cause => A2AError::internal(cause),
+            // All else is refused before a play starts or goes on.
+            cause if cause.contains(crate::store::FAILURE) => A2AError::internal(cause),
+            cause => A2AError::invalid_params(cause),
         })?;
         Ok(serde_json::from_str(play.get()).map_err(|error| A2AError::internal(error.to_string()))?)
     }

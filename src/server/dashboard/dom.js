@@ -106,7 +106,6 @@ export function form(children, actions) {
   );
   const submit = async (/** @type {Event} */ event) => {
     event.preventDefault();
-    // A second press must not make a write twice.
     if (node.ariaBusy) return;
     node.ariaBusy = "true";
     outcome.replaceChildren();
@@ -118,6 +117,15 @@ export function form(children, actions) {
     }
     node.ariaBusy = null;
   };
-  const node = h("form", { submit }, ...children, h("div", { class: "row" }, buttons), outcome);
+  // Neither a double click nor a key that is held down must make a write twice.
+  const click = (/** @type {Event} */ event) => {
+    if (/** @type {MouseEvent} */ (event).detail > 1 && event.target instanceof HTMLButtonElement)
+      event.preventDefault();
+  };
+  const keydown = (/** @type {Event} */ event) => {
+    const { repeat, key } = /** @type {KeyboardEvent} */ (event);
+    if (repeat && key === "Enter") event.preventDefault();
+  };
+  const node = h("form", { submit, click, keydown }, ...children, h("div", { class: "row" }, buttons), outcome);
   return node;
 }

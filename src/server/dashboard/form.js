@@ -1,7 +1,7 @@
 // A tool's arguments: a control for each property of its schema, or all of them as JSON.
 
 import { parse } from "./api.js";
-import { field, h } from "./dom.js";
+import { field, h, notice } from "./dom.js";
 
 /**
  * @typedef {{type?: string, description?: string, default?: unknown, enum?: unknown[], required?: string[],
@@ -54,18 +54,28 @@ export function argumentsFor({ properties = {}, required = [] }) {
     );
   };
   const read = () => (raw.hidden ? fromFields() : readJson("The text", raw.value));
-  const switchView = () => {
-    try {
-      const values = new Map(Object.entries(read()));
-      raw.value = JSON.stringify(Object.fromEntries(values), null, 2);
-      parts.forEach(
-        ({ name, schema, control }) => (control.value = values.has(name) ? textOf(schema, values.get(name)) : ""),
-      );
-    } catch {
-      // Each view keeps what has been typed into it until that is valid.
-    }
-    [raw.hidden, fields.hidden] = [!toggle.checked, toggle.checked];
+  const show = (/** @type {object} */ values) => {
+    const given = new Map(Object.entries(values));
+    for (const { name, schema, control } of parts)
+      control.value = given.has(name) ? textOf(schema, given.get(name)) : "";
   };
+  const inOrder = (/** @type {object} */ values) =>
+    JSON.stringify(Object.entries(values).sort(([a], [b]) => a.localeCompare(b)));
+  const switchView = () => {
+    problem.replaceChildren();
+    try {
+      const values = read();
+      show(values);
+      if (inOrder(fromFields()) !== inOrder(values))
+        throw new Error("The form cannot show these arguments as they are.");
+      raw.value = JSON.stringify(values, null, 2);
+      [raw.hidden, fields.hidden] = [!toggle.checked, toggle.checked];
+    } catch (error) {
+      toggle.checked = !toggle.checked;
+      problem.append(notice("warn", /** @type {Error} */ (error).message));
+    }
+  };
+  const problem = h("div", { role: "status" });
   const toggle = h("input", { type: "checkbox", change: switchView });
-  return { node: h("div", {}, fields, raw, h("label", { class: "check" }, toggle, "Raw JSON")), read };
+  return { node: h("div", {}, fields, raw, h("label", { class: "check" }, toggle, "Raw JSON"), problem), read };
 }

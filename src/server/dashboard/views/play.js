@@ -54,12 +54,17 @@ const asOwner = ({ play_sid, owner: { user, context }, claims }, tool, values) =
 /** @type {(play: Play, awaiting: Awaiting, hasAuth: boolean) => HTMLElement} */
 function answer(play, { input: kind, question, instructions, stubs, reason }, hasAuth) {
   const input = h("textarea", { rows: kind === "script" ? "6" : "2", required: true });
-  const resume = async () => void (await asOwner(play, "play_resume", { input: input.value, timeout_ms: 0 }));
+  const resume = async () => {
+    await asOwner(play, "play_resume", { input: input.value, timeout_ms: 0 });
+    // By now the play may have another question, which this answer is not for.
+    node.hidden = true;
+  };
   const help =
     instructions && h("details", {}, h("summary", {}, "Instructions and stubs"), code(instructions), code(stubs));
   const asked = h("p", { class: "prose" }, question ?? reason ?? "No model is set, so the script is yours to write.");
   const control = kind !== "nothing" && field(kind === "script" ? "Script" : "Answer", input);
-  return card("It is waiting", asked, help, form([control, hasAuth && callAs(true)], { Resume: resume }));
+  const node = card("It is waiting", asked, help, form([control, hasAuth && callAs(true)], { Resume: resume }));
+  return node;
 }
 
 /** @type {(play: Play, hasAuth: boolean) => HTMLElement} */

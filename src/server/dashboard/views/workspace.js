@@ -77,7 +77,8 @@ export function workspace() {
     const query = search.value;
     /** @type {Note[]} */
     const found = await rpc("notes.search", { query, limit: SHOWN });
-    if (query !== search.value) return;
+    // A note that is being edited stays as it is.
+    if (query !== search.value || notes.node.querySelector("form")) return;
     notes.show([found, query], () => [
       ...found.map((note) => noteItem(note, loadNotes)),
       !found.length && empty(query ? "No note matches." : "No notes yet. Agents save them with commit_memory."),
@@ -101,8 +102,7 @@ export function workspace() {
     messages.show(all, () =>
       all.length ? all.map(messageItem) : empty("No messages yet. Agents leave them with send_message_to_user."),
     );
-    // A note that is being edited stays as it is.
-    if (!notes.node.querySelector("form")) await loadNotes();
+    await loadNotes();
   }
 
   const pair = h("div", { class: "pair" }, card("Messages", messages.node), card("Peers", peers.node));

@@ -111,8 +111,9 @@ fn scripts(folder: &Path) -> Result<()> {
     println!("| The first script, with the self-check and a new store | {:.0} ms |", run(1, 0)?);
     let (empty, busy) = (run(21, 0)?, run(9, 1000)?);
     println!("| A later script that makes no call | {empty:.0} ms |");
+    let direct = millis(1001, || client.call("/mcp/shop", "order_get", &json!({"id": 1})))?;
     println!(
-        "| Each read-only call in a script, the backend's time included | {:.2} ms |",
+        "| A read-only call in a script, and the same call over HTTP | {:.2} ms, and {direct:.2} ms |",
         (busy - empty) / 1000.0
     );
     Ok(())

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::agent::stubs;
 use super::methods::{Context, Methods, Nothing, Raw};
 use super::world::World;
-use crate::call::{Invocation, Pipeline, Via};
+use crate::call::Pipeline;
 use crate::catalog::{Endpoint, Live};
 use crate::identity::Access;
 use crate::text;
@@ -171,13 +171,7 @@ async fn call_tool(
 ) -> Result<Raw, String> {
     let (endpoint, pipeline) =
         (call.endpoint(&service).await?, call.pipeline.upgrade().ok_or("The gateway is stopping")?);
-    let (arguments, trace) = (
-        arguments.as_ref().map(|arguments| &*arguments.0),
-        call.occasion.as_ref().and_then(|occasion| occasion.trace.clone()),
-    );
-    let invocation =
-        Invocation { tool: &tool, arguments, caller: &call.caller, via: Via::Mcp, is_batched: false, trace };
-    let mut inner = pipeline.prepare(&endpoint, invocation).map_err(|refusal| refusal.to_string())?;
-    inner.occasion.clone_from(&call.occasion);
-    inner.outcome().await.map(Raw).map_err(|error| error.to_string())
+    let asked = (&*tool, arguments.as_ref().map(|arguments| &*arguments.0));
+    let inner = pipeline.prepare_within(call.occasion.clone(), &endpoint, asked, &call.caller);
+    inner.map_err(|refusal| refusal.to_string())?.outcome().await.map(Raw).map_err(|error| error.to_string())
 }

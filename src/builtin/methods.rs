@@ -172,18 +172,8 @@ impl<S: Send + Sync + 'static> Methods<S> {
         E: Into<ErrorObject>,
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
-        let object = P::json_schema(&mut self.generator).to_value();
-        let params = object["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
-            let is_required = object["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
-            json!({"name": name, "required": is_required, "description": schema["description"], "schema": schema})
-        });
-        self.described.push(json!({
-            "name": name,
-            "summary": summary,
-            "paramStructure": "by-name",
-            "params": Vec::from_iter(params),
-            "result": {"name": "result", "schema": self.generator.subschema_for::<R>()},
-        }));
+        let (params, result) = (P::json_schema(&mut self.generator), self.generator.subschema_for::<R>());
+        self.described.push(describe(name, summary, params.as_value(), result.as_value()));
         let handler = move |context, params: &[u8]| {
             let running = serde_json::from_slice(params).map(|params| method(context, params));
             async move {
@@ -214,6 +204,22 @@ impl<S: Send + Sync + 'static> Methods<S> {
         });
         endpoint(name, document, self.table, access)
     }
+}
+
+/// A method whose params are the properties of `object`.
+fn describe(name: &str, summary: &str, object: &Value, result: &Value) -> Value {
+    let params = object["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
+        let is_required =
+            object["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
+        json!({"name": name, "required": is_required, "description": schema["description"], "schema": schema})
+    });
+    json!({
+        "name": name,
+        "summary": summary,
+        "paramStructure": "by-name",
+        "params": Vec::from_iter(params),
+        "result": {"name": "result", "schema": result},
+    })
 }
 
 /// The endpoint of the service `name`, whose `document` is answered by `service`.

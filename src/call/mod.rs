@@ -18,6 +18,7 @@ use tokio_util::task::TaskTracker;
 pub use error::{CallError, Refusal};
 pub use send::Call;
 
+use crate::backend::Occasion;
 use crate::catalog::Endpoint;
 use crate::config::{Rate, Settings};
 use crate::identity::{Access, Caller};
@@ -121,6 +122,19 @@ impl Pipeline {
             Ok(arguments) => Ok(Call { record, arguments, via, is_batched, occasion: None }),
             Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
         }
+    }
+
+    /// The same for a call that the gateway makes on a caller's behalf, as a part of `occasion`.
+    pub fn prepare_within(
+        self: &Arc<Self>,
+        occasion: Option<Arc<Occasion>>,
+        endpoint: &Endpoint,
+        (tool, arguments): (&str, Option<&RawValue>),
+        caller: &Caller,
+    ) -> Result<Call, Refusal> {
+        let trace = occasion.as_ref().and_then(|occasion| occasion.trace.clone());
+        let invocation = Invocation { tool, arguments, caller, via: Via::Mcp, is_batched: false, trace };
+        Ok(Call { occasion, ..self.prepare(endpoint, invocation)? })
     }
 
     /// Checks all that costs less than validation. A caller without `access` is told that it is `unknown`.

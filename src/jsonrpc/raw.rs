@@ -62,12 +62,29 @@ pub fn tokens(json: &[u8]) -> impl Iterator<Item = (usize, Token<'_>)> {
 
 fn string_end(json: &[u8], mut at: usize) -> Option<usize> {
     loop {
-        at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
-        if json[at] == b'"' {
-            return Some(at + 1);
+        at += plain_run(json.get(at..)?);
+        match json.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => at += 2,
+            _ => at += 1,
         }
-        at += 2;
     }
+}
+
+/// How many bytes come before the first quote, backslash or control character. It looks at eight at a time, since
+/// most strings are too short to repay a call of memchr.
+#[inline]
+fn plain_run(text: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word & (ONES << 7);
+    let (words, rest) = text.as_chunks::<8>();
+    for (index, word) in words.iter().map(|bytes| u64::from_le_bytes(*bytes)).enumerate() {
+        let found = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5C), 1);
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + rest.iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
 }
 
 /// The content of a quoted JSON string. A broken escape is left as it is written.
@@ -132,13 +149,15 @@ pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<()
 /// and Python's refuses deep nesting and half a surrogate pair.
 pub fn is_interoperable(json: &[u8]) -> bool {
     const LARGEST: &[u8] = b"9007199254740992";
-    let mut depth = 0_usize;
+    let (mut depth, may_have_surrogate) = (0_usize, may_have_surrogate(json));
     let is_sound = |(_, token)| match token {
         Token::Open | Token::Close => {
             depth = if token == Token::Open { depth + 1 } else { depth.saturating_sub(1) };
             depth <= MAX_DEPTH
         }
-        Token::Key(string) | Token::Scalar(string @ [b'"', ..]) => is_whole_string(string),
+        Token::Key(string) | Token::Scalar(string @ [b'"', ..]) => {
+            !may_have_surrogate || is_whole_string(string)
+        }
         Token::Scalar(scalar) => {
             let digits = scalar.strip_prefix(b"-").unwrap_or(scalar);
             (digits.len(), digits) <= (LARGEST.len(), LARGEST) || !digits.iter().all(u8::is_ascii_digit)
@@ -149,9 +168,11 @@ pub fn is_interoperable(json: &[u8]) -> bool {
 
 /// Whether `json` is a string whose escapes all stand for whole characters.
 pub fn is_whole_string(json: &[u8]) -> bool {
-    let may_have_surrogate =
-        || memchr::memchr_iter(b'\\', json).any(|at| matches!(json[at..], [_, b'u', b'd' | b'D', ..]));
-    json.starts_with(b"\"") && (!may_have_surrogate() || serde_json::from_slice::<String>(json).is_ok())
+    json.starts_with(b"\"") && (!may_have_surrogate(json) || serde_json::from_slice::<String>(json).is_ok())
+}
+
+fn may_have_surrogate(json: &[u8]) -> bool {
+    memchr::memchr_iter(b'\\', json).any(|at| matches!(json[at..], [_, b'u', b'd' | b'D', ..]))
 }
 
 /// Appends `json` with its line breaks as spaces, for transports that end a message at a line's end.
@@ -168,16 +189,25 @@ pub fn push_one_line(out: &mut Vec<u8>, json: &[u8]) {
 pub fn push_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
     let mut rest = text;
-    while let Some(at) = rest.iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-        out.extend_from_slice(&rest[..at]);
-        match rest[at] {
-            b'\n' => out.extend_from_slice(b"\\n"),
-            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
-            control => out.extend_from_slice(format!("\\u{control:04x}").as_bytes()),
+    loop {
+        let run = plain_run(rest);
+        match rest.first_chunk::<16>() {
+            // A copy of a fixed size needs no call.
+            Some(chunk) if run <= chunk.len() => {
+                let end = out.len() + run;
+                out.extend_from_slice(chunk);
+                out.truncate(end);
+            }
+            _ => out.extend_from_slice(&rest[..run]),
         }
-        rest = &rest[at + 1..];
+        match rest.get(run) {
+            None => break,
+            Some(b'\n') => out.extend_from_slice(b"\\n"),
+            Some(&byte @ (b'"' | b'\\')) => out.extend_from_slice(&[b'\\', byte]),
+            Some(control) => out.extend_from_slice(format!("\\u{control:04x}").as_bytes()),
+        }
+        rest = &rest[run + 1..];
     }
-    out.extend_from_slice(rest);
     out.push(b'"');
 }
 
@@ -265,5 +295,21 @@ mod tests {
         let mut quoted = Vec::new();
         push_string(&mut quoted, text.as_bytes());
         assert_eq!(serde_json::from_slice::<String>(&quoted).unwrap(), text);
+    }
+
+    #[test]
+    fn any_text_is_escaped_to_itself_and_is_one_token() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for length in (0..2000).map(|round| round % 50) {
+            let pick = |_| {
+                random
+                    .choice("\"\\\n\0\x1f !#[]\x7fé€aaaaaaaaaaaaaaaaaaaa".chars().collect::<Vec<_>>())
+                    .unwrap()
+            };
+            let (text, mut json) = (String::from_iter((0..length).map(pick)), Vec::new());
+            push_string(&mut json, text.as_bytes());
+            assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);
+            assert_eq!(Vec::from_iter(tokens(&json)), [(0, Token::Scalar(&json))]);
+        }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::exchange::{Exchange, Kind};
 use super::{Answer, Params, Peer, ProtocolError, Server, messages};
 use crate::backend::{Occasion, Tasks};
-use crate::call::{Invocation, Pipeline, Via};
+use crate::call::{Pipeline, Refusal};
 use crate::catalog::Endpoint;
 use crate::identity::Caller;
 use crate::jsonrpc::raw::Str;
@@ -100,27 +100,19 @@ impl Errand {
     async fn call(&self, tool: &str, mut arguments: Value) -> Result<(Value, Box<RawValue>), ProtocolError> {
         arguments["play_sid"] = self.task_id.split('.').next().into();
         let arguments = to_raw_value(&arguments).map_err(ProtocolError::invalid_params)?;
-        let invocation = Invocation {
-            tool,
-            arguments: Some(&arguments),
-            caller: &self.caller,
-            via: Via::Mcp,
-            is_batched: false,
-            trace: None,
-        };
-        let mut call = self.pipeline.prepare(&self.agent, invocation).map_err(|refusal| match refusal {
-            crate::call::Refusal::Limited { .. } | crate::call::Refusal::Unrecorded => {
-                ProtocolError::unavailable(refusal.to_string())
-            }
+        let (endpoint, can_elicit) = (self.endpoint.clone(), self.can_elicit);
+        let occasion =
+            Arc::new(Occasion { endpoint, tasks: Tasks::Asked, can_elicit, ..Occasion::default() });
+        let call = self.pipeline.prepare_within(
+            Some(Arc::clone(&occasion)),
+            &self.agent,
+            (tool, Some(&arguments)),
+            &self.caller,
+        );
+        let call = call.map_err(|refusal| match refusal {
+            Refusal::Limited { .. } | Refusal::Unrecorded => ProtocolError::unavailable(refusal.to_string()),
             _ => ProtocolError::invalid_params("the task is not found"),
         })?;
-        let occasion = Arc::new(Occasion {
-            endpoint: self.endpoint.clone(),
-            tasks: Tasks::Asked,
-            can_elicit: self.can_elicit,
-            ..Occasion::default()
-        });
-        call.occasion = Some(Arc::clone(&occasion));
         let play =
             call.outcome().await.map_err(|error| ProtocolError::invalid_params(error.object().message))?;
         let mut task = occasion.task.get().cloned().unwrap_or_default();

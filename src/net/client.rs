@@ -201,6 +201,9 @@ impl HttpResponse<'_> {
                 return Err(Fault::NoRoom(budget.size));
             }
         }
+        if let Some(connection) = &mut self.connection {
+            connection.read_announced().await?;
+        }
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             if body.len() + chunk.len() > limit {
@@ -214,7 +217,6 @@ impl HttpResponse<'_> {
             if body.is_empty() && self.connection.is_none() {
                 return Ok(chunk);
             }
-            body.reserve(announced.saturating_sub(body.len()));
             body.extend_from_slice(&chunk);
         }
         Ok(body.into())

@@ -103,6 +103,18 @@ impl Connection {
         }
     }
 
+    /// Reads all of a body of announced length into one buffer, which the next part then is.
+    pub async fn read_announced(&mut self) -> Result<(), Fault> {
+        let length = self.announced() as usize;
+        self.unread.reserve(length.saturating_sub(self.unread.len()));
+        while self.unread.len() < length {
+            if self.socket.read_buf(&mut self.unread).await? == 0 {
+                return Err(ended());
+            }
+        }
+        Ok(())
+    }
+
     /// The next part of the body, or `None` at its end.
     pub async fn next_part(&mut self) -> Result<Option<Bytes>, Fault> {
         loop {
@@ -117,6 +129,10 @@ impl Connection {
                 Expected::Everything => return Ok(Some(self.unread.split().freeze())),
                 Expected::Length(left) | Expected::Chunk(left @ 1..) if !self.unread.is_empty() => {
                     let part = self.unread.split_to(left.min(self.unread.len() as u64) as usize).freeze();
+                    // An idle connection must not keep a large buffer alive.
+                    if part.len() > MAX_HEAD_BYTES && self.unread.is_empty() {
+                        self.unread = BytesMut::new();
+                    }
                     if let Expected::Length(left) | Expected::Chunk(left) = &mut self.expected {
                         *left -= part.len() as u64;
                     }
@@ -172,7 +188,7 @@ impl Connection {
                 text::size(MAX_HEAD_BYTES)
             )));
         }
-        if self.read().await? == 0 { Err(Fault::Disconnected("the stream ended".into())) } else { Ok(()) }
+        if self.read().await? == 0 { Err(ended()) } else { Ok(()) }
     }
 
     async fn read(&mut self) -> Result<usize, Fault> {
@@ -228,6 +244,10 @@ fn values<'b>(headers: &[Header<'b>], name: &str) -> impl Iterator<Item = &'b [u
 
 fn list(value: &[u8]) -> impl Iterator<Item = &[u8]> {
     value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
+}
+
+fn ended() -> Fault {
+    Fault::Disconnected("the stream ended".into())
 }
 
 fn not_http(cause: impl std::fmt::Display) -> Fault {

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
@@ -98,16 +99,17 @@ async fn serve_http1(
     arrival: Arrival,
 ) -> hyper::Result<()> {
     let (limits, turns) = (&server.mcp.limits, &Turns::default());
-    let service = tower::service_fn(move |request| take_turn(server, turns, arrival, request));
+    // The turn begins at once, or hyper's next read would start a timer for a head that has arrived.
+    let service = service_fn(move |request| {
+        turns.next();
+        take_turn(server, turns, arrival, request)
+    });
     // hyper's time for the headers includes the idle time before them, so `Paced` keeps the shorter one.
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(limits.keep_alive.0)
         .max_header_size(MAX_HEAD_BYTES)
-        .serve_connection(
-            TokioIo::new(Paced::new(stream, limits, Some(turns))),
-            TowerToHyperService::new(service),
-        );
+        .serve_connection(TokioIo::new(Paced::new(stream, limits, Some(turns))), service);
     let mut connection = pin!(connection);
     if let Some(ended) = until_shutdown(server, connection.as_mut()).await {
         return ended;
@@ -116,19 +118,20 @@ async fn serve_http1(
     connection.await
 }
 
-async fn take_turn(
+/// Not an `async fn`, which would hold the request and the future that it has moved into side by side.
+fn take_turn(
     server: &Arc<HttpServer>,
     turns: &Turns,
     arrival: Arrival,
     request: Request<Incoming>,
-) -> Result<Response, Infallible> {
-    turns.next();
-    let mut response = routes::respond(server, arrival, request).await;
-    turns.next();
-    if server.is_leaving.load(Ordering::Relaxed) {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
-    Ok(response)
+) -> impl Future<Output = Result<Response, Infallible>> {
+    routes::respond(server, arrival, request).map(|mut response| {
+        turns.next();
+        if server.is_leaving.load(Ordering::Relaxed) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(response)
+    })
 }
 
 /// Runs `work` until it ends, or until a moment after the gateway has begun to shut down.

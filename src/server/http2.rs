@@ -9,8 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 use hyper::server::conn::http2;
-use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::time::Instant;
 
 use super::body::ResponseBody;
@@ -95,7 +95,7 @@ pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: A
     let idle_deadline = Instant::now() + limits.header_timeout.0;
     let activity = Arc::new(Mutex::new(Activity { requests: Vec::new(), idle_deadline }));
     let (own_server, own_activity) = (Arc::clone(server), Arc::clone(&activity));
-    let service = service_fn(move |request| {
+    let service = tower::service_fn(move |request| {
         let (server, activity) = (Arc::clone(&own_server), Arc::clone(&own_activity));
         let watched =
             Watched { activity, unsent: Arc::default(), keep_alive: server.mcp.limits.keep_alive.0 };
@@ -111,7 +111,7 @@ pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: A
         .timer(TokioTimer::new())
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
-        .serve_connection(TokioIo::new(Paced::new(stream, limits, None)), service);
+        .serve_connection(TokioIo::new(Paced::new(stream, limits, None)), TowerToHyperService::new(service));
     let mut connection = pin!(connection);
     let serving = async {
         tokio::select! {

@@ -129,18 +129,3 @@ fn the_example_settings_pass_check() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/config/rpcgate.example.toml");
     assert_contains(Folder::with(&[]).run(&["check", "--config", example]).stdout, "0 errors, 0 warnings");
 }
-
-#[test]
-fn every_test_that_the_guarantees_name_exists() {
-    let read =
-        |path: &str| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let page = read("docs/guarantees.md");
-    let tests = Vec::from_iter(page.split('`').filter_map(|name| name.split_once("::")));
-    assert!(tests.len() > 30);
-    for (module, name) in tests {
-        assert!(
-            read(&format!("tests/integration/{module}.rs")).contains(&format!("fn {name}()")),
-            "{module}::{name}"
-        );
-    }
-}

@@ -18,6 +18,7 @@ mod delegation;
 mod demo;
 mod dialects;
 mod discovery;
+mod docs;
 mod document_limits;
 mod explanations;
 mod forward;

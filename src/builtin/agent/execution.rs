@@ -1,21 +1,14 @@
-//! Running a play's script, and answering its calls: from the journal as far as that goes, and then for real.
+//! Running a play's script, and answering what it asks for.
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-
-use super::Agent;
-use super::journal::{Outcome, Step};
+use super::calls::Place;
+use super::journal::Step;
 use super::play::{Awaiting, Stage, Status, name_of};
 use super::run::{Halt, Run};
-use crate::backend::Occasion;
-use crate::builtin::methods::Raw;
 use crate::builtin::world::World;
-use crate::call::{Call, Invocation, Via};
-use crate::config::KeyDigest;
-use crate::jsonrpc::{self, ErrorObject};
-use crate::sandbox::{Bounds, Event, Failure, Request, Script, Start};
-use crate::{store, text};
+use crate::sandbox::{Bounds, Event, Failure, Script, Start};
+use crate::text;
 
 /// The calls of one `parallel` that are in flight at once.
 const WIDTH: usize = 16;
@@ -31,16 +24,6 @@ impl From<ScriptError> for Halt {
     fn from(error: ScriptError) -> Self {
         if error.is_out_of_time { Self::TimedOut(error.cause) } else { Self::Failed(error.cause) }
     }
-}
-
-/// How far one script has got.
-struct Place {
-    first: usize,
-    /// The position of its next call in the journal.
-    next: usize,
-    bytes: usize,
-    /// The answers that it has been given.
-    answered: Vec<usize>,
 }
 
 impl Run {
@@ -163,169 +146,4 @@ impl Run {
         let has_answers_left = self.play.attempt == 0 && place.answered.len() < self.play.answers.len();
         place.next < self.journal.steps.len() || has_answers_left
     }
-
-    fn expect_no_step(&self, place: &Place, instead: &str) -> Result<(), Halt> {
-        self.journal.steps.get(place.next).map_or(Ok(()), |step| Err(diverged(step, instead)))
-    }
-
-    /// Leaves a settled step in the journal for each of `requests`.
-    async fn make_calls(&mut self, requests: &[Request], place: &mut Place) -> Result<(), Halt> {
-        self.interrupts.unless(async {}).await?;
-        let mut world = World::now(&self.agent.live, self.play.scope.clone());
-        self.renew_caller(&world)?;
-        // Before any step is begun, since a stop would leave that unsettled.
-        for request in requests {
-            self.interrupts.unless(world.wait_for(&self.agent.live, &request.service)).await?;
-        }
-        let (start, fresh, mut calls) = (place.next, self.journal.steps.len(), Vec::new());
-        for (position, request) in (start..).zip(requests) {
-            match self.journal.steps.get(position) {
-                Some(step) => self.check_replay(step, request, &world)?,
-                None => calls.extend(self.begin(request, &world)?.map(|call| (position, call))),
-            }
-        }
-        place.next += requests.len();
-        let has_writes = calls.iter().any(|(position, _)| self.journal.steps[*position].write.is_some());
-        let sending = join_all(calls.into_iter().map(async |(position, call)| (position, send(call).await)));
-        let outcomes = if has_writes {
-            let Some(intent) = self.journal.take_entry() else { return Err(Halt::Lost) };
-            self.agent.store.record_intent(&self.lease, &intent).await?.then_some(()).ok_or(Halt::Lost)?;
-            // Nothing interrupts a write, since its outcome would then be unknown.
-            sending.await
-        } else {
-            self.interrupts.unless(sending).await.inspect_err(|_| self.journal.steps.truncate(fresh))?
-        };
-        for (position, outcome) in outcomes {
-            let step = &mut self.journal.steps[position];
-            (step.outcome, step.at) = (outcome, store::now());
-        }
-        if self.play.has_written {
-            self.journal.borrow_times(place.first, fresh);
-        }
-        place.bytes += self.journal.steps[start..place.next].iter().map(Step::size).sum::<usize>();
-        if has_writes {
-            self.agent.store.record_outcome(&self.lease.sid, &self.journal.entry_from(fresh)).await?;
-            self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
-        }
-        Ok(())
-    }
-
-    /// Holds the caller to today's keys.
-    fn renew_caller(&mut self, world: &World) -> Result<(), Halt> {
-        let Some(voucher) = &self.play.voucher else { return Ok(()) };
-        let renewed = world
-            .catalog
-            .authenticator
-            .redeem(voucher)
-            .filter(|renewed| Agent::lets_go_on(renewed, &self.caller.keeper()));
-        let revoked = || {
-            Halt::Await(Awaiting::Nothing { reason: "The key that started the play no longer holds".into() })
-        };
-        let address = self.caller.address;
-        self.caller = renewed.ok_or_else(revoked)?;
-        self.caller.address = address;
-        Ok(())
-    }
-
-    fn check_replay(&self, step: &Step, request: &Request, world: &World) -> Result<(), Halt> {
-        if (&step.service, &step.tool, step.arguments.0.get())
-            != (&request.service, &request.tool, request.arguments.get())
-        {
-            return Err(diverged(step, &format!("called {}", new_step(request, 0).name())));
-        }
-        let is_allowed = world
-            .find(&request.service, &request.tool)
-            .is_ok_and(|(_, route)| route.is_some_and(|route| route.access.allows(&self.caller)));
-        match is_allowed || step.answer().is_err() {
-            true => Ok(()),
-            false => Err(Halt::Failed(format!(
-                "The play has stopped, since its caller may no longer make its earlier call {}",
-                step.name()
-            ))),
-        }
-    }
-
-    /// Adds the step for `request`, and gives its call unless it is settled without one.
-    fn begin(&mut self, request: &Request, world: &World) -> Result<Option<Call>, Halt> {
-        let pipeline = self.agent.pipeline.upgrade().ok_or(Halt::Leave)?;
-        let mut step = new_step(request, self.play.attempt);
-        let mut prepare = || {
-            let unknown = |cause| Outcome::Error(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, cause));
-            let (endpoint, route) = world.find(&request.service, &request.tool).map_err(unknown)?;
-            let arguments = route
-                .as_ref()
-                .map_or_else(|| request.arguments.clone(), |route| World::respell(route, &request.arguments));
-            if let Some(route) =
-                route.as_ref().filter(|route| !route.tool.is_read_only && route.access.allows(&self.caller))
-            {
-                if self.play.read_only {
-                    return Err(Outcome::Error(not_read_only(&route.name, route.service.name.as_str())));
-                }
-                let params = route.tool.canonical_params(&arguments, |part| self.caller.part(part));
-                let identity = serde_json::json!([
-                    route.service.name.as_str(),
-                    route.service.domain,
-                    route.tool.method,
-                    params
-                ]);
-                let write = step.write.insert(hex::encode(KeyDigest::of(identity.to_string().as_bytes()).0));
-                if let Some(result) = self.journal.reusable(write, step.attempt).filter(|_| params.is_some())
-                {
-                    return Err(Outcome::Reused(result.clone()));
-                }
-            }
-            let (tool, trace) = (
-                route.as_ref().map_or(&request.tool, |route| &route.name),
-                self.occasion.as_ref().and_then(|occasion| occasion.trace.clone()),
-            );
-            let invocation = Invocation {
-                tool,
-                arguments: Some(&arguments),
-                caller: &self.caller,
-                via: Via::Mcp,
-                is_batched: false,
-                trace,
-            };
-            let mut call = pipeline
-                .prepare(&endpoint, invocation)
-                .map_err(|refusal| Outcome::Error(refusal.object()))?;
-            let (hops, is_for_model) = (self.play.hops, self.play.task.is_some());
-            call.occasion = Some(Occasion { hops, is_for_model, ..Occasion::default() }.into());
-            Ok(call)
-        };
-        let call = prepare().map_err(|outcome| step.outcome = outcome).ok();
-        self.journal.steps.push(step);
-        Ok(call)
-    }
-}
-
-fn new_step(Request { service, tool, arguments }: &Request, attempt: u32) -> Step {
-    let (service, tool, arguments) = (service.clone(), tool.clone(), Raw(arguments.clone()));
-    Step { attempt, at: store::now(), service, tool, arguments, write: None, outcome: Outcome::Pending }
-}
-
-async fn send(call: Call) -> Outcome {
-    let is_write = !call.route().tool.is_read_only;
-    match call.outcome().await {
-        Ok(result) => Outcome::Ok(Raw(result)),
-        Err(error) if is_write && error.may_have_run() => Outcome::Unknown(error.to_string()),
-        Err(error) => Outcome::Error(error.object()),
-    }
-}
-
-fn not_read_only(tool: &str, service: &str) -> ErrorObject {
-    let advice = format!(
-        "If it changes nothing, the operator can add it to the setting read_only of the service \"{service}\""
-    );
-    ErrorObject::new(
-        jsonrpc::FORBIDDEN,
-        format!("{tool} is not declared read-only, and this script may only read. {advice}"),
-    )
-}
-
-fn diverged(expected: &Step, instead: &str) -> Halt {
-    Halt::Failed(format!(
-        "The play has stopped, since its replay diverged: where it had called {}, the script {instead}",
-        expected.name()
-    ))
 }

@@ -1,5 +1,6 @@
 //! `agent`: scripts, and `service_agent`, which writes them. Each run is a play that outlives a crash.
 
+mod calls;
 mod execution;
 mod journal;
 mod library;
@@ -14,6 +15,7 @@ pub(super) mod stubs;
 mod tools;
 mod view;
 mod workflow;
+mod workflow_tools;
 
 use std::sync::{Arc, Weak};
 

@@ -1,21 +1,22 @@
-//! The methods of the `agent` service.
+//! The table of the `agent` service, and its methods for plays.
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::library::{pick, templates};
+use super::Agent;
+use super::library::pick;
 use super::play::{Play, SERVICE_AGENT, Status};
-use super::plays::within_bounds;
 use super::view::{Listed, View};
 use super::workflow::Workflow;
-use super::{Agent, random_id};
-use crate::builtin::methods::{Context, Methods, Nothing, Page, Raw};
+use super::workflow_tools::{
+    template_list, workflow_delete, workflow_from_template, workflow_get, workflow_list, workflow_save,
+};
+use crate::builtin::methods::{Context, Methods, Page, Raw};
 use crate::jsonrpc::raw;
 use crate::openrpc::Form;
-use crate::text;
 
 /// The names of the methods below, which no workflow can have.
 pub const NAMES: [&str; 13] = [
@@ -33,7 +34,6 @@ pub const NAMES: [&str; 13] = [
     "workflow_get",
     "workflow_delete",
 ];
-const MAX_WORKFLOWS: usize = 100;
 
 const ABOUT_SERVICE_AGENT: &str = "Do a task that takes several calls, and get just the answer. A Python script is written for it and run \
     as you. If the status is awaiting_resume, give play_resume what `awaiting` asks for, which may be the script. If it is running, use play_status.";
@@ -183,155 +183,4 @@ struct Listing {
 
 async fn play_list(call: Context<Agent>, Listing { status, page }: Listing) -> Result<Vec<Listed>, String> {
     call.list(Some(&call.caller), status, page).await
-}
-
-/// A workflow or template with its id.
-#[derive(Serialize, JsonSchema)]
-struct Kept {
-    workflow_sid: String,
-    #[serde(flatten)]
-    workflow: Workflow,
-}
-
-impl Kept {
-    fn without_code((workflow_sid, workflow): (String, Workflow)) -> Self {
-        Self { workflow_sid, workflow: Workflow { code: None, ..workflow } }
-    }
-}
-
-fn all_templates(agent: &Agent) -> Vec<(String, Workflow)> {
-    let settings = Arc::clone(&agent.live.catalog().settings);
-    [Workflow::service_agent()]
-        .into_iter()
-        .chain(templates(&settings).flatten())
-        .map(|template| (template.name.clone(), template))
-        .collect()
-}
-
-async fn template_list(call: Context<Agent>, _: Nothing) -> Result<Vec<Kept>, String> {
-    Ok(all_templates(&call).into_iter().map(Kept::without_code).collect())
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Copy {
-    /// The template's name.
-    template: String,
-    /// The copy's name. The default is that of the template.
-    name: Option<String>,
-    /// The inputs that a caller may then leave out.
-    #[serde(default)]
-    default_inputs: Map<String, Value>,
-}
-
-async fn workflow_from_template(
-    call: Context<Agent>,
-    Copy { template, name, default_inputs }: Copy,
-) -> Result<Kept, String> {
-    let template = pick(all_templates(&call), &template)?.1;
-    let name = name.unwrap_or_else(|| {
-        if template.code.is_some() { template.name.clone() } else { format!("my_{SERVICE_AGENT}") }
-    });
-    let copy = Workflow { name, default_inputs, ..template };
-    if copy.input_schema.contains_key("properties") {
-        let mut lenient = copy.clone();
-        lenient.input_schema.remove("required");
-        for route in &call.state.compile(&[&lenient])?.routes {
-            let defaults = route.tool.bind(Some(&Raw::of(&copy.default_inputs).0), raw::MAX_DEPTH, |_| None);
-            defaults.map_err(|problems| format!("default_inputs: {problems}"))?;
-        }
-    }
-    keep(&call, copy).await
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Save {
-    /// Its name, which is also that of its tool.
-    name: String,
-    /// A play that succeeded, whose script is kept.
-    play_sid: Option<String>,
-    /// Or else the script.
-    code: Option<String>,
-    /// What it does, for lists and searches.
-    description: Option<String>,
-    /// A JSON Schema whose `properties` are the script's `inputs`.
-    #[serde(default)]
-    input_schema: Map<String, Value>,
-    /// Refuse every call that may change something.
-    read_only: Option<bool>,
-}
-
-async fn workflow_save(call: Context<Agent>, save: Save) -> Result<Kept, String> {
-    let source = match (save.play_sid, save.code) {
-        (Some(sid), None) => match call.find(&sid).await? {
-            (row, play) if Status::of(&row) == Status::Success => play,
-            (row, _) => {
-                return Err(format!(
-                    "Only a play that succeeded can be saved, and this one's status is {}",
-                    row.status
-                ));
-            }
-        },
-        (None, code @ Some(_)) => Play { code, ..Play::default() },
-        _ => return Err("Give either play_sid or code".into()),
-    };
-    let (description, read_only) =
-        (save.description.or(source.task).unwrap_or_default(), save.read_only.unwrap_or(source.read_only));
-    let Play { code, scope, .. } = source;
-    keep(
-        &call,
-        Workflow {
-            name: save.name,
-            description,
-            code,
-            input_schema: save.input_schema,
-            read_only,
-            scope,
-            default_inputs: Map::new(),
-        },
-    )
-    .await
-}
-
-async fn keep(call: &Context<Agent>, workflow: Workflow) -> Result<Kept, String> {
-    workflow.check()?;
-    let definition = serde_json::to_string(&workflow).map_err(|error| error.to_string())?;
-    within_bounds(&definition)?;
-    // What cannot be read back or compiled would take the owner's other workflows with it.
-    serde_json::from_str::<Workflow>(&definition)
-        .map_err(|error| format!("The workflow cannot be stored: {error}"))?;
-    call.state.compile(&[&workflow])?;
-    let saved = call.saved(&call.caller).await?;
-    if saved.iter().filter(|(_, other)| other.name != workflow.name).count() >= MAX_WORKFLOWS {
-        return Err(format!(
-            "You have {}, which is the limit; delete one first",
-            text::count(MAX_WORKFLOWS, "workflow")
-        ));
-    }
-    call.store
-        .save_workflow(&call.caller.keeper(), &random_id("workflow_")?, &workflow.name, &definition)
-        .await?;
-    call.live.announce();
-    pick(call.saved(&call.caller).await?, &workflow.name).map(Kept::without_code)
-}
-
-async fn workflow_list(call: Context<Agent>, _: Nothing) -> Result<Vec<Kept>, String> {
-    Ok(call.saved(&call.caller).await?.into_iter().map(Kept::without_code).collect())
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct OneWorkflow {
-    /// Its id or name.
-    workflow_sid: String,
-}
-
-async fn workflow_get(call: Context<Agent>, params: OneWorkflow) -> Result<Kept, String> {
-    pick(call.saved(&call.caller).await?, &params.workflow_sid)
-        .map(|(workflow_sid, workflow)| Kept { workflow_sid, workflow })
-}
-
-async fn workflow_delete(call: Context<Agent>, params: OneWorkflow) -> Result<Kept, String> {
-    let found = pick(call.saved(&call.caller).await?, &params.workflow_sid)?;
-    call.store.delete_workflow(&call.caller.keeper(), &found.0).await?;
-    call.live.announce();
-    Ok(Kept::without_code(found))
 }

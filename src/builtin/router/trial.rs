@@ -9,7 +9,6 @@ use serde_json::{Map, Value};
 use super::{Context, OneService, Router};
 use crate::backend::Occasion;
 use crate::builtin::methods::Raw;
-use crate::call::{Invocation, Via};
 use crate::catalog::Catalog;
 use crate::identity::{Caller, Peer, Presented, Rejection};
 
@@ -81,13 +80,10 @@ pub async fn call(
     let caller = identify(&router.caller, &catalog, &service, identity).await?;
     let endpoint =
         router.live.entry_for(&catalog, &service, &caller, true).await.map_err(|cause| cause.to_string())?;
-    let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
-    let invocation =
-        Invocation { tool: &tool, arguments, caller: &caller, via: Via::Mcp, is_batched: false, trace: None };
-    let mut call =
-        router.pipeline()?.prepare(&endpoint, invocation).map_err(|refusal| refusal.to_string())?;
-    call.occasion = Some(Occasion { endpoint: service, ..Occasion::default() }.into());
-    call.outcome().await.map(Raw).map_err(|error| error.to_string())
+    let asked = (&*tool, arguments.as_ref().map(|arguments| &*arguments.0));
+    let occasion = Occasion { endpoint: service, ..Occasion::default() };
+    let call = router.pipeline()?.prepare_within(Some(occasion.into()), &endpoint, asked, &caller);
+    call.map_err(|refusal| refusal.to_string())?.outcome().await.map(Raw).map_err(|error| error.to_string())
 }
 
 /// The caller that `identity` would be in headers, so an administrator can be no one that it could not be anyway.

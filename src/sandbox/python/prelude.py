@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import builtins
-import json
 import os
 import random
 import sys
 import time
 from _blake2 import blake2b
+from _json import encode_basestring, make_encoder, make_scanner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 FILE = "<script>"
 CHANNEL = open(0, "rb", closefd=False)  # noqa: SIM115
 OUTPUT = open(0, "wb", closefd=False)  # noqa: SIM115
-START = json.loads(CHANNEL.readline())
 
 
 class RpcError(Exception):
@@ -45,6 +44,27 @@ class Exact(float):
         exact = Exact(text)
         exact.text, Exact.is_in_use = text, True
         return exact
+
+
+class Dialect:
+    """What the C half of `json` needs. Importing the other half would take most of a script's start."""
+
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_float, parse_int, parse_constant = staticmethod(Exact.parse), int, float
+
+
+SCAN = make_scanner(Dialect())  # type: ignore[arg-type]
+
+
+def read_json(text: str) -> Any:
+    return SCAN(text.lstrip(), 0)[0]
+
+
+def receive() -> Any:
+    return read_json((CHANNEL.readline() or os._exit(1)).decode())
+
+
+START = receive()
 
 
 class Digits:
@@ -91,7 +111,9 @@ def as_json(value: Any) -> Any:
 
 
 def write_json(value: Any) -> str:
-    return json.dumps(value, default=as_json, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    return "".join(
+        make_encoder({}, as_json, encode_basestring, None, ":", ",", False, False, False)(value, 0)
+    )
 
 
 def send(message: dict[str, Any]) -> None:
@@ -166,7 +188,7 @@ def seed_randomness() -> None:
 def exchange(message: dict[str, Any]) -> list[Any]:
     """The results, with an `RpcError` in the place of each failure."""
     send(message)
-    reply = json.loads(CHANNEL.readline() or os._exit(1), parse_float=Exact.parse)
+    reply = receive()
     CLOCK.nanos, CLOCK.is_replaying = max(CLOCK.nanos, reply["now"] * 10**6), reply["is_replaying"]
     return [
         RpcError(**answer["error"]) if "error" in answer else answer["result"] for answer in reply["answers"]
@@ -254,7 +276,7 @@ def main() -> NoReturn:
     names |= {name: Service(service) for name, service in START["services"] if not hasattr(builtins, name)}
     names |= {name: globals()[name] for name in ["call", "parallel", "ask", "progress", "RpcError"]}
     names |= {
-        "inputs": json.loads(START["inputs"], parse_float=Exact.parse),
+        "inputs": read_json(START["inputs"]),
         "exit": sys.exit,
         "result": None,
     }

@@ -1,22 +1,18 @@
-//! The gateway as a peer of A2A 1.0. A task is a play, and its methods are the play tools, so the same rules apply.
+//! The gateway as a peer of A2A 1.0, in its JSON-RPC binding.
 
 mod card;
+mod plays;
 mod task;
 
 use std::sync::Arc;
 
-use a2a::{
-    A2AError, GetTaskRequest, SendMessageRequest, SendMessageResponse, StreamResponse,
-    TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent, error_code, methods,
-};
+use a2a::{A2AError, SendMessageResponse, methods};
 use bytes::Bytes;
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt};
 use hyper::StatusCode;
 use hyper::header::WWW_AUTHENTICATE;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 pub use card::card;
@@ -26,37 +22,12 @@ use super::{Visit, oauth, streamable};
 use crate::backend::Occasion;
 use crate::builtin::agent::RUN;
 use crate::builtin::workspace::{DELEGATE, VERSION_HEADER};
-use crate::call::{self, Invocation, Pipeline, Via};
-use crate::catalog::Endpoint;
-use crate::config::KeyDigest;
-use crate::identity::{Access, Caller, Rejection};
+use crate::identity::{Access, Rejection};
 use crate::jsonrpc::{self, Invalid, Request};
 use crate::mcp::Status;
-use task::{Ids, Play};
+use plays::{Failed, Plays};
 
-/// As long as the play tools wait.
-const WAIT_MILLIS: u64 = 3_600_000;
 const MAX_UNSENT_REPORTS: usize = 32;
-
-/// Calls the play tools as one caller.
-#[derive(Clone)]
-struct Plays {
-    pipeline: Arc<Pipeline>,
-    agent: Arc<Endpoint>,
-    caller: Caller,
-    occasion: Arc<Occasion>,
-}
-
-enum Failed {
-    Refused(call::Refusal),
-    Protocol(A2AError),
-}
-
-impl From<A2AError> for Failed {
-    fn from(error: A2AError) -> Self {
-        Self::Protocol(error)
-    }
-}
 
 pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal> {
     authorize(visit)?;
@@ -153,134 +124,4 @@ fn check_version(visit: &Visit<'_>, method: &str) -> Result<(), A2AError> {
 fn reply(id: &RawValue, result: &impl Serialize) -> Bytes {
     let json = serde_json::to_vec(result).unwrap_or_default();
     jsonrpc::result_reply(id, json.len(), |out| out.extend_from_slice(&json))
-}
-
-fn read<T: DeserializeOwned>(params: Option<&RawValue>) -> Result<T, A2AError> {
-    serde_json::from_str(params.map_or("{}", RawValue::get))
-        .map_err(|error| A2AError::invalid_params(error.to_string()))
-}
-
-impl Plays {
-    /// Does what `method` asks. Gives the play as it then is, and whether the reply waits for it to stop.
-    async fn begin(&self, method: &str, params: Option<&RawValue>) -> Result<(Ids, Play, bool), Failed> {
-        match method {
-            methods::SEND_MESSAGE | methods::SEND_STREAMING_MESSAGE => self.send(read(params)?).await,
-            methods::GET_TASK | methods::CANCEL_TASK | methods::SUBSCRIBE_TO_TASK => {
-                let ids = Ids::of(&read::<GetTaskRequest>(params)?.id);
-                let mut play = self.call("play_status", json!({"play_sid": ids.play})).await?;
-                if method == methods::CANCEL_TASK && !play.state().is_terminal() {
-                    play = self.call("play_cancel", json!({"play_sid": ids.play})).await?;
-                }
-                match (method, play.state()) {
-                    (methods::CANCEL_TASK, state) if state != TaskState::Canceled => {
-                        Err(A2AError::task_not_cancelable(&ids.task()).into())
-                    }
-                    (methods::SUBSCRIBE_TO_TASK, state) if state.is_terminal() => {
-                        Err(A2AError::unsupported_operation("The task has ended").into())
-                    }
-                    _ => Ok((ids, play, false)),
-                }
-            }
-            _ if method.contains("PushNotification") => {
-                Err(A2AError::push_notification_not_supported().into())
-            }
-            _ if methods::is_valid(method) => {
-                Err(A2AError::unsupported_operation(format!("{method} is not offered")).into())
-            }
-            _ => Err(A2AError::method_not_found(&crate::text::clip(method, 100)).into()),
-        }
-    }
-
-    async fn send(&self, request: SendMessageRequest) -> Result<(Ids, Play, bool), Failed> {
-        let (mut message, configuration) = (request.message, request.configuration);
-        message.task_id.take_if(|id| id.is_empty());
-        let waits = configuration.and_then(|configuration| configuration.return_immediately) != Some(true);
-        let content = task::content(&message)?;
-        let Some(ids) = message.task_id.as_deref().map(Ids::of) else {
-            let mut ids = Ids::new(message.context_id)?;
-            let play = self.call("service_agent", json!({"task": content, "timeout_ms": 0})).await?;
-            ids.play.clone_from(&play.play_sid);
-            return Ok((ids, play, waits));
-        };
-        if self.call("play_status", json!({"play_sid": ids.play})).await?.state() != TaskState::InputRequired
-        {
-            return Err(A2AError::unsupported_operation("The task requires no input").into());
-        }
-        let repeat = KeyDigest::of(json!([message.message_id, content]).to_string().as_bytes());
-        self.occasion.message.get_or_init(|| hex::encode(repeat.0));
-        if message.context_id.is_some_and(|context| !context.is_empty() && context != ids.context()) {
-            return Err(A2AError::invalid_params("The contextId is not that of the task").into());
-        }
-        let play = self
-            .call("play_resume", json!({"play_sid": ids.play, "input": content, "timeout_ms": 0}))
-            .await?;
-        Ok((ids, play, waits))
-    }
-
-    /// If `play` cannot be followed, it is given as it was, so that the client has its id.
-    async fn stopped(&self, play: Play) -> Play {
-        if !play.is_active() {
-            return play;
-        }
-        self.call("play_status", json!({"play_sid": play.play_sid, "timeout_ms": WAIT_MILLIS}))
-            .await
-            .unwrap_or(play)
-    }
-
-    /// The task, then each of its nodes and reports, and then how it has stopped.
-    fn follow(
-        &self,
-        ids: Ids,
-        play: Play,
-        mut progress: mpsc::Receiver<String>,
-    ) -> impl Stream<Item = StreamResponse> + use<> {
-        let (first, plays, own) = (StreamResponse::Task(play.task(&ids)), self.clone(), ids.clone());
-        let last = async move { Arc::new(plays.stopped(play).await.task(&own)) }.boxed().shared();
-        let reports = stream::poll_fn(move |context| progress.poll_recv(context)).take_until(last.clone());
-        let (task_id, context_id) = (ids.task(), ids.context());
-        let update = move |status: TaskStatus| {
-            let (task_id, context_id) = (task_id.clone(), context_id.clone());
-            StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
-                task_id,
-                context_id,
-                status,
-                metadata: None,
-            })
-        };
-        let report = update.clone();
-        let end = stream::once(last).flat_map(move |task| {
-            let artifacts = task.artifacts.iter().flatten().map(|artifact| {
-                StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
-                    task_id: task.id.clone(),
-                    context_id: task.context_id.clone(),
-                    artifact: artifact.clone(),
-                    append: None,
-                    last_chunk: Some(true),
-                    metadata: None,
-                })
-            });
-            stream::iter(Vec::from_iter(artifacts.chain([update(task.status.clone())])))
-        });
-        stream::iter([first])
-            .chain(reports.map(move |text| report(ids.status(TaskState::Working, Some(text)))))
-            .chain(end)
-    }
-
-    async fn call(&self, tool: &str, arguments: Value) -> Result<Play, Failed> {
-        let json = to_raw_value(&arguments).map_err(|error| A2AError::internal(error.to_string()))?;
-        let (arguments, trace) = (Some(&*json), self.occasion.trace.clone());
-        let invocation =
-            Invocation { tool, arguments, caller: &self.caller, via: Via::Mcp, is_batched: false, trace };
-        let mut call = self.pipeline.prepare(&self.agent, invocation).map_err(Failed::Refused)?;
-        call.occasion = Some(Arc::clone(&self.occasion));
-        let play = call.outcome().await.map_err(|error| match error.to_string() {
-            cause if cause.ends_with(crate::builtin::agent::NOT_FOUND) => {
-                A2AError::new(error_code::TASK_NOT_FOUND, cause)
-            }
-            // All else is refused before a play starts or goes on.
-            cause if cause.contains(crate::store::FAILURE) => A2AError::internal(cause),
-            cause => A2AError::invalid_params(cause),
-        })?;
-        Ok(serde_json::from_str(play.get()).map_err(|error| A2AError::internal(error.to_string()))?)
-    }
 }

@@ -1,11 +1,12 @@
 //! An MCP gateway that turns OpenRPC methods into tools and proxies them to JSON-RPC backends.
 //!
-//! The product is the `rpcgate` program. This library exposes only its entry point:
+//! The one public item is [`run`], the command line. A program embeds the gateway by calling it, on any thread that
+//! runs no async runtime. It brings its own, and returns after SIGINT or SIGTERM.
 //!
 //! ```no_run
-//! fn main() -> std::process::ExitCode {
-//!     rpcgate::run(["rpcgate", "serve", "--backend", "unix:/run/shop/rpc.sock"])
-//! }
+//! let gateway = std::thread::spawn(|| rpcgate::run(["rpcgate", "serve", "--backend", "unix:/run/shop/rpc.sock"]));
+//! // Serve JSON-RPC on that socket here. The gateway keeps asking for its document until it is up.
+//! assert_eq!(gateway.join().ok(), Some(std::process::ExitCode::SUCCESS));
 //! ```
 
 // A module imports only modules that are listed below it. The blank lines keep rustfmt from sorting them.

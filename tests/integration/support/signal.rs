@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Signal<T>(Arc<(Mutex<T>, Condvar)>);

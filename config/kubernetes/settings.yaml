@@ -27,4 +27,4 @@ data:
 
     [auth.keys.agent]
     key = "${file:../secrets/agent-key}"
-    claims = ["shop.use"]
+    claims = ["shop.use", "agent.run"]

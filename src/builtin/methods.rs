@@ -19,6 +19,7 @@ use crate::config::{Name, ServiceSettings};
 use crate::identity::{Access, Caller};
 use crate::jsonrpc::{self, ErrorObject, Outcome};
 use crate::openrpc::Document;
+use crate::store;
 
 /// What a method gets besides its params. It dereferences to the service's state.
 pub struct Context<S> {
@@ -92,6 +93,11 @@ impl Page {
     pub fn offset(self) -> usize {
         self.offset.map_or(0, |offset| offset.0)
     }
+}
+
+/// The error of a store that may have made its change before it failed.
+pub fn perhaps_stored(error: store::Error) -> ErrorObject {
+    ErrorObject::unknown_outcome(format!("{error}. The outcome is unknown: check before you repeat it"))
 }
 
 /// Stored JSON as its type.

@@ -36,8 +36,9 @@ pub fn compile(
 ) -> Result<Compiled, Diagnostic> {
     // Remarks on the settings come first, since the log shows only a few and these may leave a method open.
     let methods = Vec::from_iter(documents.parts.iter().flat_map(|(_, document)| &document.methods));
+    let mut diagnostics = unused_rules(plan, &methods, documents.faults.is_empty())?;
     let unused = unused_settings(&plan.settings, &methods);
-    let mut diagnostics = Vec::from_iter(
+    diagnostics.extend(
         unused.iter().chain(&documents.faults).map(|cause| plan.diagnostic(Severity::Warning, cause)),
     );
 
@@ -82,22 +83,40 @@ pub fn compile(
     Ok(Compiled { documents: documents.clone(), endpoint, domains: endpoints, diagnostics })
 }
 
+/// Rules of access that name nothing, and so restrict nothing. A mistyped `bind` would let callers state the value
+/// themselves, so it keeps the service from loading, unless a part that may have the param is missing.
+fn unused_rules(plan: &Plan, all: &[&Method], is_whole: bool) -> Result<Vec<Diagnostic>, Diagnostic> {
+    let remark = |rule: &str, cause: String| match is_whole
+        && !plan.general_rules.iter().any(|general| general == rule)
+    {
+        true => plan.diagnostic(Severity::Error, &format!("{cause}; correct it, or move it to [defaults]")),
+        false => plan.diagnostic(Severity::Warning, &cause),
+    };
+    let params = || all.iter().flat_map(|method| &method.params).map(|param| param.name.as_str());
+    let binds = plan.settings.bind.keys().filter(|name| !params().any(|param| param == *name)).map(|name| {
+        let unused =
+            remark(name, format!("bind: no method has a param {name:?}{}", text::suggestion(name, params())));
+        if unused.severity == Severity::Error { Err(unused) } else { Ok(unused) }
+    });
+    let methods = || all.iter().map(|method| method.name.as_str());
+    let patterns = plan.settings.require.iter().flat_map(|(patterns, _)| patterns.unmatched(methods()));
+    let requires = patterns
+        .filter(|pattern| *pattern != "*")
+        .map(|pattern| Ok(remark(pattern, format!("require: the pattern {pattern:?} matches no method"))));
+    binds.chain(requires).collect()
+}
+
 /// Settings that name no method. A mistyped `exclude` would otherwise expose one in silence.
 fn unused_settings(settings: &ServiceSettings, all: &[&Method]) -> Vec<String> {
     let methods = || all.iter().map(|method| method.name.as_str());
     let filters = [("exclude", &settings.exclude), ("read_only", &settings.read_only)];
     let include = settings.include.iter().map(|patterns| ("include", patterns));
-    let require = settings.require.iter().map(|(patterns, _)| ("require", patterns));
     let mut unused = Vec::new();
-    for (key, patterns) in include.chain(filters).chain(require) {
+    for (key, patterns) in include.chain(filters) {
         let unmatched = patterns.unmatched(methods());
         unused.extend(
             unmatched.iter().map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")),
         );
-    }
-    let params = || all.iter().flat_map(|method| &method.params).map(|param| param.name.as_str());
-    for name in settings.bind.keys().filter(|name| !params().any(|param| param == *name)) {
-        unused.push(format!("bind: no method has a param {name:?}"));
     }
     for name in settings
         .methods

@@ -10,6 +10,7 @@ use hyper::header::HeaderValue;
 use tokio::sync::{Mutex, watch};
 
 use super::{Catalog, Endpoint, Entry, Extension, Unavailable};
+use crate::config::KeyDigest;
 use crate::identity::{Caller, Presented};
 
 /// The tools that `agent_tools` adds.
@@ -23,6 +24,8 @@ pub struct Live {
     pub(super) writer: Mutex<()>,
     current: ArcSwap<Catalog>,
     changes: watch::Sender<()>,
+    /// Changes of one owner's tools. Owners are spread over these, so that one does not wake everyone's streams.
+    own_changes: [watch::Sender<()>; 256],
 }
 
 impl Live {
@@ -33,6 +36,7 @@ impl Live {
             writer: Mutex::default(),
             current: ArcSwap::from_pointee(first),
             changes: watch::Sender::default(),
+            own_changes: std::array::from_fn(|_| watch::Sender::default()),
         }
     }
 
@@ -85,9 +89,13 @@ impl Live {
         self.changes.subscribe()
     }
 
-    /// Makes all who follow the catalog look again, since someone's own tools have changed.
-    pub fn announce(&self) {
-        self.changes.send_replace(());
+    /// Makes the streams of `caller` look again, since its own tools have changed.
+    pub fn announce(&self, caller: &Caller) {
+        self.changes_for(caller).send_replace(());
+    }
+
+    fn changes_for(&self, caller: &Caller) -> &watch::Sender<()> {
+        &self.own_changes[usize::from(KeyDigest::of(caller.keeper().as_bytes()).0[0])]
     }
 
     /// The catalog as it is now and after each change, with what `caller` is under it. The stream ends when
@@ -101,16 +109,17 @@ impl Live {
         let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
         let headers = presented.headers.iter().filter_map(|(name, value)| Some((name.clone(), copy(value)?)));
         let kept = Arc::new((HeaderMap::from_iter(headers), presented.peer, presented.route.to_owned()));
-        let mut changes = self.changes.subscribe();
+        let mut changes = (self.changes.subscribe(), self.changes_for(caller).subscribe());
         // The catalog may have been swapped since the caller was let in.
-        changes.mark_changed();
+        changes.0.mark_changed();
         let live = Arc::clone(self);
         stream::unfold(
             (changes, caller.clone(), std::sync::Weak::new()),
             move |(mut changes, mut caller, checked_by)| {
                 let (live, kept) = (Arc::clone(&live), Arc::clone(&kept));
                 async move {
-                    changes.changed().await.ok()?;
+                    tokio::select! { all = changes.0.changed() => all, own = changes.1.changed() => own }
+                        .ok()?;
                     let catalog = live.catalog();
                     let authenticator = Arc::downgrade(&catalog.authenticator);
                     if !authenticator.ptr_eq(&checked_by) {

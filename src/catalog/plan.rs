@@ -27,6 +27,8 @@ pub struct Plan {
     pub names: IdentityHeaders,
     /// Whether it refuses a caller without a context.
     pub needs_context: bool,
+    /// The patterns in `require` and the names in `bind` that `[defaults]` has, and that need not fit every service.
+    pub general_rules: Vec<String>,
 }
 
 /// What made something a service.
@@ -60,6 +62,7 @@ impl Plan {
             source: Source::Settings,
             names: IdentityHeaders::default(),
             needs_context: false,
+            general_rules: Vec::new(),
         }
     }
 
@@ -99,9 +102,12 @@ impl Plans {
 
     /// Lists the services. Those of `known` stay although their socket has gone, or their folder cannot be read.
     pub fn new(settings: &Settings, known: &[Source], inputs: &mut Inputs) -> Self {
+        let ServiceSettings { require, bind, .. } = &settings.defaults;
+        let general_rules = require.iter().flat_map(|(patterns, _)| patterns.written()).chain(bind.keys());
         let plan = |name: &Name, own: &ServiceSettings| Plan {
             source: if own.has_backend() { Source::Settings } else { Source::Awaited },
             names: settings.identity_headers.clone(),
+            general_rules: general_rules.clone().cloned().collect(),
             ..Plan::new(name.clone(), own.clone())
         };
         let mut services =

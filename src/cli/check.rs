@@ -6,10 +6,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Outcome, process, serve, tools};
+use super::{Outcome, process, tools};
 use crate::builtin::agent;
 use crate::catalog::{Catalog, Endpoint, Hosted, Plans, Purpose};
-use crate::config::{Name, Settings, SpecSource, ToolsetSettings, display_url};
+use crate::config::{
+    Name, Settings, SpecSource, ToolsetSettings, access_warnings, check_listen, display_url,
+};
 use crate::identity::load_issuer_keys;
 use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Severity};
@@ -63,10 +65,8 @@ struct Report {
 
 impl Report {
     async fn check_settings(&mut self, settings: &Arc<Settings>) -> Result<(), String> {
-        serve::check_listen(settings).or_else(|cause| self.add(Severity::Error, &cause))?;
-        serve::access_warnings(settings)
-            .iter()
-            .try_for_each(|warning| self.add(Severity::Warning, warning))?;
+        check_listen(settings).or_else(|cause| self.add(Severity::Error, &cause))?;
+        access_warnings(settings).iter().try_for_each(|warning| self.add(Severity::Warning, warning))?;
         if let Some(jwt) = settings.auth.as_ref().and_then(|auth| auth.jwt.as_ref()) {
             let severity = if matches!(jwt.jwks, Some(SpecSource::File(_))) {
                 Severity::Error
@@ -106,7 +106,10 @@ impl Report {
         agent::template_errors(settings).try_for_each(|error| self.add(Severity::Error, &error))?;
         let proof = Sandbox::new(settings.agent.python.clone(), 1).prove().await;
         proof.or_else(|cause| self.add(Severity::Warning, &cause))?;
-        Store::new(settings).check().await.or_else(|error| self.add(Severity::Warning, &error.to_string()))
+        Store::new(settings, None)
+            .check()
+            .await
+            .or_else(|error| self.add(Severity::Warning, &error.to_string()))
     }
 
     /// What is wrong with its services has been reported already.

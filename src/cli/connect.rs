@@ -7,10 +7,10 @@ use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Outcome, process, serve};
+use super::{Outcome, process};
 use crate::builtin::router::ClientEntry;
 use crate::catalog::Plans;
-use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource};
+use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource, check_listen};
 use crate::inputs::Inputs;
 use crate::text;
 
@@ -85,7 +85,7 @@ pub fn run(mut args: Args) -> Outcome {
         None => known,
     };
 
-    serve::check_listen(&settings)?;
+    check_listen(&settings)?;
     let base = base_url(&settings)?;
     let starts_it = args.stdio || args.client == Client::ClaudeDesktop;
     let link = |service: &Name| match &own_flags {

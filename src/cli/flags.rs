@@ -33,6 +33,9 @@ pub struct ServeFlags {
     pub name: Option<Name>,
     #[arg(skip)]
     pub is_pinned: bool,
+    /// Where the store is, if not in the state folder.
+    #[arg(skip)]
+    pub store_folder: Option<PathBuf>,
 }
 
 impl ServeFlags {

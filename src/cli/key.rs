@@ -21,7 +21,7 @@ pub fn run(Command::New { name }: Command) -> Outcome {
     let name = name.to_string();
     let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
     let name = if is_bare { name } else { Value::from(name).to_string() };
-    let digest = hex::encode(KeyDigest::of(key.as_bytes()).0);
+    let digest = KeyDigest::hex_of(&key);
     process::print(format_args!("{key}\n\n[auth.keys.{name}]\nsha256 = \"{digest}\"\nclaims = []"))?;
     process::tell(
         "\nGive the first line to the client; it is not stored anywhere. Put the rest into rpcgate.toml.",

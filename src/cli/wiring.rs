@@ -1,5 +1,6 @@
 //! Putting a gateway together, for any transport.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::flags::ServeFlags;
@@ -35,9 +36,9 @@ impl Setup {
         let pipeline = Pipeline::new(&self.settings, exporter)?.into();
         let (live, reloads) =
             Reloader::start(self.source, (Arc::clone(&self.settings), self.inputs), only.clone()).await;
-        let store = Store::new(&self.settings).into();
+        let store = Store::new(&self.settings, sqlite_file(flags, &self.settings)).into();
         live.add_builtin(workspace::endpoint(&live, &store)?).await;
-        let (agent, endpoint) = Agent::start(&live, &pipeline, &store, realm(flags, &self.settings), only)?;
+        let (agent, endpoint) = Agent::start(&live, &pipeline, &store, only)?;
         live.add_builtin(gateway::endpoint(&live, &pipeline, &endpoint)?.into()).await;
         live.add_builtin(endpoint.into()).await;
         tokio::spawn(log_template_errors(Arc::clone(&live)));
@@ -52,20 +53,24 @@ pub struct Parts {
     pub agent: Arc<Agent>,
 }
 
-/// Gateways that have been given one store are replicas. Those that merely share a user's state folder may have
-/// quite different services under the same names, and must not run each other's plays.
-fn realm(flags: &ServeFlags, settings: &Settings) -> String {
-    if settings.store.is_some() || settings.state_dir.is_some() {
-        return String::new();
+/// Gateways that have been given one `state_dir` are replicas. Those that merely share a user's state folder have
+/// other callers and services under the same names, so each has a file that is named after what it serves.
+fn sqlite_file(flags: &ServeFlags, settings: &Settings) -> Option<PathBuf> {
+    if let Some(folder) = flags.store_folder.as_ref().or(settings.state_dir.as_ref()) {
+        return Some(folder.join("rpcgate.db"));
     }
-    let source = match (&flags.config, &flags.backend) {
+    let source = match (flags.config_file(), &flags.backend) {
         (Some(file), _) => {
             std::path::absolute(file).unwrap_or_default().into_os_string().into_encoded_bytes()
         }
         (None, Some(backend)) if backend.contains(":/") => backend.clone().into(),
-        (None, backend) => format!("{:?} {backend:?}", std::env::current_dir().unwrap_or_default()).into(),
+        (None, backend) => {
+            let folder = std::env::current_dir().unwrap_or_default();
+            [folder.as_os_str().as_encoded_bytes(), b"\n", backend.as_deref().unwrap_or("").as_bytes()]
+                .concat()
+        }
     };
-    hex::encode(KeyDigest::of(&source).0)
+    Some(settings.state_folder()?.join(format!("rpcgate-{}.db", &KeyDigest::hex_of(source)[..16])))
 }
 
 async fn log_template_errors(live: Arc<Live>) {

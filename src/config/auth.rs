@@ -185,6 +185,11 @@ impl KeyDigest {
         bytes.copy_from_slice(digest(&SHA256, key).as_ref());
         Self(bytes)
     }
+
+    /// The digest of `text`, in hexadecimal.
+    pub fn hex_of(text: impl AsRef<[u8]>) -> String {
+        hex::encode(Self::of(text.as_ref()).0)
+    }
 }
 
 impl FromStr for KeyDigest {

@@ -5,6 +5,7 @@ mod agent;
 mod auth;
 mod defaults;
 mod expand;
+mod exposure;
 mod limits;
 mod load;
 mod oauth;
@@ -29,6 +30,7 @@ pub use auth::{
     AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, PlainKey, TrustedProxy,
 };
 pub use expand::{dotenv_with, escape};
+pub use exposure::{access_warnings, check_listen};
 pub use limits::{BreakerSettings, Count, Limits, Rate, Size};
 pub use oauth::{ClientAuth, JwtSettings, OauthSettings, Secret};
 pub use service::{Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings};
@@ -99,6 +101,9 @@ pub struct Settings {
     /// The scripts in `workflows_dir`.
     #[serde(skip)]
     pub workflows: Vec<ScriptFile>,
+    /// A second admin token, which can be shown since it ends with the process.
+    #[serde(skip)]
+    pub passing_token: Option<Secret>,
     /// Whether they come from a file with nothing in it.
     #[serde(skip)]
     pub is_blank: bool,
@@ -150,6 +155,7 @@ impl Default for Settings {
             services: BTreeMap::new(),
             toolsets: BTreeMap::new(),
             variables: Vec::new(),
+            passing_token: None,
             is_blank: false,
             has_lost_auth: false,
         }

@@ -77,7 +77,7 @@ pub enum Rejection {
 /// Applies the settings' rules of identity.
 pub struct Authenticator {
     names: IdentityHeaders,
-    admin_token: Option<KeyDigest>,
+    admin_tokens: Vec<KeyDigest>,
     /// `None` without `[auth]`.
     rules: Option<Rules>,
 }
@@ -104,9 +104,10 @@ impl Authenticator {
     /// The rules of `settings`, in place of `previous`.
     pub fn new(settings: &Settings, previous: Option<&Self>) -> Self {
         let tokens = previous.and_then(|previous| previous.rules.as_ref()?.tokens.as_ref());
+        let admin_tokens = settings.admin_token.iter().chain(&settings.passing_token);
         Self {
             names: settings.identity_headers.clone(),
-            admin_token: settings.admin_token.as_ref().map(|token| KeyDigest::of(token.0.trim().as_bytes())),
+            admin_tokens: admin_tokens.map(|token| KeyDigest::of(token.0.trim().as_bytes())).collect(),
             rules: settings.auth.as_ref().map(|auth| Rules::new(auth, settings.base_path(), tokens)),
         }
     }
@@ -123,9 +124,7 @@ impl Authenticator {
                 .is_some_and(|credential| is_same(token, &KeyDigest::of(credential)))
         };
         // The admin token is no identity for a backend.
-        if (is_management(route) || route == "/metrics")
-            && self.admin_token.as_ref().is_some_and(is_admin_token)
-        {
+        if (is_management(route) || route == "/metrics") && self.admin_tokens.iter().any(is_admin_token) {
             return Ok(Caller {
                 is_admin: true,
                 address: peer.address(),
@@ -154,7 +153,7 @@ impl Authenticator {
     /// What can stand for `caller` later. There is nothing for one that came by a token or by assertion.
     pub fn voucher(&self, caller: &Caller) -> Option<Voucher> {
         let Some(rules) = &self.rules else { return Some(Voucher::stated_by(caller)) };
-        let key = rules.key_of(caller.source()?)?;
+        let key = rules.key_of(caller.source()?, false)?;
         Some(Voucher::Key { source: caller.source()?.into(), fingerprint: Voucher::fingerprint(&key.digest) })
     }
 
@@ -163,10 +162,20 @@ impl Authenticator {
         match (voucher, &self.rules) {
             (Voucher::Stated(values), None) => Some(Voucher::stated_caller(values)),
             (Voucher::Key { source, fingerprint }, Some(rules)) => rules
-                .key_of(source)
+                .key_of(source, false)
                 .filter(|key| Voucher::fingerprint(&key.digest) == *fingerprint)
                 .map(|key| key.caller.clone()),
             _ => None,
+        }
+    }
+
+    /// What stands for the key, issuer or trust that has let `caller` in, as long as these rules have it.
+    pub fn warrant(&self, caller: &Caller) -> Option<String> {
+        let rules = self.rules.as_ref()?;
+        match caller.source()? {
+            Caller::TOKEN => Some(rules.tokens.as_ref()?.issuer().into()),
+            Caller::PROXY => rules.trusts(caller.address.map_or(Peer::Unix, Peer::Tcp)).then(String::new),
+            source => Some(Voucher::fingerprint(&rules.key_of(source, true)?.digest)),
         }
     }
 
@@ -219,7 +228,7 @@ impl Rules {
             keys,
             tokens: auth.jwt.as_ref().map(|jwt| Verifier::new(jwt, auth, base_path, tokens)),
             trusted_proxies: auth.trusted_proxies.clone(),
-            proxy: Caller::new("proxy", None, None, [], auth.rate),
+            proxy: Caller::new(Caller::PROXY, None, None, [], auth.rate),
             anonymous,
             default_context: auth.default_context.clone().map(|context| context.0),
             list_claims: header_of(&auth.list_claims),
@@ -230,8 +239,11 @@ impl Rules {
         self.keys.get(&start_of(digest))?.iter().find(|key| is_same(&key.digest, &digest))
     }
 
-    fn key_of(&self, source: &str) -> Option<&Key> {
-        self.keys.values().flatten().find(|key| !key.may_assert && key.caller.source() == Some(source))
+    fn key_of(&self, source: &str, may_assert: bool) -> Option<&Key> {
+        self.keys
+            .values()
+            .flatten()
+            .find(|key| key.may_assert == may_assert && key.caller.source() == Some(source))
     }
 
     fn trusts(&self, peer: Peer) -> bool {

@@ -38,6 +38,9 @@ impl Caller {
     /// The source of every caller with a JWT.
     pub(super) const TOKEN: &str = "jwt";
 
+    /// The source of every caller for whom a trusted proxy speaks.
+    pub(super) const PROXY: &str = "proxy";
+
     /// The source of whoever has the admin token.
     pub(super) const ADMIN_TOKEN: &str = "admin token";
 

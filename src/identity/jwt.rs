@@ -59,6 +59,10 @@ impl Verifier {
         }
     }
 
+    pub fn issuer(&self) -> &str {
+        &self.settings.issuer
+    }
+
     /// The caller of a token that has been checked before and still holds.
     pub fn recall(&self, digest: &KeyDigest, route: &str) -> Option<Caller> {
         let known = self.remembered.get(digest)?;

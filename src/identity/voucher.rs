@@ -23,7 +23,7 @@ pub enum Voucher {
 
 impl Voucher {
     pub(super) fn fingerprint(digest: &KeyDigest) -> String {
-        hex::encode(KeyDigest::of(&digest.0).0)
+        KeyDigest::hex_of(digest.0)
     }
 
     pub(super) fn stated_by(caller: &Caller) -> Self {

@@ -34,7 +34,6 @@ const MIGRATIONS: [(&str, [&str; 2]); 3] = [
     ),
     ("workspace", [include_str!("migrations/3_workspace.sql"); 2]),
 ];
-const SQLITE_FILE: &str = "rpcgate.db";
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
 const CONNECTIONS: u32 = 8;
 /// The longest that one use of the store may take.
@@ -80,10 +79,12 @@ enum Place {
 }
 
 impl Store {
-    /// The store that `settings` name.
-    pub fn new(settings: &Settings) -> Self {
-        let file = || Place::Sqlite(settings.state_folder().map(|folder| folder.join(SQLITE_FILE)));
-        Self { place: settings.store.clone().map_or_else(file, Place::Postgres), pool: OnceCell::new() }
+    /// The server that `settings` name, or else the SQLite `file`.
+    pub fn new(settings: &Settings, file: Option<PathBuf>) -> Self {
+        Self {
+            place: settings.store.clone().map_or(Place::Sqlite(file), Place::Postgres),
+            pool: OnceCell::new(),
+        }
     }
 
     /// Whether it may hold something. A look at one that does not would only create it.
@@ -119,6 +120,7 @@ impl Store {
                     file.as_deref().ok_or_else(|| Error("there is no home folder; set state_dir".into()))?;
                 create(file)
                     .map_err(|error| Error(format!("{}: {error}; set state_dir or store", file.display())))?;
+                tracing::info!("the store is {}", file.display());
                 let url = format!(
                     "sqlite://{}",
                     percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)

@@ -19,7 +19,7 @@ pub struct Audience(String);
 impl Audience {
     /// The one that `name` stands for.
     pub fn of(name: &str) -> Self {
-        Self(format!("a{}", hex::encode(&KeyDigest::of(name.as_bytes()).0[..16])))
+        Self(format!("a{}", &KeyDigest::hex_of(name)[..32]))
     }
 }
 

@@ -16,8 +16,6 @@ pub struct PlayRow {
     pub owner: String,
     /// The tenant whose limits it counts towards.
     pub context: String,
-    /// Which gateways may run it.
-    pub realm: String,
     /// Its status. With `pending` and `running` it is active, and with `awaiting_resume` it can become so.
     pub status: String,
     /// The token of its latest lease.
@@ -61,15 +59,15 @@ impl Lease {
 }
 
 impl Store {
-    /// Adds a play under `lease`. False if its context is at its quota.
+    /// Adds a play under `lease`. False if its id is taken, or if its context is at its quota.
     pub async fn add_play(&self, play: &PlayRow, lease: &Lease, Quota(quota): Quota) -> Result<bool> {
         let insert = query(
-            "INSERT INTO plays (sid, owner, context, realm, status, lease, lease_until, created_at, updated_at, state)
-             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $8, $9
-             WHERE (SELECT COUNT(*) FROM plays WHERE context = $3 AND status IN ('pending', 'running') AND lease_until > $8) < $10",
+            "INSERT INTO plays (sid, owner, context, status, lease, lease_until, created_at, updated_at, state)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $7, $8
+             WHERE (SELECT COUNT(*) FROM plays WHERE context = $3 AND status IN ('pending', 'running') AND lease_until > $7) < $9
+             ON CONFLICT DO NOTHING",
         );
-        let insert =
-            insert.bind(&play.sid).bind(&play.owner).bind(&play.context).bind(&play.realm).bind(&play.status);
+        let insert = insert.bind(&play.sid).bind(&play.owner).bind(&play.context).bind(&play.status);
         self.changes(
             insert.bind(&lease.token).bind(lease.until()).bind(play.created_at).bind(&play.state).bind(quota),
         )
@@ -188,30 +186,22 @@ impl Store {
         }
     }
 
-    /// The active plays of `realm` that no one runs.
-    pub async fn orphans(&self, realm: &str) -> Result<Vec<PlayRow>> {
+    /// The active plays that no one runs.
+    pub async fn orphans(&self) -> Result<Vec<PlayRow>> {
         let select = query(
-            "SELECT * FROM plays WHERE status IN ('pending', 'running') AND realm = $1 AND lease_until < $2 ORDER BY created_at LIMIT 256",
+            "SELECT * FROM plays WHERE status IN ('pending', 'running') AND lease_until < $1 ORDER BY created_at LIMIT 256",
         );
-        self.plays(select.bind(realm).bind(now())).await
+        self.plays(select.bind(now())).await
     }
 
-    /// Deletes the plays of `realm` that no one runs and that have not changed for `retention`.
-    pub async fn purge_plays(&self, realm: &str, retention: Duration) -> Result<()> {
+    /// Deletes the plays that no one runs and that have not changed for `retention`.
+    pub async fn purge_plays(&self, retention: Duration) -> Result<()> {
         let old = now() - retention.as_millis() as i64;
         // Asking first spares SQLite a write lock when there is nothing to do.
-        let any =
-            query_scalar::<_, String>("SELECT sid FROM plays WHERE updated_at < $1 AND realm = $2 LIMIT 1")
-                .bind(old)
-                .bind(realm);
+        let any = query_scalar::<_, String>("SELECT sid FROM plays WHERE updated_at < $1 LIMIT 1").bind(old);
         if self.with(async |pool| any.fetch_optional(pool).await).await?.is_some() {
-            self.changes(
-                query("DELETE FROM plays WHERE updated_at < $1 AND realm = $2 AND lease_until < $3")
-                    .bind(old)
-                    .bind(realm)
-                    .bind(now()),
-            )
-            .await?;
+            let delete = query("DELETE FROM plays WHERE updated_at < $1 AND lease_until < $2");
+            self.changes(delete.bind(old).bind(now())).await?;
         }
         Ok(())
     }
@@ -240,7 +230,6 @@ impl Store {
                 sid: row.try_get("sid")?,
                 owner: row.try_get("owner")?,
                 context: row.try_get("context")?,
-                realm: row.try_get("realm")?,
                 status: row.try_get("status")?,
                 lease: row.try_get("lease")?,
                 created_at: row.try_get("created_at")?,

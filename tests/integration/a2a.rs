@@ -104,3 +104,16 @@ fn an_answer_that_is_sent_again_does_not_answer_the_next_question() {
     let done = send("yes", json!({"taskId": id, "messageId": "next"}));
     assert_eq!(done["artifacts"][0]["parts"][0]["data"], json!(["yes", "yes"]));
 }
+
+#[test]
+fn a_message_that_is_sent_again_gets_the_task_that_it_started() {
+    let gateway = gateway_for(&TestBackend::echoing(Wire::Unix));
+    let send = |key, text, id| {
+        post(&gateway, key, "SendMessage", message(text, json!({"messageId": id}))).json()["result"]["task"]["id"].take()
+    };
+    let first = send(ADA, "Echo", "1");
+    assert_eq!(send(ADA, "Echo", "1"), first);
+    for other in [send(ADA, "Echo", "2"), send(ADA, "Read", "1"), send("bob-key-0123456789", "Echo", "1")] {
+        assert!(other.is_string() && other != first);
+    }
+}

@@ -133,3 +133,12 @@ fn defaults_reach_the_services_in_specs_dir_and_check_warns_of_open_ones() {
         assert_contains(folder.run(&["check"]).stdout, expected);
     }
 }
+
+#[test]
+fn a_mistyped_bind_keeps_its_service_from_loading() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &spec(), "bind = { valeu = 'context' }");
+    gateway.process.wait_for_log(r#"bind: no method has a param "valeu" (did you mean "value"?)"#);
+    assert_eq!(gateway.call("echo", json!({"value": "8"})).0.status, 503);
+    assert!(backend.calls().is_empty());
+}

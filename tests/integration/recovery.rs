@@ -77,7 +77,7 @@ fn after_a_kill_another_replica_on_postgres_replays_the_script_and_repeats_no_wr
 
 #[test]
 #[ignore = "needs tests/with-postgres"]
-fn a_frozen_replica_makes_no_write_once_another_has_taken_over() {
+fn a_frozen_replica_on_postgres_makes_no_write_once_another_has_taken_over() {
     let backend = backend();
     let folder = folder(&backend, &(postgres_store() + ADA));
     let [frozen, other] = [(); 2].map(|()| Gateway::in_folder(&folder));
@@ -161,4 +161,78 @@ fn sigterm_lets_a_write_end_and_leaves_the_play_to_the_next_gateway() {
     assert_eq!(gateway.process.finish().code, Some(0));
     let play = Gateway::in_folder(&folder).agent().key(KEY).stopped(&sid);
     assert_eq!((&play["result"], writes(&backend)), (&json!(["held", 2]), 2));
+}
+
+#[test]
+fn a_play_that_has_outlived_four_gateways_waits_for_its_owner() {
+    let backend = backend();
+    let folder = folder(&backend, ADA);
+    let gateway = Gateway::in_folder(&folder);
+    let sid = gateway.agent().key(KEY).start("shop.read(value='held')");
+    backend.wait_for_requests(1);
+    drop(gateway);
+    for reads in 2..=4 {
+        let _gateway = Gateway::in_folder(&folder);
+        backend.wait_for_requests(reads);
+    }
+    let play = having("awaiting_resume", Gateway::in_folder(&folder).agent().key(KEY).stopped(&sid));
+    assert_contains(play["awaiting"]["reason"].as_str().unwrap(), "has died");
+}
+
+#[test]
+fn a_running_play_stops_when_what_let_its_caller_in_is_taken_away() {
+    let issuer = Issuer::start();
+    let token = issuer.bearer(json!({"scope": "agent.run shop"}));
+    let agent = format!("[auth.keys.agent]\nkey = '{KEY}'\nmay_assert = true");
+    let claims = ("X-Hero-Claims", "agent.run,shop");
+    for (settings, credential, taken) in [
+        (agent, ("X-Api-Key", KEY), (KEY, "new-key-0123456789")),
+        ("[auth]\ntrusted_proxies = ['127.0.0.1']".into(), claims, ("'127.0.0.1'", "'192.0.2.1'")),
+        (issuer.settings(), ("Authorization", &*token), ("/realm", "/other")),
+    ] {
+        let backend = backend();
+        let folder = folder(&backend, &settings);
+        let gateway = Gateway::in_folder(&folder);
+        let owner = gateway.agent().with(credential.0, credential.1).with(claims.0, claims.1);
+        let sid = owner.start("shop.read(value='held')\nshop.echo()");
+        backend.wait_for_requests(1);
+        folder.replace("rpcgate.toml", folder.read("rpcgate.toml").replace(taken.0, taken.1));
+        gateway.manage("config.reload", json!({})).unwrap();
+        backend.release();
+        let status = || gateway.manage("plays.get", json!({"play_sid": sid})).unwrap()["status"].take();
+        assert_eq!(eventually(|| Some(status()).filter(|status| status != "running")), "awaiting_resume");
+        assert_eq!(writes(&backend), 0);
+    }
+}
+
+#[test]
+#[ignore = "needs tests/with-postgres"]
+fn a_play_that_postgres_stores_after_its_caller_has_left_does_not_run() {
+    let (backend, url) = (backend(), postgres_url());
+    let folder = folder(&backend, &format!("store = '{url}'\n{ADA}"));
+    let process = folder.spawn_with(&[("RPCGATE_LOG", "debug")], &["serve", "--listen", "127.0.0.1:0"]);
+    let gateway = Gateway::from_process(process);
+    let ada = gateway.agent().key(KEY);
+    ada.result_of("");
+    let mut database = Database::open(&url);
+    database.run(
+        "DELETE FROM plays;
+         CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
+         CREATE TRIGGER hold BEFORE INSERT ON plays FOR EACH ROW EXECUTE FUNCTION hold();
+         DO 'BEGIN PERFORM pg_advisory_lock(1); END'",
+    );
+    let arguments = json!({"code": "shop.echo()"});
+    let call =
+        request(1, "tools/call", json!({"name": "run_script", "arguments": arguments, "_meta": meta()}));
+    let headers = [mirrors(&call), vec![("X-Api-Key", KEY)]].concat();
+    let sent = send(&gateway.address, "POST", "/mcp/agent", &headers, &call.to_string());
+    let waiting =
+        "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()";
+    eventually(|| (database.run(waiting) > 0).then_some(()));
+    drop(sent);
+    gateway.process.wait_for_log(r#"outcome="cancelled""#);
+    drop(database);
+    let sid = eventually(|| Some(ada.json("play_list", json!({})).get(0)?["play_sid"].clone()));
+    having("awaiting_resume", ada.stopped(&sid));
+    assert_eq!(writes(&backend), 0);
 }

@@ -197,11 +197,22 @@ fn a_write_with_an_unknown_outcome_stops_the_play_and_is_named() {
 #[test]
 fn plain_calls_never_touch_the_store() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::for_backend(&backend);
-    let file = gateway.process.folder.join(".state/rpcgate/rpcgate.db");
+    let gateway = Gateway::with_settings(&backend, "state_dir = 'state'");
+    let file = gateway.process.folder.join("state/rpcgate.db");
     gateway.call("echo", json!({})).text();
     gateway.at("/mcp").call("call_tool", json!({"service": "shop", "tool": "echo"})).text();
     assert!(!file.exists());
     gateway.agent().result_of("");
     assert!(file.exists());
+}
+
+#[test]
+fn calls_in_parallel_keep_no_result_past_the_bound_of_the_journal() {
+    let backend = TestBackend::start(Wire::Unix, |request| {
+        Reply::Body(200, request.reply("result", &format!("\"{}\"", "x".repeat(14 << 20))))
+    });
+    let gateway = Gateway::for_backend(&backend);
+    let play = having("failed", gateway.agent().script("parallel([(shop.read, {})] * 6)"));
+    assert_contains(play["error"].as_str().unwrap(), "calls and results passed 64 MiB");
+    assert_eq!(column(&play["calls"], "outcome").to_string().matches("ok").count(), 4);
 }

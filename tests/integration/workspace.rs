@@ -204,3 +204,33 @@ fn only_the_callers_own_notes_reach_the_model_unless_a_setting_says_so() {
         assert_eq!(prompts.concat().contains("everything"), sees_the_team);
     }
 }
+
+#[test]
+fn gateways_that_share_only_the_default_state_folder_share_no_notes() {
+    let folder = Folder::with(&[("a.toml", "watch = 'off'"), ("b.toml", "watch = 'off'")]);
+    let start = |arguments: &[&str]| {
+        Gateway::from_process(folder.spawn(&[arguments, &["--listen", "127.0.0.1:0"]].concat()))
+    };
+    let own = ["serve", "--config", "a.toml"];
+    start(&own).at("/mcp/workspace").json("commit_memory", json!({"content": "Ours", "scope": "GLOBAL"}));
+    let recall = |arguments| {
+        column(&start(arguments).at("/mcp/workspace").json("recall_memory", json!({})), "content")
+    };
+    for other in [&["serve", "--config", "b.toml"][..], &["serve"], &["demo"]] {
+        assert_eq!(recall(other), json!([]));
+    }
+    assert_eq!(recall(&own), json!(["Ours"]));
+}
+
+#[test]
+fn a_note_or_message_that_the_store_fails_on_stops_its_script() {
+    let folder = Gateway::folder_for(&TestBackend::echoing(Wire::Unix), "state_dir = 'state'");
+    let gateway = Gateway::in_folder(&folder);
+    gateway.agent().result_of("");
+    let file = format!("sqlite://{}", folder.join("state/rpcgate.db").display());
+    Database::open(&file).run("DROP TABLE notes; DROP TABLE messages");
+    for call in ["commit_memory(content='x')", "send_message_to_user(message='x')"] {
+        let code = format!("try: workspace.{call}\nexcept RpcError: pass");
+        assert_contains(gateway.agent().failure_of(&code), "a write whose outcome is unknown");
+    }
+}

@@ -70,6 +70,12 @@ def nginx(folder, port, site):
     return serving([program, "-e", "stderr", "-p", folder, "-c", "nginx.conf"], port, folder)
 
 
+async def backend_tools(client):
+    """The listed tools, less those that `--backend` adds."""
+    added = {"service_agent", "play_status", "play_resume", "play_cancel"}
+    return [tool for tool in (await client.list_tools()).tools if tool.name not in added]
+
+
 async def text(client, tool, /, **arguments):
     """The text of a call that must succeed."""
     result = await client.call_tool(tool, arguments)

@@ -7,7 +7,7 @@ import anyio
 import pytest
 from mcp import Client
 
-from harness import HERE, PATIENCE, free_port, gateway, serving, shared, text, wait_until
+from harness import HERE, PATIENCE, backend_tools, free_port, gateway, serving, shared, text, wait_until
 
 RECIPIENT = "0x" + "12" * 20
 
@@ -27,7 +27,7 @@ async def test_reads_a_balance_sends_a_transaction_and_reads_its_receipt(node, t
     spec = shared("specs/execution-apis/openrpc.json")
     with gateway(tmp_path, "--backend", node, "--spec", spec, "--name", "eth") as url:
         async with Client(f"{url}/mcp/eth") as client:
-            assert len((await client.list_tools()).tools) == 86
+            assert len(await backend_tools(client)) == 86
             sender = json.loads(await text(client, "eth_accounts"))[0]
             assert int(await text(client, "eth_getBalance", Address=sender, Block="latest"), 16) == 10**22
 

@@ -8,7 +8,7 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from harness import HERE, free_port, gateway, serving, text
+from harness import HERE, backend_tools, free_port, gateway, serving, text
 
 
 async def test_deltachat_as_a_child_process(tmp_path):
@@ -73,7 +73,7 @@ async def test_fastapi_jsonrpc_with_no_spec_file(tmp_path):
             httpx2.AsyncClient(headers={"X-Hero-User": "ada"}) as http,
             Client(streamable_http_client(f"{url}/mcp/api", http_client=http)) as client,
         ):
-            (tool,) = (await client.list_tools()).tools
+            (tool,) = await backend_tools(client)
             assert tool.input_schema["properties"]["lines"]["items"]["required"] == ["sku"]
             lines = [{"sku": "A", "quantity": 2}, {"sku": "B"}]
             assert await text(client, "count_items", lines=lines) == "ada has 3"

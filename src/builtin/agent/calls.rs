@@ -1,5 +1,7 @@
 //! Answering a script's calls: from the journal as far as that goes, and then for real.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use futures_util::future::join_all;
 
 use super::Agent;
@@ -13,7 +15,10 @@ use crate::call::Call;
 use crate::config::KeyDigest;
 use crate::jsonrpc::{self, ErrorObject};
 use crate::sandbox::Request;
-use crate::store;
+use crate::{store, text};
+
+/// What one script's calls and their results may add up to.
+pub const MAX_JOURNAL_BYTES: usize = 64 << 20;
 
 /// How far one script has got.
 pub struct Place {
@@ -48,7 +53,9 @@ impl Run {
         }
         place.next += requests.len();
         let has_writes = calls.iter().any(|(position, _)| self.journal.steps[*position].write.is_some());
-        let sending = join_all(calls.into_iter().map(async |(position, call)| (position, send(call).await)));
+        let received = AtomicUsize::new(place.bytes);
+        let sending =
+            join_all(calls.into_iter().map(async |(position, call)| (position, send(call, &received).await)));
         let outcomes = if has_writes {
             let Some(intent) = self.journal.take_entry() else { return Err(Halt::Lost) };
             self.agent.store.record_intent(&self.lease, &intent).await?.then_some(()).ok_or(Halt::Lost)?;
@@ -65,6 +72,7 @@ impl Run {
             self.journal.borrow_times(place.first, fresh);
         }
         place.bytes += self.journal.steps[start..place.next].iter().map(Step::size).sum::<usize>();
+        place.bytes = place.bytes.max(received.into_inner());
         if has_writes {
             self.agent.store.record_outcome(&self.lease.sid, &self.journal.entry_from(fresh)).await?;
             self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
@@ -74,15 +82,17 @@ impl Run {
 
     /// Holds the caller to today's keys.
     fn renew_caller(&mut self, world: &World) -> Result<(), Halt> {
-        let Some(voucher) = &self.play.voucher else { return Ok(()) };
-        let renewed = world
-            .catalog
-            .authenticator
-            .redeem(voucher)
-            .filter(|renewed| Agent::lets_go_on(renewed, &self.caller.keeper()));
+        let authenticator = &world.catalog.authenticator;
         let revoked = || {
-            Halt::Await(Awaiting::Nothing { reason: "The key that started the play no longer holds".into() })
+            let reason = "The credential that started the play no longer holds".into();
+            Halt::Await(Awaiting::Nothing { reason })
         };
+        let Some(voucher) = &self.play.voucher else {
+            let holds = self.warrant.is_some() && authenticator.warrant(&self.caller) == self.warrant;
+            return holds.then_some(()).ok_or_else(revoked);
+        };
+        let renewed =
+            authenticator.redeem(voucher).filter(|renewed| Agent::lets_go_on(renewed, &self.caller.keeper()));
         let address = self.caller.address;
         self.caller = renewed.ok_or_else(revoked)?;
         self.caller.address = address;
@@ -130,7 +140,7 @@ impl Run {
                     route.tool.method,
                     params
                 ]);
-                let write = step.write.insert(hex::encode(KeyDigest::of(identity.to_string().as_bytes()).0));
+                let write = step.write.insert(KeyDigest::hex_of(identity.to_string()));
                 if let Some(result) = self.journal.reusable(write, step.attempt).filter(|_| params.is_some())
                 {
                     return Err(Outcome::Reused(result.clone()));
@@ -159,13 +169,21 @@ fn new_step(Request { service, tool, arguments }: &Request, attempt: u32) -> Ste
     Step { attempt, at: store::now(), service, tool, arguments, write: None, outcome: Outcome::Pending }
 }
 
-async fn send(call: Call) -> Outcome {
+/// `received` counts each result as it comes, so that calls in parallel cannot together pass the journal's bound.
+async fn send(call: Call, received: &AtomicUsize) -> Outcome {
     let is_write = !call.route().tool.is_read_only;
+    let fits = |size| received.fetch_add(size, Ordering::Relaxed) + size <= MAX_JOURNAL_BYTES;
     match call.outcome().await {
-        Ok(result) => Outcome::Ok(Raw(result)),
+        Ok(result) if fits(result.get().len()) => Outcome::Ok(Raw(result)),
+        Ok(_) if is_write => Outcome::Unknown(format!("it ran, but {}", journal_is_full())),
+        Ok(_) => Outcome::Error(journal_is_full().into()),
         Err(error) if is_write && error.may_have_run() => Outcome::Unknown(error.to_string()),
         Err(error) => Outcome::Error(error.object()),
     }
+}
+
+pub fn journal_is_full() -> String {
+    format!("the script's calls and results passed {}", text::size(MAX_JOURNAL_BYTES))
 }
 
 fn not_read_only(tool: &str, service: &str) -> ErrorObject {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::calls::Place;
+use super::calls::{MAX_JOURNAL_BYTES, Place, journal_is_full};
 use super::journal::Step;
 use super::play::{Awaiting, Stage, Status, name_of};
 use super::run::{Halt, Run};
@@ -13,8 +13,6 @@ use crate::text;
 /// The calls of one `parallel` that are in flight at once.
 const WIDTH: usize = 16;
 const MAX_QUESTIONS: usize = 20;
-/// What one script's calls and their results may add up to.
-const MAX_JOURNAL_BYTES: usize = 64 << 20;
 const MAX_TEXT_BYTES: usize = 4000;
 
 /// A script has failed, in a way that another may not.
@@ -41,10 +39,8 @@ impl Run {
         };
         self.play.enter(Stage::ScriptExecution);
         self.report(name_of(Stage::ScriptExecution));
-        // A given script is stored already, but a model's must be before it can make a write.
-        if self.play.task.is_some() {
-            self.save(Status::Running).await?;
-        }
+        // A replay needs the script and the voucher.
+        self.save(Status::Running).await?;
         let first = self.journal.steps.partition_point(|step| step.attempt < self.play.attempt);
         let mut place = Place { first, next: first, bytes: 0, answered: Vec::new() };
         let limits = &self.settings.agent;
@@ -89,11 +85,7 @@ impl Run {
                     for calls in calls.chunks(WIDTH) {
                         self.make_calls(calls, place).await?;
                         if place.bytes > MAX_JOURNAL_BYTES {
-                            return Ok(Err(format!(
-                                "the script's calls and results passed {}",
-                                text::size(MAX_JOURNAL_BYTES)
-                            )
-                            .into()));
+                            return Ok(Err(journal_is_full().into()));
                         }
                     }
                     let steps = &self.journal.steps[start..place.next];

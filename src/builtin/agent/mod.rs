@@ -5,6 +5,7 @@ mod execution;
 mod journal;
 mod library;
 mod nodes;
+mod oversight;
 mod play;
 mod plays;
 mod prompts;
@@ -32,6 +33,7 @@ use crate::identity::Access;
 use crate::sandbox::Sandbox;
 use crate::store::{Lease, Store, random_id};
 use play::Play;
+use run::Run;
 
 /// The claim for scripts and plays.
 pub const RUN: &str = "agent.run";
@@ -47,8 +49,6 @@ pub struct Agent {
     pipeline: Weak<Pipeline>,
     pub(super) store: Arc<Store>,
     sandbox: Sandbox,
-    /// Tells its plays from those of gateways with other services that share the store.
-    realm: String,
     /// The one endpoint whose services are loaded, if not all are.
     only: Option<Name>,
     /// What cancels each play that runs here.
@@ -74,7 +74,6 @@ impl Agent {
         live: &Arc<Live>,
         pipeline: &Arc<Pipeline>,
         store: &Arc<Store>,
-        realm: String,
         only: Option<Name>,
     ) -> Result<(Arc<Self>, Endpoint), String> {
         let settings = Arc::clone(&live.catalog().settings);
@@ -83,7 +82,6 @@ impl Agent {
             pipeline: Arc::downgrade(pipeline),
             store: Arc::clone(store),
             sandbox: Sandbox::new(settings.agent.python.clone(), settings.agent.max_scripts.0),
-            realm,
             only,
             runs: DashMap::new(),
             tracker: TaskTracker::new(),
@@ -103,6 +101,17 @@ impl Agent {
         self.leaving.cancel();
         self.tracker.close();
         self.tracker.wait().await;
+    }
+
+    fn launch(self: &Arc<Self>, run: Run, is_new: bool) -> tokio::task::JoinHandle<()> {
+        let (agent, sid, cancelled) =
+            (Arc::clone(self), run.lease.sid.clone(), run.interrupts.cancelled.clone());
+        self.runs.insert(sid.clone(), cancelled.clone());
+        self.tracker.spawn(async move {
+            run.complete(is_new).await;
+            // The play may have been resumed already.
+            agent.runs.remove_if(&sid, |_, own| *own == cancelled);
+        })
     }
 
     fn serves(&self, play: &Play) -> bool {

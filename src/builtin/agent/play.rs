@@ -24,6 +24,9 @@ pub struct Play {
     pub read_only: bool,
     /// What lets it go on without its owner.
     pub voucher: Option<Voucher>,
+    /// How many gateways in a row have died while they ran it.
+    #[serde(default)]
+    pub takeovers: u32,
     /// How often its task has been handed on.
     pub hops: usize,
     pub seed: String,

@@ -1,6 +1,5 @@
 //! Starting, following, resuming and cancelling plays, for their owners.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -8,12 +7,11 @@ use tokio::time::Instant;
 use super::journal::Journal;
 use super::play::{Answer, Awaiting, Play, Status, name_of};
 use super::run::Run;
-use super::view::{self, Listed, Overview, View};
+use super::view::{self, View};
 use super::{Agent, NOT_FOUND, random_id};
 use crate::backend::Tasks;
-use crate::builtin::methods::{Context, Page, Raw};
-use crate::config::ScriptFile;
-use crate::identity::Caller;
+use crate::builtin::methods::{Context, Raw};
+use crate::config::{KeyDigest, ScriptFile};
 use crate::jsonrpc::raw;
 use crate::store::{self, PlayRow, Quota};
 use crate::{model, text};
@@ -36,18 +34,21 @@ impl Context<Agent> {
             .flatten()
             .try_for_each(|text| within_bounds(text))?;
         self.can_run_one_more().await?;
-        play.voucher = self.live.catalog().authenticator.voucher(&self.caller);
         (play.scope, play.seed) = (self.scope().or(play.scope), random_id("")?);
         play.hops = self.hops();
         if play.task.is_none() {
             play.enter(super::play::Stage::ScriptExecution);
         }
-        let (lease, now) = (self.lease(random_id("play_")?)?, store::now());
+        // A message that is sent again must find the play that it has started.
+        let sid = match self.message() {
+            Some(message) => format!("play_{}", &KeyDigest::hex_of(self.caller.keeper() + message)[..32]),
+            None => random_id("play_")?,
+        };
+        let (lease, now) = (self.lease(sid)?, store::now());
         let row = PlayRow {
             sid: lease.sid.clone(),
             owner: self.caller.keeper(),
             context: self.caller.tenant(),
-            realm: self.realm.clone(),
             status: name_of(Status::Running),
             lease: String::new(),
             created_at: now,
@@ -55,8 +56,13 @@ impl Context<Agent> {
             state: play.json(),
         };
         if !self.store.add_play(&row, &lease, self.quota()).await? {
-            return Err(self.at_quota());
+            return self.view(&row.sid, false).await.map_err(|cause| match cause.ends_with(NOT_FOUND) {
+                true => self.at_quota(),
+                false => cause,
+            });
         }
+        // Not in the row: if this call ends unaware that it is stored, the play must not run behind its owner's back.
+        play.voucher = self.live.catalog().authenticator.voucher(&self.caller);
         self.attend(
             Run::new(&self.state, play, lease, self.caller.clone(), self.occasion.clone()),
             true,
@@ -74,7 +80,7 @@ impl Context<Agent> {
     ) -> Result<View, String> {
         let (mut row, mut play) = self.find(sid).await?;
         // A message that is sent again must not answer the next question too.
-        let message = self.occasion.as_ref().and_then(|occasion| occasion.message.get().cloned());
+        let message = self.message().cloned();
         if message.is_some() && message == play.last_message {
             return self.view(sid, false).await;
         }
@@ -82,7 +88,7 @@ impl Context<Agent> {
         let awaiting = play.awaiting.take().filter(|_| Status::of(&row) == Status::AwaitingResume);
         let awaiting =
             awaiting.ok_or_else(|| format!("The play awaits nothing: its status is {}", row.status))?;
-        if row.realm != self.realm || !self.serves(&play) {
+        if !self.serves(&play) {
             return Err("The play belongs to a gateway with other services; resume it there".into());
         }
         input.iter().try_for_each(|input| within_bounds(input.0.get()))?;
@@ -111,6 +117,7 @@ impl Context<Agent> {
         }
         self.can_run_one_more().await?;
         play.voucher = self.live.catalog().authenticator.voucher(&self.caller);
+        play.takeovers = 0;
         play.round += u32::from(self.tasks() != Tasks::Asked);
         row.state = play.json();
         let lease = self.lease(row.sid.clone())?;
@@ -190,6 +197,10 @@ impl Context<Agent> {
         Ok(View::new(&row, play, calls, is_asked_for))
     }
 
+    fn message(&self) -> Option<&String> {
+        self.occasion.as_ref()?.message.get()
+    }
+
     fn tasks(&self) -> Tasks {
         self.occasion.as_ref().map_or(Tasks::Unknown, |occasion| occasion.tasks)
     }
@@ -207,48 +218,8 @@ impl Context<Agent> {
     }
 }
 
-fn not_found(sid: &str) -> String {
+pub fn not_found(sid: &str) -> String {
     format!("The play {} {NOT_FOUND}", text::excerpt(sid))
-}
-
-impl Agent {
-    /// The plays of `owner`, or of all.
-    pub async fn list(
-        &self,
-        owner: Option<&Caller>,
-        status: Option<Status>,
-        page: Page,
-    ) -> Result<Vec<Listed>, String> {
-        let (owner, status) = (owner.map(Caller::keeper), status.map(name_of).unwrap_or_default());
-        let rows = self.store.plays_of(owner.as_deref(), &status, page.offset(), page.limit()).await?;
-        rows.iter().map(|row| Play::read(row).map(|play| Listed::new(row, &play))).collect()
-    }
-
-    /// Anyone's play, for an administrator.
-    pub async fn overview(&self, sid: &str) -> Result<Overview, String> {
-        let row = self.store.play(sid).await?.ok_or_else(|| not_found(sid))?;
-        let calls = Journal::briefs(&self.store.journal(sid, false).await?)?;
-        Ok(Overview::new(&row, Play::read(&row)?, calls))
-    }
-
-    /// Cancels a play, whoever's it is.
-    pub async fn stop(&self, sid: &str) -> Result<(), String> {
-        // Wherever it runs, it can make no further write once this is stored.
-        self.store.cancel_play(sid).await?;
-        self.runs.get(sid).into_iter().for_each(|run| run.cancel());
-        Ok(())
-    }
-
-    pub(super) fn launch(self: &Arc<Self>, run: Run, is_new: bool) -> tokio::task::JoinHandle<()> {
-        let (agent, sid, cancelled) =
-            (Arc::clone(self), run.lease.sid.clone(), run.interrupts.cancelled.clone());
-        self.runs.insert(sid.clone(), cancelled.clone());
-        self.tracker.spawn(async move {
-            run.complete(is_new).await;
-            // The play may have been resumed already.
-            agent.runs.remove_if(&sid, |_, own| *own == cancelled);
-        })
-    }
 }
 
 pub fn within_bounds(text: &str) -> Result<(), String> {

@@ -9,6 +9,9 @@ use super::{Agent, access};
 use crate::identity::Caller;
 use crate::store::{Lease, PlayRow, Quota};
 
+/// The play may be what kills its gateways.
+const MAX_TAKEOVERS: u32 = 3;
+
 impl Agent {
     /// Looks after the store until the gateway stops.
     pub(super) async fn tend(self: Arc<Self>) {
@@ -32,8 +35,8 @@ impl Agent {
     }
 
     async fn sweep(self: &Arc<Self>, retention: Duration) -> Result<(), String> {
-        self.store.purge_plays(&self.realm, retention).await?;
-        for row in self.store.orphans(&self.realm).await? {
+        self.store.purge_plays(retention).await?;
+        for row in self.store.orphans().await? {
             if let Some(play) =
                 Play::read(&row).ok().filter(|play| self.serves(play) && !self.runs.contains_key(&row.sid))
             {
@@ -43,20 +46,25 @@ impl Agent {
         Ok(())
     }
 
-    async fn adopt(self: &Arc<Self>, row: PlayRow, mut play: Play) -> Result<(), String> {
+    async fn adopt(self: &Arc<Self>, mut row: PlayRow, mut play: Play) -> Result<(), String> {
         self.can_run_one_more().await?;
         let lease = self.lease(row.sid.clone())?;
+        play.takeovers += 1;
+        row.state = play.json();
         if !self.store.claim_play(&row, &lease, Quota(i64::MAX)).await? {
             return Ok(());
         }
         let caller =
             play.voucher.as_ref().and_then(|voucher| self.live.catalog().authenticator.redeem(voucher));
-        if let Some(caller) = caller.filter(|caller| Self::lets_go_on(caller, &row.owner)) {
-            tracing::info!("a play of a gateway that has stopped is taken over");
-            self.launch(Run::new(self, play, lease, caller, None), false);
-            return Ok(());
-        }
-        let reason = "The gateway stopped, and the play needs its owner's credential to go on".into();
+        let reason = match caller.filter(|caller| Self::lets_go_on(caller, &row.owner)) {
+            Some(_) if play.takeovers > MAX_TAKEOVERS => "Each gateway that ran the play has died".into(),
+            Some(caller) => {
+                tracing::info!("a play of a gateway that has stopped is taken over");
+                self.launch(Run::new(self, play, lease, caller, None), false);
+                return Ok(());
+            }
+            None => "The gateway stopped, and the play needs its owner's credential to go on".into(),
+        };
         play.awaiting = Some(Awaiting::Nothing { reason });
         play.leave(Status::AwaitingResume);
         let given_up = Lease { term: Duration::ZERO, ..lease };

@@ -67,6 +67,8 @@ pub struct Run {
     pub journal: Journal,
     pub lease: Lease,
     pub caller: Caller,
+    /// What has let in a caller that has no voucher.
+    pub warrant: Option<String>,
     pub occasion: Option<Arc<Occasion>>,
     pub interrupts: Interrupts,
 }
@@ -89,6 +91,7 @@ impl Run {
             play,
             journal: Journal::default(),
             lease,
+            warrant: agent.live.catalog().authenticator.warrant(&caller),
             caller,
             occasion,
             interrupts,
@@ -116,7 +119,10 @@ impl Run {
             Err(Halt::Failed(cause)) => self.fail(cause, Status::Failed),
             Err(Halt::TimedOut(cause)) => self.fail(cause, Status::TimedOut),
             Err(Halt::Cancelled) => Status::Cancelled,
-            Err(Halt::Leave) => Status::Running,
+            Err(Halt::Leave) => {
+                self.play.takeovers = 0;
+                Status::Running
+            }
             Err(Halt::Lost) if matches!(self.agent.store.is_cancelled(&self.lease).await, Ok(true)) => {
                 Status::Cancelled
             }

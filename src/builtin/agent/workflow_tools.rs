@@ -142,7 +142,7 @@ async fn keep(call: &Context<Agent>, workflow: Workflow) -> Result<Kept, String>
     call.store
         .save_workflow(&call.caller.keeper(), &random_id("workflow_")?, &workflow.name, &definition)
         .await?;
-    call.live.announce();
+    call.live.announce(&call.caller);
     pick(call.saved(&call.caller).await?, &workflow.name).map(Kept::without_code)
 }
 
@@ -164,6 +164,6 @@ pub async fn workflow_get(call: Context<Agent>, params: OneWorkflow) -> Result<K
 pub async fn workflow_delete(call: Context<Agent>, params: OneWorkflow) -> Result<Kept, String> {
     let found = pick(call.saved(&call.caller).await?, &params.workflow_sid)?;
     call.store.delete_workflow(&call.caller.keeper(), &found.0).await?;
-    call.live.announce();
+    call.live.announce(&call.caller);
     Ok(Kept::without_code(found))
 }

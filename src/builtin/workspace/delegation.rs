@@ -214,5 +214,5 @@ impl Context<Workspace> {
 }
 
 fn key(peer: &str, id: &str) -> String {
-    hex::encode(crate::config::KeyDigest::of(json!([peer, id]).to_string().as_bytes()).0)
+    crate::config::KeyDigest::hex_of(json!([peer, id]).to_string())
 }

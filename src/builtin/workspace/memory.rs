@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Author, Context, Workspace, check_text};
-use crate::builtin::methods::{Page, read_all};
+use crate::builtin::methods::{Page, perhaps_stored, read_all};
 use crate::config::{Scope, Settings};
 use crate::identity::{Access, Caller};
+use crate::jsonrpc::ErrorObject;
 use crate::store::{self, Audience, NoteRow, Store};
 use crate::text;
 
@@ -100,19 +101,20 @@ pub(super) async fn recall(call: Context<Workspace>, params: Recall) -> Result<V
 pub(super) async fn commit(
     call: Context<Workspace>,
     Commit { content, scope }: Commit,
-) -> Result<Note, String> {
+) -> Result<Note, ErrorObject> {
     let (settings, owner, now) = (call.settings(), call.caller.keeper(), store::timestamp(store::now()));
     let (id, scope, author) =
         (store::random_id("note_")?, scope.unwrap_or_default(), Author::of(&call.caller));
     let note = Note { id, content, scope, author, created_at: now.clone(), updated_at: now };
     note.check(&call.caller, &settings)?;
     let quota = settings.workspace.max_notes.0;
-    match call.store.add_note(&owner, &note.row(&owner), quota).await? {
+    match call.store.add_note(&owner, &note.row(&owner), quota).await.map_err(perhaps_stored)? {
         true => Ok(note),
         false => Err(format!(
             "You have {}, which is the limit (workspace.max_notes); forget one first",
             text::count(quota, "note")
-        )),
+        )
+        .into()),
     }
 }
 

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::contact::Line;
 use super::{Author, Context, Workspace, check_text};
-use crate::builtin::methods::{Page, read_all};
+use crate::builtin::methods::{Page, perhaps_stored, read_all};
 use crate::identity::Caller;
+use crate::jsonrpc::ErrorObject;
 use crate::net::Fault;
 use crate::store;
 
@@ -44,13 +45,19 @@ fn recipient(caller: &Caller) -> String {
     json!([user, context]).to_string()
 }
 
-pub(super) async fn send(call: Context<Workspace>, Text { message: text }: Text) -> Result<Receipt, String> {
+pub(super) async fn send(
+    call: Context<Workspace>,
+    Text { message: text }: Text,
+) -> Result<Receipt, ErrorObject> {
     let (settings, id) = (call.settings(), store::random_id("message_")?);
     check_text("message", &text, &settings)?;
     let (from, created_at) = (call.caller.source().map(str::to_owned), store::timestamp(store::now()));
     let body = json!(Message { id: id.clone(), text, recipient: Author::of(&call.caller), from, created_at })
         .to_string();
-    call.store.add_message(&id, &recipient(&call.caller), &body, settings.agent.retention.0).await?;
+    call.store
+        .add_message(&id, &recipient(&call.caller), &body, settings.agent.retention.0)
+        .await
+        .map_err(perhaps_stored)?;
 
     let Some(webhook) = &settings.workspace.webhook else { return Ok(Receipt { id, webhook: None }) };
     let fault = match Line::new(webhook, &settings, &call.caller)

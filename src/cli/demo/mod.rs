@@ -10,8 +10,8 @@ use std::net::Ipv4Addr;
 use super::connect::{self, Client, Link};
 use super::flags::ServeFlags;
 use super::serve::Gateway;
-use super::{Outcome, dashboard, process};
-use crate::config::{ListenAddr, Secret, escape};
+use super::{Outcome, dashboard, process, secrets};
+use crate::config::{ListenAddr, Secret, Settings, escape};
 use crate::server::Listener;
 
 const SERVICES: [&str; 2] = ["shop", "helpdesk"];
@@ -39,27 +39,25 @@ pub async fn run(args: Args) -> Outcome {
     });
     std::fs::write(&file, String::from_iter(tables))
         .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
-    let gateway = Gateway::start(
-        &ServeFlags { config: Some(file), listen: vec![args.listen], ..ServeFlags::default() },
-        Ok,
-    )
-    .await?;
+    let (listen, store_folder) = (vec![args.listen], Some(folder.path().into()));
+    let flags = ServeFlags { config: Some(file), listen, store_folder, ..ServeFlags::default() };
+    // The admin token in the state folder also opens this user's other gateways.
+    let token = secrets::fresh()?;
+    let passing_token = Some(token.clone());
+    let complete = move |settings| Ok(Settings { passing_token: passing_token.clone(), ..settings });
+    let gateway = Gateway::start(&flags, complete).await?;
     for name in SERVICES {
         let live = &gateway.server.catalog;
         live.entry(&live.catalog(), name).await.map_err(|cause| cause.to_string())?;
     }
-    let token = gateway.server.catalog.catalog().settings.admin_token.clone();
-    gateway.listeners.iter().try_for_each(|(listener, _)| {
-        process::print(welcome(listener.address(), &backends, token.as_ref())?)
-    })?;
+    gateway
+        .listeners
+        .iter()
+        .try_for_each(|(listener, _)| process::print(welcome(listener.address(), &backends, &token)?))?;
     gateway.serve().await
 }
 
-fn welcome(
-    address: &ListenAddr,
-    [shop, helpdesk]: &[String; 2],
-    token: Option<&Secret>,
-) -> Result<String, String> {
+fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2], token: &Secret) -> Result<String, String> {
     let base = connect::url_of(address)?;
     let (curl, web) = match base.strip_prefix("unix:") {
         Some(socket) => {
@@ -71,7 +69,7 @@ fn welcome(
         let names = SERVICES.into_iter().chain(["gateway"]);
         connect::entry(client, names.map(|name| (name, Link::to_running(client, &base, name))))
     };
-    let link = token.filter(|_| web == base).map(|token| dashboard::link(web, &token.0));
+    let link = (web == base).then(|| dashboard::link(web, &token.0));
     let dashboard = link.map(|link| format!("Open the dashboard:\n\n  {link}\n\n")).unwrap_or_default();
     let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami"}}"#;
     Ok(format!(

@@ -85,6 +85,11 @@ impl Plays {
         message.task_id.take_if(|id| id.is_empty());
         let waits = configuration.and_then(|configuration| configuration.return_immediately) != Some(true);
         let content = task::content(&message)?;
+        if !message.message_id.is_empty() {
+            let context = message.context_id.as_ref().filter(|_| message.task_id.is_none());
+            let same = json!([message.message_id, context, content]);
+            self.occasion.message.get_or_init(|| KeyDigest::hex_of(same.to_string()));
+        }
         let Some(ids) = message.task_id.as_deref().map(Ids::of) else {
             let mut ids = Ids::new(message.context_id)?;
             let play = self.call("service_agent", json!({"task": content, "timeout_ms": 0})).await?;
@@ -95,8 +100,6 @@ impl Plays {
         {
             return Err(A2AError::unsupported_operation("The task requires no input").into());
         }
-        let repeat = KeyDigest::of(json!([message.message_id, content]).to_string().as_bytes());
-        self.occasion.message.get_or_init(|| hex::encode(repeat.0));
         if message.context_id.is_some_and(|context| !context.is_empty() && context != ids.context()) {
             return Err(A2AError::invalid_params("The contextId is not that of the task").into());
         }

@@ -2,7 +2,6 @@ CREATE TABLE plays (
     sid TEXT PRIMARY KEY,
     owner TEXT NOT NULL,
     context TEXT NOT NULL,
-    realm TEXT NOT NULL,
     status TEXT NOT NULL,
     lease TEXT NOT NULL,
     lease_until BIGINT NOT NULL,

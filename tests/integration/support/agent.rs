@@ -156,15 +156,32 @@ impl ScriptedModel {
     }
 }
 
-/// The setting for a new database on the server that `RPCGATE_TEST_POSTGRES` names.
-pub fn postgres_store() -> String {
+/// A connection of the test's own.
+pub struct Database(sqlx::AnyConnection, tokio::runtime::Runtime);
+
+impl Database {
+    pub fn open(url: &str) -> Self {
+        sqlx::any::install_default_drivers();
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        Self(runtime.block_on(sqlx::AnyConnection::connect(url)).unwrap(), runtime)
+    }
+
+    /// How many rows `sql` gives.
+    pub fn run(&mut self, sql: &str) -> usize {
+        self.1.block_on(sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).fetch_all(&mut self.0)).unwrap().len()
+    }
+}
+
+/// The URL of a new database on the server that `RPCGATE_TEST_POSTGRES` names.
+pub fn postgres_url() -> String {
     let mut url: url::Url = std::env::var("RPCGATE_TEST_POSTGRES").unwrap().parse().unwrap();
     let name = format!("rpcgate_test_{}", fastrand::u64(..));
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let mut connection = sqlx::PgConnection::connect(url.as_str()).await.unwrap();
-        let create = sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"));
-        sqlx::raw_sql(create).execute(&mut connection).await.unwrap();
-    });
+    Database::open(url.as_str()).run(&format!("CREATE DATABASE {name}"));
     url.set_path(&name);
-    format!("store = '{url}'\n")
+    url.into()
+}
+
+/// The setting for such a database.
+pub fn postgres_store() -> String {
+    format!("store = '{}'\n", postgres_url())
 }

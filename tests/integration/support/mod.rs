@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-pub use agent::{Client, ScriptedModel, column, having, postgres_store};
+pub use agent::{Client, Database, ScriptedModel, column, having, postgres_store, postgres_url};
 pub use backend::{Received, Reply, TestBackend, Wire};
 pub use client::{Response, send, send_raw};
 pub use gateway::{Gateway, STATELESS, ToolResult, call_message, meta, mirrors, request};

@@ -1,0 +1,38 @@
+//! Looking at plays and stopping them, whoever's they are.
+
+use super::Agent;
+use super::journal::Journal;
+use super::play::{Play, Status, name_of};
+use super::plays::not_found;
+use super::view::{Listed, Overview};
+use crate::builtin::methods::Page;
+use crate::identity::Caller;
+
+impl Agent {
+    /// The plays of `owner`, or of all.
+    pub async fn list(
+        &self,
+        owner: Option<&Caller>,
+        status: Option<Status>,
+        page: Page,
+    ) -> Result<Vec<Listed>, String> {
+        let (owner, status) = (owner.map(Caller::keeper), status.map(name_of).unwrap_or_default());
+        let rows = self.store.plays_of(owner.as_deref(), &status, page.offset(), page.limit()).await?;
+        rows.iter().map(|row| Play::read(row).map(|play| Listed::new(row, &play))).collect()
+    }
+
+    /// Anyone's play, for an administrator.
+    pub async fn overview(&self, sid: &str) -> Result<Overview, String> {
+        let row = self.store.play(sid).await?.ok_or_else(|| not_found(sid))?;
+        let calls = Journal::briefs(&self.store.journal(sid, false).await?)?;
+        Ok(Overview::new(&row, Play::read(&row)?, calls))
+    }
+
+    /// Cancels a play, whoever's it is.
+    pub async fn stop(&self, sid: &str) -> Result<(), String> {
+        // Wherever it runs, it can make no further write once this is stored.
+        self.store.cancel_play(sid).await?;
+        self.runs.get(sid).into_iter().for_each(|run| run.cancel());
+        Ok(())
+    }
+}

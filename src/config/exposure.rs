@@ -1,0 +1,42 @@
+//! Checks for settings that let in more than they should.
+
+use super::{KeySettings, ListenAddr, Settings, is_confidential};
+
+/// Backends believe the identity headers, which without `[auth]` any caller may set.
+pub fn check_listen(settings: &Settings) -> Result<(), String> {
+    let is_open =
+        |address: &&ListenAddr| matches!(address, ListenAddr::Tcp(address) if !address.ip().is_loopback());
+    match settings.listen.0.iter().find(is_open) {
+        Some(address) if settings.auth.is_none() => Err(format!(
+            "refusing to listen on {address}: without an API key under [auth], anyone on the network could call as \
+             any user. Run `rpcgate key new NAME` and add its entry to the settings, or set RPCGATE_API_KEY"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Settings that let in more than their author may think.
+pub fn access_warnings(settings: &Settings) -> Vec<String> {
+    let is_published = settings.public_url.is_some() || !settings.allowed_hosts.is_empty();
+    let open = (settings.auth.is_none() && is_published).then(|| {
+        "there is no [auth], so whoever gets through to public_url or allowed_hosts can call as any user"
+            .into()
+    });
+    let has_own_identity =
+        |key: &KeySettings| key.context.is_some() || !key.claims.is_empty() || !key.roles.is_empty();
+    let keys = settings
+        .auth
+        .iter()
+        .flat_map(|auth| &auth.keys)
+        .filter(|(_, key)| key.may_assert && has_own_identity(key));
+    let keys = keys.map(|(name, _)| {
+        format!("the key {name} may assert any identity; its own context, claims and roles are not used")
+    });
+    let exposed = settings.services.iter().filter(|(_, service)| {
+        service.oauth.as_ref().is_some_and(|oauth| !is_confidential(&oauth.token_url.0))
+    });
+    let exposed = exposed.map(|(name, _)| {
+        format!("service \"{name}\": token_url is not https://, so the client's secret travels unencrypted")
+    });
+    open.into_iter().chain(keys).chain(exposed).collect()
+}

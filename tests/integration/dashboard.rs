@@ -36,10 +36,15 @@ fn every_file_is_served_under_a_strict_policy_and_only_where_management_is() {
 #[test]
 fn the_demo_and_the_command_print_a_link_whose_token_is_in_no_log() {
     let gateway = Gateway::demo("127.0.0.1:0");
-    let link = format!("{}/admin/#token={}", gateway.address, gateway.admin_token());
-    assert_contains(gateway.process.wait_for_output("Then ask"), &link);
-    assert_eq!(gateway.process.folder.run(&["dashboard", "--url", &gateway.address]).stdout, link);
-    assert!(!gateway.process.log().contains(&gateway.admin_token()));
+    let start = format!("{}/admin/#token=", gateway.address);
+    let welcome = gateway.process.wait_for_output("Then ask");
+    let (own, kept) = (welcome.split_once(&start).unwrap().1.lines().next().unwrap(), gateway.admin_token());
+    // The kept one also opens this user's other gateways.
+    assert_ne!(own, kept);
+    let health = request(1, "router.health", json!({})).to_string();
+    assert_eq!(gateway.http("POST", "/rpc", &[("X-Api-Key", own)], &health).status, 200);
+    assert_eq!(gateway.process.folder.run(&["dashboard", "--url", &gateway.address]).stdout, start + &kept);
+    assert!(!gateway.process.log().contains(own) && !gateway.process.log().contains(&kept));
     assert_eq!(Folder::with(&[]).run(&["dashboard", "--url", &gateway.address]).code, Some(1));
 }
 

@@ -62,13 +62,3 @@ fn it_leaves_nothing_behind_but_the_state_folder() {
         Vec::from_iter(std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name()));
     assert_eq!(left, [".state"]);
 }
-
-#[test]
-fn its_link_does_not_show_the_token_of_the_users_other_gateways() {
-    let gateway = Gateway::demo("127.0.0.1:0");
-    let welcome = gateway.process.wait_for_output("Then ask");
-    let token = welcome.split_once("#token=").unwrap().1.lines().next().unwrap();
-    assert_ne!(token, gateway.admin_token());
-    let health = request(1, "router.health", json!({})).to_string();
-    assert_eq!(gateway.http("POST", "/rpc", &[("X-Api-Key", token)], &health).status, 200);
-}

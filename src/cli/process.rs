@@ -80,9 +80,7 @@ pub fn shutdown_signal() -> Result<CancellationToken, String> {
 /// Bytes that no one can guess.
 pub fn random_secret() -> Result<[u8; 32], String> {
     let mut secret = [0; 32];
-    aws_lc_rs::rand::fill(&mut secret)
-        .map(|()| secret)
-        .map_err(|_| "the system gives no random numbers".into())
+    getrandom::fill(&mut secret).map(|()| secret).map_err(|_| "the system gives no random numbers".into())
 }
 
 /// Writes a line to stdout. A reader that has left, as `head` does, is no error.

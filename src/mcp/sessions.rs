@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use aws_lc_rs::hmac;
-use aws_lc_rs::rand::SystemRandom;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use dashmap::DashSet;
 
@@ -23,7 +22,9 @@ pub struct Scope(pub u128);
 impl Scope {
     /// A new scope. `None` if the system has no random numbers to give.
     pub fn random() -> Option<Self> {
-        Some(Self(u128::from_le_bytes(aws_lc_rs::rand::generate(&SystemRandom::new()).ok()?.expose())))
+        // Not aws-lc's generator, which blocks for tens of milliseconds at its first use.
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).ok().map(|()| Self(u128::from_le_bytes(bytes)))
     }
 }
 

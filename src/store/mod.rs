@@ -178,6 +178,6 @@ pub fn timestamp(millis: i64) -> String {
 /// An id that no one can guess.
 pub fn random_id(prefix: &str) -> std::result::Result<String, String> {
     let mut bytes = [0; 16];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| "The system gives no random numbers")?;
+    getrandom::fill(&mut bytes).map_err(|_| "The system gives no random numbers")?;
     Ok(format!("{prefix}{}", hex::encode(bytes)))
 }

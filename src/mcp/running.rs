@@ -1,35 +1,47 @@
 //! The requests in flight that their clients can cancel by id.
 
+use std::borrow::Cow;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use dashmap::DashMap;
+use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use serde_json::value::RawValue;
 
 use super::{Peer, Scope};
 use crate::jsonrpc::raw;
 
-type Key = (Scope, Bytes, Box<[u8]>);
-type Table = DashMap<Key, (u64, AbortHandle)>;
+/// A hash of a request's scope, owner and id, which saves copying them. Its key is secret, so no client can
+/// aim at another's.
+type Fingerprint = u64;
+type Table = DashMap<Fingerprint, Entry>;
 
 #[derive(Default)]
 pub struct Running {
     table: Arc<Table>,
+    hasher: RandomState,
     serial: AtomicU64,
+}
+
+struct Entry {
+    scope: Scope,
+    serial: u64,
+    handle: AbortHandle,
 }
 
 struct Registration {
     table: Arc<Table>,
-    key: Key,
+    fingerprint: Fingerprint,
     serial: u64,
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
         // A client may have used the id again in the meantime.
-        self.table.remove_if(&self.key, |_, (serial, _)| *serial == self.serial);
+        self.table.remove_if(&self.fingerprint, |_, entry| entry.serial == self.serial);
     }
 }
 
@@ -42,34 +54,34 @@ impl Running {
         id: &RawValue,
         work: impl Future<Output = Option<Bytes>> + Send + 'static,
     ) -> BoxFuture<'static, Option<Bytes>> {
-        let work = Box::pin(work);
-        let Some(key) = key(peer, id) else { return work };
+        let Some((scope, fingerprint)) = peer.scope.zip(self.fingerprint(peer, id)) else {
+            return Box::pin(work);
+        };
         let (handle, abort) = AbortHandle::new_pair();
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
-        self.table.insert(key.clone(), (serial, handle));
-        let registration = Registration { table: Arc::clone(&self.table), key, serial };
-        Box::pin(async move {
-            let _registration = registration;
-            Abortable::new(work, abort).await.ok().flatten()
-        })
+        self.table.insert(fingerprint, Entry { scope, serial, handle });
+        let registration = Registration { table: Arc::clone(&self.table), fingerprint, serial };
+        Box::pin(Abortable::new(work, abort).map(move |reply| {
+            drop(registration);
+            reply.ok().flatten()
+        }))
     }
 
     pub fn cancel(&self, peer: &Peer<'_>, id: &RawValue) {
-        key(peer, id)
-            .and_then(|key| self.table.remove(&key))
-            .into_iter()
-            .for_each(|(_, (_, handle))| handle.abort());
+        let removed = self.fingerprint(peer, id).and_then(|fingerprint| self.table.remove(&fingerprint));
+        removed.into_iter().for_each(|(_, entry)| entry.handle.abort());
     }
 
     pub fn cancel_all(&self, scope: Scope) {
-        self.table.iter().filter(|entry| entry.key().0 == scope).for_each(|entry| entry.value().1.abort());
+        self.table.iter().filter(|entry| entry.scope == scope).for_each(|entry| entry.handle.abort());
     }
-}
 
-/// The owner is part of it because an agent's users may share one session.
-fn key(peer: &Peer<'_>, id: &RawValue) -> Option<Key> {
-    let (scope, id) = (peer.scope?, id.get().as_bytes());
-    // The same string may be escaped in different ways, but `"1"` is not `1`.
-    let id = if id.starts_with(b"\"") { [b"\"", &*raw::unquote(id)].concat().into() } else { id.into() };
-    Some((scope, peer.caller.owner().clone(), id))
+    /// The owner is part of it because an agent's users may share one session.
+    fn fingerprint(&self, peer: &Peer<'_>, id: &RawValue) -> Option<Fingerprint> {
+        let (scope, id) = (peer.scope?, id.get().as_bytes());
+        // The same string may be escaped in different ways, but `"1"` is not `1`.
+        let is_string = id.starts_with(b"\"");
+        let id = if is_string { raw::unquote(id) } else { Cow::Borrowed(id) };
+        Some(self.hasher.hash_one((scope, peer.caller.owner(), is_string, id)))
+    }
 }

@@ -12,6 +12,9 @@ use tokio::time::Sleep;
 use super::Stream;
 use crate::config::Limits;
 
+/// Up to this size, joining a response's parts costs less than the kernel's longer way for `writev`.
+const MAX_JOINED_BYTES: usize = 2 << 10;
+
 /// Counts the starts and ends of a connection's requests, so it is even between two of them.
 #[derive(Default)]
 pub struct Turns(AtomicU32);
@@ -112,6 +115,11 @@ impl AsyncWrite for Paced<'_> {
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if parts.iter().map(|part| part.len()).sum::<usize>() <= MAX_JOINED_BYTES {
+            let mut joined = [0; MAX_JOINED_BYTES];
+            let length = io::Write::write_vectored(&mut &mut joined[..], parts)?;
+            return self.poll_write(context, &joined[..length]);
+        }
         let polled = Pin::new(&mut self.stream).poll_write_vectored(context, parts);
         self.pace_write(context, polled)
     }

@@ -27,6 +27,11 @@ pub async fn respond(server: &Arc<HttpServer>, arrival: Arrival, request: Reques
     let mut response =
         route(server, &catalog, arrival, &head, Upload::new(body)).await.unwrap_or_else(Response::from);
     Guard(&catalog.settings).share(&head, &mut response);
+    // hyper reads the next request into the response's map, and the request's has the room for that.
+    let mut roomy = head.headers;
+    roomy.clear();
+    roomy.extend(std::mem::take(response.headers_mut()));
+    *response.headers_mut() = roomy;
     response
 }
 

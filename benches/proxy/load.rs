@@ -2,7 +2,10 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::backend::SUCCESS_MARK;
 use crate::common::{Result, Server};
@@ -85,21 +88,34 @@ pub struct Round {
     pub p99_micros: f64,
 }
 
-/// Loads `proxy` with `call`. Any reply that is not a success is an error.
-pub fn run(folder: &Path, proxy: &Server, call: &Call, connections: u32, seconds: u32) -> Result<Round> {
+/// How each proxy is loaded, and how many times.
+#[derive(Clone, Copy)]
+pub struct Turns {
+    pub connections: u32,
+    pub time: Duration,
+    pub rounds: usize,
+}
+
+/// Loads `proxy` with `call` for one turn. Any reply that is not a success is an error.
+pub fn run(folder: &Path, proxy: &Server, call: &Call, turns: Turns) -> Result<Round> {
     let script = folder.join("call.lua");
     fs::write(&script, call.script())?;
     let mut wrk = Command::new("wrk");
-    wrk.args(["-t1", &format!("-c{connections}"), &format!("-d{seconds}s"), "-s"]).arg(script);
+    wrk.args(["-t1", &format!("-c{}", turns.connections), "-d60s", "-s"]).arg(script);
     for header in COMMON_HEADERS.into_iter().chain(call.headers.iter().map(String::as_str)) {
         wrk.args(["-H", header]);
     }
 
     let before = proxy.cpu_time()?;
-    let output = wrk
-        .arg(format!("http://{}{PATH}", proxy.address))
-        .output()
-        .map_err(|error| format!("wrk: {error}"))?;
+    wrk.arg(format!("http://{}{PATH}", proxy.address)).stdout(Stdio::piped());
+    let mut wrk = wrk.spawn().map_err(|error| format!("wrk: {error}"))?;
+    while wrk.try_wait()?.is_none() && !catches_interrupt(wrk.id())? {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    // wrk itself takes no time below a second.
+    std::thread::sleep(turns.time);
+    kill_process(Pid::from_child(&wrk), Signal::INT)?;
+    let output = wrk.wait_with_output()?;
     let cpu = proxy.cpu_time()?.saturating_sub(before);
 
     let output = String::from_utf8_lossy(&output.stdout);
@@ -116,4 +132,11 @@ pub fn run(folder: &Path, proxy: &Server, call: &Call, connections: u32, seconds
         }
         _ => Err(format!("not every call through {} succeeded:\n{output}", proxy.name).into()),
     }
+}
+
+/// Until it does, an interrupt ends wrk without its figures.
+fn catches_interrupt(process: u32) -> Result<bool> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).ok_or("no SigCgt in /proc")?;
+    Ok(u64::from_str_radix(mask.trim(), 16)? & (1 << (Signal::INT.as_raw() - 1)) != 0)
 }

@@ -1,12 +1,16 @@
 //! One small `tools/call`, over and over.
 
+use std::time::Duration;
+
 use crate::common::{Result, Server, many_services, median, table};
-use crate::load::{self, Call, Round};
+use crate::load::{self, Call, Round, Turns};
 use crate::{Bench, credentials, peers, plot};
 
-const ROUNDS: usize = 15;
-const SECONDS: u32 = 1;
-const CONNECTIONS: u32 = 32;
+/// A virtual machine's speed changes within a second, so the turns are short and many.
+const BUSY: Turns = Turns { connections: 32, time: Duration::from_millis(150), rounds: 101 };
+const ALONE: Turns = Turns { connections: 1, ..BUSY };
+/// Long enough that the calls which a slow proxy has in flight at the end count for little.
+const LONG: Turns = Turns { time: Duration::from_secs(3), rounds: 9, ..BUSY };
 const POLICY: &str = "require = { '*' = 'shop.read', 'order_*' = 'shop.write' }";
 
 pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
@@ -15,7 +19,6 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
     let with_key = bench.gateway("rpcgate with a key", &format!("{POLICY}\n{}", key.settings))?;
     let with_token = bench.gateway("rpcgate with a JWT", &format!("{POLICY}\n{}", token.settings))?;
     let crowded = bench.gateway("rpcgate with 10,000 more tools", &many_services(bench.folder)?)?;
-    let fastmcp = peers::fastmcp(bench)?;
 
     // All get a credential, whether they look at it or not. nginx forwards any session id, while each gateway
     // knows only its own.
@@ -31,12 +34,11 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
         in_session.push((gateway, Call::in_session(gateway, header)?));
         stateless.push((gateway, Call::stateless(header)));
     }
-    stateless.extend(fastmcp.iter().map(|fastmcp| (fastmcp, Call::stateless(&key.header))));
 
     table(&["Request", "Proxy", "CPU per call", "Against nginx", "Calls a second", "p99", "Memory"]);
     let mut bars = Vec::new();
     for contest in [&in_session, &stateless] {
-        let measured = take_turns(bench, contest, CONNECTIONS)?;
+        let measured = take_turns(bench, contest, BUSY)?;
         for ((proxy, call), rounds) in contest.iter().zip(&measured) {
             let [cpu, rate, p99] = [
                 |round: &Round| round.cpu_micros,
@@ -50,27 +52,42 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
                 "| {request} | {name} | {cpu:.1} µs | {ratio:.2} | {rate:.0} | {:.1} ms | {memory:.0} MB |",
                 p99 / 1e3
             );
-            bars.extend((name != "FastMCP").then_some((request, name, ratio)));
+            bars.push((request, name, ratio));
         }
     }
     table(&["Request, on one connection", "nginx's p50", "rpcgate's p50", "Against nginx"]);
     for contest in [&in_session[..2], &stateless[..2]] {
-        let measured = take_turns(bench, contest, 1)?;
+        let measured = take_turns(bench, contest, ALONE)?;
         let [theirs, ours] = [0, 1].map(|at| median(measured[at].iter().map(|round| round.p50_micros)));
         let ratio = against(&measured[1], &measured[0], |round| round.p50_micros);
         println!("| {} | {theirs:.0} µs | {ours:.0} µs | {ratio:.2} |", contest[0].1.name);
+    }
+    if let Some(fastmcp) = peers::fastmcp(bench)? {
+        rates(bench, &[&fastmcp, &plain].map(|proxy| (proxy, Call::stateless(&key.header))))?;
     }
     let file = concat!(env!("CARGO_TARGET_TMPDIR"), "/proxy.svg");
     println!("\nThe plot is in {file}.");
     Ok(std::fs::write(file, plot::bars(&bars))?)
 }
 
+fn rates(bench: Bench<'_>, contest: &[(&Server, Call)]) -> Result<()> {
+    table(&["Proxy", "CPU per call", "Calls a second", "Against FastMCP's rate", "Memory"]);
+    let measured = take_turns(bench, contest, LONG)?;
+    for ((proxy, _), rounds) in contest.iter().zip(&measured) {
+        let cpu = median(rounds.iter().map(|round| round.cpu_micros));
+        let rate = median(rounds.iter().map(|round| round.rate));
+        let (ratio, memory) = (against(rounds, &measured[0], |round| round.rate), proxy.peak_megabytes()?);
+        println!("| {} | {cpu:.0} µs | {rate:.0} | {ratio:.0} | {memory:.0} MB |", proxy.name);
+    }
+    Ok(())
+}
+
 /// Each proxy's rounds, after one to warm up.
-fn take_turns(bench: Bench<'_>, contest: &[(&Server, Call)], connections: u32) -> Result<Vec<Vec<Round>>> {
+fn take_turns(bench: Bench<'_>, contest: &[(&Server, Call)], turns: Turns) -> Result<Vec<Vec<Round>>> {
     let mut measured = Vec::from_iter(contest.iter().map(|_| Vec::new()));
-    for round in 0..=ROUNDS {
+    for round in 0..=turns.rounds {
         for ((proxy, call), rounds) in contest.iter().zip(&mut measured) {
-            let figures = load::run(bench.folder, proxy, call, connections, SECONDS)?;
+            let figures = load::run(bench.folder, proxy, call, turns)?;
             rounds.extend((round > 0).then_some(figures));
         }
     }

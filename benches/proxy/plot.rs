@@ -2,7 +2,7 @@
 
 const LEFT: f64 = 300.0;
 /// The width of a ratio of one.
-const UNIT: f64 = 280.0;
+const UNIT: f64 = 240.0;
 const ROW: usize = 24;
 
 /// One bar for each request, proxy and ratio.

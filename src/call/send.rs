@@ -32,20 +32,20 @@ impl Call {
         &self.record.subject
     }
 
-    /// Sends the call, and gives `shape` the result, which is the backend's JSON text, untouched. What that
-    /// makes of it counts as the service's buffered bytes for as long as it is held.
-    pub async fn run(mut self, shape: impl FnOnce(Result<&[u8], CallError>) -> Bytes) -> Bytes {
+    /// Sends the call. A result is the backend's JSON text, untouched. The lease is its share of the service's
+    /// buffered bytes, to be kept as long as the reply that is made of it.
+    pub async fn run(mut self) -> (Result<Bytes, CallError>, Lease) {
         let mut lease = Lease::default();
         let answer = self.send_in_a_form_that_works(&mut lease).await;
         self.record.ending = Ending::Ok;
-        lease.attach(match answer {
+        let outcome = match answer {
             Ok(_) if self.is_notification() && self.via == Via::Mcp => {
-                shape(Ok(br#""Sent. A notification has no reply.""#))
+                Ok(r#""Sent. A notification has no reply.""#.into())
             }
-            Ok(_) if self.is_notification() => shape(Ok(b"null")),
-            Ok(result) => shape(Ok(&result)),
-            Err(cause) => shape(Err(CallError::new(&mut self.record, cause))),
-        })
+            Ok(_) if self.is_notification() => Ok("null".into()),
+            answer => answer.map_err(|cause| CallError::new(&mut self.record, cause)),
+        };
+        (outcome, lease)
     }
 
     /// The place in a trace under which its own calls belong.
@@ -55,14 +55,8 @@ impl Call {
 
     /// Sends the call, for a caller inside the gateway.
     pub async fn outcome(self) -> Result<Box<RawValue>, CallError> {
-        let mut outcome = Ok(RawValue::NULL.to_owned());
-        let keep = |answer: Result<&[u8], CallError>| {
-            outcome =
-                answer.map(|json| serde_json::from_slice(json).unwrap_or_else(|_| RawValue::NULL.to_owned()));
-            Bytes::new()
-        };
-        self.run(keep).await;
-        outcome
+        let (outcome, _lease) = self.run().await;
+        outcome.map(|json| serde_json::from_slice(&json).unwrap_or_else(|_| RawValue::NULL.to_owned()))
     }
 
     fn is_notification(&self) -> bool {

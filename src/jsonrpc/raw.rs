@@ -188,6 +188,12 @@ pub fn push_one_line(out: &mut Vec<u8>, json: &[u8]) {
 /// Appends UTF-8 `text` as a JSON string.
 pub fn push_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
+    push_escaped(out, text);
+    out.push(b'"');
+}
+
+/// The same without the quotes.
+pub fn push_escaped(out: &mut Vec<u8>, text: &[u8]) {
     let mut rest = text;
     loop {
         let run = plain_run(rest);
@@ -208,7 +214,18 @@ pub fn push_string(out: &mut Vec<u8>, text: &[u8]) {
         }
         rest = &rest[run + 1..];
     }
-    out.push(b'"');
+}
+
+/// How many bytes `push_escaped` appends.
+pub fn escaped_length(text: &[u8]) -> usize {
+    let added = |&byte: &u8| {
+        u8::from(byte == b'"') + u8::from(byte == b'\\') + 5 * u8::from(byte < b' ')
+            - 4 * u8::from(byte == b'\n')
+    };
+    // The sum for 32 bytes fits in one, which lets the compiler add them all at once.
+    let (runs, rest) = text.as_chunks::<32>();
+    let added_to = |run: &[u8]| usize::from(run.iter().map(added).sum::<u8>());
+    text.len() + runs.iter().map(|run| added_to(run)).sum::<usize>() + added_to(rest)
 }
 
 /// A JSON string, borrowed unless it has escapes.
@@ -295,6 +312,7 @@ mod tests {
         let mut quoted = Vec::new();
         push_string(&mut quoted, text.as_bytes());
         assert_eq!(serde_json::from_slice::<String>(&quoted).unwrap(), text);
+        assert_eq!(escaped_length(text.as_bytes()) + 2, quoted.len());
     }
 
     #[test]
@@ -310,6 +328,7 @@ mod tests {
             push_string(&mut json, text.as_bytes());
             assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);
             assert_eq!(Vec::from_iter(tokens(&json)), [(0, Token::Scalar(&json))]);
+            assert_eq!(escaped_length(text.as_bytes()) + 2, json.len());
         }
     }
 }

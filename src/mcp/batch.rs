@@ -5,7 +5,7 @@ use futures_util::future::{self, BoxFuture};
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::exchange::{Exchange, Kind};
-use super::{Answer, Peer, Server};
+use super::{Answer, Peer, Reply, Server};
 use crate::jsonrpc::{self, Invalid, Request};
 
 impl Server {
@@ -38,7 +38,9 @@ impl Server {
                     replies.push(future::ready(Some(reply)).boxed())
                 }
                 Answer::Pending(mut exchange) => {
-                    replies.extend(exchange.reply.take());
+                    replies.extend(
+                        exchange.reply.take().map(|reply| reply.map(|reply| reply.map(Bytes::from)).boxed()),
+                    );
                     notifications.extend(exchange.notifications.take());
                 }
             }
@@ -46,8 +48,8 @@ impl Server {
         if replies.is_empty() {
             return Answer::Accepted;
         }
-        let reply =
-            future::join_all(replies).map(|replies| jsonrpc::batch_reply(replies.into_iter().flatten()));
+        let reply = future::join_all(replies)
+            .map(|replies| jsonrpc::batch_reply(replies.into_iter().flatten()).map(Reply::from));
         let notifications = Some(stream::select_all(notifications).boxed());
         Answer::Pending(Exchange { kind: Kind::LastingCall, reply: Some(reply.boxed()), notifications })
     }

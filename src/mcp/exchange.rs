@@ -8,18 +8,21 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 
+use super::Reply;
+
 /// One message of an exchange.
 pub enum Event {
     /// More may follow.
     Notification(Bytes),
     /// The last one.
-    Reply(Bytes),
+    Reply(Reply),
 }
 
 impl From<Event> for Bytes {
     fn from(event: Event) -> Self {
         match event {
-            Event::Notification(message) | Event::Reply(message) => message,
+            Event::Notification(message) => message,
+            Event::Reply(reply) => reply.into(),
         }
     }
 }
@@ -39,7 +42,7 @@ pub enum Kind {
 pub struct Exchange {
     pub(super) kind: Kind,
     /// `None` once it has finished. It gives `None` if the request was cancelled.
-    pub(super) reply: Option<BoxFuture<'static, Option<Bytes>>>,
+    pub(super) reply: Option<BoxFuture<'static, Option<Reply>>>,
     pub(super) notifications: Option<BoxStream<'static, Bytes>>,
 }
 

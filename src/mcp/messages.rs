@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Revision;
+use super::reply::{Form, PART_BYTES, Reply};
 use crate::catalog::{Endpoint, Entry};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, raw};
@@ -89,27 +90,43 @@ fn write_cache_hints(out: &mut Vec<u8>, is_same_for_all: bool) {
     out.extend_from_slice(format!(r#","ttlMs":{TTL_MS},"cacheScope":"{scope}""#).as_bytes());
 }
 
-pub fn tool_result(id: &RawValue, revision: Revision, json: &[u8], has_output_schema: bool) -> Bytes {
+pub fn tool_result(id: &RawValue, revision: Revision, json: Bytes, has_output_schema: bool) -> Reply {
     let is_structured =
-        revision.has_structured_content() && (has_output_schema || raw::is_interoperable(json));
-    let size = 128 + json.len() + json.len() / 4 + if is_structured { json.len() } else { 0 };
-    result(id, revision, size, |out| write_content(out, json, is_structured, false))
+        revision.has_structured_content() && (has_output_schema || raw::is_interoperable(&json));
+    let (is_small, mut gaps) = (json.len() <= PART_BYTES, Vec::new());
+    let size = 128 + if is_small { 2 * json.len() + json.len() / 4 } else { 0 };
+    let text = result(id, revision, size, |out| {
+        write_content(out, &json, is_structured, false, |out, form| match is_small {
+            true => form.push(out, &json),
+            false => gaps.push((out.len(), form)),
+        })
+    });
+    if is_small { text.into() } else { Reply::with_gaps(text, json, gaps) }
 }
 
-fn write_content(out: &mut Vec<u8>, json: &[u8], is_structured: bool, is_error: bool) {
+/// `put` is called at each place where `json` belongs.
+fn write_content(
+    out: &mut Vec<u8>,
+    json: &[u8],
+    is_structured: bool,
+    is_error: bool,
+    mut put: impl FnMut(&mut Vec<u8>, Form),
+) {
     out.extend_from_slice(br#""content":[{"type":"text","text":"#);
     // A string result is a JSON string already, and so shows bare.
     if raw::is_whole_string(json) {
-        out.extend_from_slice(json)
+        put(out, Form::Json);
     } else {
-        raw::push_string(out, json)
+        out.push(b'"');
+        put(out, Form::Escaped);
+        out.push(b'"');
     }
     out.extend_from_slice(if is_error { br#"}],"isError":true"# } else { br#"}],"isError":false"# });
     if is_structured {
         let (open, close) = if json.starts_with(b"{") { ("", "") } else { (r#"{"result":"#, "}") };
         out.extend_from_slice(br#","structuredContent":"#);
         out.extend_from_slice(open.as_bytes());
-        raw::push_one_line(out, json);
+        put(out, Form::Json);
         out.extend_from_slice(close.as_bytes());
     }
 }
@@ -136,7 +153,8 @@ pub fn task(id: &RawValue, task: &Value, play: &RawValue) -> Bytes {
             let has_failed = serde_json::from_slice(json)
                 .is_ok_and(|Play { status }| matches!(&*status, "failed" | "timed_out"));
             out.extend_from_slice(br#","result":{"resultType":"complete","#);
-            write_content(out, json, !has_failed && raw::is_interoperable(json), has_failed);
+            let is_structured = !has_failed && raw::is_interoperable(json);
+            write_content(out, json, is_structured, has_failed, |out, form| form.push(out, json));
             out.push(b'}');
         }
     })

@@ -122,14 +122,13 @@ impl Server {
         let (own_id, has_output_schema) = (id.to_owned(), call.route().tool.has_output_schema());
         let reply = self.running.run(peer, id, async move {
             let (_while_running, occasion) = (while_running, call.occasion.clone());
-            let reply = call.run(|outcome| {
-                match (outcome, occasion.as_ref().and_then(|occasion| occasion.task.get())) {
-                    (Ok(_), Some(task)) => messages::task_created(&own_id, task),
-                    (Ok(result), None) => messages::tool_result(&own_id, revision, result, has_output_schema),
-                    (Err(error), _) => messages::tool_error(&own_id, revision, &error),
-                }
-            });
-            Some(reply.await)
+            let (outcome, lease) = call.run().await;
+            let reply = match (outcome, occasion.as_ref().and_then(|occasion| occasion.task.get())) {
+                (Ok(_), Some(task)) => messages::task_created(&own_id, task).into(),
+                (Ok(result), None) => messages::tool_result(&own_id, revision, result, has_output_schema),
+                (Err(error), _) => messages::tool_error(&own_id, revision, &error).into(),
+            };
+            Some(reply.under(lease))
         });
         let kind = if revision.is_stateless() { Kind::Call } else { Kind::LastingCall };
         Ok(Answer::Pending(Exchange { kind, reply: Some(reply), notifications }))

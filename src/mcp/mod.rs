@@ -8,6 +8,7 @@ mod messages;
 mod methods;
 mod params;
 mod progress;
+mod reply;
 mod revision;
 mod running;
 mod sessions;
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub use channel::{Channel, MAX_CONCURRENT_CALLS};
 pub use exchange::{Event, Exchange};
 pub use params::{Meta, Params};
+pub use reply::Reply;
 pub use revision::Revision;
 pub use sessions::{Scope, Sessions};
 

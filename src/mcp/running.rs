@@ -5,13 +5,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytes::Bytes;
 use dashmap::DashMap;
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use serde_json::value::RawValue;
 
-use super::{Peer, Scope};
+use super::{Peer, Reply, Scope};
 use crate::jsonrpc::raw;
 
 /// A hash of a request's scope, owner and id, which saves copying them. Its key is secret, so no client can
@@ -52,8 +51,8 @@ impl Running {
         &self,
         peer: &Peer<'_>,
         id: &RawValue,
-        work: impl Future<Output = Option<Bytes>> + Send + 'static,
-    ) -> BoxFuture<'static, Option<Bytes>> {
+        work: impl Future<Output = Option<Reply>> + Send + 'static,
+    ) -> BoxFuture<'static, Option<Reply>> {
         let Some((scope, fingerprint)) = peer.scope.zip(self.fingerprint(peer, id)) else {
             return Box::pin(work);
         };

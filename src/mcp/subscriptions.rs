@@ -69,7 +69,7 @@ impl Server {
         let reply = self.running.run(peer, id, async move {
             closing.cancelled().await;
             drop(place);
-            farewell
+            farewell.map(Into::into)
         });
         Exchange { kind: Kind::Subscription, reply: Some(reply), notifications: Some(events.boxed()) }
     }

@@ -65,7 +65,7 @@ impl Server {
         let (id, method) = (id.to_owned(), method.to_owned());
         let reply = async move {
             let reply = errand.run(&id, &method, responses.unwrap_or_default()).await;
-            Some(reply.unwrap_or_else(|error| error.reply(Some(&id))))
+            Some(reply.unwrap_or_else(|error| error.reply(Some(&id))).into())
         };
         // An update that is cut short would cancel its play.
         Ok(Answer::Pending(Exchange {

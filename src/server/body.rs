@@ -13,6 +13,7 @@ use hyper::header::{self, HeaderName, HeaderValue};
 
 use super::HttpServer;
 use crate::budget::{Budget, FREE_BYTES, Lease};
+use crate::mcp::Reply;
 use crate::{jsonrpc, text};
 
 /// How long a body that is not wanted is read and thrown away.
@@ -133,6 +134,17 @@ pub fn json(status: StatusCode, body: Bytes) -> Response {
     *response.body_mut() = Either::Left(Full::new(body));
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
+}
+
+/// A large reply is made as the client reads it.
+pub fn reply(reply: Reply) -> Response {
+    if reply.is_whole() {
+        return json(StatusCode::OK, reply.into());
+    }
+    let mut response = json(StatusCode::OK, Bytes::new());
+    response.headers_mut().insert(header::CONTENT_LENGTH, reply.length().into());
+    let frames = stream::iter(reply.into_parts().map(Frame::data).map(Ok));
+    response.map(|_| Either::Right(StreamBody::new(frames.boxed())))
 }
 
 /// A response whose body is `frames`. An error cuts the connection, so that the client sees it is not whole.

@@ -89,22 +89,13 @@ fn begin(visit: &Visit<'_>, endpoint: &Endpoint, text: &str, is_batched: bool) -
 async fn finish(step: Step) -> (Status, Option<Bytes>) {
     match step {
         Step::Done(status, reply) => (status, reply),
-        Step::Send(call, id) => {
-            let mut status = Status::Ok;
-            let reply = call.run(|outcome| match (outcome, &id) {
-                (Ok(json), Some(id)) => result(id, json),
-                (Err(error), Some(id)) => error.object().reply(id),
-                (outcome, None) => {
-                    // A notification has no reply, so only the status can say that it was not delivered.
-                    if outcome.is_err_and(|error| error.is_unanswered()) {
-                        status = Status::Unavailable;
-                    }
-                    Bytes::new()
-                }
-            });
-            let reply = reply.await;
-            (status, id.map(|_| reply))
-        }
+        Step::Send(call, id) => match (call.run().await, id) {
+            ((Ok(json), lease), Some(id)) => (Status::Ok, Some(lease.attach(result(&id, &json)))),
+            ((Err(error), lease), Some(id)) => (Status::Ok, Some(lease.attach(error.object().reply(&id)))),
+            // A notification has no reply, so only the status can say that it was not delivered.
+            ((Err(error), _), None) if error.is_unanswered() => (Status::Unavailable, None),
+            (_, None) => (Status::Ok, None),
+        },
     }
 }
 

@@ -56,7 +56,7 @@ pub async fn post(visit: &Visit<'_>, endpoint: Named<'_>, message: Bytes) -> Res
         }
         // A stream is opened only if there is something to stream, since some clients limit an event's size.
         Answer::Pending(mut exchange) => match exchange.next().await {
-            Some(Event::Reply(reply)) => body::json(StatusCode::OK, reply),
+            Some(Event::Reply(reply)) => body::reply(reply),
             Some(first) => events(stream::iter([first]).chain(exchange)),
             None => events(stream::empty()),
         },

@@ -69,6 +69,32 @@ fn a_large_result_crosses_whole() {
 }
 
 #[test]
+fn a_result_that_is_sent_in_parts_reads_like_a_small_one() {
+    const PART: usize = 64 << 10;
+    let of_length = |length: usize| {
+        let lines = "\r\n\t\"é\\\"€\\\\\",".repeat(length / 15 - 1);
+        format!("[{lines}{}0]", " ".repeat(length - lines.len() - 3))
+    };
+    for result in [PART, PART + 1, 2 * PART, 9 * PART + 7].map(of_length) {
+        let (sent, value) = (result.clone(), serde_json::from_str::<serde_json::Value>(&result).unwrap());
+        let backend = TestBackend::start(Wire::Unix, move |_| Reply::Result(sent.clone()));
+        let gateway = Gateway::for_backend(&backend);
+        let reply = gateway.call("echo", "{}");
+        assert!(reply.text() == result && reply.structured() == Some(json!({"result": value})));
+        assert!(!reply.0.body.contains(['\r', '\n']));
+
+        // A batch joins the parts, and its revision has the text alone.
+        let session = gateway.session("2025-03-26");
+        let batch =
+            gateway.post(&[("Mcp-Session-Id", &session)], format!("[{}]", call_message(1, "echo", "{}")));
+        assert!(
+            batch.json()[0]["result"]
+                == json!({"content": [{"type": "text", "text": result}], "isError": false})
+        );
+    }
+}
+
+#[test]
 fn a_result_that_parsers_refuse_is_sent_as_text_only() {
     for result in [r#""cut \ud83d""#.to_owned(), r#"{"\uDC00":1}"#.into(), "[".repeat(250) + &"]".repeat(250)]
     {

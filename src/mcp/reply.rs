@@ -1,0 +1,98 @@
+//! A reply that leaves a large result out of its text, so that the result is quoted and copied only as it is sent.
+
+use bytes::Bytes;
+
+use crate::budget::{self, Lease};
+use crate::jsonrpc::raw;
+
+/// A part of this much of a result stays in the processor's cache, and needs no new pages from the kernel.
+pub const PART_BYTES: usize = 64 << 10;
+
+/// How a result's JSON is written into a reply.
+#[derive(Clone, Copy)]
+pub enum Form {
+    /// As itself, on one line.
+    Json,
+    /// As the inside of a string.
+    Escaped,
+}
+
+impl Form {
+    /// Appends `json`, which may be cut anywhere.
+    pub fn push(self, out: &mut Vec<u8>, json: &[u8]) {
+        match self {
+            Self::Json => raw::push_one_line(out, json),
+            Self::Escaped => raw::push_escaped(out, json),
+        }
+    }
+
+    fn length(self, json: &[u8]) -> usize {
+        match self {
+            Self::Json => json.len(),
+            Self::Escaped => raw::escaped_length(json),
+        }
+    }
+}
+
+/// The last message of an exchange.
+pub struct Reply {
+    text: Bytes,
+    result: Bytes,
+    /// The offsets in `text` at which `result` belongs, in order.
+    gaps: Vec<(usize, Form)>,
+}
+
+impl Reply {
+    pub(super) fn with_gaps(text: Bytes, result: Bytes, gaps: Vec<(usize, Form)>) -> Self {
+        Self { text, result, gaps }
+    }
+
+    /// The same, which keeps `lease` until its last part is dropped.
+    pub(super) fn under(self, lease: Lease) -> Self {
+        Self { text: lease.attach(self.text), ..self }
+    }
+
+    /// Whether it is one piece of text already.
+    pub fn is_whole(&self) -> bool {
+        self.gaps.is_empty()
+    }
+
+    /// Its bytes in all.
+    pub fn length(&self) -> usize {
+        self.text.len() + self.gaps.iter().map(|(_, form)| form.length(&self.result)).sum::<usize>()
+    }
+
+    /// Its parts, each made when it is asked for.
+    pub fn into_parts(self) -> impl Iterator<Item = Bytes> + Send {
+        let (Self { text, result, gaps }, mut done) = (self, 0);
+        let end = text.slice(gaps.last().map_or(0, |(offset, _)| *offset)..);
+        let up_to_the_end = gaps.into_iter().flat_map(move |(offset, form)| {
+            let (before, mut rest) =
+                (text.slice(std::mem::replace(&mut done, offset)..offset), result.clone());
+            [before].into_iter().chain(std::iter::from_fn(move || {
+                let json = Some(rest.split_to(rest.len().min(PART_BYTES))).filter(|json| !json.is_empty())?;
+                let mut part = Vec::with_capacity(json.len() + json.len() / 4);
+                form.push(&mut part, &json);
+                Some(part.into())
+            }))
+        });
+        up_to_the_end.chain([end])
+    }
+}
+
+impl From<Bytes> for Reply {
+    fn from(text: Bytes) -> Self {
+        Self::with_gaps(text, Bytes::new(), Vec::new())
+    }
+}
+
+impl From<Reply> for Bytes {
+    fn from(reply: Reply) -> Self {
+        if reply.is_whole() {
+            return reply.text;
+        }
+        let (mut whole, with_lease) = (Vec::with_capacity(reply.length()), reply.text.clone());
+        reply.into_parts().for_each(|part| whole.extend_from_slice(&part));
+        budget::holding(whole.into(), with_lease)
+    }
+}

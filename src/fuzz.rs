@@ -132,10 +132,13 @@ fn compile(document: &[u8]) -> Option<Arc<Endpoint>> {
     let settings = ServiceSettings { output_schema: true, ..ServiceSettings::default() };
     let plan = Plan::new("shop".parse().ok()?, settings);
     let backend = Backend::new(&plan.name, &plan.settings, &IdentityHeaders::default());
-    let compiled =
-        catalog::compile(&plan, &Documents::of(document, 0), (&backend.into(), &Arc::default()), |_| {
-            Access::default()
-        });
+    let compiled = catalog::compile(
+        &plan,
+        &Documents::of(document, 0),
+        (&backend.into(), &Arc::default()),
+        catalog::Succession::First,
+        |_| Access::default(),
+    );
     Some(compiled.ok()?.endpoint)
 }
 

@@ -28,6 +28,17 @@ struct Stamp {
     is_settled: bool,
 }
 
+/// How a file has changed between two looks.
+#[derive(Clone, Copy)]
+pub enum Change {
+    /// It is the same file, so it was written in place.
+    Rewritten,
+    /// Its path leads to another file, or to none.
+    Replaced,
+    /// Its path led to none.
+    Created,
+}
+
 #[derive(Clone)]
 struct Listing {
     folder: PathBuf,
@@ -83,6 +94,21 @@ impl Inputs {
             list(folder, *keep).map_err(|error| error.kind()) != *found
         };
         self.files.iter().any(is_stale) || self.folders.iter().any(is_relisted)
+    }
+
+    /// The files that `earlier` has looked at too, and that are different.
+    pub fn changes_since(&self, earlier: &Self) -> impl Iterator<Item = (&Path, Change)> {
+        self.files.iter().filter_map(|(path, stamp)| {
+            let change = match (earlier.files.get(path)?, stamp) {
+                (None, None) => return None,
+                (None, Some(_)) => Change::Created,
+                (Some(old), Some(new)) if old.identity == new.identity => {
+                    ((old.length, old.changed) != (new.length, new.changed)).then_some(Change::Rewritten)?
+                }
+                (Some(_), _) => Change::Replaced,
+            };
+            Some((path.as_path(), change))
+        })
     }
 
     /// The files, whether they exist or not.

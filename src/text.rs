@@ -66,10 +66,6 @@ pub fn line_at(text: &[u8], offset: usize) -> usize {
 
 /// The candidate that `wanted` most likely means, if any is close.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Only the start is compared, so that a huge name costs no more than a short one.
-    let fold = |name: &str| -> String {
-        name.chars().take(80).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-    };
     let wanted = fold(wanted);
     let likeness = |candidate: &str| {
         let candidate = fold(candidate);
@@ -84,6 +80,22 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
         .filter(|(score, _)| *score >= 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
         .map(|(_, candidate)| candidate)
+}
+
+/// Whether one name is the other but for case, punctuation or a slip of the pen.
+pub fn is_slip(one: &str, other: &str) -> bool {
+    let (one, other) = (fold(one), fold(other));
+    let tolerated = match one.len().min(other.len()) {
+        0..=2 => 0,
+        3..=7 => 1,
+        _ => 2,
+    };
+    one.len().abs_diff(other.len()) <= tolerated && strsim::osa_distance(&one, &other) <= tolerated
+}
+
+/// The letters and digits at the start of `name`, so that a huge name costs no more than a short one.
+fn fold(name: &str) -> String {
+    name.chars().take(80).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// A clause to follow "unknown X": the nearest candidate, or else the first few.

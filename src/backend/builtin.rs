@@ -7,7 +7,7 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::Request;
+use super::{Gate, Request};
 use crate::jsonrpc::Outcome;
 use crate::telemetry::TraceContext;
 
@@ -27,6 +27,8 @@ pub struct Occasion {
     pub hops: usize,
     /// What is the same in a repeat of the message that has brought it, if the protocol has such.
     pub message: OnceLock<String>,
+    /// What can call it off before it is sent.
+    pub gate: Option<Gate>,
     /// Whether its result may be shown to `service_agent`'s model.
     pub is_for_model: bool,
     /// What the client makes of tasks.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
 use hyper::StatusCode;
-use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use tokio::time::Instant;
 
 use super::{MAX_ID, Request, Shared};
@@ -13,7 +13,10 @@ use crate::budget::Lease;
 use crate::config::IdentityHeaders;
 use crate::identity::Caller;
 use crate::jsonrpc::{ErrorObject, Incoming, Outcome};
-use crate::net::{Delivery, Fault, FieldName, HttpClient, HttpRequest, Relay, Secrets, Tracker};
+use crate::net::{Delivery, Fault, FieldName, Head, HttpClient, HttpRequest, Relay, Secrets, Tracker};
+use crate::text;
+
+const MAX_REDIRECTS: usize = 5;
 
 pub struct HttpBackend {
     client: HttpClient,
@@ -70,8 +73,18 @@ impl HttpBackend {
             token.iter().for_each(|token| http.header(&self.authorization, &token.header));
             request.trace.iter().for_each(|trace| http.headers(&trace.headers()));
         };
-        let mut response =
-            self.client.post(request.path, &request.message.encode(id), add_headers, tracker).await?;
+        let message = request.message.encode(id);
+        let mut response = self.client.post(request.path, &message, add_headers, tracker).await?;
+        let mut moved_to = None;
+        for _ in 0..MAX_REDIRECTS {
+            let Some(path) = self.client.repost_path(moved_to.as_deref().or(request.path), &response.head)
+            else {
+                break;
+            };
+            tracker.set(Delivery::NotSent);
+            response = Box::pin(self.client.post(Some(&path), &message, add_headers, tracker)).await?;
+            moved_to = Some(path);
+        }
         let status = response.head.status;
         if status == StatusCode::UNAUTHORIZED {
             self.shared.discard(token.as_ref());
@@ -81,8 +94,14 @@ impl HttpBackend {
         if status.is_success() && matches!(body, Err(Fault::TooLarge(_) | Fault::NoRoom(_))) {
             tracker.set(Delivery::Answered);
         }
-        let body = body?;
         let secrets = || self.secrets.and(token.as_ref().and_then(|token| token.header.to_str().ok()));
+        let unanswered = |cause: String| {
+            if is_refusal(status) {
+                tracker.set(Delivery::Refused);
+            }
+            Fault::Status(status, cause + &secrets().hide(&advice_in(&response.head)))
+        };
+        let body = body?;
 
         // Some servers send errors with a 4xx or 5xx status. But a proxy's error page may be JSON too, so
         // under such a status only the id, or a code of JSON-RPC's own, shows that the backend answered.
@@ -100,12 +119,16 @@ impl HttpBackend {
                 return match status.is_success() {
                     true if request.is_notification => Ok(Ok(Bytes::new())),
                     true => Err(Fault::Garbled(cause)),
-                    false => Err(Fault::Status(status, cause)),
+                    false => Err(unanswered(cause)),
                 };
             }
-            _ if !status.is_success() => return Err(Fault::Status(status, secrets().excerpt(&body))),
+            Incoming::Void(answered) if status.is_success() && Some(answered) == id => {
+                return Ok(Ok("null".into()));
+            }
+            _ if !status.is_success() => return Err(unanswered(secrets().excerpt(&body))),
             _ if request.is_notification => return Ok(Ok(Bytes::new())),
             Incoming::Reply(..) => "it has no id",
+            Incoming::Void(_) => "its id is not that of the request",
             Incoming::Garbled(_, cause) => cause,
             Incoming::Request(_) | Incoming::Notification => "it has neither a result nor an error",
         };
@@ -121,10 +144,12 @@ impl HttpBackend {
     pub async fn get(&self, path: &str, limit: usize) -> Result<Bytes, Fault> {
         let headers = self.shared.with_token(&HeaderMap::new()).await?;
         let mut response = self.client.get(Some(path), &headers).await?;
-        let (status, body) = (response.head.status, response.bytes(limit).await?);
+        let status = response.head.status;
+        let body = response.bytes(limit).await;
         if status.is_success() {
-            return Ok(body);
+            return body;
         }
+        let body = body.unwrap_or_default();
         let token = headers.get(AUTHORIZATION).and_then(|token| token.to_str().ok());
         Err(Fault::Status(status, self.secrets.and(token).excerpt(&body)))
     }
@@ -141,4 +166,24 @@ impl HttpBackend {
         relay.headers.extend(headers);
         Ok(relay)
     }
+}
+
+/// Whether a server gives `status` only to a request that it has not run. 301 to 303 may follow one that it has.
+fn is_refusal(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 300 | 304..=308 | 401 | 403..=405 | 407 | 411 | 413..=415 | 429 | 431)
+}
+
+/// Where or when the server says to try again.
+fn advice_in(head: &Head) -> String {
+    let mut advice = String::new();
+    for (name, label) in [(LOCATION, "Location"), (RETRY_AFTER, "Retry-After")] {
+        // A query may hold a credential of the server's own making.
+        if let Some(value) = head.header(name).and_then(|value| value.split(|byte| *byte == b'?').next()) {
+            advice += &format!(
+                " ({label}: {})",
+                text::printable(&text::clip(&String::from_utf8_lossy(value), 500))
+            );
+        }
+    }
+    advice
 }

@@ -2,9 +2,10 @@
 
 mod breaker;
 mod builtin;
+mod credentials;
 mod discover;
-mod forms;
 mod forward;
+mod gate;
 mod health;
 mod http;
 mod oauth;
@@ -14,7 +15,7 @@ mod shared;
 mod stream;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use hyper::StatusCode;
@@ -25,14 +26,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use builtin::{Builtin, HOPS, Occasion, Tasks};
 pub use discover::Fetched;
-pub use forms::FormMemory;
+pub use gate::Gate;
 pub use health::Health;
 
 use crate::budget::Lease;
 use crate::config::{IdentityHeaders, Name, ServiceSettings};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, Outcome, Outgoing};
-use crate::net::{Delivery, Failure, Fault, Tracker};
+use crate::net::{Delivery, Failure, Fault, Secrets, Tracker};
 use crate::telemetry::TraceContext;
 use replica::{Replica, Wire};
 use shared::Shared;
@@ -66,10 +67,15 @@ pub struct Request<'a> {
     pub timeout: Duration,
 }
 
+impl Request<'_> {
+    fn gate(&self) -> Option<&Gate> {
+        self.occasion?.gate.as_ref()
+    }
+}
+
 /// One service's replicas, with all the state that outlives a catalog. It connects when it is first used.
 pub struct Backend {
-    /// What its replies have shown about the form of params.
-    pub forms: FormMemory,
+    has_taken_params: AtomicBool,
     replicas: Vec<Replica>,
     /// What answers in place of replicas.
     builtin: Option<Box<dyn Builtin>>,
@@ -88,9 +94,9 @@ pub struct Backend {
 impl Backend {
     /// The backend that the `settings` of the service `name` describe.
     pub fn new(name: &Name, settings: &ServiceSettings, names: &IdentityHeaders) -> Self {
-        let shared = Arc::new(Shared::new(settings));
+        let shared = Arc::new(Shared::new(settings, names));
         Self {
-            forms: FormMemory::default(),
+            has_taken_params: AtomicBool::new(false),
             replicas: Replica::all(name, settings, names, &shared),
             builtin: None,
             wiring: (settings.clone(), names.clone()).into(),
@@ -138,6 +144,24 @@ impl Backend {
         settings.replicas().iter().map(ToString::to_string).chain(settings.command.first().cloned()).collect()
     }
 
+    /// What it is sent that no caller may see.
+    pub fn credentials(&self) -> Secrets {
+        self.shared.credentials().into_owned()
+    }
+
+    /// Whether a call whose form of params was assumed has succeeded.
+    pub fn has_taken_params(&self) -> bool {
+        self.has_taken_params.load(Ordering::Relaxed)
+    }
+
+    /// Records that such a call has.
+    pub fn note_params_taken(&self) {
+        // Reading first keeps the cores from taking the cache line from each other at every call.
+        if !self.has_taken_params() {
+            self.has_taken_params.store(true, Ordering::Relaxed);
+        }
+    }
+
     /// Its calls in flight, and those that wait.
     pub fn load(&self) -> (usize, usize) {
         let limits = &self.shared.limits;
@@ -162,16 +186,32 @@ impl Backend {
         if let Some(builtin) = &self.builtin {
             return Ok(builtin.call(request).await);
         }
-        let (tracker, deadline) = (Tracker::default(), Instant::now() + request.timeout);
-        let answer = match self.admit(request, lease).await {
-            Ok(_permit) => self.try_replicas(request, deadline, &tracker, lease).await,
-            Err(fault) => Err(fault),
+        let tracker = Tracker::default();
+        let answer = match request.gate() {
+            Some(gate) => Box::pin(gate.guard(&tracker, self.admit_and_send(request, &tracker, lease))).await,
+            None => self.admit_and_send(request, &tracker, lease).await,
         };
         if matches!(&answer, Ok(Err(error)) if error.code == Some(jsonrpc::METHOD_NOT_FOUND) && !request.is_probe)
         {
             self.shared.doubt.notify_one();
         }
-        answer.map_err(|fault| Failure { fault, delivery: tracker.get() })
+        let outcome = answer.map_err(|fault| Failure { fault, delivery: tracker.get() })?;
+        let credentials = self.shared.credentials();
+        Ok(match outcome {
+            Ok(result) => Ok(credentials.hide_in_json(result)),
+            Err(error) => Err(credentials.hide_in_error(error)),
+        })
+    }
+
+    async fn admit_and_send(
+        &self,
+        request: &Request<'_>,
+        tracker: &Tracker,
+        lease: &mut Lease,
+    ) -> Result<Outcome, Fault> {
+        let deadline = Instant::now() + request.timeout;
+        let _permit = self.admit(request, lease).await?;
+        self.try_replicas(request, deadline, tracker, lease).await
     }
 
     async fn admit(
@@ -193,7 +233,15 @@ impl Backend {
         // A write that is sent with no time left would have an unknown outcome for nothing.
         let patience = self.shared.limits.queue_timeout.min(request.timeout / 2);
         let permit = Box::pin(tokio::time::timeout(patience, self.in_flight.acquire())).await;
-        permit.ok().and_then(Result::ok).map(Some).ok_or(Fault::Busy)
+        let permit = permit.ok().and_then(Result::ok).ok_or(Fault::Busy)?;
+        if let Some(gate) = request.gate() {
+            // A recheck that hangs must not use up the call's time, and has found no cause.
+            let _may_time_out = Box::pin(tokio::time::timeout(patience / 2, (gate.recheck)())).await;
+            if gate.closed.is_cancelled() {
+                return Err(Fault::Withdrawn);
+            }
+        }
+        Ok(Some(permit))
     }
 
     /// The replicas, round and round, from the one whose turn it is.
@@ -220,10 +268,14 @@ impl Backend {
         for replica in self.in_turn() {
             let answer = replica.send(request, (deadline, tries_left - 1), tracker, lease).await;
             match (&answer, tracker.get()) {
-                (Err(fault), Delivery::NotSent) if tries_left > 1 && !matches!(fault, Fault::TimedOut(_)) => {
+                (Err(fault), Delivery::NotSent)
+                    if tries_left > 1 && !matches!(fault, Fault::TimedOut(_) | Fault::Withdrawn) =>
+                {
                     tries_left -= 1
                 }
-                (Err(fault), Delivery::Unknown) if may_repeat && is_passing(fault) => may_repeat = false,
+                (Err(fault), Delivery::Unknown | Delivery::Refused) if may_repeat && is_passing(fault) => {
+                    may_repeat = false
+                }
                 // The second try never left, but the first did.
                 (Err(_), Delivery::NotSent) if may_repeat != request.is_repeatable => {
                     tracker.set(Delivery::Unknown);

@@ -36,6 +36,8 @@ pub struct TokenSource {
     form: String,
     secrets: Secrets,
     current: ArcSwapOption<Token>,
+    /// The last two that were issued. A reply may repeat one that has just been replaced or thrown away.
+    issued: [ArcSwapOption<Token>; 2],
     /// The latest request's time and fault, if it failed. Whoever fetches holds the lock.
     failure: Arc<Mutex<Option<(Instant, Fault)>>>,
     last_discarded: ArcSwapOption<Instant>,
@@ -69,6 +71,7 @@ impl TokenSource {
             form: form.finish(),
             secrets: Secrets::of(&headers, Some(url)).and(Some(secret)).and(Some(&encode(secret))),
             current: ArcSwapOption::empty(),
+            issued: Default::default(),
             failure: Arc::default(),
             last_discarded: ArcSwapOption::empty(),
         }
@@ -90,6 +93,11 @@ impl TokenSource {
         renewing
             .await
             .unwrap_or_else(|_| Err(Fault::NoToken("was not asked, as the gateway is stopping".into())))
+    }
+
+    /// The tokens that a backend may have been sent of late.
+    pub fn latest(&self) -> impl Iterator<Item = Arc<Token>> {
+        self.issued.iter().filter_map(ArcSwapOption::load_full)
     }
 
     /// Forgets a token that the backend has refused.
@@ -117,7 +125,11 @@ impl TokenSource {
             tracing::warn!("a backend {}", fault.for_log());
         }
         *failure = fetched.as_ref().err().map(|fault| (Instant::now(), fault.clone()));
-        fetched.inspect(|token| self.current.store(Some(Arc::clone(token))))
+        let token = fetched?;
+        self.issued[1].store(self.issued[0].load_full());
+        self.issued[0].store(Some(Arc::clone(&token)));
+        self.current.store(Some(Arc::clone(&token)));
+        Ok(token)
     }
 
     async fn fetch(&self) -> Result<Token, Fault> {

@@ -14,6 +14,10 @@ use crate::net::{self, Fault, Tracker};
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: usize = 64 << 10;
 
+fn is_answer(fault: &Fault) -> bool {
+    matches!(fault, Fault::Status(..)) && !fault.is_outage()
+}
+
 impl Backend {
     /// What the latest round trips have shown. One replica that answers is enough.
     pub fn health(&self) -> Health {
@@ -40,9 +44,10 @@ impl Backend {
             Wire::Http(http) => match net::within(TIMEOUT, http.get("/health", MAX_REPLY_BYTES)).await {
                 // Some small servers hang up on anything but a POST.
                 Err(Fault::Disconnected(_)) => true,
-                // Any reply proves life, whatever its status.
-                Ok(_) | Err(Fault::Status(..)) => return replica.record(None, false),
-                Err(fault) => return replica.record(Some(&fault), false),
+                // Any reply proves life, but for a proxy's word that there is none behind it.
+                answer => {
+                    return replica.record(answer.as_ref().err().filter(|fault| !is_answer(fault)), false);
+                }
             },
             // A backend that hangs up on the probe would take the calls on its stream with it.
             Wire::Stream(_) => self.load().0 == 0,

@@ -101,7 +101,9 @@ impl Replica {
                 Err(_) => until = deadline,
             }
         };
-        self.record(answer.as_ref().err(), !request.is_probe);
+        if !matches!(answer, Err(Fault::Withdrawn)) {
+            self.record(answer.as_ref().err(), !request.is_probe);
+        }
         answer
     }
 

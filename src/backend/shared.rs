@@ -1,5 +1,6 @@
 //! What all replicas of one service have in common.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -8,10 +9,11 @@ use hyper::header::{AUTHORIZATION, HeaderMap};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::credentials;
 use super::oauth::{Token, TokenSource};
 use crate::budget::Budget;
-use crate::config::{ServiceLimits, ServiceSettings};
-use crate::net::{Fault, Trust};
+use crate::config::{IdentityHeaders, ServiceLimits, ServiceSettings};
+use crate::net::{Fault, Secrets, Trust};
 
 pub struct Shared {
     pub limits: ServiceLimits,
@@ -19,12 +21,14 @@ pub struct Shared {
     pub trust: Trust,
     /// Told of each sign that the backend's document may have changed.
     pub doubt: Notify,
+    /// The credentials in its settings.
+    credentials: Secrets,
     tokens: Option<Arc<TokenSource>>,
     longest_timeout_millis: AtomicU64,
 }
 
 impl Shared {
-    pub fn new(settings: &ServiceSettings) -> Self {
+    pub fn new(settings: &ServiceSettings, names: &IdentityHeaders) -> Self {
         let (limits, trust) = (settings.limits(), Trust::new(settings.ca.as_ref()));
         let tokens = settings.oauth.as_ref().map(|oauth| TokenSource::new(oauth, &trust).into());
         let longest_timeout_millis = AtomicU64::new(settings.timeout().as_millis() as u64);
@@ -33,6 +37,7 @@ impl Shared {
             budget: Budget::new(limits.buffered),
             trust,
             doubt: Notify::new(),
+            credentials: credentials::of(settings, names),
             tokens,
             longest_timeout_millis,
         }
@@ -45,6 +50,18 @@ impl Shared {
 
     pub fn extend_patience(&self, timeout: Duration) {
         self.longest_timeout_millis.fetch_max(timeout.as_millis() as u64, Ordering::Relaxed);
+    }
+
+    /// The credentials in its settings, and its latest tokens.
+    pub fn credentials(&self) -> Cow<'_, Secrets> {
+        match &self.tokens {
+            Some(tokens) => Cow::Owned(
+                tokens
+                    .latest()
+                    .fold(self.credentials.clone(), |all, token| all.and(token.header.to_str().ok())),
+            ),
+            None => Cow::Borrowed(&self.credentials),
+        }
     }
 
     pub fn uses_tokens(&self) -> bool {

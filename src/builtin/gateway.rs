@@ -67,7 +67,7 @@ impl Context<Gateway> {
                 .map_err(|cause| cause.to_string());
         }
         world.wait_for(&self.live, service).await;
-        Ok(world.find(service, "")?.0)
+        Ok(world.find(service, "", &self.caller)?.0)
     }
 }
 

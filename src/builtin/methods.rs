@@ -14,7 +14,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::backend::{Backend, Builtin, Occasion, Request};
-use crate::catalog::{Documents, Endpoint, Plan, compile};
+use crate::catalog::{Documents, Endpoint, Plan, Succession, compile};
 use crate::config::{Name, ServiceSettings};
 use crate::identity::{Access, Caller};
 use crate::jsonrpc::{self, ErrorObject, Outcome};
@@ -238,7 +238,10 @@ pub fn endpoint(
     let document = Document::parse(name, document.to_string().into()).map_err(|error| error.to_string())?;
     let plan = Plan::new(Name::reserved(name), ServiceSettings::default());
     let backend = Backend::builtin(&plan.name, service).into();
-    let compiled = compile(&plan, &Documents::of(document, 0), (&backend, &Arc::default()), access);
+    let documents = Documents::of(document, 0);
+    let compiled = compile(&plan, &documents, (&backend, &Arc::default()), Succession::First, |names| {
+        access(&names.method)
+    });
     Ok(compiled.map_err(|error| error.text)?.endpoint)
 }
 

@@ -68,21 +68,27 @@ impl World {
         self.names().filter_map(|name| self.catalog.get(name).ok()).collect()
     }
 
-    /// The name of each service's global, with its own.
-    pub fn globals(&self) -> Vec<(String, String)> {
-        let mut globals = Vec::from_iter(self.names().map(|name| (python_name(name), name.to_owned())));
+    /// The name of the global of each service that `caller` may know of, with the service's own.
+    pub fn globals(&self, caller: &Caller) -> Vec<(String, String)> {
+        let mut globals =
+            Vec::from_iter(self.names_for(caller).map(|name| (python_name(name), name.to_owned())));
         // Of `a-b` and `a_b`, the one that is spelt so comes last and wins.
         globals.sort_by_key(|(global, name)| global == name);
         globals
     }
 
     /// The endpoint `service`, and its tool that is called or spelt `tool`.
-    pub fn find(&self, service: &str, tool: &str) -> Result<(Arc<Endpoint>, Option<Arc<Route>>), String> {
+    pub fn find(
+        &self,
+        service: &str,
+        tool: &str,
+        caller: &Caller,
+    ) -> Result<(Arc<Endpoint>, Option<Arc<Route>>), String> {
         if !self.has(service) {
             return Err(format!(
                 "Unknown service {}{}",
                 text::excerpt(service),
-                text::suggestion(service, self.names())
+                text::suggestion(service, self.names_for(caller))
             ));
         }
         let endpoint = self
@@ -96,7 +102,7 @@ impl World {
 
     /// Those of `tools` that are still there for `caller`.
     pub fn chosen(&self, tools: &[(String, String)], caller: &Caller) -> Vec<Found> {
-        let found = tools.iter().filter_map(|(service, tool)| self.find(service, tool).ok());
+        let found = tools.iter().filter_map(|(service, tool)| self.find(service, tool, caller).ok());
         found
             .filter_map(|(endpoint, route)| {
                 Some((endpoint, route.filter(|route| route.access.allows(caller))?))
@@ -149,6 +155,10 @@ impl World {
             .chain([workspace::NAME])
             .filter(|_| self.scope.is_none());
         self.scope.as_deref().into_iter().chain(all)
+    }
+
+    fn names_for(&self, caller: &Caller) -> impl Iterator<Item = &str> {
+        self.names().filter(|name| self.scope.is_some() || self.catalog.is_visible_to(name, caller))
     }
 
     fn has(&self, service: &str) -> bool {

@@ -60,13 +60,14 @@ pub struct CallError {
     route: Arc<Route>,
     ending: Ending,
     cause: Box<Cause>,
+    advice: Advice,
 }
 
 pub enum Cause {
     /// The gateway refused the arguments.
     Arguments(String),
     /// The backend answered with an error.
-    Backend(ErrorObject, Advice),
+    Backend(ErrorObject),
     /// The backend did not answer.
     Transport(Failure),
 }
@@ -76,8 +77,29 @@ pub enum Cause {
 pub struct Advice {
     /// The first optional argument that was left off the list.
     pub trimmed: Option<String>,
-    /// The form that the gateway has switched to.
-    pub next_form: Option<Form>,
+    /// The form in which the params went, if nothing says or has shown that the backend takes it.
+    pub unproven_form: Option<Form>,
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(key) = &self.trimmed {
+            write!(
+                f,
+                "\nSome backends need their optional params too: try giving {key}. The operator can have them sent as \
+                 null, with the setting omitted = \"null\" or the flag --omitted null."
+            )?;
+        }
+        if let Some(form) = self.unproven_form {
+            let other = if form == Form::ByName { "by-position" } else { "by-name" };
+            write!(
+                f,
+                "\nThe params were sent {form}, which the document does not state. If the values are right and every \
+                 call fails, the operator needs the setting params = \"{other}\" or the flag --params {other}."
+            )?;
+        }
+        Ok(())
+    }
 }
 
 impl From<Failure> for Cause {
@@ -88,19 +110,19 @@ impl From<Failure> for Cause {
 
 impl CallError {
     /// Records the failure, without arguments or a backend's message, which may hold a caller's secrets.
-    pub(super) fn new(record: &mut Record, cause: Cause) -> Self {
+    pub(super) fn new(record: &mut Record, cause: Cause, advice: Advice) -> Self {
         match &cause {
             Cause::Arguments(_) => record.ending = Ending::Invalid,
-            Cause::Backend(error, _) => (record.ending, record.code) = (Ending::Error, error.code),
+            Cause::Backend(error) => (record.ending, record.code) = (Ending::Error, error.code),
             Cause::Transport(failure) => record.fail(failure),
         }
-        Self { route: Arc::clone(&record.subject), ending: record.ending, cause: cause.into() }
+        Self { route: Arc::clone(&record.subject), ending: record.ending, cause: cause.into(), advice }
     }
 
     /// Whether the backend may have run the call without saying how it went.
     pub fn may_have_run(&self) -> bool {
         matches!(self.ending, Ending::Unknown | Ending::ReplyLost)
-            || matches!(&*self.cause, Cause::Backend(error, _) if error.has_unknown_outcome())
+            || matches!(&*self.cause, Cause::Backend(error) if error.has_unknown_outcome())
     }
 
     /// Whether the backend gave no answer.
@@ -108,11 +130,19 @@ impl CallError {
         matches!(*self.cause, Cause::Transport(_))
     }
 
+    /// The error for a script. One that no script would handle has the advice too, since a model will read it.
+    pub fn object_with_advice(&self) -> ErrorObject {
+        let mut error = self.object();
+        if matches!(&*self.cause, Cause::Backend(own) if own.is_about_the_request()) {
+            error.message += &self.advice.to_string();
+        }
+        error
+    }
+
     /// The error for a program. A backend's own is unchanged, and the gateway's says how far the call got.
     pub fn object(&self) -> ErrorObject {
         match &*self.cause {
-            Cause::Backend(error, Advice { next_form: None, .. }) => error.clone(),
-            Cause::Backend(error, _) => ErrorObject { message: self.to_string(), ..error.clone() },
+            Cause::Backend(error) => error.clone(),
             Cause::Arguments(_) => ErrorObject::new(jsonrpc::INVALID_PARAMS, self.to_string()),
             Cause::Transport(_) => ErrorObject {
                 data: to_raw_value(&json!({"outcome": self.ending.name()})).ok(),
@@ -133,23 +163,12 @@ impl fmt::Display for CallError {
         let Route { name, tool, service, .. } = &*self.route;
         match &*self.cause {
             Cause::Arguments(problems) => write!(f, "{name}: {problems}. Expected: {name}{}", tool.signature),
-            Cause::Backend(error, _) if service.backend.is_builtin() => f.write_str(&error.message),
-            Cause::Backend(error, advice) => {
-                write!(f, "{name}: the service returned {error}")?;
-                if let Some(key) = &advice.trimmed {
-                    write!(f, "\nSome backends need their optional params too: try giving {key}.")?;
-                }
-                if let Some(form) = advice.next_form {
-                    write!(
-                        f,
-                        "\nThe backend may want its params in the other form. The next call will send them {form}, so try again."
-                    )?;
-                }
-                Ok(())
-            }
+            Cause::Backend(error) if service.backend.is_builtin() => f.write_str(&error.message),
+            Cause::Backend(error) => write!(f, "{name}: the service returned {error}{}", self.advice),
             Cause::Transport(Failure { fault, delivery }) => {
                 let next = match (fault, delivery) {
                     (_, Delivery::NotSent) => "The call was not sent, so it is safe to try again later.",
+                    (_, Delivery::Refused) => "The call was not run.",
                     (Fault::TooLarge(_), _) if tool.is_read_only => "The call ran. Ask for less at a time.",
                     (_, Delivery::Unknown | Delivery::Answered) if tool.is_read_only => {
                         "The method only reads, so it is safe to try again."
@@ -160,7 +179,7 @@ impl fmt::Display for CallError {
                     }
                 };
                 let state = if matches!(fault, Fault::Unreachable { .. }) { "is down: it " } else { "" };
-                write!(f, "{name}: the backend of \"{}\" {state}{fault}. {next}", service.name)
+                write!(f, "{name}: the backend of \"{}\" {state}{fault}. {next}{}", service.name, self.advice)
             }
         }
     }

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Ending, Pipeline, Record, Refusal, Subject};
-use crate::catalog::Hosted;
+use crate::catalog::{Hosted, Plan};
 use crate::identity::Caller;
 use crate::net::{Failure, Relayed};
 use crate::telemetry::{CallStats, TraceContext};
@@ -51,17 +51,24 @@ impl Pipeline {
     ) -> Result<Passage, Refusal> {
         let target = Target { service: Arc::clone(service), method: method.clone(), path: path.into() };
         let unknown = || "Nothing is served at this path, or nothing that this caller may use".to_owned();
-        if !service.plan.settings.forward.matches(path) || may_lead_to_rpc(path, service.backend.rpc_paths())
-        {
+        let is_listed =
+            |plan: &&Plan| plan.settings.forward.matches(path) && service.plan.settings.forward.matches(path);
+        let plan = service.plan_in_force().filter(is_listed);
+        let Some(plan) = plan.filter(|_| !may_lead_to_rpc(path, service.backend.rpc_paths())) else {
             self.record_refusal(caller, &target, Ending::Forbidden);
             return Err(Refusal::Unknown(unknown()));
-        }
-        self.admit(&target, &service.plan.forward_access(), caller, unknown)?;
+        };
+        self.admit(&target, &plan.forward_access(), caller, unknown)?;
         Ok(Passage { record: Record::begin(self, target, caller, None, trace), place: None })
     }
 }
 
 impl Passage {
+    /// Records that the request is turned away for what it holds.
+    pub fn refuse(&mut self) {
+        self.record.ending = Ending::Invalid;
+    }
+
     /// Sends `request`, and waits for the head of the response.
     pub async fn send(&mut self, mut request: Relayed) -> Result<Response<Incoming>, Failure> {
         let Hosted { plan, backend, .. } = &*self.record.subject.service;

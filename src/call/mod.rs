@@ -16,6 +16,7 @@ use serde_json::value::RawValue;
 use tokio_util::task::TaskTracker;
 
 pub use error::{CallError, Refusal};
+pub use forward::Passage;
 pub use send::Call;
 
 use crate::backend::Occasion;
@@ -24,7 +25,7 @@ use crate::config::{Rate, Settings};
 use crate::identity::{Access, Caller};
 use crate::telemetry::{Ending, Exporter, TraceContext};
 use audit::Audit;
-use error::Cause;
+use error::{Advice, Cause};
 use limiter::Limiter;
 use record::{Record, Subject};
 use tail::Tail;
@@ -120,7 +121,11 @@ impl Pipeline {
         };
         match bound {
             Ok(arguments) => Ok(Call { record, arguments, via, is_batched, occasion: None }),
-            Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
+            Err(problems) => Err(Refusal::Arguments(CallError::new(
+                &mut record,
+                Cause::Arguments(problems),
+                Advice::default(),
+            ))),
         }
     }
 

@@ -91,12 +91,12 @@ impl<S: Subject> Record<S> {
     /// Takes in that the backend did not answer.
     pub fn fail(&mut self, Failure { fault, delivery }: &Failure) {
         // These come as fast as callers send, so a line for each would flood the log.
-        if !matches!(fault, Fault::Paused(_) | Fault::Busy | Fault::NoToken(_)) {
+        if !matches!(fault, Fault::Paused(_) | Fault::Busy | Fault::NoToken(_) | Fault::Withdrawn) {
             let (service, method) = (self.subject.service().0, self.subject.method());
             tracing::warn!(service, method, "the backend {}", fault.for_log());
         }
         self.ending = match delivery {
-            Delivery::NotSent => Ending::NotSent,
+            Delivery::NotSent | Delivery::Refused => Ending::NotSent,
             Delivery::Unknown => Ending::Unknown,
             Delivery::Answered => Ending::ReplyLost,
         };

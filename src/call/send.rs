@@ -1,4 +1,4 @@
-//! Sending a valid call, in the form that its backend takes.
+//! Sending a valid call.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::{CallError, Ending, Record, Via};
 use crate::backend::{Occasion, Request};
 use crate::budget::Lease;
 use crate::catalog::Route;
-use crate::jsonrpc::{self, ErrorObject, Outgoing};
+use crate::jsonrpc::{ErrorObject, Outgoing};
 use crate::net::Fault;
 use crate::openrpc::Form;
 use crate::telemetry::TraceContext;
@@ -32,18 +32,22 @@ impl Call {
         &self.record.subject
     }
 
-    /// Sends the call. A result is the backend's JSON text, untouched. The lease is its share of the service's
-    /// buffered bytes, to be kept as long as the reply that is made of it.
+    /// Sends the call. A result is the backend's JSON text. The lease is its share of the service's buffered
+    /// bytes, to be kept as long as the reply that is made of it.
     pub async fn run(mut self) -> (Result<Bytes, CallError>, Lease) {
         let mut lease = Lease::default();
-        let answer = self.send_in_a_form_that_works(&mut lease).await;
+        let answer = self.send(&mut lease).await;
         self.record.ending = Ending::Ok;
         let outcome = match answer {
             Ok(_) if self.is_notification() && self.via == Via::Mcp => {
                 Ok(r#""Sent. A notification has no reply.""#.into())
             }
             Ok(_) if self.is_notification() => Ok("null".into()),
-            answer => answer.map_err(|cause| CallError::new(&mut self.record, cause)),
+            Ok(result) => Ok(result),
+            Err(cause) => {
+                let advice = self.advise(&cause);
+                Err(CallError::new(&mut self.record, cause, advice))
+            }
         };
         (outcome, lease)
     }
@@ -63,43 +67,16 @@ impl Call {
         self.route().tool.is_notification || self.via == Via::Notification
     }
 
-    async fn send_in_a_form_that_works(&self, lease: &mut Lease) -> Result<Bytes, Cause> {
-        let (tool, forms) = (&self.route().tool, &self.route().service.backend.forms);
-        let (form, is_guess) = match tool.form {
-            FormRule::Fixed(form) => (form, false),
-            // Only a request that has params and a reply says anything about their form.
-            FormRule::Guessed(guess) => {
-                (forms.current(guess), !self.arguments.is_empty() && !self.is_notification())
-            }
-        };
-        let first = self.send(form, is_guess, lease).await;
-        let is_rejected = matches!(&first, Err(Cause::Backend(error, _)) if is_rejection(error));
-        // A form that the gateway switched to is on trial, and some backends crash on the wrong one.
-        let fails_trial = tool.form != FormRule::Guessed(form) && first.as_ref().is_err_and(is_crash);
-        let has_switched = is_guess && (is_rejected || fails_trial) && forms.switch_to(form.other());
-
-        if has_switched && tool.is_read_only {
-            match Box::pin(self.send(form.other(), true, lease)).await {
-                // The form was not the trouble, and the first error says what is.
-                Err(Cause::Backend(error, _)) if is_rejection(&error) => drop(forms.switch_to(form)),
-                Err(cause) if is_crash(&cause) => drop(forms.switch_to(form)),
-                second => return second,
-            }
-        }
-        first.map_err(|mut cause| {
-            if let Cause::Backend(_, advice) = &mut cause {
-                let trimmed =
-                    tool.first_trimmed(&self.arguments).filter(|_| is_rejected && form == Form::ByPosition);
-                advice.trimmed = trimmed.map(str::to_owned);
-                advice.next_form = (has_switched && is_rejected && !tool.is_read_only).then(|| form.other());
-            }
-            cause
-        })
+    /// Whether its reply says anything about a form of params that nothing has stated.
+    fn tries_assumed_form(&self) -> bool {
+        matches!(self.route().tool.form, FormRule::Assumed(_))
+            && !self.arguments.is_empty()
+            && !self.is_notification()
     }
 
-    async fn send(&self, form: Form, is_guess: bool, lease: &mut Lease) -> Result<Bytes, Cause> {
+    async fn send(&self, lease: &mut Lease) -> Result<Bytes, Cause> {
         let Route { tool, service, .. } = self.route();
-        let params = tool.encode(&self.arguments, form);
+        let params = tool.encode(&self.arguments, tool.form.form());
         let request = Request {
             message: Outgoing { method: &tool.method, params: params.as_deref() },
             caller: &self.record.caller,
@@ -113,24 +90,33 @@ impl Call {
             is_probe: false,
             timeout: tool.timeout,
         };
-        let outcome = service.backend.send(&request, lease).await?;
-        if is_guess && outcome.is_ok() && service.backend.forms.confirm(form) {
-            tracing::info!("service \"{}\": the backend takes params {form}", service.name);
+        let result = service.backend.send(&request, lease).await?.map_err(Cause::Backend)?;
+        if self.tries_assumed_form() {
+            service.backend.note_params_taken();
         }
-        outcome.map_err(|error| Cause::Backend(error, Advice::default()))
+        Ok(result)
     }
-}
 
-/// Whether the backend refused the request as it was written.
-fn is_rejection(error: &ErrorObject) -> bool {
-    matches!(error.code, Some(jsonrpc::PARSE_ERROR | jsonrpc::INVALID_REQUEST | jsonrpc::INVALID_PARAMS))
-}
-
-/// Whether the backend broke down over the request, as opposed to answering it.
-fn is_crash(cause: &Cause) -> bool {
-    match cause {
-        Cause::Backend(error, _) => error.code == Some(jsonrpc::INTERNAL_ERROR),
-        Cause::Transport(failure) => matches!(failure.fault, Fault::Status(..) | Fault::Garbled(_)),
-        Cause::Arguments(_) => false,
+    /// What the caller or the operator could change. The gateway changes nothing by itself: a backend that has
+    /// rejected a value may read the same params in another form as a different call.
+    fn advise(&self, cause: &Cause) -> Advice {
+        let Route { tool, service, .. } = self.route();
+        let is_rejected = match cause {
+            Cause::Backend(_) => true,
+            Cause::Transport(failure) => {
+                matches!(&failure.fault, Fault::Status(status, _) if matches!(status.as_u16(), 400 | 422 | 500))
+            }
+            Cause::Arguments(_) => false,
+        };
+        let is_malformed = matches!(cause, Cause::Backend(error) if ErrorObject::is_about_the_request(error));
+        let form = tool.form.form();
+        Advice {
+            trimmed: tool
+                .first_trimmed(&self.arguments)
+                .filter(|_| is_malformed && form == Form::ByPosition)
+                .map(str::to_owned),
+            unproven_form: (is_rejected && self.tries_assumed_form() && !service.backend.has_taken_params())
+                .then_some(form),
+        }
     }
 }

@@ -4,19 +4,23 @@ use std::sync::Arc;
 
 use hyper::header::HeaderValue;
 
+use super::coverage::Coverage;
 use super::toolset::joined;
 use super::{Documents, Endpoint, Extension, Plan, Route, Service};
 use crate::backend::Backend;
-use crate::config::ServiceSettings;
+use crate::config::{MethodNames, ServiceSettings};
 use crate::identity::Access;
-use crate::openrpc::{Diagnostic, Method, Severity};
+use crate::openrpc::{Diagnostic, Form, Severity};
 use crate::telemetry::CallStats;
+use crate::tool::FormRule;
 use crate::{text, tool};
 
 const MAX_INSTRUCTIONS_BYTES: usize = 2000;
 
 /// What a service's documents have become.
 pub struct Compiled {
+    /// The plan whose rules its tools have.
+    pub plan: Plan,
     /// What it was made from.
     pub documents: Documents,
     /// All its tools.
@@ -25,6 +29,34 @@ pub struct Compiled {
     pub domains: Vec<Arc<Endpoint>>,
     /// Warnings and notes.
     pub diagnostics: Vec<Diagnostic>,
+    /// What its restrictions match.
+    pub coverage: Coverage,
+}
+
+impl Compiled {
+    /// The form in which it sends the params of `domain` to `backend`, where nothing states one.
+    fn assumed_form(&self, domain: &Option<String>, backend: &Arc<Backend>) -> Option<Form> {
+        let is_alike = |route: &&Arc<Route>| {
+            route.service.domain == *domain
+                && Arc::ptr_eq(&route.service.backend, backend)
+                && route.method().is_some_and(|method| !method.params.is_empty())
+        };
+        self.endpoint.routes.iter().filter(is_alike).find_map(|route| match route.tool.form {
+            FormRule::Assumed(form) => Some(form),
+            FormRule::Fixed(_) => None,
+        })
+    }
+}
+
+/// How a new version stands to the one that is served.
+#[derive(Clone, Copy)]
+pub enum Succession<'a> {
+    /// None is served. A restriction that matches nothing is an error if it looks like a mistake.
+    First,
+    /// It replaces this one. Such a restriction is also an error if it is new, or did match before.
+    After(&'a Compiled),
+    /// It is this one with more restrictions, so one that matches nothing does no harm.
+    Tightened(&'a Compiled),
 }
 
 /// The tools of `documents`, whose calls go to `backend`, for callers whom `access` allows a method.
@@ -32,36 +64,53 @@ pub fn compile(
     plan: &Plan,
     documents: &Documents,
     (backend, stats): (&Arc<Backend>, &Arc<CallStats>),
-    access: impl Fn(&str) -> Access,
+    succession: Succession<'_>,
+    access: impl Fn(&MethodNames) -> Access,
 ) -> Result<Compiled, Diagnostic> {
-    // Remarks on the settings come first, since the log shows only a few and these may leave a method open.
-    let methods = Vec::from_iter(documents.parts.iter().flat_map(|(_, document)| &document.methods));
-    let mut diagnostics = unused_rules(plan, &methods, documents.faults.is_empty())?;
-    let unused = unused_settings(&plan.settings, &methods);
-    diagnostics.extend(
-        unused.iter().chain(&documents.faults).map(|cause| plan.diagnostic(Severity::Warning, cause)),
-    );
+    let refuse = |cause: String| plan.diagnostic(Severity::Error, &cause);
+    let mut names = Vec::new();
+    for (domain, document) in &documents.parts {
+        names.push(tool::name_tools(document, domain.as_deref(), &plan.settings).map_err(refuse)?);
+    }
+    let (coverage, warnings) = check_rules(plan, documents, names.concat(), succession).map_err(refuse)?;
+    // Remarks on the settings come first, since the log shows only a few.
+    let warnings = warnings.iter().chain(&documents.faults);
+    let mut diagnostics = Vec::from_iter(warnings.map(|cause| plan.diagnostic(Severity::Warning, cause)));
 
     let finish = |endpoint: Endpoint| {
         Arc::new(endpoint.extended_by(Extension::agent_tools_if(plan.settings.agent_tools)))
     };
+    let mut bound = Vec::from_iter(plan.settings.rules.bindings().map(|(key, _)| key));
+    bound.sort_unstable();
+    bound.dedup();
     let mut endpoints: Vec<Arc<Endpoint>> = Vec::new();
-    for (domain, document) in &documents.parts {
-        let (tools, findings) = tool::convert(document, &plan.settings)
-            .map_err(|cause| plan.diagnostic(Severity::Error, &cause))?;
-        diagnostics.extend(document.diagnostics(&findings));
+    for ((domain, original), names) in documents.parts.iter().zip(&names) {
+        let document = original.hiding(&bound).map_or_else(|| Arc::clone(original), Arc::new);
+        let form = tool::assumed_form(&document);
+        let form_in_use = match succession {
+            Succession::First => None,
+            Succession::After(last) | Succession::Tightened(last) => last.assumed_form(domain, backend),
+        };
+        if let Some(kept) = form_in_use.filter(|kept| *kept != form) {
+            let cause = format!(
+                "params still go {kept}, but would go {form} after a restart; state which with params"
+            );
+            diagnostics.push(plan.diagnostic(Severity::Warning, &cause));
+        }
+        let (tools, findings) = tool::convert(&document, names, &plan.settings, form_in_use.unwrap_or(form));
+        diagnostics.extend(original.diagnostics(&findings));
         let service = Arc::new(Service {
             name: plan.name.clone(),
             prefixes: ["/mcp/", "/"].map(|start| HeaderValue::try_from(format!("{start}{}", plan.name)).ok()),
             path: domain.as_ref().map(|domain| format!("/api/{domain}/rpc")),
             domain: domain.clone(),
-            document: Arc::clone(document),
+            document: Arc::clone(&document),
             backend: Arc::clone(backend),
             stats: Arc::clone(stats),
         });
         let route = |tool: tool::Tool| Route {
             name: tool.name.clone(),
-            access: access(&tool.method),
+            access: access(&names[tool.position]),
             tool: tool.into(),
             service: Arc::clone(&service),
         };
@@ -80,50 +129,46 @@ pub fn compile(
             finish(Endpoint::new(plan.name.to_string(), plan.name.to_string(), String::new(), routes, true))
         }
     };
-    Ok(Compiled { documents: documents.clone(), endpoint, domains: endpoints, diagnostics })
+    Ok(Compiled {
+        plan: plan.clone(),
+        documents: documents.clone(),
+        endpoint,
+        domains: endpoints,
+        diagnostics,
+        coverage,
+    })
 }
 
-/// Rules of access that name nothing, and so restrict nothing. A mistyped `bind` would let callers state the value
-/// themselves, so it keeps the service from loading, unless a part that may have the param is missing.
-fn unused_rules(plan: &Plan, all: &[&Method], is_whole: bool) -> Result<Vec<Diagnostic>, Diagnostic> {
-    let remark = |rule: &str, cause: String| match is_whole
-        && !plan.general_rules.iter().any(|general| general == rule)
-    {
-        true => plan.diagnostic(Severity::Error, &format!("{cause}; correct it, or move it to [defaults]")),
-        false => plan.diagnostic(Severity::Warning, &cause),
+/// What the plan's restrictions match, and the warnings about its patterns.
+fn check_rules(
+    plan: &Plan,
+    documents: &Documents,
+    names: Vec<MethodNames>,
+    succession: Succession<'_>,
+) -> Result<(Coverage, Vec<String>), String> {
+    let last = match succession {
+        Succession::First => None,
+        Succession::After(last) => Some(&last.coverage),
+        Succession::Tightened(last) => return Ok((last.coverage.clone(), Vec::new())),
     };
-    let params = || all.iter().flat_map(|method| &method.params).map(|param| param.name.as_str());
-    let binds = plan.settings.bind.keys().filter(|name| !params().any(|param| param == *name)).map(|name| {
-        let unused =
-            remark(name, format!("bind: no method has a param {name:?}{}", text::suggestion(name, params())));
-        if unused.severity == Severity::Error { Err(unused) } else { Ok(unused) }
-    });
-    let methods = || all.iter().map(|method| method.name.as_str());
-    let patterns = plan.settings.require.iter().flat_map(|(patterns, _)| patterns.unmatched(methods()));
-    let requires = patterns
-        .filter(|pattern| *pattern != "*")
-        .map(|pattern| Ok(remark(pattern, format!("require: the pattern {pattern:?} matches no method"))));
-    binds.chain(requires).collect()
+    let (coverage, mut gaps) = Coverage::check(&plan.settings, documents, names, last);
+    if !gaps.errors.is_empty() {
+        return Err(gaps.errors.join(". "));
+    }
+    gaps.warnings.extend(idle_patterns(&plan.settings, coverage.methods()));
+    Ok((coverage, gaps.warnings))
 }
 
-/// Settings that name no method. A mistyped `exclude` would otherwise expose one in silence.
-fn unused_settings(settings: &ServiceSettings, all: &[&Method]) -> Vec<String> {
-    let methods = || all.iter().map(|method| method.name.as_str());
-    let filters = [("exclude", &settings.exclude), ("read_only", &settings.read_only)];
-    let include = settings.include.iter().map(|patterns| ("include", patterns));
-    let mut unused = Vec::new();
-    for (key, patterns) in include.chain(filters) {
-        let unmatched = patterns.unmatched(methods());
-        unused.extend(
-            unmatched.iter().map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")),
-        );
-    }
-    for name in settings
-        .methods
-        .keys()
-        .filter(|name| !methods().any(|method| method == *name || method.trim() == *name))
+/// Warnings about the patterns that allow something, and so leave nothing open when they match nothing.
+fn idle_patterns(settings: &ServiceSettings, methods: &[MethodNames]) -> Vec<String> {
+    let includes =
+        settings.rules.tables().iter().filter_map(|table| Some(("include", table.include.as_ref()?)));
+    let mut warnings = Vec::new();
+    for (key, patterns) in
+        includes.chain([("read_only", &settings.read_only), ("unbound", &settings.unbound)])
     {
-        unused.push(format!("methods: there is no method {name:?}{}", text::suggestion(name, methods())));
+        let unmatched = patterns.unmatched(methods);
+        warnings.extend(unmatched.map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")));
     }
-    unused
+    warnings
 }

@@ -29,6 +29,33 @@ impl Documents {
         Self { parts: vec![(None, document.into())], faults: Vec::new(), digest }
     }
 
+    /// Whether some method has the param `key`, or the member of a param to which that is a dotted path.
+    pub(super) fn have_param(&self, key: &str) -> bool {
+        self.parts.iter().any(|(_, document)| {
+            document
+                .methods
+                .iter()
+                .flat_map(|method| &method.params)
+                .any(|param| document.reaches(param, key))
+        })
+    }
+
+    /// The address in the first document's `servers[0].url`.
+    pub(super) fn server(&self, plan: &Plan) -> Result<BackendAddr, Diagnostic> {
+        let url = self.parts.first().and_then(|(_, document)| document.server_url.as_deref());
+        let mut address: BackendAddr =
+            url.ok_or_else(|| "there is none".into()).and_then(str::parse).map_err(|cause| {
+                plan.diagnostic(
+                    Severity::Warning,
+                    &format!("it needs a backend, or a usable servers[0].url: {cause}"),
+                )
+            })?;
+        if let Some(SpecSource::File(path)) = &plan.settings.spec {
+            address.anchor(path.parent().unwrap_or(path));
+        }
+        Ok(address)
+    }
+
     /// Reads the document of a plan that is not remote. This blocks.
     pub fn read(plan: &Plan, inputs: &mut Inputs) -> Reading {
         let Some(SpecSource::File(path)) = &plan.settings.spec else {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::search::Index;
 use crate::backend::Backend;
-use crate::config::Name;
+use crate::config::{MethodNames, Name};
 use crate::identity::{Access, Caller};
 use crate::openrpc::{Document, Export, Method};
 use crate::telemetry::CallStats;
@@ -50,6 +50,12 @@ pub struct Route {
 }
 
 impl Route {
+    /// The names by which settings may mean its method.
+    pub fn names(&self) -> MethodNames {
+        let with_domain = self.service.domain.as_ref().map(|_| self.name.clone());
+        MethodNames { method: self.tool.method.clone(), tool: self.tool.name.clone(), with_domain }
+    }
+
     /// The method that its tool was made from.
     pub fn method(&self) -> Option<&Method> {
         self.service.document.methods.get(self.tool.position)
@@ -166,6 +172,11 @@ impl Endpoint {
         self.is_open[usize::from(caller.is_authenticated())]
     }
 
+    /// Whether `caller` sees any of its tools, and so may read its title and instructions.
+    pub fn is_visible_to(&self, caller: &Caller) -> bool {
+        self.is_open_to(caller) || self.routes.iter().any(|route| route.access.shows(caller))
+    }
+
     pub(super) fn index(&self) -> &Index {
         self.index.get_or_init(|| Index::of(self))
     }
@@ -219,6 +230,9 @@ impl Endpoint {
                 let params = method.params.iter().filter(|param| !tool.is_bound(&param.name));
                 export.add(name, method, params, (&document.definitions, prefix), tool.is_read_only);
             }
+        }
+        if caller.is_some_and(|caller| !self.is_visible_to(caller)) {
+            return export.finish(json!({"title": self.name, "version": ""}));
         }
         let version = self.routes.first().map_or("", |route| &route.service.document.version);
         export.finish(json!({"title": self.title, "description": self.instructions, "version": version}))

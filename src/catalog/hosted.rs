@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::compile::{Compiled, compile};
+use super::compile::{Compiled, Succession, compile};
 use super::{Documents, Entry, Plan, Reading, Source, Unavailable};
 use crate::backend::Backend;
-use crate::config::{BackendAddr, OneOrMany, ServiceSettings, Settings, SpecSource};
+use crate::config::{BackendAddr, OneOrMany, ServiceSettings, Settings};
+use crate::identity::Caller;
 use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Severity};
 use crate::telemetry::CallStats;
@@ -35,8 +36,12 @@ pub struct Hosted {
     /// The counts of its calls.
     pub stats: Arc<CallStats>,
     /// The last version that worked, with the time at which it was made.
-    pub compiled: Option<(Arc<Compiled>, SystemTime)>,
+    compiled: Option<(Arc<Compiled>, SystemTime)>,
+    /// The latest documents that could be read, whether they are served or not.
+    latest: Option<Documents>,
     purpose: Purpose,
+    /// Why nothing of it is served, whatever its own state.
+    withheld: Option<Diagnostic>,
     read_error: Option<Diagnostic>,
     compile_error: Option<Diagnostic>,
 }
@@ -50,7 +55,9 @@ impl Hosted {
             backend,
             stats: Arc::default(),
             compiled: None,
+            latest: None,
             purpose,
+            withheld: None,
             read_error: None,
             compile_error: None,
         }
@@ -71,9 +78,48 @@ impl Hosted {
         tokio::task::spawn_blocking(work).await.ok().flatten().unwrap_or(empty)
     }
 
-    /// The last version that worked.
+    /// The version that is served: the last one that worked.
     pub fn current(&self) -> Option<&Compiled> {
-        self.compiled.as_ref().map(|(compiled, _)| &**compiled)
+        self.compiled.as_ref().filter(|_| self.withheld.is_none()).map(|(compiled, _)| &**compiled)
+    }
+
+    /// When the version that is served was made.
+    pub fn loaded_at(&self) -> Option<SystemTime> {
+        self.current().and(self.compiled.as_ref()).map(|(_, time)| *time)
+    }
+
+    /// The latest documents that could be read.
+    pub fn latest_documents(&self) -> Option<&Documents> {
+        self.latest.as_ref()
+    }
+
+    /// The plan whose rules hold for its forwarded paths. There is none while its rules are refused.
+    pub fn plan_in_force(&self) -> Option<&Plan> {
+        match (&self.withheld, &self.compile_error) {
+            (None, None) => Some(&self.plan),
+            _ => self.current().map(|compiled| &compiled.plan),
+        }
+    }
+
+    /// Whether `caller` may use any of it, and so may know of it.
+    pub fn is_visible_to(&self, caller: &Caller) -> bool {
+        match self.current() {
+            Some(compiled) => compiled.endpoint.is_visible_to(caller),
+            None => self.plan.forward_access().shows(caller),
+        }
+    }
+
+    /// Where its documents send its calls, if the settings do not say.
+    pub(super) fn addresses_in_documents(&self) -> Vec<BackendAddr> {
+        let served = self.compiled.iter().map(|(compiled, _)| &compiled.documents);
+        let all = served.chain(&self.latest).filter(|_| !self.plan.settings.has_backend());
+        all.filter_map(|documents| documents.server(&self.plan).ok()).collect()
+    }
+
+    /// The service, withheld for `cause` or no longer withheld. `None` if it is so already.
+    pub(super) fn withheld_for(&self, cause: Option<String>) -> Option<Self> {
+        let withheld = cause.map(|cause| self.plan.diagnostic(Severity::Error, &cause));
+        (withheld != self.withheld).then(|| Self { withheld, ..self.clone() })
     }
 
     /// Whether it is a file in `specs_dir` that is no OpenRPC document, such as one with shared schemas.
@@ -106,7 +152,7 @@ impl Hosted {
 
     /// Why the latest version is not the one that is served.
     pub fn error(&self) -> Option<&Diagnostic> {
-        self.read_error.as_ref().or(self.compile_error.as_ref())
+        self.withheld.as_ref().or(self.read_error.as_ref()).or(self.compile_error.as_ref())
     }
 
     /// What is served under its name.
@@ -125,25 +171,21 @@ impl Hosted {
             return fresh.revised(plan, reading).or(Some(fresh));
         }
         let is_replanned = plan != self.plan;
-        let mut next = Self { plan, compile_error: None, ..self.clone() };
-        let known = self.current().map(|compiled| &compiled.documents);
-        if let Some(reading) = &reading {
-            next.read_error = reading.as_ref().err().cloned();
-        }
-        let fresh = reading
-            .and_then(Result::ok)
-            .filter(|fresh| known.is_none_or(|known| known.digest != fresh.digest));
-        if !fresh.is_some_and(|fresh| next.take(&fresh)) {
-            match known {
-                // New rules must apply even while the document is broken.
-                Some(known) if is_replanned => next.retake(known),
-                Some(known) if self.compile_error.is_some() => drop(next.take(known)),
-                None if is_replanned => next.backend = next.backend_for(&next.plan.settings),
-                _ => {}
+        let mut next = Self { plan, ..self.clone() };
+        match reading {
+            Some(Ok(documents)) => {
+                next.latest = Some(documents);
+                next.read_error = None;
             }
+            Some(Err(error)) => next.read_error = Some(error),
+            None => {}
         }
-        let text = |hosted: &Self| hosted.error().map(|error| error.text.clone());
-        (is_replanned || !next.has_tools_of(self) || text(&next) != text(self)).then_some(next)
+        let digest = |hosted: &Self| hosted.latest.as_ref().map(|documents| documents.digest);
+        let is_changed = is_replanned || digest(&next) != digest(self);
+        if is_changed {
+            next.recompile(is_replanned);
+        }
+        (is_changed || next.read_error != self.read_error).then_some(next)
     }
 
     /// Whether it serves the very version that `other` does.
@@ -168,7 +210,7 @@ impl Hosted {
         let old_error = before.and_then(Self::error).map(|error| &error.text);
         match self.error() {
             Some(error) if Some(&error.text) == old_error => {}
-            Some(error) if self.compiled.is_some() => {
+            Some(error) if self.current().is_some() => {
                 Diagnostic::new(error.severity, &format!("{}; the last good version stays", error.text))
                     .log();
             }
@@ -180,42 +222,49 @@ impl Hosted {
         }
     }
 
-    /// Puts `known` under the plan's rules. Names that do not work stay as they were, and failing that nothing
-    /// is served, since the old rules must not outlive the old keys.
-    fn retake(&mut self, known: &Documents) {
-        if self.take(known) {
+    /// Serves the latest documents under the plan. Failing that, the last good version stays, and takes on any
+    /// new restrictions.
+    fn recompile(&mut self, is_replanned: bool) {
+        let plan = self.plan.clone();
+        let Some(latest) = self.latest.clone() else {
+            self.backend = self.backend_for(&plan.settings);
+            return;
+        };
+        let last = self.compiled.as_ref().map(|(compiled, _)| Arc::clone(compiled));
+        let succession = last.as_ref().map_or(Succession::First, |last| Succession::After(last));
+        self.compile_error = self.take(&plan, &latest, succession).err();
+        let Some(last) = last.as_ref().filter(|_| is_replanned && self.compile_error.is_some()) else {
+            return;
+        };
+        if last.documents.digest != latest.digest && self.take(&plan, &last.documents, succession).is_ok() {
             return;
         }
-        let asked = self.plan.clone();
-        let routes =
-            self.compiled.take().map(|(compiled, _)| compiled.endpoint.routes.clone()).unwrap_or_default();
-        for (method, own) in &mut self.plan.settings.methods {
-            own.name = routes
-                .iter()
-                .find(|route| route.tool.method.trim() == method.trim())
-                .map(|route| route.tool.name.clone());
+        // The old rules alone must not meet the new keys.
+        if self
+            .take(
+                &last.plan.tightened_by(&plan, &last.documents),
+                &last.documents,
+                Succession::Tightened(last),
+            )
+            .is_err()
+        {
+            self.compiled = None;
         }
-        self.take(known);
-        self.plan = asked;
     }
 
-    /// Makes `documents` the version that is served, if they compile.
-    fn take(&mut self, documents: &Documents) -> bool {
-        let access = |method: &str| self.plan.access(|pattern| pattern.matches(method));
-        let made = self.wiring(documents).and_then(|wiring| {
-            let backend = self.backend_for(&wiring);
-            Ok((compile(&self.plan, documents, (&backend, &self.stats), access)?, backend))
-        });
-        match made {
-            Ok((compiled, backend)) => {
-                (self.compiled, self.backend) = (Some((compiled.into(), SystemTime::now())), backend);
-                true
-            }
-            Err(error) => {
-                self.compile_error.get_or_insert(error);
-                false
-            }
-        }
+    /// Serves `documents` under the rules of `plan`, if they compile. The connections always follow the settings.
+    fn take(
+        &mut self,
+        plan: &Plan,
+        documents: &Documents,
+        succession: Succession<'_>,
+    ) -> Result<(), Diagnostic> {
+        let backend = self.backend_for(&self.wiring(documents)?);
+        let access = |names: &_| plan.access(|pattern| pattern.covers(names));
+        let compiled = compile(plan, documents, (&backend, &self.stats), succession, access)?;
+        self.compiled = Some((compiled.into(), SystemTime::now()));
+        self.backend = backend;
+        Ok(())
     }
 
     fn backend_for(&self, wiring: &ServiceSettings) -> Arc<Backend> {
@@ -229,18 +278,13 @@ impl Hosted {
     fn wiring(&self, documents: &Documents) -> Result<ServiceSettings, Diagnostic> {
         let mut settings = self.plan.settings.clone();
         if !settings.has_backend() && self.purpose != Purpose::Show {
-            let url = documents.parts.first().and_then(|(_, document)| document.server_url.as_deref());
-            let mut address: BackendAddr =
-                url.ok_or_else(|| "there is none".into()).and_then(str::parse).map_err(|cause| {
-                    self.plan.diagnostic(
-                        Severity::Warning,
-                        &format!("it needs a backend, or a usable servers[0].url: {cause}"),
-                    )
-                })?;
-            if let Some(SpecSource::File(path)) = &settings.spec {
-                address.anchor(path.parent().unwrap_or(path));
+            // Whoever can change the document could otherwise have them sent anywhere.
+            if !settings.headers.is_empty() || settings.oauth.is_some() {
+                let cause = "it is not served, since headers and oauth go only to a backend that the settings name; \
+                    give its table a backend and a spec";
+                return Err(self.plan.diagnostic(Severity::Error, cause));
             }
-            settings.backend = Some(OneOrMany(vec![address]));
+            settings.backend = Some(OneOrMany(vec![documents.server(&self.plan)?]));
         }
         Ok(settings)
     }

@@ -70,7 +70,12 @@ impl Live {
 
     /// The same, with the tools that `caller` has there, and for MCP with any agent tools.
     pub async fn entry_for(&self, catalog: &Catalog, name: &str, caller: &Caller, is_mcp: bool) -> Entry {
-        let endpoint = self.entry(catalog, name).await?;
+        let endpoint = self.entry(catalog, name).await.map_err(|cause| match cause {
+            Unavailable::Unknown(message) => {
+                Unavailable::Unknown(message + &catalog.suggestion(name, caller))
+            }
+            other => other,
+        })?;
         match (&endpoint.extension, catalog.builtins.get("agent")) {
             (Extension::AgentTools(extended), Some(agent)) if is_mcp => {
                 let tools =

@@ -1,6 +1,7 @@
 //! The catalog: an immutable snapshot of all that the gateway serves and of who may call, and how it comes to be.
 
 mod compile;
+mod coverage;
 mod documents;
 mod endpoint;
 mod hosted;
@@ -9,24 +10,28 @@ mod monitor;
 mod plan;
 mod reload;
 mod search;
+mod settings;
 mod toolset;
 mod watcher;
+mod withheld;
 pub mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use compile::{Compiled, compile};
+pub use compile::{Compiled, Succession, compile};
 pub use documents::{Documents, Reading};
 pub use endpoint::{Endpoint, Extension, Personal, Route, Service};
 pub use hosted::{Hosted, Purpose};
 pub use live::Live;
 pub use plan::{Plan, Plans, Source};
-pub use reload::{Reloader, Reloads, Report, SettingsSource};
+pub use reload::{Reloader, Reloads, Report};
 pub use search::search;
+pub use settings::SettingsSource;
+pub use withheld::withhold;
 
 use crate::config::{Name, Settings};
-use crate::identity::Authenticator;
+use crate::identity::{Authenticator, Caller};
 use crate::text;
 
 /// Why there is nothing to serve under a name.
@@ -115,18 +120,34 @@ impl Catalog {
         next
     }
 
+    /// Whether the settings file is in force as it stands, with every key in it.
+    pub fn has_sound_settings(&self) -> bool {
+        self.settings_error.is_none() && self.settings.dead_keys.is_empty()
+    }
+
     /// The endpoint called `name`.
     pub fn get(&self, name: &str) -> Entry {
         let own = self.entries.get(name).cloned().or_else(|| self.builtins.get(name).cloned().map(Ok));
         // There is no telling which domains a service has before it has loaded.
         let of_service = || self.entries.get(name.split_once('/')?.0).filter(|entry| entry.is_err()).cloned();
-        own.or_else(of_service).unwrap_or_else(|| {
-            Err(Unavailable::Unknown(format!(
-                "Unknown service {}{}",
-                text::excerpt(name),
-                text::suggestion(name, self.names())
-            )))
-        })
+        own.or_else(of_service)
+            .unwrap_or_else(|| Err(Unavailable::Unknown(format!("Unknown service {}", text::excerpt(name)))))
+    }
+
+    /// Whether `caller` may use any of the endpoint `name`, and so may be told of it.
+    pub fn is_visible_to(&self, name: &str, caller: &Caller) -> bool {
+        if caller.is_admin() || !caller.is_authenticated() {
+            return true;
+        }
+        match self.services.get(name) {
+            Some(hosted) => hosted.is_visible_to(caller),
+            None => self.get(name).is_ok_and(|endpoint| endpoint.is_visible_to(caller)),
+        }
+    }
+
+    /// A clause to follow "unknown service", with the nearest of those that `caller` may use.
+    pub fn suggestion(&self, wanted: &str, caller: &Caller) -> String {
+        text::suggestion(wanted, self.names().filter(|name| self.is_visible_to(name, caller)))
     }
 
     /// Whether `name` is that of an endpoint which is not built in.

@@ -68,8 +68,7 @@ impl Live {
         else {
             return false;
         };
-        let known = asked.current().map(|compiled| &compiled.documents);
-        let reading = Documents::fetch(&asked.plan, &asked.backend, known).await;
+        let reading = Documents::fetch(&asked.plan, &asked.backend, asked.latest_documents()).await;
         let has_worked = reading.is_ok();
 
         let _turn = self.writer.lock().await;

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use super::Documents;
 use crate::config::{
     BackendAddr, IdentityHeaders, ListenAddr, Name, OneOrMany, Patterns, ServiceSettings, Settings,
     SpecSource,
@@ -27,8 +28,6 @@ pub struct Plan {
     pub names: IdentityHeaders,
     /// Whether it refuses a caller without a context.
     pub needs_context: bool,
-    /// The patterns in `require` and the names in `bind` that `[defaults]` has, and that need not fit every service.
-    pub general_rules: Vec<String>,
 }
 
 /// What made something a service.
@@ -62,7 +61,6 @@ impl Plan {
             source: Source::Settings,
             names: IdentityHeaders::default(),
             needs_context: false,
-            general_rules: Vec::new(),
         }
     }
 
@@ -77,12 +75,25 @@ impl Plan {
 
     /// Who may use what the `require` entries for which `applies` holds are about.
     pub fn access(&self, applies: impl Fn(&Patterns) -> bool) -> Access {
-        Access::new(&self.name, &self.settings, self.needs_context, applies)
+        Access::new(&self.name, &self.settings.rules, self.needs_context, applies)
     }
 
     /// Who may use the paths in `forward`.
     pub fn forward_access(&self) -> Access {
-        self.access(|pattern| pattern.written() == ["*"])
+        self.access(Patterns::is_everything)
+    }
+
+    /// This plan, with those restrictions of `other` too that can apply to `documents`.
+    pub(super) fn tightened_by(&self, other: &Self, documents: &Documents) -> Self {
+        let mut both = Self { needs_context: self.needs_context || other.needs_context, ..self.clone() };
+        let mut added = other.settings.rules.clone();
+        // A mistyped one would withhold every method.
+        added.retain_bindings(|key| documents.have_param(key));
+        both.settings.rules.add(&added);
+        for (method, _) in other.settings.methods.iter().filter(|(_, own)| own.enabled == Some(false)) {
+            both.settings.methods.entry(method.clone()).or_default().enabled = Some(false);
+        }
+        both
     }
 
     /// `message`, with the service's name and where its settings stand.
@@ -102,12 +113,9 @@ impl Plans {
 
     /// Lists the services. Those of `known` stay although their socket has gone, or their folder cannot be read.
     pub fn new(settings: &Settings, known: &[Source], inputs: &mut Inputs) -> Self {
-        let ServiceSettings { require, bind, .. } = &settings.defaults;
-        let general_rules = require.iter().flat_map(|(patterns, _)| patterns.written()).chain(bind.keys());
         let plan = |name: &Name, own: &ServiceSettings| Plan {
             source: if own.has_backend() { Source::Settings } else { Source::Awaited },
             names: settings.identity_headers.clone(),
-            general_rules: general_rules.clone().cloned().collect(),
             ..Plan::new(name.clone(), own.clone())
         };
         let mut services =
@@ -244,7 +252,7 @@ fn own_sockets(settings: &Settings) -> impl Iterator<Item = &Path> {
 }
 
 /// The one spelling of `path`, even if nothing is there just now.
-fn resolved(path: &Path) -> Option<PathBuf> {
+pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
     path.ancestors().find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)))
 }

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
+use tokio::time::sleep_until;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::settings::{SettingsReader, SettingsSource, Trigger};
 use super::watcher::Watcher;
-use super::{Catalog, Documents, Hosted, Live, Plan, Plans, Purpose, Source, monitor};
-use crate::config::{AuthSettings, Name, Settings};
+use super::{Catalog, Documents, Hosted, Live, Plan, Plans, Purpose, Source, monitor, withhold};
+use crate::config::{Name, Settings};
 use crate::inputs::Inputs;
 use crate::openrpc::Severity;
 
@@ -22,9 +25,6 @@ use crate::openrpc::Severity;
 const MAX_WAITING: usize = 256;
 /// Some editors move a file away before they write it anew.
 const VANISH_GRACE: Duration = Duration::from_millis(100);
-
-/// Reads the settings. It blocks, and notes what it has looked at.
-pub type SettingsSource = Arc<dyn Fn(&mut Inputs) -> Result<Settings, String> + Send + Sync>;
 
 /// What a reload has done.
 #[derive(Clone, Default, Serialize, JsonSchema)]
@@ -74,13 +74,11 @@ struct Upkeep {
 /// The one task that reloads.
 pub struct Reloader {
     live: Arc<Live>,
-    source: SettingsSource,
+    watcher: Watcher,
+    settings: SettingsReader,
     /// The one endpoint to load the services of, if not all.
     only: Option<Name>,
     at_start: Arc<Settings>,
-    settings_inputs: Arc<Inputs>,
-    /// That of the inputs of the settings in force.
-    settings_digest: u64,
     folders: Arc<Inputs>,
     services: BTreeMap<Name, Upkeep>,
     /// The remarks on the folders that have been logged.
@@ -98,34 +96,34 @@ impl Reloader {
         let live = Arc::new(Live::new(Catalog::new(Arc::clone(&settings))));
         let mut reloader = Self {
             live: Arc::clone(&live),
-            source,
+            watcher: Watcher::new(settings.watch),
+            settings: SettingsReader::new(source, Arc::clone(&settings), inputs),
             only,
             at_start: settings,
-            settings_digest: inputs.digest(),
-            settings_inputs: inputs.into(),
             folders: Arc::default(),
             services: BTreeMap::new(),
             remarks: BTreeSet::new(),
         };
-        reloader.reload(false, &[]).await;
+        reloader.reload(Trigger::Noticed, &[]).await;
         let (sender, requests) = mpsc::channel(MAX_WAITING);
         tokio::spawn(reloader.run(requests, sender.clone()));
         (live, Reloads(sender))
     }
 
     async fn run(mut self, mut requests: mpsc::Receiver<Request>, _keeps_it_open: mpsc::Sender<Request>) {
-        let watcher = Watcher::new(self.at_start.watch);
         loop {
             let own = self.services.values().map(|upkeep| &upkeep.inputs);
-            let inputs = own.chain([&self.settings_inputs, &self.folders]).cloned().collect();
+            let inputs = own.chain([&self.settings.inputs, &self.folders]).cloned().collect();
             let mut asked = Vec::new();
             tokio::select! {
                 _ = requests.recv_many(&mut asked, MAX_WAITING) => {}
-                () = watcher.changed(inputs) => {}
+                () = self.watcher.changed(inputs) => {}
+                Some(()) = OptionFuture::from(self.settings.held_until.map(|until| sleep_until(until.into()))) => {}
             }
             let forgotten = Vec::from_iter(asked.iter().filter_map(|request| request.forget.clone()));
             let before = self.live.catalog().revision;
-            let report = self.reload(!asked.is_empty(), &forgotten).await;
+            let trigger = if asked.is_empty() { Trigger::Noticed } else { Trigger::Asked };
+            let report = self.reload(trigger, &forgotten).await;
             if report.revision != before {
                 self.live.reloads[usize::from(!report.errors.is_empty())].fetch_add(1, Ordering::Relaxed);
             }
@@ -133,13 +131,16 @@ impl Reloader {
         }
     }
 
-    async fn reload(&mut self, is_forced: bool, forgotten: &[Name]) -> Report {
+    async fn reload(&mut self, trigger: Trigger, forgotten: &[Name]) -> Report {
         let live = Arc::clone(&self.live);
         let _turn = live.writer.lock().await;
         let old = live.catalog();
-        let (settings, settings_error) = self.read_settings(&old, is_forced).await;
+        self.settings.read(trigger, &self.watcher).await;
+        let settings = Arc::clone(&self.settings.in_force);
+        let settings_error = self.settings.error.clone();
         let plans = self.plan(&old, &settings, forgotten).await;
         let mut errors = Vec::from_iter(settings_error.clone());
+        errors.extend(settings.dead_keys.iter().map(|cause| format!("{cause}; that key is refused")));
         errors.extend(
             plans
                 .diagnostics
@@ -147,7 +148,17 @@ impl Reloader {
                 .filter(|remark| remark.severity == Severity::Error)
                 .map(|remark| remark.text.clone()),
         );
-        let (services, restless) = self.load(&old, plans.plans, is_forced).await;
+        let (services, restless) = self.load(&old, self.wanted(&plans.plans, &settings), trigger).await;
+        let own = Arc::clone(&settings);
+        let marked = spawn_blocking(move || {
+            let mut services = services;
+            withhold(&mut services, &plans.plans, &own);
+            services
+        });
+        let services = marked.await.unwrap_or_default();
+        for (name, hosted) in &services {
+            hosted.announce(old.services.get(name).map(Arc::as_ref));
+        }
 
         let mut report = Report::between(&old, &settings, &services, errors);
         report.needs_restart = settings.needs_restart(&self.at_start);
@@ -177,42 +188,11 @@ impl Reloader {
         Report { revision: catalog.revision, ..report }
     }
 
-    /// The settings to go on with, and why they are not those in the file.
-    async fn read_settings(&mut self, old: &Catalog, is_forced: bool) -> (Arc<Settings>, Option<String>) {
-        let (source, known) = (Arc::clone(&self.source), Arc::clone(&self.settings_inputs));
-        let read = spawn_blocking(move || {
-            let mut inputs = Inputs::default();
-            (is_forced || known.may_have_changed()).then(|| (source(&mut inputs), inputs))
-        });
-        let kept = |error| (Arc::clone(&old.settings), error);
-        let Ok(Some((settings, inputs))) = read.await else { return kept(old.settings_error.clone()) };
-        let digest = inputs.digest();
-        self.settings_inputs = inputs.into();
-        match settings {
-            Err(error) => kept(Some(error)),
-            Ok(_) if digest == self.settings_digest => kept(None),
-            Ok(new) if new.is_blank && !old.settings.is_blank && !is_forced => {
-                kept(Some("the settings file is empty; if that is meant, run `rpcgate reload`".into()))
-            }
-            Ok(mut new) => {
-                // Deleting the last key must revoke it, and must not open the gateway to everyone.
-                if new.auth.is_none() && old.settings.auth.is_some() {
-                    tracing::warn!(
-                        "the settings have lost [auth], so every caller is refused; turning it off takes a restart"
-                    );
-                    (new.auth, new.has_lost_auth) = (Some(AuthSettings::default()), true);
-                }
-                self.settings_digest = digest;
-                (new.into(), None)
-            }
-        }
-    }
-
     async fn plan(&mut self, old: &Catalog, settings: &Arc<Settings>, forgotten: &[Name]) -> Plans {
         let loaded = old
             .services
             .values()
-            .filter(|hosted| hosted.compiled.is_some() && !forgotten.contains(&hosted.plan.name));
+            .filter(|hosted| hosted.current().is_some() && !forgotten.contains(&hosted.plan.name));
         let (known, own) =
             (Vec::from_iter(loaded.map(|hosted| hosted.plan.source.clone())), Arc::clone(settings));
         let work = spawn_blocking(move || {
@@ -226,7 +206,7 @@ impl Reloader {
             plans: old.services.values().map(|hosted| hosted.plan.clone()).collect(),
             ..Plans::default()
         };
-        let (mut plans, inputs) = work.await.unwrap_or_else(|_| (unchanged(), Inputs::default()));
+        let (plans, inputs) = work.await.unwrap_or_else(|_| (unchanged(), Inputs::default()));
         self.folders = inputs.into();
         plans
             .diagnostics
@@ -234,13 +214,17 @@ impl Reloader {
             .filter(|remark| !self.remarks.contains(&remark.text))
             .for_each(|remark| remark.log());
         self.remarks = plans.diagnostics.iter().map(|remark| remark.text.clone()).collect();
-        if let Some(only) = &self.only {
-            let members = settings.toolsets.get(only).map(|toolset| &toolset.tools);
-            plans.plans.retain(|plan| {
-                plan.name == *only || members.is_some_and(|members| members.contains_key(&plan.name))
-            });
-        }
         plans
+    }
+
+    /// Those of `plans` that this gateway loads.
+    fn wanted(&self, plans: &[Plan], settings: &Settings) -> Vec<Plan> {
+        let Some(only) = &self.only else { return plans.into() };
+        let members = settings.toolsets.get(only).map(|toolset| &toolset.tools);
+        let is_wanted = |plan: &&Plan| {
+            plan.name == *only || members.is_some_and(|members| members.contains_key(&plan.name))
+        };
+        plans.iter().filter(is_wanted).cloned().collect()
     }
 
     /// The services of `plans`, and the names of those whose monitors must start anew.
@@ -248,12 +232,15 @@ impl Reloader {
         &mut self,
         old: &Catalog,
         plans: Vec<Plan>,
-        is_forced: bool,
+        trigger: Trigger,
     ) -> (BTreeMap<Name, Arc<Hosted>>, Vec<Name>) {
         self.services.retain(|name, _| plans.iter().any(|plan| plan.name == *name));
         let jobs = Vec::from_iter(plans.into_iter().map(|plan| {
-            let inputs =
-                self.services.get(&plan.name).map(|upkeep| Arc::clone(&upkeep.inputs)).filter(|_| !is_forced);
+            let inputs = self
+                .services
+                .get(&plan.name)
+                .map(|upkeep| Arc::clone(&upkeep.inputs))
+                .filter(|_| trigger == Trigger::Noticed);
             (old.services.get(&plan.name).cloned(), plan, inputs)
         }));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -280,7 +267,6 @@ impl Reloader {
             if let Some(inputs) = inputs.map(Arc::new) {
                 self.services.entry(name.clone()).or_default().inputs = inputs;
             }
-            hosted.announce(before.as_deref());
             services.insert(name, hosted);
         }
         (services, restless)
@@ -335,7 +321,7 @@ impl Report {
             }
             // A half-written file in specs_dir may look like one that is no service.
             let error = hosted.error().filter(|error| {
-                error.severity == Severity::Error || (hosted.compiled.is_some() && !hosted.plan.is_remote())
+                error.severity == Severity::Error || (hosted.current().is_some() && !hosted.plan.is_remote())
             });
             report.errors.extend(error.map(|error| error.text.clone()));
         }

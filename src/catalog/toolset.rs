@@ -14,9 +14,8 @@ impl Catalog {
         let mut causes = Vec::new();
         for (service, patterns) in &settings.tools {
             match self.get(service.as_str()) {
-                Ok(endpoint) => chosen.extend(
-                    endpoint.routes.iter().filter(|route| patterns.matches(&route.tool.method)).cloned(),
-                ),
+                Ok(endpoint) => chosen
+                    .extend(endpoint.routes.iter().filter(|route| patterns.covers(&route.names())).cloned()),
                 Err(Unavailable::Loading) => return Err(Unavailable::Loading),
                 Err(cause) => causes.push(cause.to_string()),
             }

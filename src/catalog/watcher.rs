@@ -1,6 +1,6 @@
 //! Noticing that files have changed, and that their writers have finished.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -30,13 +30,23 @@ pub struct Watcher {
     folders: Arc<Mutex<Folders>>,
 }
 
+/// The latest that events have told of a file's content.
+#[derive(Clone, Copy)]
+pub enum LastWrite {
+    /// It was written to at this time, and has not been closed.
+    Open(Instant),
+    /// It was written to, and closed at this time.
+    Closed(Instant),
+    /// It came whole, by a rename.
+    Renamed,
+}
+
 #[derive(Default)]
 struct Signals {
     wake: Notify,
     /// The names of the files that matter, so that a busy log beside them wakes no one.
     names: Mutex<HashSet<OsString>>,
-    /// Those that have been written to and not closed.
-    open: Mutex<HashSet<PathBuf>>,
+    writes: Mutex<HashMap<PathBuf, LastWrite>>,
 }
 
 #[derive(Default)]
@@ -75,15 +85,21 @@ impl Watcher {
         }
     }
 
+    /// What events have told of the file that `path` leads to.
+    pub fn last_write(&self, path: &Path) -> Option<LastWrite> {
+        let path = path.canonicalize().ok()?;
+        lock(&self.signals.writes).get(&path).copied()
+    }
+
     async fn settled(&self) {
         let started = Instant::now();
         loop {
             let is_noisy = self.woken(QUIET).await && started.elapsed() < MAX_NOISE;
-            let mut open = lock(&self.signals.open);
-            if started.elapsed() >= MAX_WRITING {
-                open.clear();
-            }
-            if !is_noisy && open.is_empty() {
+            let is_under_way =
+                |write: &LastWrite| matches!(write, LastWrite::Open(at) if at.elapsed() < MAX_WRITING);
+            let is_writing =
+                started.elapsed() < MAX_WRITING && lock(&self.signals.writes).values().any(is_under_way);
+            if !is_noisy && !is_writing {
                 return;
             }
         }
@@ -104,17 +120,21 @@ impl Signals {
         if is_about_content && inputs.peek().is_none() {
             return;
         }
-        match event.kind {
-            // Only Linux says when a file is closed.
-            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                lock(&self.open).extend(inputs.cloned())
-            }
-            EventKind::Access(AccessKind::Close(AccessMode::Write))
-            | EventKind::Remove(_)
-            | EventKind::Modify(ModifyKind::Name(_)) => {
-                lock(&self.open).retain(|path| !event.paths.contains(path));
-            }
-            _ => {}
+        for path in inputs {
+            let mut writes = lock(&self.writes);
+            let write = match (event.kind, writes.remove(path)) {
+                // Only Linux says when a file is closed.
+                (EventKind::Modify(ModifyKind::Data(_)), _) if cfg!(target_os = "linux") => {
+                    Some(LastWrite::Open(Instant::now()))
+                }
+                (EventKind::Access(AccessKind::Close(AccessMode::Write)), Some(LastWrite::Open(_))) => {
+                    Some(LastWrite::Closed(Instant::now()))
+                }
+                (EventKind::Modify(ModifyKind::Name(_)), _) => path.exists().then_some(LastWrite::Renamed),
+                (EventKind::Remove(_), _) => None,
+                (_, earlier) => earlier,
+            };
+            writes.extend(write.map(|write| (path.clone(), write)));
         }
         self.wake.notify_one();
     }

@@ -31,11 +31,16 @@ pub struct Stems(HashMap<String, Option<String>>);
 
 impl Stems {
     pub fn of(&mut self, text: &str) -> Vec<String> {
-        let words = text.split(|c: char| !c.is_alphanumeric()).flat_map(parts).map(str::to_lowercase);
+        let words = split(text).into_iter();
         let stem =
             |word: &String| (!is_filler(word)).then(|| Stemmer::create(Algorithm::English).stem(word).into());
         words.filter_map(|word| self.0.entry(word).or_insert_with_key(stem).clone()).collect()
     }
+}
+
+/// The words of `text` and the parts of its names, in lower case.
+pub fn split(text: &str) -> Vec<String> {
+    text.split(|c: char| !c.is_alphanumeric()).flat_map(parts).map(str::to_lowercase).collect()
 }
 
 /// Whether `word` says nothing about what is sought.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, tools};
 use crate::builtin::agent;
-use crate::catalog::{Catalog, Endpoint, Hosted, Plans, Purpose};
+use crate::catalog::{Catalog, Endpoint, Hosted, Plans, Purpose, withhold};
 use crate::config::{
     Name, Settings, SpecSource, ToolsetSettings, access_warnings, check_listen, display_url,
 };
@@ -48,7 +48,7 @@ pub async fn run(args: Args) -> Outcome {
         let label =
             if let Ok(SpecSource::Url(url)) = spec.parse() { display_url(&url) } else { spec.clone() };
         match tools::load(spec).await {
-            Ok(hosted) if hosted.compiled.is_some() => report.add_service(&label, &hosted)?,
+            Ok(hosted) if hosted.current().is_some() => report.add_service(&label, &hosted)?,
             failed => report
                 .add(Severity::Error, &failed.map_or_else(|cause| cause, |hosted| tools::cause(&hosted)))?,
         }
@@ -65,6 +65,7 @@ struct Report {
 
 impl Report {
     async fn check_settings(&mut self, settings: &Arc<Settings>) -> Result<(), String> {
+        settings.dead_keys.iter().try_for_each(|cause| self.add(Severity::Error, cause))?;
         check_listen(settings).or_else(|cause| self.add(Severity::Error, &cause))?;
         access_warnings(settings).iter().try_for_each(|warning| self.add(Severity::Warning, warning))?;
         if let Some(jwt) = settings.auth.as_ref().and_then(|auth| auth.jwt.as_ref()) {
@@ -85,17 +86,20 @@ impl Report {
             )?;
         }
         let mut services = BTreeMap::new();
-        for plan in plans {
-            if !plan.settings.carries_identity() && plan.settings.bind.is_empty() {
+        for plan in &plans {
+            services.insert(plan.name.clone(), Hosted::load(plan.clone(), Purpose::Check).await.into());
+        }
+        withhold(&mut services, &plans, settings);
+        for (name, hosted) in &services {
+            let plan = &hosted.plan;
+            if !plan.settings.carries_identity() && plan.settings.rules.bindings().next().is_none() {
                 let message = "this kind of backend has no per-request headers, so it is not told who is calling except through bind";
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
-            let hosted = Hosted::load(plan, Purpose::Check).await;
             for warning in hosted.open_doors(settings) {
-                self.print(&hosted.plan.diagnostic(Severity::Warning, &warning))?;
+                self.print(&plan.diagnostic(Severity::Warning, &warning))?;
             }
-            self.add_service(hosted.plan.name.as_str(), &hosted)?;
-            services.insert(hosted.plan.name.clone(), hosted.into());
+            self.add_service(name.as_str(), hosted)?;
         }
         let services = Catalog::new(Arc::default()).followed_by(&Arc::default(), services);
         settings.toolsets.iter().try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))
@@ -121,7 +125,8 @@ impl Report {
     ) -> Result<(), String> {
         for (service, patterns) in &toolset.tools {
             let Ok(endpoint) = services.get(service.as_str()) else { continue };
-            for pattern in patterns.unmatched(endpoint.routes.iter().map(|route| route.tool.method.as_str()))
+            for pattern in
+                patterns.unmatched(&Vec::from_iter(endpoint.routes.iter().map(|route| route.names())))
             {
                 let cause = format!("the pattern {pattern:?} matches no method that \"{service}\" serves");
                 self.add(Severity::Warning, &format!("{}toolset \"{name}\": {cause}", toolset.origin.place))?;

@@ -223,6 +223,13 @@ fn absolute_flags(flags: &ServeFlags, settings: &Settings) -> Result<Option<Vec<
         Some(SpecSource::Url(url)) => flags.extend(["--spec".into(), url.to_string()]),
         None => {}
     }
+    let params = service.params.and_then(|params| params.to_possible_value());
+    let omitted = service.omitted.and_then(|omitted| omitted.to_possible_value());
+    for (flag, value) in [("--params", params), ("--omitted", omitted)] {
+        if let Some(value) = value {
+            flags.extend([flag.into(), value.get_name().into()]);
+        }
+    }
     Ok(Some(flags))
 }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use crate::config::{
-    AuthSettings, BackendAddr, ListenAddr, Name, OneOrMany, ServiceSettings, Settings, SpecSource,
+    AuthSettings, BackendAddr, ListenAddr, Name, Omitted, OneOrMany, ParamsMode, ServiceSettings, Settings,
+    SpecSource,
 };
 use crate::inputs::Inputs;
 
@@ -31,6 +32,12 @@ pub struct ServeFlags {
     /// The service's name [default: the name of the document's file, else api]
     #[arg(long, requires = "backend")]
     pub name: Option<Name>,
+    /// How the backend takes params [default: auto]
+    #[arg(long, value_name = "FORM", requires = "backend")]
+    pub params: Option<ParamsMode>,
+    /// What becomes of absent params at the end of a positional list [default: trim]
+    #[arg(long, value_name = "RULE", requires = "backend")]
+    pub omitted: Option<Omitted>,
     #[arg(skip)]
     pub is_pinned: bool,
     /// Where the store is, if not in the state folder.
@@ -77,6 +84,8 @@ impl ServeFlags {
         let mut service = ServiceSettings {
             backend: Some(OneOrMany(vec![backend])),
             spec,
+            params: self.params,
+            omitted: self.omitted,
             agent_tools: true,
             ..ServiceSettings::default()
         };

@@ -38,6 +38,9 @@ pub async fn list(args: Args) -> Outcome {
             cell(&health["settings_error"])
         ));
     }
+    for cause in texts(&health["refused_keys"]) {
+        process::tell(format_args!("warning: {cause}; that key is refused"));
+    }
     texts(&health["needs_restart"])
         .iter()
         .for_each(|key| process::tell(format_args!("warning: a change of {key} needs a restart")));

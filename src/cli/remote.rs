@@ -64,7 +64,7 @@ impl Remote {
         let response =
             patiently(self.client.post(None, message, |request| request.headers(headers), &tracker)).await;
         response.map(Messages::new).map_err(|fault| match tracker.get() {
-            Delivery::NotSent => format!("the gateway {fault}. Is it running?"),
+            Delivery::NotSent | Delivery::Refused => format!("the gateway {fault}. Is it running?"),
             Delivery::Unknown | Delivery::Answered => interrupted(&fault),
         })
     }

@@ -26,7 +26,7 @@ impl Setup {
         source: impl Fn(&mut Inputs) -> Result<Settings, String> + Send + Sync + 'static,
     ) -> Result<Self, String> {
         let mut inputs = Inputs::default();
-        Ok(Self { settings: source(&mut inputs)?.into(), source: Arc::new(source), inputs })
+        Ok(Self { settings: source(&mut inputs)?.with_all_keys()?.into(), source: Arc::new(source), inputs })
     }
 
     /// Loads the services, or `only` those of one endpoint, and follows their changes. `flags` gave the settings.
@@ -92,6 +92,6 @@ async fn log_template_errors(live: Arc<Live>) {
 pub fn require_files(live: &Live) -> Result<(), String> {
     let catalog = live.catalog();
     let failed =
-        catalog.services().values().find(|hosted| hosted.compiled.is_none() && !hosted.plan.is_remote());
+        catalog.services().values().find(|hosted| hosted.current().is_none() && !hosted.plan.is_remote());
     failed.map_or(Ok(()), |hosted| Err(format!("the service \"{}\" cannot be loaded", hosted.plan.name)))
 }

@@ -186,7 +186,7 @@ impl FromStr for WebUrl {
 }
 
 /// A scheme, host and port, as a browser sends them in `Origin`.
-#[derive(Debug, Clone, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
 #[schemars(inline)]
 pub struct WebOrigin(pub String);
 

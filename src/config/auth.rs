@@ -18,7 +18,7 @@ use crate::text;
 string_setting!(Claim, HeaderText, KeyDigest, PlainKey, TrustedProxy);
 
 /// Who may call. With this table, even an empty one, a caller's own identity headers are not believed.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AuthSettings {
     /// API keys, by name.
@@ -40,7 +40,7 @@ pub struct AuthSettings {
 }
 
 /// One API key, sent as `Authorization: Bearer` or `X-Api-Key`.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct KeySettings {
     /// The key.
@@ -65,7 +65,7 @@ pub struct KeySettings {
 }
 
 /// The identity of callers without a credential.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AnonymousSettings {
     /// Their tenant.
@@ -201,7 +201,7 @@ impl FromStr for KeyDigest {
 }
 
 /// A key as it is sent. Only its digest is kept.
-#[derive(Debug, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
 #[schemars(inline)]
 pub struct PlainKey(#[schemars(with = "String")] pub KeyDigest);
 
@@ -215,7 +215,7 @@ impl FromStr for PlainKey {
 }
 
 /// An address, a network such as `192.0.2.0/24`, or `unix`.
-#[derive(Debug, Clone, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
 #[schemars(with = "String", inline)]
 pub enum TrustedProxy {
     /// TCP peers in this network.
@@ -247,4 +247,14 @@ pub enum IdentityPart {
     User,
     /// The claims, as a list of strings.
     Claims,
+}
+
+impl fmt::Display for IdentityPart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Context => "context",
+            Self::User => "user",
+            Self::Claims => "claims",
+        })
+    }
 }

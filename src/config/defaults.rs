@@ -1,21 +1,20 @@
-//! `[defaults]`, which is merged into each service's table before that is read.
+//! `[defaults]`: which keys it may have, and how they reach each service.
 
 use toml::de::{DeTable, DeValue};
 
-/// The keys that make sense for every service, whatever its backend.
-pub const KEYS: [&str; 24] = [
+/// The keys that add up with a service's own. `Rules` holds them.
+const RESTRICTIONS: [&str; 5] = ["include", "exclude", "require", "bind", "contexts"];
+
+/// The keys that a service's own replace.
+const FALLBACKS: [&str; 20] = [
     "params",
     "omitted",
     "timeout",
-    "include",
-    "exclude",
     "read_only",
+    "unbound",
     "validate",
     "schemas",
     "output_schema",
-    "require",
-    "bind",
-    "contexts",
     "ca",
     "idle_timeout",
     "max_reply",
@@ -30,13 +29,22 @@ pub const KEYS: [&str; 24] = [
     "probe_interval",
 ];
 
-/// A service's own key wins. Tables merge entry by entry, so a rule replaces only the default one with its pattern.
+/// The keys that make sense for every service, whatever its backend.
+pub fn keys() -> impl Iterator<Item = &'static str> {
+    RESTRICTIONS.into_iter().chain(FALLBACKS)
+}
+
+/// Gives each service's table the fallbacks that it lacks, before it is read. Tables merge entry by entry.
 pub fn apply(settings: &mut DeTable<'_>) {
-    let Some(DeValue::Table(defaults)) = settings.get("defaults").map(|table| table.get_ref().clone()) else {
+    let Some(DeValue::Table(defaults)) = settings.get("defaults").map(toml::Spanned::get_ref) else {
         return;
     };
+    let fallbacks = defaults.iter().filter(|(key, _)| FALLBACKS.contains(&key.get_ref().as_ref()));
+    let fallbacks: DeTable<'_> = fallbacks.map(|(key, value)| (key.clone(), value.clone())).collect();
     if let Some(DeValue::Table(services)) = settings.get_mut("services").map(toml::Spanned::get_mut) {
-        services.iter_mut().for_each(|(_, service)| merge(service.get_mut(), &defaults));
+        for (_, service) in services.iter_mut() {
+            merge(service.get_mut(), &fallbacks);
+        }
     }
 }
 

@@ -38,6 +38,13 @@ impl<'a> Variables<'a> {
         Ok(Self { folder: folder.into(), dotenv, inputs, used: Vec::new() })
     }
 
+    /// The variables of those lines of `.env` in `folder` that can be read.
+    pub fn salvaged(folder: &Path, inputs: &'a mut Inputs) -> Self {
+        let text = inputs.read(&folder.join(".env"), MAX_FILE_BYTES).unwrap_or_default();
+        let dotenv = text.lines().filter_map(|line| parse_assignment(line.trim())).collect();
+        Self { folder: folder.into(), dotenv, inputs, used: Vec::new() }
+    }
+
     /// Expands `template` in one pass: what a variable holds is never expanded again.
     pub fn expand(&mut self, template: &str) -> Result<String, String> {
         let mut expanded = String::new();

@@ -1,6 +1,11 @@
 //! Checks for settings that let in more than they should.
 
-use super::{KeySettings, ListenAddr, Settings, is_confidential};
+use super::{KeySettings, ListenAddr, Settings, is_confidential, is_loopback};
+
+/// The way out for a gateway that is reached from other machines and has no `[auth]`.
+pub const HOW_TO_ADD_AUTH: &str = "Run `rpcgate key new NAME` and add its entry to the settings, or set \
+    RPCGATE_API_KEY. If a proxy signs users in and sets the identity headers itself, add its address to \
+    trusted_proxies under [auth]";
 
 /// Backends believe the identity headers, which without `[auth]` any caller may set.
 pub fn check_listen(settings: &Settings) -> Result<(), String> {
@@ -9,7 +14,18 @@ pub fn check_listen(settings: &Settings) -> Result<(), String> {
     match settings.listen.0.iter().find(is_open) {
         Some(address) if settings.auth.is_none() => Err(format!(
             "refusing to listen on {address}: without an API key under [auth], anyone on the network could call as \
-             any user. Run `rpcgate key new NAME` and add its entry to the settings, or set RPCGATE_API_KEY"
+             any user. {HOW_TO_ADD_AUTH}"
+        )),
+        _ => check_public_url(settings),
+    }
+}
+
+/// A proxy's connections come from loopback, where without `[auth]` every caller is believed.
+pub fn check_public_url(settings: &Settings) -> Result<(), String> {
+    match settings.public_url.as_ref().and_then(|url| url.0.host_str()) {
+        Some(host) if settings.auth.is_none() && !is_loopback(host) => Err(format!(
+            "refusing to serve at {host}: without [auth], anyone who reaches public_url could call as any user. \
+             {HOW_TO_ADD_AUTH}"
         )),
         _ => Ok(()),
     }
@@ -17,11 +33,8 @@ pub fn check_listen(settings: &Settings) -> Result<(), String> {
 
 /// Settings that let in more than their author may think.
 pub fn access_warnings(settings: &Settings) -> Vec<String> {
-    let is_published = settings.public_url.is_some() || !settings.allowed_hosts.is_empty();
-    let open = (settings.auth.is_none() && is_published).then(|| {
-        "there is no [auth], so whoever gets through to public_url or allowed_hosts can call as any user"
-            .into()
-    });
+    let open = (settings.auth.is_none() && !settings.allowed_hosts.is_empty())
+        .then(|| "there is no [auth], so whoever gets through to allowed_hosts can call".into());
     let has_own_identity =
         |key: &KeySettings| key.context.is_some() || !key.claims.is_empty() || !key.roles.is_empty();
     let keys = settings

@@ -8,7 +8,11 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
-use super::{AuthSettings, ListenAddr, PlainKey, ScriptFile, ServiceSettings, Settings, address, defaults};
+use super::revocation::{SettingsText, remove_dead_keys};
+use super::{
+    AuthSettings, ListenAddr, PlainKey, RuleSource, Rules, ScriptFile, Secret, ServiceSettings, Settings,
+    address, defaults,
+};
 use crate::inputs::Inputs;
 use crate::text;
 
@@ -37,11 +41,15 @@ impl Settings {
 
         let mut table = DeTable::parse(text).map_err(|error| file.syntax_error(&error))?;
         let is_blank = table.get_ref().is_empty();
-        file.expand_table(table.get_mut(), "", &mut Variables::beside(folder, added, inputs)?)?;
+        let mut variables = Variables::beside(folder, added, inputs)?;
+        let dead_keys = remove_dead_keys(table.get_mut(), &mut variables);
+        let dead_keys =
+            dead_keys.iter().map(|(key, offset, cause)| file.error(*offset, key, cause)).collect();
+        file.expand_table(table.get_mut(), "", &mut variables)?;
         let mut in_defaults =
             file.keys.iter().filter_map(|(key, ..)| key.strip_prefix("defaults.")?.split('.').next());
-        if let Some(key) = in_defaults.find(|key| !defaults::KEYS.contains(key)) {
-            let cause = format!("this key cannot be a default{}", text::suggestion(key, defaults::KEYS));
+        if let Some(key) = in_defaults.find(|key| defaults::keys().all(|known| known != *key)) {
+            let cause = format!("this key cannot be a default{}", text::suggestion(key, defaults::keys()));
             return Err(file.error_at(&format!("defaults.{key}"), &cause));
         }
         defaults::apply(table.get_mut());
@@ -49,7 +57,8 @@ impl Settings {
             Self::deserialize(toml::Deserializer::from(table)).map_err(|error| file.type_error(&error))?;
 
         file.complete(&mut settings, folder, inputs)?;
-        Ok(Self { variables: file.variables, is_blank, ..settings })
+        let origin = SettingsText { path: path.into(), text: Secret(text.into()) };
+        Ok(Self { variables: file.variables, file: Some(origin), dead_keys, is_blank, ..settings })
     }
 }
 
@@ -93,8 +102,21 @@ impl SettingsFile<'_> {
         }
         self.complete_agent(settings, folder, inputs)?;
         self.complete_service("defaults", &mut settings.defaults, folder, inputs)?;
+        settings.defaults.rules = Rules::of(&settings.defaults, RuleSource::Defaults);
         for (name, service) in &mut settings.services {
             let table = format!("services.{name}");
+            service.rules = Rules::of(service, RuleSource::Service);
+            if service.inherit_defaults != Some(false) {
+                service.rules.add(&settings.defaults.rules);
+            }
+            if let Some((key, part)) =
+                service.rules.bindings().find(|(key, part)| service.rules.bound_to(key) != Some(*part))
+            {
+                let cause = format!(
+                    "[defaults] binds {key:?} to the {part}; set inherit_defaults = false to bind it otherwise"
+                );
+                return Err(self.error_at(&format!("{table}.bind"), &cause));
+            }
             self.complete_service(&table, service, folder, inputs)?;
             service.origin.place = self.place(self.offset_of(&format!("{table}.spec"))) + ": ";
         }
@@ -308,6 +330,7 @@ mod tests {
         std::fs::write(folder.path().join("token"), "from-file\n").unwrap();
         std::fs::write(folder.path().join("rpcgate.toml"), toml).unwrap();
         let settings = Settings::load(&folder.path().join("rpcgate.toml"), &mut Inputs::default());
+        let settings = settings.and_then(Settings::with_all_keys);
         let prefix = format!("{}/rpcgate.toml:", folder.path().display());
         (folder, settings.map_err(|error| error.replace(&prefix, "")))
     }
@@ -362,6 +385,11 @@ mod tests {
                 "[auth.keys.a]\nkey = '${T_UNSET:-}'",
                 "2: auth.keys.a.key: a key must be one line, and not empty",
             ),
+            (
+                "defaults.bind.x = 'user'\n[services.a]\nbind.x = 'context'",
+                r#"3: services.a.bind: [defaults] binds "x" to the user"#,
+            ),
+            ("[services.a]\nbind.x.y = 'contxt'", r#"2: services.a.bind.x.y: unknown value "contxt""#),
             ("[auth.keys.a]\nsha256 = 'hunter2'", "2: auth.keys.a.sha256: expected 64 hexadecimal digits"),
             ("[auth.keys.a]", "1: auth.keys.a: it needs either key or sha256"),
             ("[auth.keys]\na.key = 'hunter2'\nb.key = 'hunter2'", "3: auth.keys.b: it is the same key as a"),

@@ -8,7 +8,11 @@ mod expand;
 mod exposure;
 mod limits;
 mod load;
+mod loosening;
 mod oauth;
+mod patterns;
+mod revocation;
+mod rules;
 mod service;
 mod tls;
 mod values;
@@ -30,16 +34,18 @@ pub use auth::{
     AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, PlainKey, TrustedProxy,
 };
 pub use expand::{dotenv_with, escape};
-pub use exposure::{access_warnings, check_listen};
+pub use exposure::{HOW_TO_ADD_AUTH, access_warnings, check_listen, check_public_url};
 pub use limits::{BreakerSettings, Count, Limits, Rate, Size};
 pub use oauth::{ClientAuth, JwtSettings, OauthSettings, Secret};
+pub use patterns::{MethodNames, Patterns};
+pub use rules::{RuleSource, Rules};
 pub use service::{Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings};
 pub use tls::{Authorities, TlsSettings};
-pub use values::{Interval, Name, OneOrMany, Patterns};
+pub use values::{Interval, Name, OneOrMany};
 pub use workspace::{Contact, Scope, WorkspaceSettings};
 
 /// Settings for rpcgate. Every key is optional.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// Where to listen: `HOST:PORT` or `unix:PATH`. The default is `127.0.0.1:9988`.
@@ -98,6 +104,12 @@ pub struct Settings {
     /// Each dotted key whose value names a variable, with that name.
     #[serde(skip)]
     pub variables: Vec<(String, String)>,
+    /// The file that they come from.
+    #[serde(skip)]
+    pub file: Option<revocation::SettingsText>,
+    /// For each key that is left out since its secret is missing or empty: its place and the cause.
+    #[serde(skip)]
+    pub dead_keys: Vec<String>,
     /// The scripts in `workflows_dir`.
     #[serde(skip)]
     pub workflows: Vec<ScriptFile>,
@@ -155,6 +167,8 @@ impl Default for Settings {
             services: BTreeMap::new(),
             toolsets: BTreeMap::new(),
             variables: Vec::new(),
+            file: None,
+            dead_keys: Vec::new(),
             passing_token: None,
             is_blank: false,
             has_lost_auth: false,

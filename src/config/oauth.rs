@@ -13,7 +13,7 @@ use crate::inputs::Inputs;
 const NEEDS_TLS: &str = "expected an https:// URL, or http:// on loopback";
 
 /// Callers may present JWTs that one authorization server has signed.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JwtSettings {
     /// The authorization server, exactly as its tokens have it in `iss`.

@@ -11,8 +11,10 @@ use serde::Deserialize;
 
 use super::address::{self, BackendAddr, SpecSource};
 use super::auth::{Claim, HeaderText, IdentityPart};
-use super::values::{self, Interval, OneOrMany, Patterns};
-use super::{Authorities, BreakerSettings, Count, OauthSettings, Size};
+use super::values::{self, Interval, OneOrMany};
+use super::{
+    Authorities, BreakerSettings, Count, MethodNames, OauthSettings, Patterns, Rules, Size, patterns, rules,
+};
 
 /// One JSON-RPC service.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -45,13 +47,23 @@ pub struct ServiceSettings {
     pub read_only: Patterns,
     /// For each pattern of methods, the claim or claims that a caller must hold. Every matching rule applies.
     /// `{service}` stands for the service's name.
-    #[serde(deserialize_with = "values::rules")]
+    #[serde(deserialize_with = "patterns::table")]
     #[schemars(with = "BTreeMap<String, OneOrMany<Claim>>")]
     pub require: Vec<(Patterns, OneOrMany<Claim>)>,
-    /// Params that are filled from the caller's identity, and hidden from the tools.
+    /// Params that are filled from the caller's identity, and hidden from the tools. A dotted name, such as
+    /// `filter.tenant_id`, is a member of a param.
+    #[serde(deserialize_with = "rules::bindings")]
+    #[schemars(with = "BTreeMap<String, IdentityPart>")]
     pub bind: BTreeMap<String, IdentityPart>,
+    /// Methods that match are served although they lack a param of `bind`.
+    pub unbound: Patterns,
     /// Only callers in one of these contexts may use the service.
     pub contexts: Option<Arc<[HeaderText]>>,
+    /// Whether the restrictions in `[defaults]` apply besides its own. The default is `true`.
+    pub inherit_defaults: Option<bool>,
+    /// Its own restrictions, and those that it inherits.
+    #[serde(skip)]
+    pub rules: Rules,
     /// Whether arguments must fit their schemas. The default is `true`; `false` is for a document that is wrong.
     pub validate: Option<bool>,
     /// Which schemas clients see. The default is `portable`.
@@ -157,13 +169,9 @@ impl ServiceSettings {
         self.methods.get(method).or_else(|| self.methods.get(method.trim()))
     }
 
-    /// Whether `method` becomes a tool.
-    pub fn serves(&self, method: &str) -> bool {
-        let passes_filters = || {
-            self.include.as_ref().is_none_or(|include| include.matches(method))
-                && !self.exclude.matches(method)
-        };
-        self.method(method).and_then(|own| own.enabled).unwrap_or_else(passes_filters)
+    /// Whether the filters let a method become a tool.
+    pub fn serves(&self, names: &MethodNames) -> bool {
+        self.method(&names.method).and_then(|own| own.enabled).unwrap_or_else(|| self.rules.admit(names))
     }
 
     /// Whether the connections that were made for `other` will do for these settings too.
@@ -292,10 +300,11 @@ pub struct MethodSettings {
 }
 
 /// How params are sent.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum ParamsMode {
-    /// As the method's `paramStructure` says. Without one, the gateway finds out.
+    /// As the method's `paramStructure` says. Without one, by position if a param's name in the document is no
+    /// identifier, and else by name.
     Auto,
     /// As an object.
     ByName,
@@ -304,7 +313,7 @@ pub enum ParamsMode {
 }
 
 /// What becomes of absent params at the end of a positional list.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Omitted {
     /// They are left off.

@@ -16,7 +16,7 @@ use crate::inputs::Inputs;
 const MAX_BYTES: usize = 4 << 20;
 
 /// TLS for every TCP listener.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsSettings {
     /// A PEM file with the gateway's certificate, and then any intermediate ones.

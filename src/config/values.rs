@@ -8,7 +8,6 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use globset::{Glob, GlobSet};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
@@ -151,67 +150,6 @@ impl<T> JsonSchema for OneOrMany<T> {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1})
     }
-}
-
-/// Patterns over a document's method names, with `*`, `?`, `[a-z]` and `{a,b}`.
-#[derive(Debug, Clone, Default, JsonSchema)]
-#[schemars(with = "Vec<String>", inline)]
-pub struct Patterns {
-    written: Vec<String>,
-    set: GlobSet,
-}
-
-impl PartialEq for Patterns {
-    fn eq(&self, other: &Self) -> bool {
-        self.written == other.written
-    }
-}
-
-impl Patterns {
-    /// The patterns as they are written.
-    pub fn written(&self) -> &[String] {
-        &self.written
-    }
-
-    fn new(written: Vec<String>) -> Result<Self, globset::Error> {
-        let globs: Result<Vec<Glob>, _> = written.iter().map(|pattern| Glob::new(pattern)).collect();
-        Ok(Self { set: GlobSet::new(globs?)?, written })
-    }
-
-    /// Whether any pattern matches `method`.
-    pub fn matches(&self, method: &str) -> bool {
-        self.set.is_match(method) || self.set.is_match(method.trim())
-    }
-
-    /// The patterns that match none of `methods`, which are usually typos.
-    pub fn unmatched<'a>(&self, methods: impl IntoIterator<Item = &'a str>) -> Vec<&str> {
-        let mut matched = vec![false; self.written.len()];
-        for method in methods.into_iter().flat_map(|method| [method, method.trim()]) {
-            self.set.matches(method).into_iter().for_each(|index| matched[index] = true);
-        }
-        self.written
-            .iter()
-            .zip(matched)
-            .filter(|(_, matched)| !matched)
-            .map(|(text, _)| text.as_str())
-            .collect()
-    }
-}
-
-impl<'de> Deserialize<'de> for Patterns {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(Vec::deserialize(deserializer)?).map_err(de::Error::custom)
-    }
-}
-
-/// Reads a table whose keys are patterns.
-pub(super) fn rules<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Vec<(Patterns, T)>, D::Error> {
-    let rules = BTreeMap::<String, T>::deserialize(deserializer)?.into_iter();
-    rules
-        .map(|(pattern, value)| Ok((Patterns::new(vec![pattern]).map_err(de::Error::custom)?, value)))
-        .collect()
 }
 
 pub(super) fn header_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HeaderName, D::Error> {

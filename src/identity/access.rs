@@ -4,7 +4,7 @@ use hyper::header::HeaderValue;
 
 use super::Caller;
 use super::caller::claims_in;
-use crate::config::{Claim, HeaderText, Name, Patterns, ServiceSettings};
+use crate::config::{Claim, HeaderText, Name, Patterns, Rules};
 
 /// What a caller must have to use one tool.
 #[derive(Clone, Default)]
@@ -20,20 +20,14 @@ pub struct Access {
 
 impl Access {
     /// The rule of the service `name` that its `require` entries for which `applies` holds make.
-    pub fn new(
-        name: &Name,
-        settings: &ServiceSettings,
-        needs_context: bool,
-        applies: impl Fn(&Patterns) -> bool,
-    ) -> Self {
-        let rules = settings.require.iter().filter(|(pattern, _)| applies(pattern));
-        let claims = rules.flat_map(|(_, claims)| &claims.0).map(|claim| claim.for_service(name));
-        Self {
-            claims: claims.collect(),
-            contexts: settings.contexts.clone(),
-            needs_context,
-            ..Self::default()
+    pub fn new(name: &Name, rules: &Rules, needs_context: bool, applies: impl Fn(&Patterns) -> bool) -> Self {
+        let mut claims = Vec::new();
+        for claim in rules.claims(applies).into_iter().map(|claim| claim.for_service(name)) {
+            if !claims.contains(&claim) {
+                claims.push(claim);
+            }
         }
+        Self { claims, contexts: rules.contexts(), needs_context, ..Self::default() }
     }
 
     /// The rule for management.

@@ -84,6 +84,9 @@ impl Verifier {
         if header.get("crit").is_some() || body.get("cnf").is_some() {
             return Err(Rejection::Token("is not a plain bearer token"));
         }
+        if !is_access_token(&header, &body) {
+            return Err(Rejection::Token("is an ID token, or another kind that is no access token"));
+        }
         // These cost less than the signature, and a token that fails them must not cause a fetch of keys.
         let expiry = self.check_terms(&body).map_err(Rejection::Token)?;
         let routes = Vec::from_iter(texts(&body["aud"]).filter_map(|audience| self.route_of(audience)));
@@ -170,6 +173,34 @@ impl Verifier {
         let claims: Vec<Claim> = stated.chain(of_roles.flatten().cloned()).collect();
         Ok(Caller::new(Caller::TOKEN, Some(&user), context.as_ref(), &claims, *rate).one_of_many())
     }
+}
+
+/// An issuer signs other tokens with the same keys, and hands them to clients that were granted nothing. Few issuers
+/// type their access tokens as RFC 9068 asks, so a token counts as one unless it shows that it is something else.
+fn is_access_token(header: &Value, body: &Value) -> bool {
+    let lower = |value: &Value| value.as_str().map(str::to_ascii_lowercase);
+    let has_any = |names: &[&str]| names.iter().any(|name| body.get(name).is_some());
+    match lower(&header["typ"]).as_deref().map(|kind| kind.trim_start_matches("application/")) {
+        Some("at+jwt") => return true,
+        Some(other) if other.ends_with("+jwt") => return false,
+        _ => {}
+    }
+    // Cognito and Keycloak name the kind in the body.
+    match lower(&body["token_use"]).or_else(|| lower(&body["typ"])).as_deref() {
+        Some("access" | "bearer") => return true,
+        Some("id" | "refresh" | "offline" | "logout") => return false,
+        _ => {}
+    }
+    if has_any(&["at_hash", "c_hash", "s_hash", "events"]) {
+        return false;
+    }
+    // Only access tokens have these, and some issuers copy the nonce into them.
+    if has_any(&["scp", "azpacr"]) {
+        return true;
+    }
+    let is_for_its_client = texts(&body["aud"]).any(|audience| body["azp"] == audience);
+    let is_sign_in = !has_any(&["scope", "client_id"]) && (has_any(&["auth_time"]) || is_for_its_client);
+    !has_any(&["nonce"]) && !is_sign_in
 }
 
 fn is_among(route: &str, starts: &[String]) -> bool {

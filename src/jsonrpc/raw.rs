@@ -145,10 +145,9 @@ pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<()
     Ok(())
 }
 
-/// Whether common parsers would all read `json` as it is written. JavaScript rounds an integer beyond 2^53,
+/// Whether common parsers would all read `json` as it is written. JavaScript reads every number as a double,
 /// and Python's refuses deep nesting and half a surrogate pair.
 pub fn is_interoperable(json: &[u8]) -> bool {
-    const LARGEST: &[u8] = b"9007199254740992";
     let (mut depth, may_have_surrogate) = (0_usize, may_have_surrogate(json));
     let is_sound = |(_, token)| match token {
         Token::Open | Token::Close => {
@@ -158,12 +157,42 @@ pub fn is_interoperable(json: &[u8]) -> bool {
         Token::Key(string) | Token::Scalar(string @ [b'"', ..]) => {
             !may_have_surrogate || is_whole_string(string)
         }
-        Token::Scalar(scalar) => {
-            let digits = scalar.strip_prefix(b"-").unwrap_or(scalar);
-            (digits.len(), digits) <= (LARGEST.len(), LARGEST) || !digits.iter().all(u8::is_ascii_digit)
-        }
+        Token::Scalar(number @ [b'-' | b'0'..=b'9', ..]) => survives_as_double(number),
+        Token::Scalar(_) => true,
     };
     tokens(json).all(is_sound)
+}
+
+/// Whether `number` has the same value after it has been read as a double and written again.
+fn survives_as_double(number: &[u8]) -> bool {
+    const LARGEST_INTEGER: &[u8] = b"9007199254740992";
+    /// A double holds any decimal of this many digits.
+    const SAFE_DIGITS: usize = 15;
+    let digits = number.strip_prefix(b"-").unwrap_or(number);
+    if digits.len() <= SAFE_DIGITS && !digits.iter().any(|byte| matches!(byte, b'e' | b'E')) {
+        return true;
+    }
+    if digits.iter().all(u8::is_ascii_digit) {
+        return (digits.len(), digits) <= (LARGEST_INTEGER.len(), LARGEST_INTEGER);
+    }
+    let Ok(text) = std::str::from_utf8(digits) else { return false };
+    let shortest =
+        text.parse::<f64>().ok().filter(|double| double.is_finite()).map(|double| format!("{double:e}"));
+    shortest.is_some_and(|shortest| canonical_number(&shortest) == canonical_number(text))
+}
+
+/// The one spelling of a number's value, as `105e-1` for both `10.50` and `1.05e1`. `None` if its exponent is huge.
+pub fn canonical_number(number: &str) -> Option<String> {
+    let (sign, unsigned) = number.split_at(usize::from(number.starts_with('-')));
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = format!("{whole}{fraction}");
+    let exponent = i64::from(exponent.parse::<i32>().ok()?) + whole.len() as i64
+        - all.trim_end_matches('0').len() as i64;
+    Some(match all.trim_matches('0') {
+        "" => "0".into(),
+        digits => format!("{sign}{digits}e{exponent}"),
+    })
 }
 
 /// Whether `json` is a string whose escapes all stand for whole characters.
@@ -298,10 +327,12 @@ mod tests {
     }
 
     #[test]
-    fn only_integers_beyond_2_to_the_53_are_unsafe() {
-        assert!(is_interoperable(
-            br#"[9007199254740992,-9007199254740992,"9007199254740993",0.12345678901234567890]"#
-        ));
+    fn only_numbers_that_a_double_would_change_are_unsafe() {
+        assert!(is_interoperable(br#"[9007199254740992,-9007199254740992,"9007199254740993",true,null]"#));
+        assert!(is_interoperable(b"[0.1,0.30000000000000004,1.10000000000000000000,-2.5E+300,5e-324,0e9]"));
+        for number in ["1.000000000000000001", "9007199254740993.0", "1e400", "1e-400", "1e99999999999"] {
+            assert!(!is_interoperable(number.as_bytes()), "{number}");
+        }
         assert!(!is_interoperable(br#"{"a":[9007199254740993]}"#));
         assert!(!is_interoperable(b"-10000000000000000"));
     }

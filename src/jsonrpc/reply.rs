@@ -47,6 +47,11 @@ impl ErrorObject {
         matches!(self.code, Some(-32768..=-32000))
     }
 
+    /// Whether it says that the request was not as the server takes it.
+    pub fn is_about_the_request(&self) -> bool {
+        matches!(self.code, Some(super::PARSE_ERROR | super::INVALID_REQUEST | super::INVALID_PARAMS))
+    }
+
     /// An error with no data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
         Self { code: Some(code), message: message.into(), data: None }
@@ -96,6 +101,9 @@ impl std::fmt::Display for ErrorObject {
 pub enum Incoming {
     /// A reply to the request with this id, or with a null id to one that the backend could not read.
     Reply(Option<u32>, Outcome),
+    /// A reply to the request with this id that has no error and no result, as some servers give for a method
+    /// that returns nothing.
+    Void(u32),
     /// A reply that makes no sense, to the request with this id if it has one of ours.
     Garbled(Option<u32>, &'static str),
     /// A request of the backend's own, with its id.
@@ -128,11 +136,14 @@ impl Incoming {
         };
         // Some servers turn a numeric id into a string.
         let id = envelope.id.and_then(|id| id.get().trim_matches('"').parse().ok());
-        match (envelope.error, envelope.result) {
+        match (envelope.error.filter(|error| !means_no_error(error)), envelope.result) {
             (None, None) if envelope.method.is_some() || envelope.id.is_none() => {
                 envelope.id.map_or(Self::Notification, |id| Self::Request(id.to_owned()))
             }
-            (None, None) => Self::Garbled(id, "it has neither a result nor an error"),
+            (None, None) => match id {
+                Some(id) if is_bare_envelope(json) => Self::Void(id),
+                _ => Self::Garbled(id, "it has neither a result nor an error"),
+            },
             _ if envelope.id.is_some() && id.is_none() => {
                 Self::Garbled(None, "its id is not that of the request")
             }
@@ -140,6 +151,34 @@ impl Incoming {
             (None, Some(result)) => Self::Reply(id, Ok(message.slice_ref(result.get().as_bytes()))),
         }
     }
+}
+
+/// Whether `error` is what a server writes that always has the member, when there is no error.
+fn means_no_error(error: &RawValue) -> bool {
+    let is_zero = |value: &Value| match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::Number(number) => number.as_str() == "0",
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Bool(true) | Value::Object(_) => false,
+    };
+    let is_all_well = |value: &Value| {
+        value
+            .as_str()
+            .is_some_and(|text| ["ok", "success", "no error"].contains(&text.to_lowercase().as_str()))
+    };
+    let is_short = error.get().len() <= 200;
+    match is_short.then(|| serde_json::from_str(error.get()).ok()).flatten() {
+        Some(Value::Object(members)) => members.values().all(|member| is_zero(member) || is_all_well(member)),
+        other => other.as_ref().is_some_and(is_zero),
+    }
+}
+
+/// Whether a reply has nothing in which a result or a failure could hide, and more than an id.
+fn is_bare_envelope(json: &str) -> bool {
+    raw::from_object(json.trim_start_matches('\u{feff}')).is_ok_and(|raw::Members(members)| {
+        members.len() > 1 && members.iter().all(|(key, _)| matches!(&**key, "jsonrpc" | "id" | "error"))
+    })
 }
 
 /// A success whose result `write` appends, in about `size` bytes.
@@ -184,6 +223,7 @@ mod tests {
         match Incoming::parse(&Bytes::from(message)) {
             Incoming::Reply(id, Ok(result)) => format!("{id:?} {}", String::from_utf8_lossy(&result)),
             Incoming::Reply(id, Err(error)) => format!("{id:?} {error}"),
+            Incoming::Void(id) => format!("{id} void"),
             Incoming::Garbled(id, _) => format!("{id:?} garbled"),
             Incoming::Request(id) => format!("request {id}"),
             Incoming::Notification => "notification".into(),
@@ -200,6 +240,17 @@ mod tests {
             "None error -1: m (data: [1])"
         );
         assert_eq!(read(r#"{"id":1,"error":{"code":7}}"#), r#"Some(1) error 7: {"code":7}"#);
+    }
+
+    #[test]
+    fn a_missing_result_and_an_empty_error_are_a_success() {
+        assert_eq!(read(r#"{"jsonrpc":"2.0","id":1}"#), "1 void");
+        assert_eq!(read(r#"{"id":1,"error":null}"#), "1 void");
+        assert_eq!(read(r#"{"id":1,"error":false}"#), "1 void");
+        assert_eq!(read(r#"{"id":1,"result":7,"error":""}"#), "Some(1) 7");
+        assert_eq!(read(r#"{"id":1,"result":7,"error":{"code":0,"message":"OK"}}"#), "Some(1) 7");
+        assert_eq!(read(r#"{"id":1,"error":{"code":0,"message":"no funds"}}"#), "Some(1) error 0: no funds");
+        assert_eq!(read(r#"{"jsonrpc":"2.0","id":1,"status":"failed"}"#), "Some(1) garbled");
     }
 
     #[test]

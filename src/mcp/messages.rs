@@ -41,26 +41,31 @@ pub fn pong(id: &RawValue) -> Bytes {
     plain_result(id, "{}")
 }
 
-fn about(entry: &Entry) -> Value {
+/// The endpoint, if `caller` may read its title and instructions.
+fn visible<'a>(entry: &'a Entry, caller: &Caller) -> Option<&'a Endpoint> {
+    entry.as_deref().ok().filter(|endpoint| !caller.is_authenticated() || endpoint.is_visible_to(caller))
+}
+
+fn about(entry: &Entry, caller: &Caller) -> Value {
     let mut about = json!({"capabilities": {"tools": {"listChanged": true}}});
-    if let Some(endpoint) = entry.as_ref().ok().filter(|endpoint| !endpoint.instructions.is_empty()) {
+    if let Some(endpoint) = visible(entry, caller).filter(|endpoint| !endpoint.instructions.is_empty()) {
         about["instructions"] = endpoint.instructions.as_str().into();
     }
     about
 }
 
-pub fn initialized(id: &RawValue, revision: Revision, entry: &Entry) -> Bytes {
-    let mut result = about(entry);
+pub fn initialized(id: &RawValue, revision: Revision, entry: &Entry, caller: &Caller) -> Bytes {
+    let mut result = about(entry, caller);
     result["protocolVersion"] = revision.name().into();
     result["serverInfo"] = json!({"name": "rpcgate", "version": VERSION});
-    if let Ok(endpoint) = entry {
+    if let Some(endpoint) = visible(entry, caller) {
         result["serverInfo"]["title"] = endpoint.title.as_str().into();
     }
     plain_result(id, &result.to_string())
 }
 
 pub fn discovered(id: &RawValue, entry: &Entry, caller: &Caller) -> Bytes {
-    let mut about = about(entry);
+    let mut about = about(entry, caller);
     about["supportedVersions"] = Revision::ALL.map(Revision::name).to_vec().into();
     if entry.as_ref().is_ok_and(|endpoint| {
         endpoint.route("play_status").is_some_and(|route| route.service.backend.is_builtin())

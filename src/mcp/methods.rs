@@ -62,7 +62,10 @@ impl Server {
             ("initialize", false) => {
                 let revision =
                     Revision::negotiate(params.protocol_version.as_ref().map_or("", |version| &version.0));
-                Ok(Answer::Initialized(revision, messages::initialized(id, revision, peer.entry)))
+                Ok(Answer::Initialized(
+                    revision,
+                    messages::initialized(id, revision, peer.entry, peer.caller),
+                ))
             }
             ("ping", false) => ready(messages::pong(id)),
             ("server/discover", true) => ready(messages::discovered(id, peer.entry, peer.caller)),

@@ -40,10 +40,21 @@ impl Prompt {
 pub struct Completion {
     /// Its text.
     pub text: String,
-    /// Whether it ran out of tokens.
-    pub is_cut_off: bool,
+    /// Why it ends where it does.
+    pub finish: Finish,
     /// The tokens that it read and wrote.
     pub tokens: [u64; 2],
+}
+
+/// Why a reply has ended.
+#[derive(PartialEq)]
+pub enum Finish {
+    /// The model had said all that it meant to.
+    Normal,
+    /// It ran out of tokens.
+    CutOff,
+    /// It was filtered or refused, or stopped for another reason, which is given in the API's word.
+    Other(String),
 }
 
 /// One endpoint.

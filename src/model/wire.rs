@@ -4,7 +4,7 @@ use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{BYTES_PER_TOKEN, Completion, Prompt};
+use super::{BYTES_PER_TOKEN, Completion, Finish, Prompt};
 use crate::config::{ModelApi, ModelSettings};
 
 pub const NEWER_LIMIT: &str = "max_completion_tokens";
@@ -59,19 +59,18 @@ pub fn request(
 }
 
 pub fn completion(api: ModelApi, reply: &Value, prompt: &Prompt) -> Option<Completion> {
-    let (content, is_cut_off, [input, output]) = match api {
+    let (content, finish, [input, output]) = match api {
         ModelApi::Openai => {
             let choice = &reply["choices"][0];
-            (
-                &choice.get("message")?["content"],
-                choice["finish_reason"] == "length",
-                ["prompt_tokens", "completion_tokens"],
-            )
+            let message = choice.get("message")?;
+            let finish = match message["refusal"].as_str() {
+                None | Some("") => finish_of(&choice["finish_reason"]),
+                Some(_) => Finish::Other("refusal".into()),
+            };
+            (&message["content"], finish, ["prompt_tokens", "completion_tokens"])
         }
         ModelApi::Anthropic => {
-            let is_cut_off =
-                matches!(reply["stop_reason"].as_str(), Some("max_tokens" | "model_context_window_exceeded"));
-            (reply.get("content")?, is_cut_off, ["input_tokens", "output_tokens"])
+            (reply.get("content")?, finish_of(&reply["stop_reason"]), ["input_tokens", "output_tokens"])
         }
     };
     let blocks = content.as_array().into_iter().flatten().filter(|block| block["type"] == "text");
@@ -85,5 +84,14 @@ pub fn completion(api: ModelApi, reply: &Value, prompt: &Prompt) -> Option<Compl
         read.unwrap_or_else(|| prompt.tokens()),
         count(output).unwrap_or(text.len().div_ceil(BYTES_PER_TOKEN) as u64),
     ];
-    Some(Completion { text, is_cut_off, tokens })
+    Some(Completion { text, finish, tokens })
+}
+
+/// Servers that imitate one API often use the other's words, or give no reason.
+fn finish_of(reason: &Value) -> Finish {
+    match reason.as_str().map(str::to_ascii_lowercase).as_deref() {
+        None | Some("stop" | "end_turn" | "stop_sequence" | "eos" | "eos_token") => Finish::Normal,
+        Some("length" | "max_tokens" | "model_length" | "model_context_window_exceeded") => Finish::CutOff,
+        Some(other) => Finish::Other(other.into()),
+    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use hyper::StatusCode;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use tokio::time::Instant;
@@ -120,6 +121,20 @@ impl HttpClient {
             body,
         ]);
         self.send(&request.0, tracker).await
+    }
+
+    /// The path and query of this server at which `head` asks for the same POST again, after one to `path`.
+    pub fn repost_path(&self, path: Option<&str>, head: &Head) -> Option<String> {
+        if !matches!(head.status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+            return None;
+        }
+        let own = match &self.target {
+            Target::Url(url, _) => url.clone(),
+            Target::Unix(_) => Url::parse("http://localhost").ok()?,
+        };
+        let location = std::str::from_utf8(head.header(header::LOCATION)?).ok()?;
+        let next = own.join(path.unwrap_or(&self.path)).ok()?.join(location).ok()?;
+        (next.origin() == own.origin()).then(|| next[Position::BeforePath..Position::AfterQuery].into())
     }
 
     /// Gets its URL, or another `path` of its server.

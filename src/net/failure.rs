@@ -28,6 +28,9 @@ pub enum Fault {
     /// There is no OAuth token to call it with.
     #[error("needs a token, and the token server {0}")]
     NoToken(String),
+    /// Its caller called it off before it left.
+    #[error("was not asked, since the call was cancelled")]
+    Withdrawn,
     /// The deadline passed.
     #[error("did not answer within {}", humantime::format_duration(*.0))]
     TimedOut(Duration),
@@ -81,6 +84,8 @@ pub enum Delivery {
     Unknown,
     /// The backend ran it, but the gateway could not take the reply.
     Answered,
+    /// It arrived, and the backend's HTTP server turned it away.
+    Refused,
 }
 
 /// A request that got no reply.
@@ -102,7 +107,8 @@ impl Tracker {
         match self.0.load(Ordering::Relaxed) {
             0 => Delivery::NotSent,
             1 => Delivery::Unknown,
-            _ => Delivery::Answered,
+            2 => Delivery::Answered,
+            _ => Delivery::Refused,
         }
     }
 

@@ -1,4 +1,6 @@
-//! Keeping a backend's credentials out of errors. Error pages often repeat the request that they answer.
+//! Keeping a backend's credentials out of what it answers. Error pages often repeat their request.
+
+use bytes::Bytes;
 
 use hyper::header::{self, HeaderMap, HeaderName};
 use serde_json::value::RawValue;
@@ -6,6 +8,7 @@ use url::Url;
 
 use super::with_credentials;
 use crate::jsonrpc::ErrorObject;
+use crate::jsonrpc::raw::{self, Token};
 use crate::text;
 
 /// Shorter strings are words such as `Bearer` or `rpc`.
@@ -17,6 +20,7 @@ static PLAIN_HEADERS: [HeaderName; 4] =
     [header::ACCEPT, header::CONTENT_TYPE, header::HOST, header::USER_AGENT];
 
 /// The parts of a backend's settings that may be credentials.
+#[derive(Clone)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -24,6 +28,23 @@ impl Secrets {
     pub fn among<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
         let words = values.into_iter().flat_map(str::split_whitespace);
         Self(words.filter(|word| word.len() >= MIN_LENGTH).map(str::to_owned).collect())
+    }
+
+    /// Each of `values` as it is, the longest first.
+    pub fn whole(mut values: Vec<String>) -> Self {
+        values.retain(|value| value.len() >= MIN_LENGTH);
+        values.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        values.dedup();
+        Self(values)
+    }
+
+    /// Whether there is nothing to hide.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
     }
 
     /// What a request to `url` with `headers` gives away.
@@ -54,8 +75,39 @@ impl Secrets {
 
     /// `error` without the secrets.
     pub fn hide_in_error(&self, ErrorObject { code, message, data }: ErrorObject) -> ErrorObject {
-        let data = data.and_then(|data| RawValue::from_string(self.hide(data.get())).ok());
-        ErrorObject { code, message: self.hide(&message), data }
+        let hide = |data: Box<RawValue>| {
+            serde_json::from_slice(&self.hide_in_json(Box::<str>::from(data).into_string().into())).ok()
+        };
+        ErrorObject { code, message: self.hide(&message), data: data.and_then(hide) }
+    }
+
+    /// `json` without the secrets in its strings, however those escape them. All else stays as it is written.
+    pub fn hide_in_json(&self, json: Bytes) -> Bytes {
+        // Encoders escape punctuation, but not letters and digits.
+        let may_have = |secret: &String| {
+            let plain = secret.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|run| run.len());
+            memchr::memmem::find(&json, plain.unwrap_or_default().as_bytes()).is_some()
+        };
+        if !self.0.iter().any(may_have) {
+            return json;
+        }
+        let mut hidden = Vec::new();
+        let mut copied = 0;
+        for (offset, token) in raw::tokens(&json) {
+            let (Token::Key(quoted) | Token::Scalar(quoted @ [b'"', ..])) = token else { continue };
+            let content = raw::unquote(quoted);
+            let text = String::from_utf8_lossy(&content);
+            if self.0.iter().any(|secret| text.contains(secret)) {
+                hidden.extend_from_slice(&json[copied..offset]);
+                raw::push_string(&mut hidden, self.hide(&text).as_bytes());
+                copied = offset + quoted.len();
+            }
+        }
+        if copied == 0 {
+            return json;
+        }
+        hidden.extend_from_slice(&json[copied..]);
+        hidden.into()
     }
 
     /// The start of `body`, quoted, without the secrets.

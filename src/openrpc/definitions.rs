@@ -29,7 +29,7 @@ pub(super) const ON_PARTS: [&str; 9] = [
 
 /// The table. Every `$ref` in it leads to an entry, and no entry contains itself except through a
 /// property or an item.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Definitions {
     pub(super) schemas: Map<String, Value>,
     patterns: PatternCache,

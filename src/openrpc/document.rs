@@ -106,6 +106,24 @@ impl Document {
         })
     }
 
+    /// A document with the same `info` and other methods. It has no findings of its own.
+    pub(super) fn with_methods(
+        &self,
+        methods: Vec<Method>,
+        definitions: std::sync::Arc<Definitions>,
+    ) -> Self {
+        Self {
+            title: self.title.clone(),
+            description: self.description.clone(),
+            version: self.version.clone(),
+            server_url: self.server_url.clone(),
+            methods,
+            definitions,
+            findings: Vec::new(),
+            texts: Vec::new(),
+        }
+    }
+
     /// The findings about this document and `more`, with file and position, in the order of the text.
     pub fn diagnostics(&self, more: &[Finding]) -> Vec<Diagnostic> {
         let mut by_file: Vec<Vec<&Finding>> = vec![Vec::new(); self.texts.len()];

@@ -54,7 +54,7 @@ pub(super) fn escape(key: &str) -> String {
 }
 
 /// A finding as people read it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Diagnostic {
     /// How much it matters.
     pub severity: Severity,

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::definitions::SchemaName;
 use super::finding::Place;
+use super::members::Hidden;
 
 /// One method. Absent prose is empty.
+#[derive(Clone)]
 pub struct Method {
     /// The name that the backend knows.
     pub name: String,
@@ -40,13 +42,6 @@ pub enum Form {
     ByPosition,
 }
 
-impl Form {
-    /// The form that this is not.
-    pub fn other(self) -> Self {
-        if self == Self::ByName { Self::ByPosition } else { Self::ByName }
-    }
-}
-
 impl std::fmt::Display for Form {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if *self == Self::ByName { "by name" } else { "by position" })
@@ -54,6 +49,7 @@ impl std::fmt::Display for Form {
 }
 
 /// A param or a result.
+#[derive(Clone)]
 pub struct Descriptor {
     /// Its name.
     pub name: String,
@@ -61,6 +57,8 @@ pub struct Descriptor {
     pub description: Arc<str>,
     /// Its schema.
     pub schema: SchemaName,
+    /// The members that have been taken out of that schema.
+    pub hidden: Option<Box<Hidden>>,
     /// Whether it must be given.
     pub is_required: bool,
     /// Whether it is deprecated.

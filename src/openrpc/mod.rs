@@ -7,6 +7,7 @@ mod document;
 mod export;
 mod files;
 mod finding;
+mod members;
 mod method;
 mod nearby;
 mod position;

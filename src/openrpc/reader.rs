@@ -134,6 +134,7 @@ impl Reader {
             name: descriptor.name().or(default_name).or_else(name_in_reference)?.into(),
             description: description.map(|node| self.share(&node, prose)).unwrap_or_default(),
             schema: self.schemas.define(descriptor.member("schema").unwrap_or_else(|| node.child("schema"))),
+            hidden: None,
             is_required: descriptor.flag("required"),
             is_deprecated: descriptor.flag("deprecated"),
         })

@@ -65,17 +65,27 @@ impl Upload {
         Self(Some(body))
     }
 
-    /// The body itself, to pass on, if it `fits`.
-    pub fn into_inner_if(mut self, fits: impl FnOnce(&mut Incoming) -> bool) -> Option<Incoming> {
-        self.0.take_if(fits)
+    /// What has not been read of it, to pass on.
+    pub fn into_rest(mut self) -> Option<Incoming> {
+        self.0.take().filter(|body| !body.is_end_stream())
     }
 
     /// All of it, within the limits of size and time.
     pub async fn read(mut self, server: &HttpServer) -> Result<Bytes, Refusal> {
+        self.read_until(server, |_| false).await
+    }
+
+    /// The same, but only up to the first part for which `is_enough` holds.
+    pub async fn read_until(
+        &mut self,
+        server: &HttpServer,
+        is_enough: impl FnMut(&[u8]) -> bool,
+    ) -> Result<Bytes, Refusal> {
         let (limit, time) = (server.mcp.limits.request.0, server.mcp.limits.body_timeout.0);
         let Some(body) = &mut self.0 else { return Ok(Bytes::new()) };
-        let read = tokio::time::timeout(time, collect(body, limit, &server.uploads)).await;
-        self.0.take_if(|_| !matches!(read, Ok(Err(_))));
+        let read = tokio::time::timeout(time, collect(body, limit, &server.uploads, is_enough)).await;
+        self.0.take_if(|_| matches!(read, Err(_) | Ok(Ok((_, Extent::Whole)))));
+        let read = read.map(|collected| collected.map(|(bytes, _)| bytes));
         read.unwrap_or_else(|_| {
             let message = format!("The body did not arrive within {}", humantime::format_duration(time));
             Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
@@ -96,13 +106,24 @@ impl Drop for Upload {
     }
 }
 
-async fn collect(body: &mut Incoming, limit: usize, budget: &Budget) -> Result<Bytes, Refusal> {
+/// How much of a body has been read.
+enum Extent {
+    Whole,
+    Start,
+}
+
+async fn collect(
+    body: &mut Incoming,
+    limit: usize,
+    budget: &Budget,
+    mut is_enough: impl FnMut(&[u8]) -> bool,
+) -> Result<(Bytes, Extent), Refusal> {
     let (mut whole, mut lease) = (Vec::new(), Lease::default());
     loop {
         if whole.len() as u64 + body.size_hint().lower() > limit as u64 {
             return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit)));
         }
-        let Some(frame) = body.frame().await else { return Ok(lease.attach(whole.into())) };
+        let Some(frame) = body.frame().await else { return Ok((lease.attach(whole.into()), Extent::Whole)) };
         let frame = frame
             .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body is broken: {error}")))?;
         let part = frame.into_data().unwrap_or_default();
@@ -113,9 +134,12 @@ async fn collect(body: &mut Incoming, limit: usize, budget: &Budget) -> Result<B
             );
         }
         if whole.is_empty() && body.is_end_stream() && part.len() <= limit {
-            return Ok(lease.attach(part));
+            return Ok((lease.attach(part), Extent::Whole));
         }
         whole.extend_from_slice(&part);
+        if whole.len() <= limit && is_enough(&part) {
+            return Ok((lease.attach(whole.into()), Extent::Start));
+        }
     }
 }
 

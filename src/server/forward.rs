@@ -2,21 +2,28 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::{FutureExt, stream};
-use http_body_util::{BodyExt, Limited};
-use hyper::body::Body;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, BodyStream, Full, Limited, StreamBody};
+use hyper::body::{Frame, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
 use super::Visit;
 use super::body::{self, Refusal, Response, Upload};
+use super::disguised::{self, Opening};
 use super::routes::not_allowed;
-use crate::call;
+use crate::call::{self, Passage};
 use crate::catalog::Hosted;
 use crate::jsonrpc;
 use crate::mcp::Status;
-use crate::net::{Delivery, Failure, Fault};
+use crate::net::{Delivery, Failure, Fault, Masker};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Only these pass, both ways. Any other might be a credential, an identity, or a way to change the path.
 const HEADERS: [&str; 26] = [
@@ -63,28 +70,35 @@ pub async fn pass(visit: &Visit<'_>, service: &Arc<Hosted>, body: Upload) -> Res
             Ok(passage) => passage,
             Err(refusal) => return Ok(refuse(visit, &refusal)),
         };
-    let limit = server.mcp.limits.request.0;
-    let body = body.into_inner_if(|body| body.size_hint().lower() <= limit as u64);
-    let body = body.ok_or_else(|| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, body::too_large(limit)))?;
+    let body = screened(visit, body).await.inspect_err(|_| passage.refuse())?;
     let target = head.uri.query().map_or_else(|| path.into(), |query| format!("{path}?{query}"));
-    let request = Request::builder().method(&head.method).uri(target).body(Limited::new(body, limit).boxed());
+    let request = Request::builder().method(&head.method).uri(target).body(body);
     let mut request = request.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "The path is not valid"))?;
     *request.headers_mut() = passing(&head.headers, &visit.catalog.settings.identity_headers.all());
 
-    let (answer, body) =
+    if !service.backend.credentials().is_empty() {
+        // A credential cannot be found in a compressed response.
+        request.headers_mut().remove(header::ACCEPT_ENCODING);
+    }
+
+    let (mut answer, body) =
         passage.send(request).await.map_err(|failure| unanswered(service, &failure))?.into_parts();
-    let (silence, revoked) = (service.plan.settings.timeout(), visit.revoked().boxed());
-    let frames = stream::try_unfold(
-        (body, passage, revoked),
-        move |(mut body, passage, mut revoked)| async move {
-            let frame = tokio::select! {
-                biased;
-                () = &mut revoked => return Err(io::ErrorKind::PermissionDenied.into()),
-                frame = tokio::time::timeout(silence, body.frame()) => frame?.transpose().map_err(io::Error::other)?,
-            };
-            Ok(frame.map(|frame| (frame, (body, passage, revoked))))
-        },
-    );
+    let credentials = service.backend.credentials();
+    for value in answer.headers.values_mut() {
+        if let Some(hidden) = value.to_str().ok().and_then(|text| credentials.hide(text).parse().ok()) {
+            *value = hidden;
+        }
+    }
+    let download = Download {
+        body: Some(body),
+        masker: Masker::new(credentials),
+        silence: service.plan.settings.timeout(),
+        revoked: visit.revoked().boxed(),
+        _passage: passage,
+    };
+    let frames = stream::try_unfold(download, async |mut download| {
+        Ok(download.next().await?.map(|part| (Frame::data(part), download)))
+    });
     let mut response = body::streamed(frames);
     *response.status_mut() = answer.status;
     let headers = response.headers_mut();
@@ -93,6 +107,63 @@ pub async fn pass(visit: &Visit<'_>, service: &Arc<Hosted>, body: Upload) -> Res
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
     Ok(response)
+}
+
+/// A backend's response while it is passed on.
+struct Download {
+    /// `None` once it has ended.
+    body: Option<Incoming>,
+    masker: Masker,
+    silence: Duration,
+    revoked: BoxFuture<'static, ()>,
+    _passage: Passage,
+}
+
+impl Download {
+    async fn next(&mut self) -> io::Result<Option<Bytes>> {
+        let Some(body) = &mut self.body else { return Ok(None) };
+        let frame = tokio::select! {
+            biased;
+            () = &mut self.revoked => return Err(io::ErrorKind::PermissionDenied.into()),
+            frame = tokio::time::timeout(self.silence, body.frame()) => frame?.transpose().map_err(io::Error::other)?,
+        };
+        let Some(frame) = frame else {
+            self.body = None;
+            return Ok(Some(self.masker.finish()));
+        };
+        Ok(Some(self.masker.push(frame.into_data().unwrap_or_default())))
+    }
+}
+
+/// The request's body, unless the request may be a JSON-RPC call. Only a body that cannot be one is streamed.
+async fn screened(visit: &Visit<'_>, mut body: Upload) -> Result<BoxBody<Bytes, BoxError>, Refusal> {
+    let Visit { server, head, .. } = visit;
+    if disguised::is_encoded(&head.headers) {
+        let message =
+            "A forwarded request's body must be neither compressed nor in a charset other than UTF-8";
+        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+    }
+    let is_form = disguised::is_form(&head.headers);
+    let mut opening = Opening::Blank;
+    let is_enough = |part: &[u8]| {
+        if opening == Opening::Blank {
+            opening = Opening::of(part);
+        }
+        opening == Opening::Other && !is_form
+    };
+    let start = body.read_until(server, is_enough).await?;
+    if disguised::fields_hold_call(head.uri.query().unwrap_or_default().as_bytes())
+        || disguised::json_holds_call(&start)
+        || (is_form && disguised::fields_hold_call(&start))
+    {
+        let message = "A request with a member or field \"method\" may be a JSON-RPC call, and is not forwarded. \
+            Post calls to /SERVICE/rpc";
+        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+    }
+    let Some(rest) = body.into_rest() else { return Ok(Full::new(start).map_err(BoxError::from).boxed()) };
+    let rest = Limited::new(rest, server.mcp.limits.request.0 - start.len());
+    let frames = stream::iter([Ok(Frame::data(start))]).chain(BodyStream::new(rest));
+    Ok(BodyExt::boxed(StreamBody::new(frames)))
 }
 
 fn passing(headers: &HeaderMap, except: &[&header::HeaderName]) -> HeaderMap {
@@ -114,7 +185,9 @@ fn refuse(visit: &Visit<'_>, refusal: &call::Refusal) -> Response {
 
 fn unanswered(service: &Hosted, Failure { fault, delivery }: &Failure) -> Refusal {
     let (status, advice) = match (fault, delivery) {
-        (_, Delivery::NotSent) => (StatusCode::SERVICE_UNAVAILABLE, "The request was not sent"),
+        (_, Delivery::NotSent | Delivery::Refused) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "The request was not sent")
+        }
         (Fault::TimedOut(_), _) => (StatusCode::GATEWAY_TIMEOUT, "The outcome is unknown"),
         _ => (StatusCode::BAD_GATEWAY, "The outcome is unknown"),
     };

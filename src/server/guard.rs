@@ -1,15 +1,24 @@
-//! Which web pages may use the gateway: the checks of `Host` and `Origin`, and CORS.
+//! Where a request may come from: the checks of `Host`, `Origin` and proxies' headers, and CORS.
 
-use hyper::header::{self, HOST, HeaderValue, ORIGIN};
+use hyper::header::{self, HOST, HeaderName, HeaderValue, ORIGIN};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use url::Url;
 
 use super::Surface;
 use super::body::{self, Response};
-use crate::config::{Settings, is_loopback};
+use crate::config::{HOW_TO_ADD_AUTH, Settings, is_loopback};
 use crate::identity::{Peer, Presented, is_management};
 use crate::text;
+
+/// The headers in which a proxy names the client that it stands in for.
+static PROXY_HEADERS: [HeaderName; 5] = [
+    header::FORWARDED,
+    HeaderName::from_static("x-forwarded-for"),
+    HeaderName::from_static("x-real-ip"),
+    HeaderName::from_static("cf-connecting-ip"),
+    HeaderName::from_static("true-client-ip"),
+];
 
 /// The settings' rules on hosts and origins.
 pub struct Guard<'a>(pub &'a Settings);
@@ -46,6 +55,28 @@ impl Guard<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    /// Without `[auth]` a caller is whoever it says, so it must be on this machine.
+    pub fn check_local(&self, head: &Parts, peer: Peer) -> Result<(), String> {
+        let names = &self.0.identity_headers;
+        let is_remote = |host: &[u8]| !std::str::from_utf8(host).map(without_port).is_ok_and(is_loopback);
+        let sign = if let Some(name) = head.headers.keys().find(|name| PROXY_HEADERS.contains(name)) {
+            format!("came through a proxy ({name})")
+        } else if !self.0.allowed_hosts.is_empty()
+            && peer != Peer::Unix
+            && hosts(head).any(is_remote)
+            && [&names.context, &names.claims, &names.user]
+                .iter()
+                .any(|name| head.headers.contains_key(*name))
+        {
+            "states an identity under a Host beyond loopback".into()
+        } else {
+            return Ok(());
+        };
+        Err(format!(
+            "The request {sign}, and without [auth] its sender could call as any user. {HOW_TO_ADD_AUTH}"
+        ))
     }
 
     /// The answer to a listed origin's question whether it may send a request. It needs no credential.

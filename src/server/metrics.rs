@@ -1,6 +1,7 @@
 //! `/metrics`, in Prometheus' text format. No label comes from a request, so the settings bound their number.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use hyper::StatusCode;
@@ -9,6 +10,7 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use super::body::{self, Response};
 use crate::backend::Health;
 use crate::catalog::{Catalog, Hosted};
+use crate::config::Name;
 use crate::mcp;
 
 #[derive(Default)]
@@ -31,10 +33,12 @@ impl Page {
     }
 }
 
-pub fn page(server: &mcp::Server, catalog: &Catalog) -> Response {
+/// The gateway's own series, and those of the services for whose names `is_shown` holds.
+pub fn page(server: &mcp::Server, catalog: &Catalog, is_shown: impl Fn(&str) -> bool) -> Response {
+    let services = Vec::from_iter(catalog.listed().filter(|(name, _)| is_shown(name.as_str())));
     let mut page = Page::default();
-    write_calls(&mut page, catalog);
-    write_services(&mut page, catalog);
+    write_calls(&mut page, &services);
+    write_services(&mut page, &services);
 
     let [strangers, unknown_tools] = [&server.pipeline.strangers, &server.pipeline.unknown_tools]
         .map(|count| count.load(Ordering::Relaxed));
@@ -46,7 +50,7 @@ pub fn page(server: &mcp::Server, catalog: &Catalog) -> Response {
         .sample(r#"{outcome="ok"}"#, sound)
         .sample(r#"{outcome="error"}"#, broken);
     page.family("settings_error", "gauge", "1 while the settings file is not in force as it stands.")
-        .sample("", u8::from(catalog.settings_error.is_some()));
+        .sample("", u8::from(!catalog.has_sound_settings()));
     page.family("streams", "gauge", "Open streams of notifications and of HTTP+SSE.")
         .sample("", server.open_streams());
     page.family("build_info", "gauge", "The version.")
@@ -59,15 +63,15 @@ pub fn page(server: &mcp::Server, catalog: &Catalog) -> Response {
     response
 }
 
-fn write_calls(page: &mut Page, catalog: &Catalog) {
+fn write_calls(page: &mut Page, services: &[(&Name, &Arc<Hosted>)]) {
     page.family("calls_total", "counter", "Calls, by how they ended.");
-    for (service, hosted) in catalog.listed() {
+    for (service, hosted) in services {
         for (outcome, count) in hosted.stats.endings() {
             page.sample(format_args!(r#"{{service="{service}",outcome="{outcome}"}}"#), count);
         }
     }
     page.family("call_duration_seconds", "histogram", "How long the calls that were let through took.");
-    for (service, hosted) in catalog.listed() {
+    for (service, hosted) in services {
         let mut all = 0;
         for (bound, count) in hosted.stats.durations() {
             let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".into() };
@@ -79,17 +83,17 @@ fn write_calls(page: &mut Page, catalog: &Catalog) {
     }
 }
 
-fn write_services(page: &mut Page, catalog: &Catalog) {
+fn write_services(page: &mut Page, services: &[(&Name, &Arc<Hosted>)]) {
     let mut gauge = |name, help, value: fn(&Hosted) -> usize| {
         page.family(name, "gauge", help);
-        for (service, hosted) in catalog.listed() {
+        for (service, hosted) in services {
             page.sample(format_args!(r#"{{service="{service}"}}"#), value(hosted));
         }
     };
     gauge("service_up", "1 if the latest round trip to a replica worked.", |hosted| {
         (hosted.backend.health() == Health::Up).into()
     });
-    gauge("service_error", "1 while its latest document cannot be loaded.", |hosted| {
+    gauge("service_error", "1 while its latest document or rules cannot be loaded.", |hosted| {
         hosted.error().is_some().into()
     });
     gauge("tools", "The tools that it serves.", Hosted::tool_count);

@@ -4,6 +4,7 @@ mod a2a;
 mod body;
 mod connection;
 mod dashboard;
+mod disguised;
 mod forward;
 mod guard;
 mod http2;

@@ -76,7 +76,7 @@ async fn route(
         return well_known(settings, head, path);
     }
     if path == "/metrics" && surface == Surface::Operations {
-        return only_get(head, || metrics::page(&server.mcp, catalog));
+        return only_get(head, || metrics::page(&server.mcp, catalog, |_| true));
     }
     // The caller comes first, so that a stranger learns no service's name.
     let caller = catalog.authenticator.identify(presented).await.map_err(reject)?;
@@ -85,10 +85,18 @@ async fn route(
         record("it is not an administrator");
         return Err(not_admin(&visit));
     }
+    if !visit.caller.is_authenticated()
+        && let Err(reason) = Guard(settings).check_local(head, peer)
+    {
+        record(&reason);
+        return Err(Refusal::new(StatusCode::FORBIDDEN, reason));
+    }
     match path.strip_prefix("/mcp/").or((path == "/mcp").then_some("gateway")) {
         Some(name) => mcp(&visit, name, body).await,
         None if path == "/metrics" && visit.caller.is_anonymous() => Err(reject(Rejection::Missing)),
-        None if path == "/metrics" => only_get(head, || metrics::page(&server.mcp, catalog)),
+        None if path == "/metrics" => only_get(head, || {
+            metrics::page(&server.mcp, catalog, |name| catalog.is_visible_to(name, &visit.caller))
+        }),
         // Boxed, so that MCP calls do not pay for the size of this future.
         None => Box::pin(plain(&visit, path, body)).await,
     }
@@ -144,7 +152,7 @@ async fn plain(visit: &Visit<'_>, path: &str, body: Upload) -> Result<Response, 
             Some(service) if !service.plan.settings.forward.written().is_empty() => {
                 forward::pass(visit, service, body).await
             }
-            _ => Err(not_found(visit.catalog, path)),
+            _ => Err(not_found(visit, path)),
         },
     }
 }
@@ -178,8 +186,9 @@ pub fn not_allowed(allowed: &'static str) -> Refusal {
         .with(ALLOW, HeaderValue::from_static(allowed))
 }
 
-fn not_found(catalog: &Catalog, path: &str) -> Refusal {
-    let paths: Vec<String> = catalog.names().map(|name| format!("/mcp/{name}")).collect();
+fn not_found(Visit { catalog, caller, .. }: &Visit<'_>, path: &str) -> Refusal {
+    let visible = catalog.names().filter(|name| catalog.is_visible_to(name, caller));
+    let paths: Vec<String> = visible.map(|name| format!("/mcp/{name}")).collect();
     let hint = text::suggestion(path.strip_prefix("/mcp").unwrap_or(path), paths.iter().map(String::as_str));
     nothing(&format!(". Each service is at /mcp/NAME{hint}"))
 }

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::binding::identity_json;
 use super::explain::Explainer;
-use super::{Param, Tool};
+use super::{Param, ParamSchema, Tool};
 use crate::config::IdentityPart;
 use crate::jsonrpc::raw::{self, Duplicates, Members};
 use crate::text;
@@ -64,13 +65,20 @@ impl Tool {
         }
         for (at, param) in self.params.iter().enumerate() {
             if let Some(part) = param.bound_to {
-                values[at] = Some(param.fill(part, identity(part))?.into());
+                values[at] = Some(identity_json(&param.schema, part, identity(part))?.into());
             } else if param.is_required
                 && values[at].is_none()
                 && !refused.contains(&at)
                 && problems.len() < MAX_PROBLEMS
             {
                 problems.push(format!("the argument {} is required", param.key));
+            } else if let Some(bound) = param.bound_members.as_ref().filter(|_| problems.is_empty()) {
+                // Even a param that is left out gets its members, or the backend would see no restriction.
+                let json = bound.fill(&param.key, values[at].as_deref(), &identity)?;
+                if self.is_validated && bound.whole.accepts(&json) != Ok(true) {
+                    problems.extend(param.explain_under(&bound.whole, &json));
+                }
+                values[at] = Some(json.into());
             }
         }
         problems.truncate(MAX_PROBLEMS);
@@ -109,18 +117,6 @@ impl Tool {
 }
 
 impl Param {
-    /// The JSON of a bound param. A context of digits becomes a number where the schema wants one.
-    fn fill(&self, part: IdentityPart, value: Option<Value>) -> Result<String, String> {
-        let name = || format!("{part:?}").to_lowercase();
-        let value = value
-            .ok_or_else(|| format!("the call needs the caller's {}, and this caller has none", name()))?;
-        let digits =
-            value.as_str().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit())).map(str::to_owned);
-        let fitting =
-            [value.to_string()].into_iter().chain(digits).find(|json| self.schema.accepts(json) == Ok(true));
-        fitting.ok_or_else(|| format!("the caller's {} is not one that this method takes", name()))
-    }
-
     /// The JSON to send, or `None` if the argument counts as absent. A value that the schema accepts is
     /// never changed; one that it refuses gets the repairs for what models commonly do.
     fn read<'a>(
@@ -153,9 +149,13 @@ impl Param {
     }
 
     fn explain(&self, json: &str) -> Vec<String> {
-        let (table, path) = (&*self.schema.definitions, format!("/{}", self.key));
+        self.explain_under(&self.schema, json)
+    }
+
+    fn explain_under(&self, schema: &ParamSchema, json: &str) -> Vec<String> {
+        let (table, path) = (&*schema.definitions, format!("/{}", self.key));
         match serde_json::from_str::<Value>(json) {
-            Ok(value) => Explainer::new(table).explain(table.get(&self.schema.name), &value, &path),
+            Ok(value) => Explainer::new(table).explain(table.get(&schema.name), &value, &path),
             Err(error) => vec![format!("{path}: {error}")],
         }
     }

@@ -7,40 +7,55 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use super::advertise::{self, Pair};
+use super::binding::{BoundMember, BoundMembers};
 use super::describe::{self, Facts};
 use super::explain::Explainer;
 use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
 use super::{FormRule, Param, ParamSchema, Tool, names};
-use crate::config::{Omitted, ParamsMode, SchemaMode, ServiceSettings};
+use crate::config::{MethodNames, Omitted, ParamsMode, SchemaMode, ServiceSettings};
 use crate::openrpc::{Descriptor, Document, Example, Finding, Form, Method};
 use crate::text;
 
 const MAX_SUMMARY_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 1000;
 
-/// The tools of `document`, and what there is to say about them. The error is a mistake in `settings`.
-pub fn convert(document: &Document, settings: &ServiceSettings) -> Result<(Vec<Tool>, Vec<Finding>), String> {
+/// The form for the params of methods that state none. A backend cannot know a param by a name that is a label.
+pub fn assumed_form(document: &Document) -> Form {
     let has_labels = |method: &Method| method.params.iter().any(|param| !names::is_identifier(&param.name));
+    if document.methods.iter().any(has_labels) { Form::ByPosition } else { Form::ByName }
+}
+
+/// The tools of `document`, whose methods have `names`, and what there is to say about them.
+pub fn convert(
+    document: &Document,
+    names: &[MethodNames],
+    settings: &ServiceSettings,
+    assumed_form: Form,
+) -> (Vec<Tool>, Vec<Finding>) {
     let mut converter = Converter {
         document,
         settings,
-        guess: if document.methods.iter().any(has_labels) { Form::ByPosition } else { Form::ByName },
+        assumed_form,
         renderer: Renderer::new(&document.definitions),
         explainer: Explainer::new(&document.definitions),
         by_name: HashMap::new(),
         by_text: HashMap::new(),
         findings: Vec::new(),
     };
-    let named = document.methods.iter().zip(name_tools(document, settings)?).enumerate();
+    let named = document.methods.iter().zip(names).enumerate();
     let tools = named
-        .filter(|(_, (method, _))| settings.serves(&method.name))
-        .map(|(position, (method, name))| converter.tool(method, position, name));
-    Ok((tools.collect(), converter.findings))
+        .filter(|(_, (_, names))| settings.serves(names))
+        .filter_map(|(position, (method, names))| converter.tool(method, position, names));
+    (tools.collect(), converter.findings)
 }
 
-/// The name of each method's tool. Filtered methods are named too, so that a filter never moves a name from
-/// one method to another.
-pub fn name_tools(document: &Document, settings: &ServiceSettings) -> Result<Vec<String>, String> {
+/// The names of each method of `document`, which is that of `domain`. Filtered methods are named too, so that a
+/// filter never moves a name from one method to another. The error is a mistake in `settings`.
+pub fn name_tools(
+    document: &Document,
+    domain: Option<&str>,
+    settings: &ServiceSettings,
+) -> Result<Vec<MethodNames>, String> {
     let originals: Vec<&str> = document.methods.iter().map(|method| method.name.as_str()).collect();
     let mut names = names::tool_names(&originals);
     let mut chosen = Vec::new();
@@ -64,13 +79,18 @@ pub fn name_tools(document: &Document, settings: &ServiceSettings) -> Result<Vec
             ));
         }
     }
-    Ok(names)
+    let named = originals.into_iter().zip(names).map(|(method, tool)| MethodNames {
+        method: method.into(),
+        with_domain: domain.map(|domain| format!("{domain}__{tool}")),
+        tool,
+    });
+    Ok(named.collect())
 }
 
 struct Converter<'a> {
     document: &'a Document,
     settings: &'a ServiceSettings,
-    guess: Form,
+    assumed_form: Form,
     renderer: Renderer<'a>,
     explainer: Explainer<'a>,
     by_name: HashMap<&'a str, Arc<ParamSchema>>,
@@ -80,7 +100,9 @@ struct Converter<'a> {
 }
 
 impl<'a> Converter<'a> {
-    fn tool(&mut self, method: &'a Method, position: usize, name: String) -> Tool {
+    /// The tool, unless it must be withheld.
+    fn tool(&mut self, method: &'a Method, position: usize, names: &MethodNames) -> Option<Tool> {
+        let name = names.tool.clone();
         let (service, table) = (self.settings, &*self.document.definitions);
         let own = service.method(&method.name).cloned().unwrap_or_default();
         if name != method.name && own.name.is_none() {
@@ -89,6 +111,11 @@ impl<'a> Converter<'a> {
         let form = self.form(method, own.params.or(service.params));
         let descriptors = self.descriptors(method, form);
         let params = self.params(method, &descriptors);
+        if let Some(key) = self.missing_binding(&params).filter(|_| !service.unbound.covers(names)) {
+            let advice = "add the param's name here to bind, or list the method in unbound";
+            self.warn(method, &format!("it is not served, since it lacks the bound param {key:?}; {advice}"));
+            return None;
+        }
         let all: Vec<Pair<'_>> = params.iter().zip(descriptors).collect();
         let pairs: Vec<Pair<'_>> =
             all.iter().copied().filter(|(param, _)| param.bound_to.is_none()).collect();
@@ -101,7 +128,7 @@ impl<'a> Converter<'a> {
             result_type: result.map(|result| advertise::label(&mut self.renderer, result, true)),
             example: self.example(method, &all),
         };
-        let is_read_only = method.is_read_only || service.read_only.matches(&method.name);
+        let is_read_only = method.is_read_only || service.read_only.covers(names);
         let is_exact = service.schemas == Some(SchemaMode::Exact);
 
         let description = describe::description(method, &facts);
@@ -120,7 +147,7 @@ impl<'a> Converter<'a> {
             .filter(|_| service.output_schema)
             .map(|result| advertise::output(&mut self.renderer, table, result, is_exact).to_string());
 
-        Tool {
+        Some(Tool {
             name,
             method: method.name.clone(),
             position,
@@ -137,7 +164,29 @@ impl<'a> Converter<'a> {
             params,
             listing: listing[1..listing.len() - 1].into(),
             output_schema,
+        })
+    }
+
+    /// A key of `bind` for a part of the identity that none of `params` gets. A caller could state that part itself,
+    /// under another name.
+    fn missing_binding(&self, params: &[Param]) -> Option<&'a str> {
+        let is_given = |part| params.iter().flat_map(Param::bound_parts).any(|given| given == part);
+        let missing = self.settings.rules.bindings().find(|(_, part)| !is_given(*part));
+        missing.filter(|_| !params.is_empty()).map(|(key, _)| key)
+    }
+
+    fn bound_members(&mut self, descriptor: &'a Descriptor) -> Option<Box<BoundMembers>> {
+        let hidden = descriptor.hidden.as_ref()?;
+        let mut members = Vec::new();
+        for member in &hidden.members {
+            let part = self.settings.rules.bound_to(&member.key)?;
+            members.push(BoundMember {
+                path: member.path.clone(),
+                part,
+                schema: self.shared_schema(&member.schema),
+            });
         }
+        Some(BoundMembers { whole: self.shared_schema(&hidden.whole), members }.into())
     }
 
     fn note(&mut self, method: &Method, message: &str) {
@@ -155,7 +204,7 @@ impl<'a> Converter<'a> {
             (ParamsMode::ByPosition, _) => FormRule::Fixed(Form::ByPosition),
             (ParamsMode::Auto, Some(form)) => FormRule::Fixed(form),
             (ParamsMode::Auto, None) if method.params.iter().all(|param| seen.insert(&param.name)) => {
-                FormRule::Guessed(self.guess)
+                FormRule::Assumed(self.assumed_form)
             }
             // Only a list can hold two params with one name.
             (ParamsMode::Auto, None) => FormRule::Fixed(Form::ByPosition),
@@ -189,7 +238,8 @@ impl<'a> Converter<'a> {
                 key,
                 name: descriptor.name.clone(),
                 is_required: descriptor.is_required,
-                bound_to: self.settings.bind.get(&descriptor.name).copied(),
+                bound_to: self.settings.rules.bound_to(&descriptor.name),
+                bound_members: self.bound_members(descriptor),
                 default: table.look_up(table.get(&descriptor.schema), "default").map(Value::to_string),
                 schema: self.shared_schema(&descriptor.schema),
             });
@@ -273,7 +323,10 @@ impl<'a> Converter<'a> {
             if param.bound_to.is_some() {
                 continue;
             }
-            let value: Value = serde_json::from_str(json).ok()?;
+            let mut value: Value = serde_json::from_str(json).ok()?;
+            if let Some(bound) = &param.bound_members {
+                bound.remove_from(&mut value);
+            }
             let verdict = self.explainer.accepts(self.document.definitions.get(&descriptor.schema), &value);
             if verdict.unwrap_or_else(|| param.schema.accepts(json) == Ok(true)) {
                 arguments.insert(param.key.clone(), value);

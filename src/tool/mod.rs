@@ -3,6 +3,7 @@
 
 mod advertise;
 mod arguments;
+mod binding;
 mod convert;
 mod describe;
 mod explain;
@@ -16,7 +17,7 @@ use std::time::Duration;
 use jsonschema::json::JsonText;
 
 pub use arguments::Arguments;
-pub use convert::{convert, name_tools};
+pub use convert::{assumed_form, convert, name_tools};
 pub use names::{is_tool_name, tool_names};
 
 use crate::config::{IdentityPart, Omitted};
@@ -58,8 +59,17 @@ pub struct Tool {
 pub enum FormRule {
     /// The document or the settings say.
     Fixed(Form),
-    /// Nothing says, so the backend's replies decide, starting from this guess.
-    Guessed(Form),
+    /// Nothing says, so it follows from the names of the document's params.
+    Assumed(Form),
+}
+
+impl FormRule {
+    /// The form, whatever has chosen it.
+    pub fn form(self) -> Form {
+        match self {
+            Self::Fixed(form) | Self::Assumed(form) => form,
+        }
+    }
 }
 
 impl Tool {
@@ -98,6 +108,7 @@ struct Param {
     is_required: bool,
     /// What fills it, if the caller does not.
     bound_to: Option<IdentityPart>,
+    bound_members: Option<Box<binding::BoundMembers>>,
     /// The JSON that fills a gap in a positional list.
     default: Option<String>,
     schema: Arc<ParamSchema>,

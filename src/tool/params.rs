@@ -68,23 +68,15 @@ impl Tool {
     }
 }
 
-/// Writes equal numbers alike, as `105e-1` for both `10.50` and `1.05e1`.
+/// Writes equal numbers alike.
 fn respell_numbers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(respell_numbers),
         Value::Object(members) => members.values_mut().for_each(respell_numbers),
         Value::Number(number) => {
-            let text = number.to_string().to_lowercase();
-            let (sign, unsigned) = text.split_at(usize::from(text.starts_with('-')));
-            let (mantissa, exponent) = unsigned.split_once('e').unwrap_or((unsigned, "0"));
-            let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-            let (all, Ok(exponent)) = (format!("{whole}{fraction}"), exponent.parse::<i32>()) else { return };
-            let exponent = i64::from(exponent) + whole.len() as i64 - all.trim_end_matches('0').len() as i64;
-            let plain = match all.trim_matches('0') {
-                "" => "0".into(),
-                digits => format!("{sign}{digits}e{exponent}"),
-            };
-            plain.parse().into_iter().for_each(|plain| *number = plain);
+            if let Some(plain) = raw::canonical_number(number.as_str()).and_then(|plain| plain.parse().ok()) {
+                *number = plain;
+            }
         }
         _ => {}
     }

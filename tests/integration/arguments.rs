@@ -96,13 +96,10 @@ fn one_label_among_the_param_names_makes_the_guess_positional() {
     }
 }
 
-/// A backend that takes lists only, and rejects the number 13, behind a document that says neither.
-fn positional_backend(code: i64) -> (TestBackend, Gateway) {
+/// A backend that rejects the number 13 with `error`, behind a document that states no form.
+fn unlucky_backend(error: &'static str) -> (TestBackend, Gateway) {
     let backend = TestBackend::start(Wire::Unix, move |request| match request.params.as_deref() {
-        Some("[13]") => Reply::Error(r#"{"code":-32602,"message":"Unlucky"}"#.into()),
-        Some(params) if params.starts_with('{') => {
-            Reply::Error(format!(r#"{{"code":{code},"message":"Unwanted"}}"#))
-        }
+        Some(r#"{"a":13}"#) => Reply::Error(error.into()),
         _ => request.echo(),
     });
     let methods = ["get", "set"].map(|name| json!({"name": name, "params": params(&["a"])}));
@@ -111,45 +108,57 @@ fn positional_backend(code: i64) -> (TestBackend, Gateway) {
 }
 
 #[test]
-fn a_rejected_read_is_sent_again_in_the_other_form() {
-    for code in [-32700, -32600, -32602] {
-        let (backend, gateway) = positional_backend(code);
+fn a_rejection_never_changes_the_form_and_names_the_setting_until_a_call_has_worked() {
+    for error in
+        [r#"{"code":-32602,"message":"Unlucky"}"#, r#"{"code":1,"message":"Unlucky"}"#, r#""Unlucky""#]
+    {
+        let (backend, gateway) = unlucky_backend(error);
         gateway.call("get", "{}").text();
-        assert_eq!(gateway.call("get", json!({"a": 1})).text(), "[1]");
-        assert_eq!(gateway.call("set", json!({"a": 2})).text(), "[2]");
-        assert_eq!(sent(&backend), ["", r#"{"a":1}"#, "[1]", "[2]"]);
-        gateway.process.wait_for_log("the backend takes params by position");
+        let advice = r#"the setting params = "by-position" or the flag --params by-position"#;
+        assert_contains(gateway.call("get", json!({"a": 13})).error_text(), advice);
+        gateway.call("set", json!({"a": 1})).text();
+        assert!(gateway.call("get", json!({"a": 13})).error_text().ends_with("Unlucky"));
+        assert_eq!(sent(&backend), ["", r#"{"a":13}"#, r#"{"a":1}"#, r#"{"a":13}"#]);
     }
 }
 
 #[test]
-fn a_rejected_write_is_not_sent_again_but_the_next_call_switches() {
-    let (backend, gateway) = positional_backend(-32602);
-    assert_contains(
-        gateway.call("set", json!({"a": 1})).error_text(),
-        "The next call will send them by position",
-    );
-    assert_eq!(gateway.call("set", json!({"a": 1})).text(), "[1]");
-    assert_eq!(sent(&backend), [r#"{"a":1}"#, "[1]"]);
+fn a_new_method_with_a_label_does_not_change_the_form_of_the_others() {
+    let (_backend, gateway) = unlucky_backend("");
+    let methods =
+        json!([{"name": "get", "params": params(&["a"])}, {"name": "new", "params": params(&["A label"])}]);
+    gateway.process.folder.replace("shop.json", document(methods).to_string());
+    gateway.process.wait_for_log("params still go by name");
+    gateway.wait_for_tools("shop", &["get", "new"]);
+    assert_eq!(gateway.call("get", json!({"a": 1})).text(), r#"{"a":1}"#);
 }
 
 #[test]
-fn a_form_that_has_worked_is_kept() {
-    let (backend, gateway) = positional_backend(-32602);
-    gateway.call("get", json!({"a": 1})).text();
-    assert_eq!(
-        gateway.call("get", json!({"a": 13})).error_text(),
-        "get: the service returned error -32602: Unlucky"
-    );
-    gateway.call("set", json!({"a": 2})).text();
-    assert_eq!(sent(&backend)[2..], ["[13]", "[2]"]);
-}
+fn flags_give_the_form_and_the_rule_for_absent_params() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let spec = document(json!([{"name": "f", "params": params(&["a", "b"])}]));
+    let folder = Folder::with(&[("shop.json", &spec.to_string())]);
+    let flags = [
+        "--backend",
+        &backend.address,
+        "--spec",
+        "shop.json",
+        "--params",
+        "by-position",
+        "--omitted",
+        "null",
+    ];
+    let gateway = Gateway::from_process(folder.spawn(&[&["serve", "--listen", "0"], &flags[..]].concat()));
+    assert_eq!(gateway.call("f", json!({"a": 1})).text(), "[1,null]");
 
-#[test]
-fn other_errors_do_not_switch_the_form() {
-    let (backend, gateway) = positional_backend(-32000);
-    (0..2).for_each(|_| drop(gateway.call("get", json!({"a": 1})).error_text()));
-    assert_eq!(sent(&backend), [r#"{"a":1}"#; 2]);
+    let entry = folder.run(&[&["connect", "claude-desktop"], &flags[..]].concat()).stdout;
+    let entry: Value = serde_json::from_str(&entry).unwrap();
+    assert!(
+        entry["mcpServers"]["shop"]["args"]
+            .as_array()
+            .unwrap()
+            .ends_with(json!(flags[4..]).as_array().unwrap())
+    );
 }
 
 #[test]
@@ -246,20 +255,4 @@ fn a_method_without_a_result_is_a_request_unless_a_setting_makes_it_a_notificati
             [false, true]
         );
     }
-}
-
-#[test]
-fn a_form_on_which_the_backend_crashes_is_given_up() {
-    let backend = TestBackend::start(Wire::Unix, |request| match request.params.as_deref().unwrap() {
-        r#"{"a":13}"# => Reply::Error(r#"{"code":-32602,"message":"Unlucky"}"#.into()),
-        list if list.starts_with('[') => Reply::Error(r#"{"code":-32603,"message":"TypeError"}"#.into()),
-        _ => request.echo(),
-    });
-    let methods = ["get", "set"].map(|name| json!({"name": name, "params": params(&["a"])}));
-    let gateway = Gateway::with_spec(&backend, &document(json!(methods)), "read_only = ['get']");
-    assert_contains(gateway.call("get", json!({"a": 13})).error_text(), "Unlucky");
-    assert_contains(gateway.call("set", json!({"a": 13})).error_text(), "Unlucky");
-    assert_contains(gateway.call("set", json!({"a": 1})).error_text(), "TypeError");
-    gateway.call("set", json!({"a": 1})).text();
-    assert_eq!(sent(&backend), [r#"{"a":13}"#, "[13]", r#"{"a":13}"#, "[1]", r#"{"a":1}"#]);
 }

@@ -93,7 +93,7 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
         let plain = request(1, "echo", json!({})).to_string();
         let routes: [&dyn Fn(); 6] = [
             &|| drop(gateway.http("POST", "/shop/rpc", &headers, &plain)),
-            &|| drop(gateway.http("POST", "/shop/chat", &headers, &plain)),
+            &|| drop(gateway.http("POST", "/shop/chat", &headers, "hello")),
             &|| drop(gateway.post(&headers, call_message(1, "echo", "{}"))),
             &|| drop(gateway.post(&headers, format!("[{}]", call_message(1, "echo", "{}")))),
             &|| drop(gateway.post(&[mirrors(&stateless), headers.clone()].concat(), &stateless)),
@@ -242,7 +242,7 @@ fn why_a_service_is_down_is_for_the_log_only() {
 #[test]
 fn check_warns_of_settings_that_let_in_more_than_they_seem_to() {
     for (settings, warning) in [
-        ("public_url = 'https://gw.example'", "can call as any user"),
+        ("public_url = 'https://gw.example'", "could call as any user"),
         (KEYS, "the key agent may assert any identity"),
     ] {
         assert_contains(Folder::with(&[("rpcgate.toml", settings)]).run(&["check"]).stdout, warning);

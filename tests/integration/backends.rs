@@ -304,3 +304,74 @@ fn a_read_whose_second_try_never_left_is_not_called_unsent() {
     let gateway = Gateway::with_spec(&backend, &spec(), "breaker = { failures = 1, pause = '1h' }");
     assert_contains(gateway.call("read", "{}").error_text(), "The method only reads");
 }
+
+#[test]
+fn a_result_loses_the_services_credentials_and_nothing_else() {
+    let headers =
+        "headers = { Authorization = 'Bearer s3cret/key=', X-Api-Key = 'k-0123456', X-Tenant = 'acme-corp' }";
+    for wire in [Wire::Unix, Wire::Ws] {
+        let backend = TestBackend::echoing(wire);
+        let gateway = Gateway::with_spec(&backend, &spec(), headers);
+        let value = r#"{"k-0123456": ["Bearer s3cret\/key\u003d", "acme-corp", 1.10]}"#;
+        assert_eq!(
+            gateway.call("echo", format!(r#"{{"value":{value}}}"#)).text(),
+            r#"{"[hidden]": ["Bearer [hidden]", "acme-corp", 1.10]}"#
+        );
+    }
+}
+
+#[test]
+fn a_refusal_says_that_the_call_did_not_run_and_a_void_reply_is_a_success() {
+    let backend = TestBackend::start(Wire::Unix, |request| match request.params.as_deref() {
+        None => Reply::Body(200, format!(r#"{{"jsonrpc":"2.0","id":{}}}"#, request.id.as_ref().unwrap())),
+        Some(params) => Reply::Raw(format!(
+            "HTTP/1.1 {} X\r\nRetry-After: 7\r\nLocation: http://other.invalid/a?key\r\nContent-Length: 0\r\n\r\n",
+            params.trim_matches(|c: char| !c.is_ascii_digit())
+        )),
+    });
+    let gateway = Gateway::for_backend(&backend);
+    for status in [307, 401, 403, 404, 405, 413, 415, 429] {
+        let error = gateway.call("echo", json!({"value": status})).error_text();
+        assert!(
+            error.ends_with("(Location: http://other.invalid/a) (Retry-After: 7). The call was not run."),
+            "{error}"
+        );
+    }
+    for status in [302, 400, 500] {
+        assert_contains(gateway.call("echo", json!({"value": status})).error_text(), "may have run");
+    }
+    let code = "try: shop.echo(value=429)\nexcept RpcError as error: result = [error.data, shop.echo()]";
+    assert_eq!(gateway.agent().result_of(code), json!([{"outcome": "not_sent"}, null]));
+    assert_eq!(backend.calls().len(), 13);
+}
+
+#[test]
+fn a_redirect_that_keeps_the_post_is_followed_within_the_origin_for_a_few_steps() {
+    let moved = |to| Reply::Raw(format!("HTTP/1.1 308 X\r\nLocation: {to}\r\nContent-Length: 0\r\n\r\n"));
+    let backend = TestBackend::start(Wire::Http, move |request| match (request.target(), &*request.method) {
+        ("/", _) => moved("/v2/"),
+        ("/v2/", _) | (_, "hold") => moved("rpc"),
+        _ => request.echo(),
+    });
+    let gateway = Gateway::for_backend(&backend);
+    assert_eq!(
+        (gateway.call("echo", json!({"value": 1})).text().as_str(), backend.last().target()),
+        ("1", "/v2/rpc")
+    );
+    assert_contains(gateway.call("hold", "{}").error_text(), "The call was not run");
+    assert_eq!(backend.calls().len(), 3 + 6);
+}
+
+#[test]
+fn a_probe_that_gets_a_proxys_502_leaves_the_backend_down_and_its_breaker_open() {
+    let backend = TestBackend::start(Wire::Unix, |_| Reply::Body(502, "x".repeat(100_000)));
+    let settings = format!(
+        "[services.shop]\nbackend = '{}'\nspec = 'shop.json'\nbreaker = {{ failures = 1, pause = '1h' }}",
+        backend.address
+    );
+    let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("shop.json", &spec())]));
+    gateway.call("echo", "{}").error_text();
+    gateway.manage("router.scan", json!({})).unwrap();
+    let status = gateway.status_of("shop");
+    assert_eq!([&status["status"], &status["open_breakers"]], [&json!("down"), &json!(1)]);
+}

@@ -139,3 +139,52 @@ fn a_request_that_may_have_arrived_is_not_sent_again() {
         eventually(|| Some(gateway.process.folder.read("audit")).filter(|record| !record.is_empty()));
     assert_contains(record, r#""service":"shop","path":"/chat","method":"POST","outcome":"unknown""#);
 }
+
+#[test]
+fn no_form_of_a_call_is_forwarded_to_a_backend_that_ignores_paths() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &spec(), "forward = ['/chat']\nrequire.echo = 'x'");
+    let call = request(1, "echo", json!({})).to_string();
+    let form = [("Content-Type", "application/x-www-form-urlencoded")];
+    for (query, headers, body, status) in [
+        ("", &[][..], call.clone(), 403),
+        ("", &form, call.clone(), 403),
+        ("", &[], format!("\u{feff} [[1, {call}]]"), 403),
+        ("", &[], format!("{{}}\n{call}"), 403),
+        ("", &[], format!("{}{call}", " ".repeat(300_000)), 403),
+        ("", &[], r#"{"a":{"b":[]},"\u004Dethod":"echo"}"#.into(), 403),
+        ("", &[], "/* a */ {method: 'echo'}".into(), 403),
+        ("", &[], call.chars().flat_map(|c| [c, '\0']).collect(), 403),
+        ("", &form, "id=1&method=echo".into(), 403),
+        ("?id=1&%6Dethod=echo", &[], String::new(), 403),
+        ("?request=%7B%22method%22:%22echo%22%7D", &[], String::new(), 403),
+        ("", &[("Content-Encoding", "gzip")], "x".into(), 415),
+        ("", &[("Content-Type", "application/json; charset=UTF-7")], "x".into(), 415),
+    ] {
+        assert_eq!(
+            gateway.http("POST", &format!("/shop/chat{query}"), headers, &body).status,
+            status,
+            "{query}{body}"
+        );
+    }
+    assert!(backend.requests().is_empty());
+    for body in
+        [r#"{"text":"method","payment":{"method":"card"}}"#, "# The method\n{x}", &"text ".repeat(100_000)]
+    {
+        assert_eq!(gateway.http("POST", "/shop/chat", &[], body).status, 200);
+        assert_eq!(backend.last().body, body);
+    }
+}
+
+#[test]
+fn a_forwarded_response_does_not_repeat_the_services_credential() {
+    let backend = TestBackend::start(Wire::Unix, |request| {
+        Reply::Raw(stream(request.head.header("authorization").unwrap()) + "0\r\n\r\n")
+    });
+    let gateway = Gateway::with_spec(
+        &backend,
+        &spec(),
+        "forward = ['/me']\nheaders.Authorization = 'Bearer s3cret-key'",
+    );
+    assert_eq!(gateway.http("GET", "/shop/me", &[], "").event().unwrap(), "Bearer **********");
+}

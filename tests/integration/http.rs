@@ -17,7 +17,9 @@ fn gateway_with(settings: &str) -> Gateway {
 
 #[test]
 fn hosts_and_origins_are_loopback_or_configured() {
-    let gateway = gateway_with("public_url = 'https://gw.example.com/base'\nallowed_hosts = ['inner:80']");
+    let gateway = gateway_with(
+        "public_url = 'https://gw.example.com/base'\nallowed_hosts = ['inner:80']\nauth.anonymous = {}",
+    );
     for (header, value, status) in [
         ("Host", "127.0.0.1:1", 200),
         ("Host", "[::1]:9988", 200),

@@ -111,3 +111,31 @@ fn an_identity_header_in_the_settings_stands_in_for_a_missing_one() {
         assert_eq!(backend.last().head.header("x-hero-context"), Some(context));
     }
 }
+
+#[test]
+fn without_auth_no_caller_from_behind_a_proxy_is_believed() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_settings(&backend, "allowed_hosts = ['gw.example']");
+    for sign in [("X-Forwarded-For", "192.0.2.1"), ("Forwarded", "for=192.0.2.1"), ("Host", "gw.example")] {
+        for path in ["/mcp/shop", "/shop/rpc", "/mcp", "/metrics"] {
+            let response =
+                gateway.http("POST", path, &[sign, ("X-Hero-User", "root")], &call_message(1, "echo", "{}"));
+            assert_eq!(response.status, 403);
+            assert_contains(response.body, "trusted_proxies");
+        }
+        assert_eq!(gateway.http("GET", "/health", &[sign], "").status, 200);
+    }
+    assert!(backend.requests().is_empty());
+
+    let folder = &gateway.process.folder;
+    folder.replace(
+        "rpcgate.toml",
+        format!("public_url = 'https://gw.example'\n{}", folder.read("rpcgate.toml")),
+    );
+    assert_contains(
+        gateway.process.wait_for_log("refusing to serve at gw.example"),
+        "the last good settings stay",
+    );
+    let started = folder.run(&["serve", "--listen", "0"]);
+    assert_eq!((started.code, started.stderr.contains("rpcgate key new")), (Some(1), true));
+}

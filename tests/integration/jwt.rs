@@ -231,3 +231,28 @@ fn a_session_outlives_its_token_but_belongs_to_its_subject() {
     };
     assert_eq!(credentials.map(|credential| ping(credential).status), [200, 404, 404]);
 }
+
+#[test]
+fn an_id_token_is_refused_although_its_audience_fits() {
+    let issuer = Issuer::start();
+    let gateway = Gateway::with_settings(&TestBackend::echoing(Wire::Unix), &issuer.settings());
+    for (claims, status) in [
+        (json!({"nonce": "n"}), 401),
+        (json!({"at_hash": "h"}), 401),
+        (json!({"token_use": "id"}), 401),
+        (json!({"typ": "ID", "scope": "a"}), 401),
+        (json!({"azp": AUDIENCE}), 401),
+        (json!({"auth_time": 1}), 401),
+        (json!({"typ": "Bearer", "nonce": "n"}), 200),
+        (json!({"scp": "a", "nonce": "n"}), 200),
+        (json!({"scope": "a", "auth_time": 1, "azp": AUDIENCE}), 200),
+    ] {
+        let response =
+            gateway.post(&[("Authorization", &issuer.bearer(claims.clone()))], call_message(1, "echo", "{}"));
+        assert_eq!(
+            (response.status, response.body.contains("ID token")),
+            (status, status == 401),
+            "{claims}"
+        );
+    }
+}

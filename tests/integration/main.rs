@@ -42,8 +42,10 @@ mod reload;
 mod reload_clients;
 mod replay;
 mod results;
+mod revocation;
 mod router;
 mod router_edits;
+mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scripts;

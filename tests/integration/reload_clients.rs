@@ -106,7 +106,7 @@ fn new_claims_change_only_their_holders_list_and_a_revoked_key_loses_its_streams
     stdio.send(call_message(1, "echo", "{}"));
     assert_contains(stdio.finish().stderr, "not valid");
 
-    folder.replace("shop.json", spec_of(&["a"]));
+    folder.replace("shop.json", spec_of(&["echo", "a"]));
     expect_change(&mut bob);
     gateway.process.terminate();
     expect_end(&mut bob);

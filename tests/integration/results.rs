@@ -32,8 +32,12 @@ fn an_object_is_structured_as_it_is_and_anything_else_is_wrapped() {
         let result = gateway.call("echo", json!({"value": value}));
         assert_eq!((result.text().as_str(), result.structured()), (text, Some(structured)));
     }
-    let decimal = gateway.call("echo", format!(r#"{{"value":{DECIMAL}}}"#));
-    assert_contains(&decimal.0.body, &format!(r#""structuredContent":{{"result":{DECIMAL}}}"#));
+    for (number, is_structured) in
+        [(DECIMAL, false), ("1.000000000000000001", false), ("0.30000000000000004", true)]
+    {
+        let result = gateway.call("echo", format!(r#"{{"value":{number}}}"#));
+        assert_eq!((result.text().as_str(), result.structured().is_some()), (number, is_structured));
+    }
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn check_reports_settings_that_do_not_fit_the_document() {
         ),
         ("[defaults]\nrequire = { 'ste' = 'w' }", 0, r#"require: the pattern "ste" matches no method"#),
         ("[defaults]\nbind = { tenant = 'context' }", 0, r#"bind: no method has a param "tenant""#),
-        ("methods.gte.timeout = '1s'", 0, r#"there is no method "gte" (did you mean "get"?)"#),
+        ("methods.gte.timeout = '1s'", 1, r#"there is no method "gte" (did you mean "get"?)"#),
         ("methods.get.name = 'a.b'", 1, "must be 1 to 48 letters"),
         ("methods.get.name = 'set'", 1, "is taken by the method set"),
         (

@@ -238,3 +238,24 @@ fn without_a_model_the_caller_writes_and_mends_the_script() {
     let done = all.resume(&play, "```python\nresult = shop.order_refund(id=3)['status']\n```");
     assert_eq!(having("success", done)["result"], "refunded");
 }
+
+#[test]
+fn only_a_reply_that_ended_normally_runs() {
+    let code = "shop.echo()";
+    let body = |body: Value| Reply::Body(200, body.to_string());
+    let refused = json!({"message": {"content": code, "refusal": "No"}, "finish_reason": "stop"});
+    for (api, reply, reason) in [
+        ("openai", Model::ending(code, "content_filter"), "content_filter"),
+        ("openai", Model::ending(code, "tool_calls"), "tool_calls"),
+        ("openai", body(json!({"choices": [refused]})), "refusal"),
+        (
+            "anthropic",
+            body(json!({"content": [{"type": "text", "text": code}], "stop_reason": "refusal"})),
+            "refusal",
+        ),
+    ] {
+        let rig = rig(&format!("api = '{api}'"), [reply]);
+        assert_contains(rig.run("failed")["error"].as_str().unwrap(), reason);
+        assert!(rig.backend.calls().is_empty());
+    }
+}

@@ -74,8 +74,9 @@ fn a_valid_trace_context_reaches_the_backend_from_meta_or_else_from_headers() {
             .text();
         assert_eq!(seen(), expected.map(|value| value.map(str::to_owned)));
     }
-    for (path, parent) in [("/shop/rpc", PARENT), ("/shop/chat", &other)] {
-        gateway.http("POST", path, &[("traceparent", parent)], &request(1, "echo", json!({})).to_string());
+    let call = request(1, "echo", json!({})).to_string();
+    for (path, parent, body) in [("/shop/rpc", PARENT, &*call), ("/shop/chat", &other, "hello")] {
+        gateway.http("POST", path, &[("traceparent", parent)], body);
         assert_eq!(seen(), [Some(parent.into()), None]);
     }
 }

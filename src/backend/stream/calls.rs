@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use crate::backend::MAX_ID;
 use crate::jsonrpc::Outcome;
@@ -18,6 +19,8 @@ struct Waiter {
     delivery: Delivery,
     /// Its text until it is written. It is not in the queue, which a backend that stalls would keep full.
     message: Bytes,
+    /// Calls it off while it has not been written.
+    withdrawn: Option<CancellationToken>,
 }
 
 #[derive(Default)]
@@ -45,23 +48,28 @@ impl Calls {
                 let (answer, receiver) = oneshot::channel();
                 self.waiting.insert(
                     self.last_id,
-                    Waiter { answer, delivery: Delivery::NotSent, message: Bytes::new() },
+                    Waiter { answer, delivery: Delivery::NotSent, message: Bytes::new(), withdrawn: None },
                 );
                 return Ok((self.last_id, receiver));
             }
         }
     }
 
-    /// Gives the request its text.
-    pub fn fill(&mut self, id: u32, message: Bytes) {
+    /// Gives the request its text, and what can call it off.
+    pub fn fill(&mut self, id: u32, message: Bytes, withdrawn: Option<CancellationToken>) {
         if let Some(waiter) = self.waiting.get_mut(&id) {
             waiter.message = message;
+            waiter.withdrawn = withdrawn;
         }
     }
 
-    /// The text of a request that is about to be written. `None` if its caller has left.
+    /// The text of a request that is about to be written. `None` if its caller has left or called it off.
     pub fn start_writing(&mut self, id: u32) -> Option<Bytes> {
         let waiter = self.waiting.get_mut(&id)?;
+        if waiter.withdrawn.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            self.waiting.remove(&id)?.tell(Err(Fault::Withdrawn));
+            return None;
+        }
         waiter.delivery = Delivery::Unknown;
         Some(std::mem::take(&mut waiter.message))
     }

@@ -23,7 +23,6 @@ use crate::budget::Lease;
 use crate::jsonrpc::{self, Incoming, Outcome};
 use crate::net::{Delivery, Fault, Target, Tracker};
 use crate::sync::lock;
-use crate::text;
 use calls::Calls;
 use framing::Frame;
 pub use program::Program;
@@ -100,6 +99,7 @@ impl StreamBackend {
         loop {
             let (connection, is_new) = self.connection().await?;
             match connection.send(request, tracker).await {
+                Err(Fault::Withdrawn) => return Err(Fault::Withdrawn),
                 Err(_) if !is_new && tracker.get() == Delivery::NotSent => {}
                 // It has been read already, so waiting for room would save nothing.
                 Ok(Ok(result)) if !budget.try_cover(lease, result.len()) => {
@@ -132,7 +132,7 @@ impl StreamBackend {
             Some((Err(fault), ended)) if *ended > asked => Err(fault.clone()),
             _ => {
                 let link = Box::pin(self.connector.open(&self.shared)).await;
-                let opened = link.map(|link| Connection::start(link, self.shared.limits.in_flight));
+                let opened = link.map(|link| Connection::start(link, Arc::clone(&self.shared)));
                 if latest.is_some() && opened.is_ok() {
                     self.shared.doubt.notify_one();
                 }
@@ -144,15 +144,15 @@ impl StreamBackend {
 }
 
 impl Connection {
-    fn start(mut link: Link, queue_length: usize) -> Self {
-        let (queue, mut queued) = mpsc::channel(queue_length);
+    fn start(mut link: Link, shared: Arc<Shared>) -> Self {
+        let (queue, mut queued) = mpsc::channel(shared.limits.in_flight);
         let connection = Self { queue, calls: Arc::default() };
         let (calls, queue) = (Arc::clone(&connection.calls), connection.queue.downgrade());
         tokio::spawn(async move {
             // Reading comes first, so that a close which has arrived is seen before more is written.
             let ended = tokio::select! {
                 biased;
-                ended = read(&mut link.incoming, link.is_noisy, &calls, &queue) => ended,
+                ended = read(&mut link.incoming, link.is_noisy, &shared, &calls, &queue) => ended,
                 ended = write(&mut link.outgoing, &calls, &mut queued) => ended,
             };
             lock(&calls)
@@ -173,7 +173,7 @@ impl Connection {
         let (id, answer) = lock(&self.calls).begin()?;
         let _abandon = AbandonOnDrop(&self.calls, id, tracker);
         let message = request.message.encode((!request.is_notification).then_some(id)).into();
-        lock(&self.calls).fill(id, message);
+        lock(&self.calls).fill(id, message, request.gate().map(|gate| gate.closed.clone()));
         let queued = if request.is_notification { Queued::Notification(id) } else { Queued::Request(id) };
         // If the queue has closed, the answer says why.
         if self.queue.send(queued).await.is_ok() {
@@ -190,6 +190,7 @@ impl Connection {
 async fn read(
     incoming: &mut BoxStream<'static, Result<Frame, Fault>>,
     is_noisy: bool,
+    shared: &Shared,
     calls: &Mutex<Calls>,
     queue: &mpsc::WeakSender<Queued>,
 ) -> Result<(), Fault> {
@@ -197,7 +198,8 @@ async fn read(
     while let Some(Frame { message, exceeds }) = incoming.next().await.transpose()? {
         // Only the id shows that the text is for that caller to see.
         let garbled = |id: Option<u32>, cause: &str| {
-            let quote = id.map(|_| format!(": {}", text::excerpt(&message))).unwrap_or_default();
+            let quote =
+                id.map(|_| format!(": {}", shared.credentials().excerpt(&message))).unwrap_or_default();
             (id, Err(Fault::Garbled(format!("{cause}{quote}"))))
         };
         let (id, reply) = match Incoming::parse(&message) {
@@ -207,6 +209,7 @@ async fn read(
             Incoming::Reply(None, _) | Incoming::Garbled(..) if is_noisy => continue,
             Incoming::Reply(None, Ok(_)) => garbled(None, "it has no id"),
             Incoming::Reply(id, outcome) => (id, Ok(outcome)),
+            Incoming::Void(id) => (Some(id), Ok(Ok("null".into()))),
             Incoming::Garbled(id, cause) => garbled(id, cause),
             Incoming::Notification => continue,
             Incoming::Request(id) => {

@@ -106,7 +106,7 @@ impl Run {
             return Err(diverged(step, &format!("called {}", new_step(request, 0).name())));
         }
         let is_allowed = world
-            .find(&request.service, &request.tool)
+            .find(&request.service, &request.tool, &self.caller)
             .is_ok_and(|(_, route)| route.is_some_and(|route| route.access.allows(&self.caller)));
         match is_allowed || step.answer().is_err() {
             true => Ok(()),
@@ -123,7 +123,8 @@ impl Run {
         let mut step = new_step(request, self.play.attempt);
         let mut prepare = || {
             let unknown = |cause| Outcome::Error(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, cause));
-            let (endpoint, route) = world.find(&request.service, &request.tool).map_err(unknown)?;
+            let (endpoint, route) =
+                world.find(&request.service, &request.tool, &self.caller).map_err(unknown)?;
             let arguments = route
                 .as_ref()
                 .map_or_else(|| request.arguments.clone(), |route| World::respell(route, &request.arguments));
@@ -178,7 +179,7 @@ async fn send(call: Call, received: &AtomicUsize) -> Outcome {
         Ok(_) if is_write => Outcome::Unknown(format!("it ran, but {}", journal_is_full())),
         Ok(_) => Outcome::Error(journal_is_full().into()),
         Err(error) if is_write && error.may_have_run() => Outcome::Unknown(error.to_string()),
-        Err(error) => Outcome::Error(error.object()),
+        Err(error) => Outcome::Error(error.object_with_advice()),
     }
 }
 

@@ -49,7 +49,7 @@ impl Run {
         let start = Start {
             code: self.play.code.as_deref().unwrap_or_default(),
             inputs: &self.play.inputs,
-            services: World::now(&agent.live, self.play.scope.clone()).globals(),
+            services: World::now(&agent.live, self.play.scope.clone()).globals(&self.caller),
             seed: &self.play.seed,
             now: self.play.clock,
             is_replaying: self.is_replaying(&place),

@@ -8,7 +8,7 @@ use crate::builtin::methods::Page;
 use crate::builtin::workspace::memory;
 use crate::builtin::world::World;
 use crate::config::{ModelSettings, ScriptFile};
-use crate::model::{self, Completion, Model, Prompt};
+use crate::model::{self, Completion, Finish, Model, Prompt};
 use crate::text;
 
 const MAX_NOTES: usize = 5;
@@ -87,9 +87,9 @@ impl Run {
         for room in [1, 2] {
             let reply = self.consult(model, &prompt, room).await?;
             let code = model::script_in(model::without_thoughts(&reply.text));
-            if let Some(code) = code
-                .filter(|code| !reply.is_cut_off && (1..=ScriptFile::MAX_BYTES).contains(&code.trim().len()))
-            {
+            if let Some(code) = code.filter(|code| {
+                reply.finish == Finish::Normal && (1..=ScriptFile::MAX_BYTES).contains(&code.trim().len())
+            }) {
                 self.play.take_script(code);
                 return Ok(());
             }
@@ -130,6 +130,12 @@ impl Run {
         if self.caller.is_authenticated() {
             store.add_tokens(&context, input + output).await?;
         }
-        Ok(reply)
+        match &reply.finish {
+            Finish::Normal | Finish::CutOff => Ok(reply),
+            Finish::Other(reason) => Err(Halt::Failed(format!(
+                "The model's reply ended with {}, so it was not used",
+                text::excerpt(reason)
+            ))),
+        }
     }
 }

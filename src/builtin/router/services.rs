@@ -36,6 +36,8 @@ struct Keys {
     require: Option<BTreeMap<String, String>>,
     /// For each param that is filled from the caller's identity: `context`, `user` or `claims`.
     bind: Option<BTreeMap<String, String>>,
+    /// Patterns of methods that are served although they lack a param of `bind`.
+    unbound: Option<Vec<String>>,
     /// The only tenants that may use it.
     contexts: Option<Vec<String>>,
 }

@@ -46,11 +46,11 @@ enum Status {
     Ready,
     /// Its document is being fetched for the first time.
     Loading,
-    /// Its latest document is broken, so it serves the last good one.
+    /// Its latest document is broken or does not fit its rules, so it serves the last good version.
     Stale,
     /// Its backend does not answer.
     Down,
-    /// It has no tools, since no document could be loaded.
+    /// It has no tools, since no document could be loaded under its rules.
     Failed,
 }
 
@@ -101,10 +101,7 @@ impl Row {
             },
             backends,
             last_error: hosted.error().map(|error| error.text.clone()).or(outage),
-            loaded_at: hosted
-                .compiled
-                .as_ref()
-                .map(|(_, time)| humantime::format_rfc3339_millis(*time).to_string()),
+            loaded_at: hosted.loaded_at().map(|time| humantime::format_rfc3339_millis(time).to_string()),
             secrets: catalog.settings.variables_of(&plan.name).into_iter().map(str::to_owned).collect(),
         }
     }
@@ -171,6 +168,8 @@ pub struct Gateway {
     has_auth: bool,
     /// Why the settings file is not in force as it stands.
     settings_error: Option<String>,
+    /// For each API key whose secret is missing or empty: its place and the cause.
+    refused_keys: Vec<String>,
     /// The keys that have changed but are read only at the start.
     needs_restart: Vec<&'static str>,
 }
@@ -196,7 +195,8 @@ pub async fn service(router: Context<Router>, params: OneService) -> Result<Deta
 }
 
 pub async fn spec(router: Context<Router>, params: OneService) -> Result<Value, String> {
-    let endpoint = router.live.entry(&router.live.catalog(), &params.service).await;
+    let endpoint =
+        router.live.entry_for(&router.live.catalog(), &params.service, &router.caller, false).await;
     Ok(endpoint.map_err(|cause| cause.to_string())?.document_for(None))
 }
 
@@ -207,7 +207,7 @@ pub async fn health(router: Context<Router>, _: Nothing) -> Result<Gateway, Stri
 
 impl Gateway {
     pub(super) fn of(router: &Router, catalog: &Catalog, rows: &[Row]) -> Self {
-        let is_sound = catalog.settings_error.is_none() && rows.iter().all(|row| row.last_error.is_none());
+        let is_sound = catalog.has_sound_settings() && rows.iter().all(|row| row.last_error.is_none());
         Self {
             status: if is_sound { "ok" } else { "degraded" },
             version: env!("CARGO_PKG_VERSION"),
@@ -217,6 +217,7 @@ impl Gateway {
             healthy_services: rows.iter().filter(|row| row.healthy).count(),
             has_auth: catalog.settings.auth.is_some(),
             settings_error: catalog.settings_error.clone(),
+            refused_keys: catalog.settings.dead_keys.clone(),
             needs_restart: catalog.needs_restart.clone(),
         }
     }

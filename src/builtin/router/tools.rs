@@ -1,10 +1,13 @@
 //! Listing, enabling and disabling a service's tools.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Draft, OneService, Router};
-use crate::catalog::Hosted;
+use crate::catalog::{Compiled, Hosted};
+use crate::config::MethodNames;
 use crate::{text, tool};
 
 /// One method of a service.
@@ -18,6 +21,8 @@ pub struct ToolRow {
     enabled: bool,
     read_only: bool,
     summary: String,
+    #[serde(skip)]
+    names: MethodNames,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,12 +44,11 @@ pub async fn list(router: Context<Router>, params: OneService) -> Result<Vec<Too
 pub async fn configure(router: Context<Router>, params: Configure) -> Result<Vec<ToolRow>, String> {
     let hosted = router.hosted(&params.service)?;
     let (name, known) = (hosted.plan.name.clone(), rows(&hosted)?);
-    let mut changes: Vec<(String, bool)> = Vec::new();
+    let mut changes: Vec<(MethodNames, bool)> = Vec::new();
     for (name, is_enabled) in
         params.enable.iter().map(|name| (name, true)).chain(params.disable.iter().map(|name| (name, false)))
     {
-        let joined = |row: &ToolRow| row.domain.as_ref().map(|domain| format!("{domain}__{}", row.name));
-        let row = known.iter().find(|row| row.name == *name || joined(row).as_ref() == Some(name));
+        let row = known.iter().find(|row| row.name == *name || row.names.with_domain.as_ref() == Some(name));
         let row = row.or_else(|| known.iter().find(|row| row.method == *name)).ok_or_else(|| {
             format!(
                 "Unknown tool {}{}",
@@ -52,15 +56,15 @@ pub async fn configure(router: Context<Router>, params: Configure) -> Result<Vec
                 text::suggestion(name, known.iter().map(|row| &*row.name))
             )
         })?;
-        if changes.contains(&(row.method.clone(), !is_enabled)) {
+        if changes.iter().any(|(names, other)| names.method == row.method && *other != is_enabled) {
             return Err(format!("{} is both enabled and disabled", text::excerpt(name)));
         }
-        changes.push((row.method.clone(), is_enabled));
+        changes.push((row.names.clone(), is_enabled));
     }
     let work = move |mut draft: Draft| {
         let (service, settings) = (hosted.plan.name.as_str(), &hosted.plan.settings);
-        for (method, is_enabled) in
-            changes.iter().filter(|(method, is_enabled)| settings.serves(method) != *is_enabled)
+        for (MethodNames { method, .. }, is_enabled) in
+            changes.iter().filter(|(names, is_enabled)| settings.serves(names) != *is_enabled)
         {
             let key = if settings.methods.contains_key(method) { method } else { method.trim() };
             draft.set(&["services", service, "methods", key], "enabled", *is_enabled)?;
@@ -74,22 +78,26 @@ pub async fn configure(router: Context<Router>, params: Configure) -> Result<Vec
 }
 
 fn rows(hosted: &Hosted) -> Result<Vec<ToolRow>, String> {
-    let (settings, mut rows) = (&hosted.plan.settings, Vec::new());
-    hosted.entry().map_err(|cause| cause.to_string())?;
-    for (domain, document) in hosted.current().iter().flat_map(|compiled| &compiled.documents.parts) {
-        rows.extend(document.methods.iter().zip(tool::name_tools(document, settings)?).map(
-            |(method, name)| {
-                let prose = if method.summary.is_empty() { &method.description } else { &method.summary };
-                ToolRow {
-                    name,
-                    method: method.name.clone(),
-                    domain: domain.clone(),
-                    enabled: settings.serves(&method.name),
-                    read_only: method.is_read_only || settings.read_only.matches(&method.name),
-                    summary: text::clip(prose.lines().next().unwrap_or_default(), 200).into(),
-                }
-            },
-        ));
+    let endpoint = hosted.entry().map_err(|cause| cause.to_string())?;
+    let served: HashSet<_> =
+        endpoint.routes.iter().map(|route| (&route.service.domain, &route.tool.method)).collect();
+    let mut rows = Vec::new();
+    let Some(Compiled { plan, documents, .. }) = hosted.current() else { return Ok(rows) };
+    for (domain, document) in &documents.parts {
+        for (method, names) in
+            document.methods.iter().zip(tool::name_tools(document, domain.as_deref(), &plan.settings)?)
+        {
+            let prose = if method.summary.is_empty() { &method.description } else { &method.summary };
+            rows.push(ToolRow {
+                name: names.tool.clone(),
+                method: method.name.clone(),
+                domain: domain.clone(),
+                enabled: served.contains(&(domain, &method.name)),
+                read_only: method.is_read_only || plan.settings.read_only.covers(&names),
+                summary: text::clip(prose.lines().next().unwrap_or_default(), 200).into(),
+                names,
+            });
+        }
     }
     Ok(rows)
 }

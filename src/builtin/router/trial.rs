@@ -56,7 +56,7 @@ pub async fn connect(
 ) -> Result<Vec<ClientEntry>, String> {
     let catalog = router.live.catalog();
     if let Err(crate::catalog::Unavailable::Unknown(cause)) = catalog.get(&service) {
-        return Err(cause);
+        return Err(cause + &catalog.suggestion(&service, &router.caller));
     }
     (router.entries)(&catalog.settings, &service)
 }

@@ -1,0 +1,105 @@
+//! Services from folders that are not served, since they would get round the rules in the settings.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::plan::resolved;
+use super::{Documents, Hosted, Plan, Source};
+use crate::config::{BackendAddr, Name, Settings, is_loopback};
+use crate::inputs::Inputs;
+use crate::text;
+
+/// What listens at an address. Its path and scheme do not count, since many backends answer alike on all.
+#[derive(PartialEq)]
+enum Server {
+    Host(String, Option<u16>),
+    Socket(PathBuf),
+}
+
+impl Server {
+    fn at(address: &BackendAddr) -> Self {
+        match address {
+            BackendAddr::Unix(path) | BackendAddr::Ipc(path) => {
+                Self::Socket(resolved(path).unwrap_or_else(|| path.clone()))
+            }
+            BackendAddr::Http(url) | BackendAddr::Tcp(url) | BackendAddr::WebSocket(url) => {
+                let host = url.host_str().unwrap_or_default().trim_end_matches('.').to_lowercase();
+                let is_local = is_loopback(&host) || matches!(&*host, "0.0.0.0" | "[::]");
+                Self::Host(if is_local { "localhost".into() } else { host }, url.port_or_known_default())
+            }
+        }
+    }
+}
+
+/// A service that a found one must not stand in for.
+struct Configured<'a> {
+    plan: &'a Plan,
+    /// Empty while its table matches nothing that can be read.
+    servers: Vec<Server>,
+}
+
+/// Marks those of `services` that must be withheld, and clears the mark of the others. `plans` are all the
+/// services that the settings ask for, loaded or not. This may read files, so it blocks.
+pub fn withhold(services: &mut BTreeMap<Name, Arc<Hosted>>, plans: &[Plan], settings: &Settings) {
+    let is_found = |plan: &Plan| matches!(plan.source, Source::Spec(_) | Source::Socket(_));
+    let mut configured = Vec::new();
+    if services.values().any(|hosted| is_found(&hosted.plan)) {
+        let has_rules =
+            |plan: &&Plan| plan.settings.has_backend() || settings.services.contains_key(&plan.name);
+        for plan in plans.iter().filter(has_rules) {
+            configured.push(Configured { plan, servers: servers_of(plan, services.get(&plan.name)) });
+        }
+    }
+    for hosted in services.values_mut() {
+        let has_table = settings.services.contains_key(&hosted.plan.name);
+        let cause = match is_found(&hosted.plan) {
+            true => mistyped_table(hosted, has_table, &configured)
+                .or_else(|| second_door(hosted, has_table, &configured)),
+            false => None,
+        };
+        if let Some(marked) = hosted.withheld_for(cause) {
+            *hosted = marked.into();
+        }
+    }
+}
+
+fn servers_of(plan: &Plan, hosted: Option<&Arc<Hosted>>) -> Vec<Server> {
+    let addresses = match (hosted, &plan.source) {
+        (Some(hosted), Source::Spec(_)) => hosted.addresses_in_documents(),
+        (None, Source::Spec(_)) => {
+            let documents = Documents::read(plan, &mut Inputs::default());
+            documents.ok().and_then(|documents| documents.server(plan).ok()).into_iter().collect()
+        }
+        _ => plan.settings.replicas().to_vec(),
+    };
+    addresses.iter().map(Server::at).collect()
+}
+
+fn mistyped_table(found: &Hosted, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
+    let name = found.plan.name.as_str();
+    let is_copy_of = |table: &str| {
+        let suffix = name.strip_prefix(table).filter(|_| matches!(found.plan.source, Source::Spec(_)));
+        suffix.is_some_and(|suffix| suffix.starts_with(['-', '_']))
+    };
+    let idle =
+        configured.iter().filter(|other| other.servers.is_empty() && !other.plan.settings.has_backend());
+    let mut tables = idle.map(|other| other.plan.name.as_str()).filter(|_| !has_table);
+    let table = tables.find(|table| text::is_slip(table, name) || is_copy_of(table))?;
+    Some(format!(
+        "it is not served, since [services.{table}] matches no service and may be meant for it; correct that \
+         name, or add [services.{name}]"
+    ))
+}
+
+fn second_door(found: &Hosted, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
+    let own = Vec::from_iter(found.addresses_in_documents().iter().map(Server::at));
+    // Two documents that each have a table are both meant, as the two halves of one API may be.
+    let mut others = configured.iter().filter(|other| other.plan.settings.has_backend() || !has_table);
+    let other = others.find(|other| other.servers.iter().any(|server| own.contains(server)))?;
+    Some(format!(
+        "it is not served, since its document leads to the backend of \"{}\" without that service's rules; remove \
+         the file, or give [services.{}] a backend and a spec",
+        other.plan.name, found.plan.name
+    ))
+}

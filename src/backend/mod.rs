@@ -183,6 +183,9 @@ impl Backend {
 
     /// Sends `request` and waits for its reply. `lease` is made to cover the larger of the two.
     pub async fn send(&self, request: &Request<'_>, lease: &mut Lease) -> Result<Outcome, Failure> {
+        if request.gate().is_some_and(|gate| gate.closed.is_cancelled()) {
+            return Err(Failure { fault: Fault::Withdrawn, delivery: Delivery::NotSent });
+        }
         if let Some(builtin) = &self.builtin {
             return Ok(builtin.call(request).await);
         }

@@ -16,6 +16,8 @@ mod running;
 mod secrets;
 mod serve;
 mod stdio;
+mod store;
+mod store_location;
 mod tools;
 mod wiring;
 
@@ -63,6 +65,8 @@ enum Command {
     Dashboard(running::GatewayFlags),
     /// Print the settings entry for an MCP client
     Connect(connect::Args),
+    /// Find, back up and restore the store of plays, workflows and notes
+    Store(store::Args),
     /// Make API keys
     #[command(subcommand)]
     Key(key::Command),
@@ -97,6 +101,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Command::Dashboard(gateway) => dashboard::run(gateway).await,
         Command::Completions { shell } => completions(shell),
         Command::Connect(args) => connect::run(args),
+        Command::Store(args) => store::run(args).await,
         Command::Key(command) => key::run(command),
     });
     outcome.unwrap_or_else(|message| {

@@ -7,6 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{ServeFlags, with_environment_key};
+use super::store_location::{Unconfigured, sqlite_file};
 use super::wiring::{self, Parts, Setup};
 use super::{Outcome, connect, process, secrets};
 use crate::builtin::agent::Agent;
@@ -14,12 +15,14 @@ use crate::builtin::router;
 use crate::config::{Settings, access_warnings, check_listen};
 use crate::mcp;
 use crate::server::{HttpServer, Listener, Surface};
+use crate::store::Store;
 
 /// A gateway that has loaded its files and bound its listeners.
 pub struct Gateway {
     pub server: Arc<mcp::Server>,
     pub listeners: Vec<(Listener, Surface)>,
     agent: Arc<Agent>,
+    store: Arc<Store>,
     settings: Arc<Settings>,
     shutdown: CancellationToken,
 }
@@ -56,7 +59,8 @@ impl Gateway {
         })?;
         let settings = Arc::clone(&setup.settings);
         let listeners = bind(&settings).await?;
-        let Parts { server, reloads, agent } = setup.start(&flags, None).await?;
+        let file = sqlite_file(&flags, &settings, Unconfigured::PerFolder);
+        let Parts { server, reloads, agent, store } = setup.start(file, None).await?;
         let public = listeners.iter().filter(|(_, surface)| *surface != Surface::Operations);
         let address = connect::preferred(public.map(|(listener, _)| listener.address()));
         let entries =
@@ -70,11 +74,11 @@ impl Gateway {
                 tracing::info!("reloaded at SIGHUP: revision {}", report.revision);
             }
         });
-        Ok(Self { server, listeners, agent, settings, shutdown })
+        Ok(Self { server, listeners, agent, store, settings, shutdown })
     }
 
     pub async fn serve(self) -> Outcome {
-        let Self { server, listeners, agent, settings, shutdown } = self;
+        let Self { server, listeners, agent, store, settings, shutdown } = self;
         access_warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
         let http = HttpServer::new(Arc::clone(&server), secrets::signing_key(&settings)?.0.as_bytes())?;
         for (listener, surface) in &listeners {
@@ -86,6 +90,7 @@ impl Gateway {
             tracing::info!("{what} on {}", settings.url_of(listener.address()));
         }
         http.run(listeners, shutdown, agent.hand_over()).await;
+        store.close().await;
         server.pipeline.finish().await;
         Ok(ExitCode::SUCCESS)
     }

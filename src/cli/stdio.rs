@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::flags::{HeaderFlags, ServeFlags};
 use super::remote::Remote;
+use super::store_location::{Unconfigured, sqlite_file};
 use super::wiring::{self, Parts, Setup};
 use super::{Outcome, bridge, process};
 use crate::catalog::Plans;
@@ -52,12 +53,15 @@ pub async fn run(mut args: Args) -> Outcome {
         let (is_for_all, patience) =
             (Name::FOR_ALL.contains(&name.as_str()), setup.settings.limits.shutdown_timeout.0);
         let is_one_service = !is_for_all && !setup.settings.toolsets.contains_key(&name);
-        let Parts { server, agent, .. } = setup.start(&flags, (!is_for_all).then(|| name.clone())).await?;
+        let file = sqlite_file(&flags, &setup.settings, Unconfigured::PerUser);
+        let Parts { server, agent, store, .. } =
+            setup.start(file, (!is_for_all).then(|| name.clone())).await?;
         if is_one_service {
             wiring::require_files(&server.catalog)?;
         }
         let ended = stdio::serve(Arc::clone(&server), name.as_str(), presented, shutdown).await;
         let _a_write_may_hang = tokio::time::timeout(patience, agent.hand_over()).await;
+        store.close().await;
         server.pipeline.finish().await;
         ended
     };

@@ -1,16 +1,14 @@
 //! Putting a gateway together, for any transport.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::flags::ServeFlags;
 use crate::builtin::agent::{self, Agent};
 use crate::builtin::{gateway, workspace};
 use crate::call::Pipeline;
 use crate::catalog::{Live, Reloader, Reloads, SettingsSource};
-use crate::config::{KeyDigest, Name, Settings};
+use crate::config::{Name, Settings};
 use crate::inputs::Inputs;
-use crate::store::Store;
+use crate::store::{SqliteFile, Store};
 use crate::telemetry::Exporter;
 use crate::{mcp, text};
 
@@ -29,20 +27,20 @@ impl Setup {
         Ok(Self { settings: source(&mut inputs)?.with_all_keys()?.into(), source: Arc::new(source), inputs })
     }
 
-    /// Loads the services, or `only` those of one endpoint, and follows their changes. `flags` gave the settings.
-    pub async fn start(self, flags: &ServeFlags, only: Option<Name>) -> Result<Parts, String> {
+    /// Loads the services, or `only` those of one endpoint, and follows their changes.
+    pub async fn start(self, sqlite_file: Option<SqliteFile>, only: Option<Name>) -> Result<Parts, String> {
         let exporter =
             Exporter::from_environment().map_err(|cause| format!("OTEL_EXPORTER_OTLP_*: {cause}"))?;
         let pipeline = Pipeline::new(&self.settings, exporter)?.into();
         let (live, reloads) =
             Reloader::start(self.source, (Arc::clone(&self.settings), self.inputs), only.clone()).await;
-        let store = Store::new(&self.settings, sqlite_file(flags, &self.settings)).into();
+        let store = Store::new(&self.settings, sqlite_file).into();
         live.add_builtin(workspace::endpoint(&live, &store)?).await;
         let (agent, endpoint) = Agent::start(&live, &pipeline, &store, only)?;
         live.add_builtin(gateway::endpoint(&live, &pipeline, &endpoint)?.into()).await;
         live.add_builtin(endpoint.into()).await;
         tokio::spawn(log_template_errors(Arc::clone(&live)));
-        Ok(Parts { server: mcp::Server::new(live, pipeline, &self.settings).into(), reloads, agent })
+        Ok(Parts { server: mcp::Server::new(live, pipeline, &self.settings).into(), reloads, agent, store })
     }
 }
 
@@ -51,26 +49,7 @@ pub struct Parts {
     pub server: Arc<mcp::Server>,
     pub reloads: Reloads,
     pub agent: Arc<Agent>,
-}
-
-/// Gateways that have been given one `state_dir` are replicas. Those that merely share a user's state folder have
-/// other callers and services under the same names, so each has a file that is named after what it serves.
-fn sqlite_file(flags: &ServeFlags, settings: &Settings) -> Option<PathBuf> {
-    if let Some(folder) = flags.store_folder.as_ref().or(settings.state_dir.as_ref()) {
-        return Some(folder.join("rpcgate.db"));
-    }
-    let source = match (flags.config_file(), &flags.backend) {
-        (Some(file), _) => {
-            std::path::absolute(file).unwrap_or_default().into_os_string().into_encoded_bytes()
-        }
-        (None, Some(backend)) if backend.contains(":/") => backend.clone().into(),
-        (None, backend) => {
-            let folder = std::env::current_dir().unwrap_or_default();
-            [folder.as_os_str().as_encoded_bytes(), b"\n", backend.as_deref().unwrap_or("").as_bytes()]
-                .concat()
-        }
-    };
-    Some(settings.state_folder()?.join(format!("rpcgate-{}.db", &KeyDigest::hex_of(source)[..16])))
+    pub store: Arc<Store>,
 }
 
 async fn log_template_errors(live: Arc<Live>) {

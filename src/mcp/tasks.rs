@@ -84,7 +84,8 @@ impl Errand {
             ("tasks/get", _) => return Ok(messages::task(id, &task, &play)),
             ("tasks/update", Some(response)) if response["action"] == "accept" => {
                 let answer = response["content"].get("answer").unwrap_or(&response["content"]);
-                self.call("play_resume", json!({"input": answer, "timeout_ms": 0})).await?;
+                self.call("play_resume", json!({"question_id": question, "input": answer, "timeout_ms": 0}))
+                    .await?;
             }
             // A script cannot go on without its answer.
             ("tasks/update", Some(_)) => drop(self.call("play_cancel", json!({})).await?),

@@ -55,20 +55,32 @@ impl Sandbox {
         let prove = async || {
             let interpreter = Interpreter::locate(&self.python).await?;
             let checked = tokio::time::timeout(SELF_CHECK_TIMEOUT, self_check(&interpreter)).await;
-            checked.unwrap_or_else(|_| Err("it took too long".into())).map(|()| interpreter).map_err(
-                |cause| {
-                    format!(
-                        "scripts are off, since the sandbox failed its self-check: {cause}. {}",
-                        platform::NEEDS
-                    )
-                },
-            )
+            match checked.unwrap_or_else(|_| Err(Unproven::Interpreter("it took too long".into()))) {
+                Ok(()) => Ok(interpreter),
+                Err(Unproven::Confinement(cause)) => Err(format!(
+                    "scripts are off, since the sandbox failed its self-check: {cause}. {}",
+                    platform::NEEDS
+                )),
+                Err(Unproven::Interpreter(cause)) => Err(format!(
+                    "scripts are off, since {} failed the sandbox's self-check: {cause}. Set agent.python to another \
+                     Python, 3.9 or later",
+                    interpreter.program.display()
+                )),
+            }
         };
         self.proven.get_or_try_init(prove).await
     }
 }
 
-async fn self_check(interpreter: &Interpreter) -> Result<(), String> {
+/// Why the self-check has failed.
+enum Unproven {
+    /// The system cannot confine a script.
+    Confinement(String),
+    /// The interpreter did not get to the end of it.
+    Interpreter(String),
+}
+
+async fn self_check(interpreter: &Interpreter) -> Result<(), Unproven> {
     // With a read-only root there may be no temporary folder, so this is a file that every process may read.
     let file = "/etc/passwd";
     let bounds = Bounds { cpu: SELF_CHECK_TIMEOUT, memory: 256 << 20, message: 64 << 10 };
@@ -81,13 +93,13 @@ async fn self_check(interpreter: &Interpreter) -> Result<(), String> {
         now: 0,
         is_replaying: false,
     };
-    let mut script = Script::start(interpreter, &start, bounds).await?;
+    let mut script = Script::start(interpreter, &start, bounds).await.map_err(Unproven::Confinement)?;
     match script.next().await {
         Ok(Event::Result(allowed)) if allowed.get() == "[]" => Ok(()),
-        Ok(Event::Result(allowed)) => Err(format!("a script can {}", allowed.get())),
-        Ok(Event::Error(cause)) | Err(Failure { cause, .. }) => {
-            Err(crate::text::printable(format!("{cause} {}", script.finish().await).trim()))
-        }
-        Ok(_) => Err("it made a call".into()),
+        Ok(Event::Result(allowed)) => Err(Unproven::Confinement(format!("a script can {}", allowed.get()))),
+        Ok(Event::Error(cause)) | Err(Failure { cause, .. }) => Err(Unproven::Interpreter(
+            crate::text::printable(format!("{cause} {}", script.finish().await).trim()),
+        )),
+        Ok(_) => Err(Unproven::Interpreter("it made a call".into())),
     }
 }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::{query, query_scalar};
-
+use super::database::sql;
 use super::{Result, Store, now};
 
 const MAX_PER_RECIPIENT: i64 = 1000;
@@ -17,7 +16,7 @@ impl Store {
         body: &str,
         retention: Duration,
     ) -> Result<()> {
-        let purge = query(
+        let purge = sql(
             "DELETE FROM messages WHERE created_at < $1 OR sid IN
              (SELECT sid FROM messages WHERE recipient = $2 ORDER BY created_at DESC, sid DESC LIMIT $3 OFFSET $3)",
         );
@@ -25,7 +24,7 @@ impl Store {
             purge.bind(now() - retention.as_millis() as i64).bind(recipient).bind(MAX_PER_RECIPIENT - 1),
         )
         .await?;
-        let insert = query("INSERT INTO messages (sid, recipient, created_at, body) VALUES ($1, $2, $3, $4)");
+        let insert = sql("INSERT INTO messages (sid, recipient, created_at, body) VALUES ($1, $2, $3, $4)");
         self.changes(insert.bind(sid).bind(recipient).bind(now()).bind(body)).await.map(drop)
     }
 
@@ -40,12 +39,12 @@ impl Store {
             return Ok(Vec::new());
         }
         let select = match recipient {
-            Some(recipient) => query_scalar(
+            Some(recipient) => sql(
                 "SELECT body FROM messages WHERE recipient = $1 ORDER BY created_at DESC, sid DESC LIMIT $2 OFFSET $3",
             )
             .bind(recipient),
-            None => query_scalar("SELECT body FROM messages ORDER BY created_at DESC, sid DESC LIMIT $1 OFFSET $2"),
+            None => sql("SELECT body FROM messages ORDER BY created_at DESC, sid DESC LIMIT $1 OFFSET $2"),
         };
-        self.with(async |pool| select.bind(limit as i64).bind(skipped as i64).fetch_all(pool).await).await
+        self.column(select.bind(limit as i64).bind(skipped as i64)).await
     }
 }

@@ -1,45 +1,38 @@
 //! What outlives the process, in SQLite or PostgreSQL. One text of SQL serves both, but for full-text search.
 
+mod backup;
+mod database;
 mod delegations;
+mod file;
 mod messages;
 mod notes;
 mod plays;
+mod schema;
 mod terms;
 mod tokens;
 mod workflows;
 
-use std::fs::{DirBuilder, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::any::{AnyArguments, AnyPoolOptions};
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::query::Query;
-use sqlx::{Any, AnyPool, Executor, SqlStr};
+use sqlx::pool::PoolOptions;
+use sqlx::sqlite::SqliteJournalMode;
 use tokio::sync::OnceCell;
 
+pub use file::{FOLDER, SqliteFile};
 pub use notes::{Audience, NoteRow};
 pub use plays::{Entry, Lease, PlayRow, Quota};
 
 use crate::config::{Secret, Settings};
+use database::{Database, Row, Statement, postgres_options};
+use file::InUse;
 
-/// Each for SQLite and for PostgreSQL. One that has been released is never changed: its checksum is stored.
-const MIGRATIONS: [(&str, [&str; 2]); 3] = [
-    ("plays", [include_str!("migrations/1_plays.sql"); 2]),
-    (
-        "notes",
-        [include_str!("migrations/2_notes.sqlite.sql"), include_str!("migrations/2_notes.postgres.sql")],
-    ),
-    ("workspace", [include_str!("migrations/3_workspace.sql"); 2]),
-];
-const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
 const CONNECTIONS: u32 = 8;
 /// The longest that one use of the store may take.
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// SQLite has no lock for migrations, so of several processes that start at once, all but one must try again.
-const MIGRATION_TRIES: u32 = 5;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
+/// SQLite does not wait for others while it turns on its write-ahead log, so of several processes that start at
+/// once, all but one must try again.
+const CONNECT_TRIES: u32 = 5;
 
 /// How the text of every error of the store begins.
 pub const FAILURE: &str = "The gateway's store cannot be used";
@@ -59,6 +52,12 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 impl From<Error> for String {
     fn from(error: Error) -> Self {
         error.to_string()
@@ -70,95 +69,131 @@ type Result<T> = std::result::Result<T, Error>;
 /// The database. It is opened at its first use.
 pub struct Store {
     place: Place,
-    pool: OnceCell<AnyPool>,
+    opened: OnceCell<(Database, Option<InUse>)>,
 }
 
 enum Place {
     Postgres(Secret),
-    Sqlite(Option<PathBuf>),
+    Sqlite(Option<SqliteFile>),
 }
 
 impl Store {
     /// The server that `settings` name, or else the SQLite `file`.
-    pub fn new(settings: &Settings, file: Option<PathBuf>) -> Self {
+    pub fn new(settings: &Settings, file: Option<SqliteFile>) -> Self {
         Self {
             place: settings.store.clone().map_or(Place::Sqlite(file), Place::Postgres),
-            pool: OnceCell::new(),
+            opened: OnceCell::new(),
         }
     }
 
     /// Whether it may hold something. A look at one that does not would only create it.
     pub fn exists(&self) -> bool {
-        !matches!(&self.place, Place::Sqlite(file) if file.as_ref().is_none_or(|file| !file.exists()))
+        match &self.place {
+            Place::Sqlite(file) if !self.opened.initialized() => {
+                file.as_ref().is_some_and(|file| file.path().exists())
+            }
+            _ => true,
+        }
     }
 
     /// Connects to a server, and changes nothing there.
     pub async fn check(&self) -> Result<()> {
         let Place::Postgres(url) = &self.place else { return Ok(()) };
-        sqlx::any::install_default_drivers();
-        Ok(AnyPoolOptions::new().acquire_timeout(TIMEOUT / 3).connect(&url.0).await.map(drop)?)
+        Ok(pool_options::<sqlx::Postgres>().connect_with(postgres_options(&url.0)?).await.map(drop)?)
     }
 
-    async fn with<T>(&self, work: impl AsyncFnOnce(&AnyPool) -> sqlx::Result<T>) -> Result<T> {
-        let done = tokio::time::timeout(TIMEOUT, async {
-            Ok(work(self.pool.get_or_try_init(|| self.open()).await?).await?)
-        });
-        done.await.unwrap_or_else(|_| Err(Error("it did not answer in time".into())))
+    /// Leaves all of a SQLite store in its one file, so that a copy of that is whole.
+    pub async fn close(&self) {
+        let Some((Database::Sqlite(pool), _)) = self.opened.get() else { return };
+        let closing = async {
+            let moved = sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(pool).await;
+            pool.close().await;
+            moved
+        };
+        if !matches!(tokio::time::timeout(CLOSE_TIMEOUT, closing).await, Ok(Ok(_))) {
+            tracing::warn!(
+                "the store's latest changes stay in its -wal file; copy it with `rpcgate store backup`"
+            );
+        }
     }
 
-    async fn changes(&self, statement: Query<'_, Any, AnyArguments>) -> Result<bool> {
-        self.with(async |pool| Ok(statement.execute(pool).await?.rows_affected() > 0)).await
+    async fn rows<T: Row>(&self, select: Statement) -> Result<Vec<T>> {
+        self.with(|database| async move {
+            let mut transaction = database.begin().await?;
+            let rows = transaction.rows(select).await?;
+            transaction.commit().await.map(|()| rows)
+        })
+        .await
     }
 
-    async fn open(&self) -> Result<AnyPool> {
-        sqlx::any::install_default_drivers();
-        let options = AnyPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(TIMEOUT / 3);
-        let pool = match &self.place {
-            Place::Postgres(url) => options.connect_lazy(&url.0)?,
-            Place::Sqlite(file) => {
-                let file =
-                    file.as_deref().ok_or_else(|| Error("there is no home folder; set state_dir".into()))?;
-                create(file)
-                    .map_err(|error| Error(format!("{}: {error}; set state_dir or store", file.display())))?;
-                tracing::info!("the store is {}", file.display());
-                let url = format!(
-                    "sqlite://{}",
-                    percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)
-                );
-                let options = options.after_connect(|connection, _| {
-                    Box::pin(async { connection.execute(SQLITE_SETUP).await.map(drop) })
-                });
-                options.test_before_acquire(false).connect_lazy(&url)?
+    /// The values of a statement that has one column.
+    async fn column<T>(&self, select: Statement) -> Result<Vec<T>>
+    where
+        (T,): Row,
+    {
+        Ok(self.rows(select).await?.into_iter().map(|(value,)| value).collect())
+    }
+
+    /// Whether `statement` has changed a row.
+    async fn changes(&self, statement: Statement) -> Result<bool> {
+        self.changes_then(statement, None).await
+    }
+
+    /// Whether `first` has changed a row. If so, `then` has run in the same transaction.
+    async fn changes_then(&self, first: Statement, then: Option<Statement>) -> Result<bool> {
+        self.with(|database| async move {
+            let mut transaction = database.begin().await?;
+            let has_changed = transaction.change(first).await?;
+            if let Some(then) = then.filter(|_| has_changed) {
+                transaction.change(then).await?;
+            }
+            transaction.commit().await.map(|()| has_changed)
+        })
+        .await
+    }
+
+    async fn with<T, F>(&self, work: impl FnOnce(Database) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = sqlx::Result<T>> + Send + 'static,
+    {
+        let deadline = tokio::time::Instant::now() + TIMEOUT;
+        let late = |_| Error("it did not answer in time".into());
+        let opening = self.opened.get_or_try_init(|| self.open());
+        let (database, _) = tokio::time::timeout_at(deadline, opening).await.map_err(late)??;
+        // A task of its own, so that a caller who leaves does not break off a transaction.
+        let task = tokio::spawn(tokio::time::timeout_at(deadline, work(database.clone())));
+        Ok(task.await.map_err(|_| Error("the gateway is stopping".into()))?.map_err(late)??)
+    }
+
+    async fn open(&self) -> Result<(Database, Option<InUse>)> {
+        let (database, in_use) = match &self.place {
+            Place::Postgres(url) => {
+                (Database::Postgres(pool_options().connect_lazy_with(postgres_options(&url.0)?)), None)
+            }
+            Place::Sqlite(None) => return Err(Error("there is no home folder; set state_dir".into())),
+            Place::Sqlite(Some(file)) => {
+                let (path, in_use) = file.claim().await?;
+                let options = file::options(&path).journal_mode(SqliteJournalMode::Wal);
+                let mut tries = 1;
+                let pool = loop {
+                    match pool_options().test_before_acquire(false).connect_with(options.clone()).await {
+                        Err(_) if tries < CONNECT_TRIES => tries += 1,
+                        pool => break pool?,
+                    }
+                    tokio::time::sleep(Duration::from_millis(50) * tries).await;
+                };
+                tracing::info!("the store is {}", path.display());
+                (Database::Sqlite(pool), Some(in_use))
             }
         };
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, [sqlite, postgres]))| {
-            let sql = if matches!(self.place, Place::Sqlite(_)) { sqlite } else { postgres };
-            Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
-        });
-        let (migrator, mut tries) = (Migrator::with_migrations(migrations.collect()), 1);
-        loop {
-            match migrator.run(&pool).await {
-                Ok(()) => return Ok(pool),
-                Err(MigrateError::VersionMissing(_)) => {
-                    return Err(Error("a newer rpcgate has written it".into()));
-                }
-                Err(_) if tries < MIGRATION_TRIES && matches!(self.place, Place::Sqlite(_)) => tries += 1,
-                Err(MigrateError::Execute(error)) => return Err(error.into()),
-                Err(error) => return Err(Error(error.to_string())),
-            }
-            tokio::time::sleep(Duration::from_millis(50) * tries).await;
-        }
+        schema::migrate(&database).await?;
+        Ok((database, in_use))
     }
 }
 
-/// SQLite would make it under the umask, and gives its side files the same mode.
-fn create(file: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
-    // Closing a descriptor of a database that is in use would drop this process's locks on it.
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(file) {
-        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
-        _ => Ok(()),
-    }
+fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
+    PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(TIMEOUT / 3)
 }
 
 /// Milliseconds since 1970.

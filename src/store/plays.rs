@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::query::Query;
-use sqlx::{Any, AssertSqlSafe, Row, query, query_scalar};
+use sqlx::AssertSqlSafe;
 
+use super::database::{Statement, sql};
 use super::{Result, Store, now};
+
+/// What stands for the lease of a play that has come from a backup. Operators of PostgreSQL write it too.
+const RESTORED: &str = "restored";
+const COLUMNS: &str = "sid, owner, context, status, lease, lease_until, created_at, updated_at, state";
 
 /// A play as it is stored.
 pub struct PlayRow {
@@ -20,6 +23,8 @@ pub struct PlayRow {
     pub status: String,
     /// The token of its latest lease.
     pub lease: String,
+    /// When that ends. It is 0 if the lease has been given up.
+    pub lease_until: i64,
     /// When it began.
     pub created_at: i64,
     /// When it last changed.
@@ -52,6 +57,20 @@ pub struct Entry {
     pub steps: String,
 }
 
+impl PlayRow {
+    /// Whether it has come from a backup, and no one has run it since.
+    pub fn is_restored(&self) -> bool {
+        self.lease == RESTORED
+    }
+
+    /// For how long no gateway has shown that it runs the play.
+    pub fn unattended_for(&self) -> Duration {
+        Duration::from_millis(
+            now().saturating_sub(self.lease_until.max(self.updated_at)).max(0).unsigned_abs(),
+        )
+    }
+}
+
 impl Lease {
     fn until(&self) -> i64 {
         now() + self.term.as_millis() as i64
@@ -61,7 +80,7 @@ impl Lease {
 impl Store {
     /// Adds a play under `lease`. False if its id is taken, or if its context is at its quota.
     pub async fn add_play(&self, play: &PlayRow, lease: &Lease, Quota(quota): Quota) -> Result<bool> {
-        let insert = query(
+        let insert = sql(
             "INSERT INTO plays (sid, owner, context, status, lease, lease_until, created_at, updated_at, state)
              SELECT $1, $2, $3, $4, $5, $6, $7, $7, $8
              WHERE (SELECT COUNT(*) FROM plays WHERE context = $3 AND status IN ('pending', 'running') AND lease_until > $7) < $9
@@ -77,7 +96,7 @@ impl Store {
     /// Takes `play` under `lease`, with its state. False if someone else has it or has had it since it was read,
     /// or if its context is at its quota.
     pub async fn claim_play(&self, play: &PlayRow, lease: &Lease, Quota(quota): Quota) -> Result<bool> {
-        let update = query(
+        let update = sql(
             "UPDATE plays SET status = 'running', lease = $3, lease_until = $4, updated_at = $5, state = $6
              WHERE sid = $1 AND lease = $2 AND lease_until < $5 AND status = $7 AND updated_at = $8
              AND (SELECT COUNT(*) FROM plays WHERE context = $9 AND status IN ('pending', 'running') AND lease_until > $5) < $10",
@@ -90,6 +109,17 @@ impl Store {
             .bind(now())
             .bind(&play.state);
         self.changes(update.bind(&play.status).bind(play.updated_at).bind(&play.context).bind(quota)).await
+    }
+
+    /// Makes `play` await its owner, with its state, unless someone has it or has had it since it was read. The new
+    /// `token` takes the lease from whoever ran it last.
+    pub async fn park_play(&self, play: &PlayRow, token: &str) -> Result<()> {
+        let update = sql(
+            "UPDATE plays SET status = 'awaiting_resume', lease = $3, lease_until = 0, updated_at = $4, state = $5
+             WHERE sid = $1 AND lease = $2 AND lease_until < $4 AND status = $6 AND updated_at = $7",
+        );
+        let update = update.bind(&play.sid).bind(&play.lease).bind(token).bind(now()).bind(&play.state);
+        self.changes(update.bind(&play.status).bind(play.updated_at)).await.map(drop)
     }
 
     /// Makes `lease` hold for another term. False if it is lost.
@@ -107,27 +137,22 @@ impl Store {
         entry: Option<&Entry>,
     ) -> Result<bool> {
         let until = if lease.term.is_zero() { 0 } else { lease.until() };
-        let update = query(
-            "UPDATE plays SET lease_until = $3, status = $4, state = $5, updated_at = $6
-             WHERE sid = $1 AND lease = $2 AND (status <> 'cancelled' OR $4 = 'cancelled')",
-        );
-        self.fenced(
-            update.bind(&lease.sid).bind(&lease.token).bind(until).bind(status).bind(state).bind(now()),
-            &lease.sid,
-            entry,
-        )
-        .await
+        let update = sql("UPDATE plays SET lease_until = $3, status = $4, state = $5, updated_at = $6
+             WHERE sid = $1 AND lease = $2 AND (status <> 'cancelled' OR $4 = 'cancelled')");
+        let update =
+            update.bind(&lease.sid).bind(&lease.token).bind(until).bind(status).bind(state).bind(now());
+        self.changes_then(update, entry.map(|entry| insertion(&lease.sid, entry, 0))).await
     }
 
     /// Whether the play of `lease` has been cancelled while that held it.
     pub async fn is_cancelled(&self, lease: &Lease) -> Result<bool> {
-        let select = query("SELECT * FROM plays WHERE sid = $1 AND lease = $2 AND status = 'cancelled'");
+        let select = select_plays("sid = $1 AND lease = $2 AND status = 'cancelled'");
         Ok(!self.plays(select.bind(&lease.sid).bind(&lease.token)).await?.is_empty())
     }
 
     /// Durably stores steps that are about to be taken. False, with nothing stored, if the lease is lost.
     pub async fn record_intent(&self, lease: &Lease, entry: &Entry) -> Result<bool> {
-        self.fenced(renewal(lease), &lease.sid, Some(entry)).await
+        self.changes_then(renewal(lease), Some(insertion(&lease.sid, entry, 0))).await
     }
 
     /// Stores how those steps ended. That is true whoever holds the lease by now.
@@ -137,32 +162,27 @@ impl Store {
 
     /// A play's entries, in the order in which they apply. `steps` is empty unless it is asked for.
     pub async fn journal(&self, sid: &str, with_steps: bool) -> Result<Vec<Entry>> {
-        let select = query(match with_steps {
+        let select = sql(match with_steps {
             true => "SELECT position, briefs, steps FROM journal WHERE sid = $1 ORDER BY position, phase",
             false => "SELECT position, briefs, '' FROM journal WHERE sid = $1 ORDER BY position, phase",
         });
-        let entry = |row: AnyRow| {
-            Ok(Entry {
-                position: row.try_get::<i64, _>(0)? as usize,
-                briefs: row.try_get(1)?,
-                steps: row.try_get(2)?,
-            })
-        };
-        self.with(async |pool| select.bind(sid).try_map(entry).fetch_all(pool).await).await
+        let rows: Vec<(i64, String, String)> = self.rows(select.bind(sid)).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(position, briefs, steps)| Entry { position: position as usize, briefs, steps })
+            .collect())
     }
 
     /// Ends a play that has not ended, and takes its lease from whoever runs it.
     pub async fn cancel_play(&self, sid: &str) -> Result<bool> {
-        let update = query(
-            "UPDATE plays SET status = 'cancelled', lease_until = 0, updated_at = $2
-             WHERE sid = $1 AND status IN ('pending', 'running', 'awaiting_resume')",
-        );
+        let update = sql("UPDATE plays SET status = 'cancelled', lease_until = 0, updated_at = $2
+             WHERE sid = $1 AND status IN ('pending', 'running', 'awaiting_resume')");
         self.changes(update.bind(sid).bind(now())).await
     }
 
     /// The play `sid`.
     pub async fn play(&self, sid: &str) -> Result<Option<PlayRow>> {
-        let select = query("SELECT * FROM plays WHERE sid = $1").bind(sid.escape_debug().to_string());
+        let select = select_plays("sid = $1").bind(&sid.escape_debug().to_string());
         Ok(if self.exists() { self.plays(select).await?.pop() } else { None })
     }
 
@@ -174,11 +194,11 @@ impl Store {
         skipped: usize,
         limit: usize,
     ) -> Result<Vec<PlayRow>> {
-        let sql = format!(
-            "SELECT * FROM plays WHERE {} AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
+        let condition = format!(
+            "{} AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
             if owner.is_some() { "owner = $1" } else { "$1 = ''" }
         );
-        let select = query(AssertSqlSafe(sql)).bind(owner.unwrap_or_default()).bind(status);
+        let select = select_plays(&condition).bind(owner.unwrap_or_default()).bind(status);
         if self.exists() {
             self.plays(select.bind(limit as i64).bind(skipped as i64)).await
         } else {
@@ -188,8 +208,8 @@ impl Store {
 
     /// The active plays that no one runs.
     pub async fn orphans(&self) -> Result<Vec<PlayRow>> {
-        let select = query(
-            "SELECT * FROM plays WHERE status IN ('pending', 'running') AND lease_until < $1 ORDER BY created_at LIMIT 256",
+        let select = select_plays(
+            "status IN ('pending', 'running') AND lease_until < $1 ORDER BY created_at LIMIT 256",
         );
         self.plays(select.bind(now())).await
     }
@@ -198,59 +218,46 @@ impl Store {
     pub async fn purge_plays(&self, retention: Duration) -> Result<()> {
         let old = now() - retention.as_millis() as i64;
         // Asking first spares SQLite a write lock when there is nothing to do.
-        let any = query_scalar::<_, String>("SELECT sid FROM plays WHERE updated_at < $1 LIMIT 1").bind(old);
-        if self.with(async |pool| any.fetch_optional(pool).await).await?.is_some() {
-            let delete = query("DELETE FROM plays WHERE updated_at < $1 AND lease_until < $2");
+        let any = sql("SELECT sid FROM plays WHERE updated_at < $1 LIMIT 1").bind(old);
+        if !self.column::<String>(any).await?.is_empty() {
+            let delete = sql("DELETE FROM plays WHERE updated_at < $1 AND lease_until < $2");
             self.changes(delete.bind(old).bind(now())).await?;
         }
         Ok(())
     }
 
-    async fn fenced(
-        &self,
-        fence: Query<'_, Any, AnyArguments>,
-        sid: &str,
-        entry: Option<&Entry>,
-    ) -> Result<bool> {
-        let Some(entry) = entry else { return self.changes(fence).await };
-        self.with(async |pool| {
-            let mut transaction = pool.begin().await?;
-            let is_held = fence.execute(&mut *transaction).await?.rows_affected() > 0;
-            if is_held {
-                insertion(sid, entry, 0).execute(&mut *transaction).await?;
-            }
-            transaction.commit().await.map(|()| is_held)
-        })
-        .await
-    }
-
-    async fn plays(&self, select: Query<'_, Any, AnyArguments>) -> Result<Vec<PlayRow>> {
-        let play = |row: AnyRow| {
-            Ok(PlayRow {
-                sid: row.try_get("sid")?,
-                owner: row.try_get("owner")?,
-                context: row.try_get("context")?,
-                status: row.try_get("status")?,
-                lease: row.try_get("lease")?,
-                created_at: row.try_get("created_at")?,
-                updated_at: row.try_get("updated_at")?,
-                state: row.try_get("state")?,
-            })
+    async fn plays(&self, select: Statement) -> Result<Vec<PlayRow>> {
+        let play = |(sid, owner, context, status, lease, lease_until, created_at, updated_at, state)| {
+            PlayRow { sid, owner, context, status, lease, lease_until, created_at, updated_at, state }
         };
-        self.with(async |pool| select.try_map(play).fetch_all(pool).await).await
+        Ok(self.rows(select).await?.into_iter().map(play).collect())
     }
 }
 
+/// Marks every play that has not ended. A gateway then hands each to its owner, and runs none.
+pub(super) fn mark_restored() -> Statement {
+    let update = sql("UPDATE plays SET status = 'running', lease = $1, lease_until = 0
+         WHERE status IN ('pending', 'running', 'awaiting_resume')");
+    update.bind(RESTORED)
+}
+
+/// `condition` is text of this module's own.
+fn select_plays(condition: &str) -> Statement {
+    sql(AssertSqlSafe(format!("SELECT {COLUMNS} FROM plays WHERE {condition}")))
+}
+
 /// A lease that has been given up has 0 for its end, and stays so.
-fn renewal(lease: &Lease) -> Query<'static, Any, AnyArguments> {
-    query("UPDATE plays SET lease_until = $3 WHERE sid = $1 AND lease = $2 AND lease_until > 0")
+fn renewal(lease: &Lease) -> Statement {
+    sql("UPDATE plays SET lease_until = $3 WHERE sid = $1 AND lease = $2 AND lease_until > 0")
         .bind(&lease.sid)
         .bind(&lease.token)
         .bind(lease.until())
 }
 
-fn insertion(sid: &str, entry: &Entry, phase: i64) -> Query<'static, Any, AnyArguments> {
-    let insert =
-        query("INSERT INTO journal (sid, position, phase, briefs, steps) VALUES ($1, $2, $3, $4, $5)");
+/// It may be run again, since a store that fails may have taken it.
+fn insertion(sid: &str, entry: &Entry, phase: i64) -> Statement {
+    let insert = sql(
+        "INSERT INTO journal (sid, position, phase, briefs, steps) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+    );
     insert.bind(sid).bind(entry.position as i64).bind(phase).bind(&entry.briefs).bind(&entry.steps)
 }

@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use crate::catalog::words::is_filler;
 
 const MAX_WORD_CHARS: usize = 64;
-const MAX_QUERY_TERMS: usize = 16;
+pub const MAX_QUERY_TERMS: usize = 16;
 
 /// Those of `text`, each once.
 pub fn of_text(text: &str) -> BTreeSet<String> {

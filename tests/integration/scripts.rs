@@ -169,7 +169,7 @@ fn a_question_stops_the_script_and_its_answer_resumes_it_without_a_second_write(
     let code =
         "print('begun')\nresult = [shop.echo(value=1), ask('Which?'), shop.read(value=2), ask('Which?')]";
     let play = having("awaiting_resume", agent.script(code));
-    assert_eq!(play["awaiting"], json!({"input": "answer", "question": "Which?"}));
+    assert_eq!([&play["awaiting"]["input"], &play["awaiting"]["question"]], ["answer", "Which?"]);
     assert!(gateway.process.children().is_empty());
     assert_contains(agent.error("play_resume", json!({"play_sid": play["play_sid"]})), "Which?");
 

@@ -117,7 +117,19 @@ fn messages_are_kept_for_their_user(store: &str) {
     assert_eq!(bob.json("list_messages", json!({})), json!([]));
 }
 
-const ON_BOTH: [fn(&str); 3] = [
+fn a_note_with_every_word_is_found_behind_thousands_of_newer_ones_with_one(store: &str) {
+    let gateway = gateway_with(store);
+    let [ada, ..] = callers(&gateway);
+    commit(&ada, "Our refund policy is 30 days", "LOCAL");
+    for number in 0..4200 {
+        commit(&ada, &format!("{} {number}", ["refund", "policy"][number % 2]), "LOCAL");
+    }
+    let found = recall(&ada, "what is our refund policy");
+    assert_eq!([&found[0], &found[1]], ["Our refund policy is 30 days", "policy 4199"]);
+}
+
+const ON_BOTH: [fn(&str); 4] = [
+    a_note_with_every_word_is_found_behind_thousands_of_newer_ones_with_one,
     notes_are_seen_by_their_scope_and_changed_by_their_owner,
     recall_is_ranked_paged_and_takes_any_text,
     messages_are_kept_for_their_user,

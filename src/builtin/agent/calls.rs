@@ -1,17 +1,22 @@
 //! Answering a script's calls: from the journal as far as that goes, and then for real.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::join_all;
+use serde_json::value::RawValue;
 
 use super::Agent;
 use super::journal::{Outcome, Step};
+use super::ledger::{Ledger, Point, Ruling, Write};
 use super::play::Awaiting;
-use super::run::{Halt, Run};
+use super::run::{Halt, Run, patiently};
 use crate::backend::Occasion;
 use crate::builtin::methods::Raw;
 use crate::builtin::world::World;
 use crate::call::Call;
+use crate::catalog::Route;
 use crate::config::KeyDigest;
 use crate::jsonrpc::{self, ErrorObject};
 use crate::sandbox::Request;
@@ -28,6 +33,7 @@ pub struct Place {
     pub bytes: usize,
     /// The answers that it has been given.
     pub answered: Vec<usize>,
+    pub ledger: Ledger,
 }
 
 impl Run {
@@ -45,10 +51,15 @@ impl Run {
             self.interrupts.unless(world.wait_for(&self.agent.live, &request.service)).await?;
         }
         let (start, fresh, mut calls) = (place.next, self.journal.steps.len(), Vec::new());
+        // All are ruled on before any is begun, so that a doubt leaves no trace of the others.
+        let mut repeats = Vec::new();
         for (position, request) in (start..).zip(requests) {
+            repeats.push(self.repeat_of(request, position, &world, &mut place.ledger)?);
+        }
+        for ((position, request), repeat) in (start..).zip(requests).zip(repeats) {
             match self.journal.steps.get(position) {
                 Some(step) => self.check_replay(step, request, &world)?,
-                None => calls.extend(self.begin(request, &world)?.map(|call| (position, call))),
+                None => calls.extend(self.begin(request, repeat, &world)?.map(|call| (position, call))),
             }
         }
         place.next += requests.len();
@@ -58,8 +69,9 @@ impl Run {
             join_all(calls.into_iter().map(async |(position, call)| (position, send(call, &received).await)));
         let outcomes = if has_writes {
             let Some(intent) = self.journal.take_entry() else { return Err(Halt::Lost) };
-            self.agent.store.record_intent(&self.lease, &intent).await?.then_some(()).ok_or(Halt::Lost)?;
-            // Nothing interrupts a write, since its outcome would then be unknown.
+            let is_held = patiently(|| self.agent.store.record_intent(&self.lease, &intent)).await?;
+            is_held.then_some(()).ok_or(Halt::Lost)?;
+            // Only its gate stops a write, and only before it leaves, since its outcome would else be unknown.
             sending.await
         } else {
             self.interrupts.unless(sending).await.inspect_err(|_| self.journal.steps.truncate(fresh))?
@@ -74,10 +86,67 @@ impl Run {
         place.bytes += self.journal.steps[start..place.next].iter().map(Step::size).sum::<usize>();
         place.bytes = place.bytes.max(received.into_inner());
         if has_writes {
-            self.agent.store.record_outcome(&self.lease.sid, &self.journal.entry_from(fresh)).await?;
+            let outcomes = self.journal.entry_from(fresh);
+            patiently(|| self.agent.store.record_outcome(&self.lease.sid, &outcomes)).await?;
             self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
         }
         Ok(())
+    }
+
+    /// Tells the ledger which writes the script makes in one `parallel`.
+    pub fn note_together(&self, requests: &[Request], ledger: &mut Ledger) {
+        ledger.together.clear();
+        if requests.len() > 1 && ledger.is_open() {
+            let world = World::now(&self.agent.live, self.play.scope.clone());
+            let writes = requests.iter().filter_map(|request| self.as_write(request, &world));
+            ledger.together.extend(writes.map(|(_, write)| write.digest));
+        }
+    }
+
+    /// The position of the earlier step whose answer `request` is to get, if it is not to be sent.
+    fn repeat_of(
+        &mut self,
+        request: &Request,
+        position: usize,
+        world: &World,
+        ledger: &mut Ledger,
+    ) -> Result<Option<usize>, Halt> {
+        let Some((route, write)) = ledger.is_open().then(|| self.as_write(request, world)).flatten() else {
+            return Ok(None);
+        };
+        let mut known = HashMap::new();
+        let has_same_method = |earlier: usize| {
+            let Step { service, tool, .. } = &self.journal.steps[earlier];
+            *known.entry((service, tool)).or_insert_with(|| {
+                let other = world.find(service, tool, &self.caller).ok().and_then(|(_, route)| route);
+                other.is_some_and(|other| method_of(&other) == method_of(&route))
+            })
+        };
+        match ledger.rule(position, &write, has_same_method) {
+            Ruling::Repeat(earlier) => Ok(Some(earlier)),
+            Ruling::Doubt(doubt) if position >= self.journal.steps.len() => {
+                let point = Point { position, write: Some(write.digest) };
+                Err(self.ask_about_call(point, &new_step(request, self.play.attempt), doubt))
+            }
+            // What a replay has in its journal is settled.
+            Ruling::Send | Ruling::Doubt(_) => Ok(None),
+        }
+    }
+
+    /// `request` as a write, if it is one that could be sent.
+    fn as_write(&self, request: &Request, world: &World) -> Option<(Arc<Route>, Write)> {
+        let route = world.find(&request.service, &request.tool, &self.caller).ok()?.1?;
+        if route.tool.is_read_only || !route.access.allows(&self.caller) {
+            return None;
+        }
+        let params = self.params_of(&route, &World::respell(&route, &request.arguments))?;
+        let write =
+            Write { service: route.service.name.to_string(), digest: digest_of(&route, Some(params)) };
+        Some((route, write))
+    }
+
+    fn params_of(&self, route: &Route, arguments: &RawValue) -> Option<String> {
+        route.tool.canonical_params(arguments, |part| self.caller.part(part))
     }
 
     /// Holds the caller to today's keys.
@@ -117,8 +186,13 @@ impl Run {
         }
     }
 
-    /// Adds the step for `request`, and gives its call unless it is settled without one.
-    fn begin(&mut self, request: &Request, world: &World) -> Result<Option<Call>, Halt> {
+    /// Adds the step for `request`, and gives its call unless it is settled without one, as by the step `repeat`.
+    fn begin(
+        &mut self,
+        request: &Request,
+        repeat: Option<usize>,
+        world: &World,
+    ) -> Result<Option<Call>, Halt> {
         let pipeline = self.agent.pipeline.upgrade().ok_or(Halt::Leave)?;
         let mut step = new_step(request, self.play.attempt);
         let mut prepare = || {
@@ -134,23 +208,16 @@ impl Run {
                 if self.play.read_only {
                     return Err(Outcome::Error(not_read_only(&route.name, route.service.name.as_str())));
                 }
-                let params = route.tool.canonical_params(&arguments, |part| self.caller.part(part));
-                let identity = serde_json::json!([
-                    route.service.name.as_str(),
-                    route.service.domain,
-                    route.tool.method,
-                    params
-                ]);
-                let write = step.write.insert(KeyDigest::hex_of(identity.to_string()));
-                if let Some(result) = self.journal.reusable(write, step.attempt).filter(|_| params.is_some())
-                {
-                    return Err(Outcome::Reused(result.clone()));
+                step.write = Some(digest_of(route, self.params_of(route, &arguments)));
+                if let Some(earlier) = repeat {
+                    return Err(self.journal.steps[earlier].repeated());
                 }
             }
             let tool = route.as_ref().map_or(&request.tool, |route| &route.name);
             let trace = self.occasion.as_ref().and_then(|occasion| occasion.trace.clone());
             let (hops, is_for_model) = (self.play.hops, self.play.task.is_some());
-            let occasion = Occasion { trace, hops, is_for_model, ..Occasion::default() };
+            let occasion =
+                Occasion { trace, hops, is_for_model, gate: Some(self.gate()), ..Occasion::default() };
             let call = pipeline.prepare_within(
                 Some(occasion.into()),
                 &endpoint,
@@ -163,6 +230,16 @@ impl Run {
         self.journal.steps.push(step);
         Ok(call)
     }
+}
+
+fn method_of(route: &Route) -> (&str, Option<&str>, &str) {
+    (route.service.name.as_str(), route.service.domain.as_deref(), &route.tool.method)
+}
+
+/// What stands for a write. It is stored, so a change needs a migration.
+fn digest_of(route: &Route, params: Option<String>) -> String {
+    let (service, domain, method) = method_of(route);
+    KeyDigest::hex_of(serde_json::json!([service, domain, method, params]).to_string())
 }
 
 fn new_step(Request { service, tool, arguments }: &Request, attempt: u32) -> Step {

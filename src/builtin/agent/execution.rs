@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::calls::{MAX_JOURNAL_BYTES, Place, journal_is_full};
 use super::journal::Step;
+use super::ledger::{Ledger, Point};
 use super::play::{Awaiting, Stage, Status, name_of};
 use super::run::{Halt, Run};
 use crate::builtin::world::World;
@@ -42,7 +43,8 @@ impl Run {
         // A replay needs the script and the voucher.
         self.save(Status::Running).await?;
         let first = self.journal.steps.partition_point(|step| step.attempt < self.play.attempt);
-        let mut place = Place { first, next: first, bytes: 0, answered: Vec::new() };
+        let ledger = Ledger::new(&self.journal.steps[..first], self.play.choices.clone());
+        let mut place = Place { first, next: first, bytes: 0, answered: Vec::new(), ledger };
         let limits = &self.settings.agent;
         let bounds =
             Bounds { cpu: limits.cpu.0, memory: limits.memory.0, message: self.settings.limits.request.0 };
@@ -60,6 +62,9 @@ impl Run {
         self.play.logs = script.finish().await;
         let ended = ended?;
         self.expect_no_step(&place, "ended")?;
+        if let Some(left_out) = place.ledger.left_out(place.next).filter(|_| ended.is_ok()) {
+            return Err(self.ask_about_result(Point { position: place.next, write: None }, left_out));
+        }
         self.journal.shorten_reads();
         self.play.leave(if ended.is_ok() { Status::Success } else { Status::Failed });
         Ok(ended.map(|result| self.play.result = Some(result)))
@@ -82,6 +87,7 @@ impl Run {
                 }
                 Event::Calls(calls) => {
                     let start = place.next;
+                    self.note_together(&calls, &mut place.ledger);
                     for calls in calls.chunks(WIDTH) {
                         self.make_calls(calls, place).await?;
                         if place.bytes > MAX_JOURNAL_BYTES {
@@ -104,7 +110,7 @@ impl Run {
                         if self.play.answers.len() >= MAX_QUESTIONS {
                             break format!("the play passed its limit of {MAX_QUESTIONS} questions");
                         }
-                        return Err(Halt::Await(Awaiting::Answer { question }));
+                        return Err(Halt::Await(Awaiting::Answer { question, options: Vec::new() }));
                     };
                     place.answered.push(at);
                     self.interrupts

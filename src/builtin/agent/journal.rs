@@ -68,6 +68,18 @@ impl Step {
         }
     }
 
+    pub fn is_reused(&self) -> bool {
+        matches!(self.outcome, Outcome::Reused(_))
+    }
+
+    /// The outcome of a later step that is given this one's answer.
+    pub fn repeated(&self) -> Outcome {
+        match self.answer() {
+            Ok(result) => Outcome::Reused(Raw(result.to_owned())),
+            Err(error) => Outcome::Error(error.clone()),
+        }
+    }
+
     pub fn brief(&self) -> Brief {
         let outcome = match self.outcome {
             Outcome::Ok(_) => Verdict::Ok,
@@ -174,17 +186,9 @@ impl Journal {
         (!doubts.is_empty()).then(|| format!("The play has stopped at a write whose outcome is unknown. Check before you repeat it. {doubts}"))
     }
 
-    /// The result of a `write` of an earlier script, which the script `attempt` has not been given yet.
-    pub fn reusable(&self, write: &str, attempt: u32) -> Option<&Raw> {
-        let same = || self.steps.iter().filter(|step| step.write.as_deref() == Some(write));
-        let given = same()
-            .filter(|step| step.attempt == attempt && matches!(step.outcome, Outcome::Reused(_)))
-            .count();
-        let mut made = same().filter_map(|step| match &step.outcome {
-            Outcome::Ok(result) if step.attempt < attempt => Some(result),
-            _ => None,
-        });
-        made.nth(given)
+    /// Whether a write was about to be sent, and nothing has been stored of it since.
+    pub fn has_pending_write(&self) -> bool {
+        self.steps.iter().any(|step| step.write.is_some() && matches!(step.outcome, Outcome::Pending))
     }
 }
 

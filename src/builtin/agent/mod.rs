@@ -1,8 +1,10 @@
 //! `agent`: scripts, and `service_agent`, which writes them. Each run is a play that outlives a crash.
 
 mod calls;
+mod doubts;
 mod execution;
 mod journal;
+mod ledger;
 mod library;
 mod nodes;
 mod oversight;

@@ -2,9 +2,9 @@
 
 use super::execution::ScriptError;
 use super::play::{Awaiting, Stage, Status};
-use super::run::{Halt, Run};
+use super::run::{Halt, Run, patiently};
 use super::{prompts, selection, stubs};
-use crate::builtin::methods::Page;
+use crate::builtin::methods::{Page, read_all};
 use crate::builtin::workspace::memory;
 use crate::builtin::world::World;
 use crate::config::{ModelSettings, ScriptFile};
@@ -12,7 +12,7 @@ use crate::model::{self, Completion, Finish, Model, Prompt};
 use crate::text;
 
 const MAX_NOTES: usize = 5;
-const MAX_REPAIRS: u32 = 3;
+pub const MAX_REPAIRS: u32 = 3;
 const REPLY_TOKENS: u64 = 4096;
 const MAX_SUMMARY_BYTES: usize = 2000;
 
@@ -34,7 +34,7 @@ impl Run {
                 Ok(()) => {}
                 Err(error) if self.play.attempt >= MAX_REPAIRS => return Err(error.into()),
                 Err(ScriptError { cause, .. }) => {
-                    (self.play.error, self.play.needs_repair) = (Some(cause), true);
+                    self.play.reject_script(cause);
                     self.play.has_written = self.journal.steps.iter().any(|step| step.write.is_some());
                 }
             }
@@ -76,9 +76,8 @@ impl Run {
         let world = World::loaded(&self.agent.live, self.play.scope.clone()).await;
         let stubs = stubs::of(&world.chosen(&self.play.tools, &self.caller));
         let (scopes, page) = (&self.settings.workspace.model_scopes, Page::first(MAX_NOTES));
-        let notes = memory::search(&self.agent.store, &self.caller, scopes, task, page)
-            .await
-            .map_err(Halt::Failed)?;
+        let notes = patiently(|| memory::search(&self.agent.store, &self.caller, scopes, task, page)).await?;
+        let notes = read_all(notes).map_err(Halt::Failed)?;
         let request = prompts::script_request(task, &notes, &self.play, &self.journal);
         let Some(model) = model else {
             return Err(Halt::Await(Awaiting::Script { instructions: prompts::for_caller(&request), stubs }));
@@ -111,7 +110,11 @@ impl Run {
         let used = self.play.tokens.input + self.play.tokens.output;
         let mut budgets = vec![("play_tokens", limits.play_tokens.0 as u64, used)];
         if self.caller.is_authenticated() {
-            budgets.push(("daily_tokens", limits.daily_tokens.0 as u64, store.tokens_today(&context).await?));
+            budgets.push((
+                "daily_tokens",
+                limits.daily_tokens.0 as u64,
+                patiently(|| store.tokens_today(&context)).await?,
+            ));
         }
         let mut length = room * model.max_tokens.map_or(REPLY_TOKENS, |tokens| tokens.0 as u64);
         for (key, budget, used) in budgets {
@@ -128,7 +131,7 @@ impl Run {
         self.play.tokens.input += input;
         self.play.tokens.output += output;
         if self.caller.is_authenticated() {
-            store.add_tokens(&context, input + output).await?;
+            patiently(|| store.add_tokens(&context, input + output)).await?;
         }
         match &reply.finish {
             Finish::Normal | Finish::CutOff => Ok(reply),

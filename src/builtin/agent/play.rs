@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ledger::{Choice, Decision, Point};
 use crate::builtin::methods::Raw;
+use crate::config::KeyDigest;
 use crate::identity::Voucher;
 use crate::store::{self, PlayRow};
 
@@ -44,6 +46,12 @@ pub struct Play {
     /// Whether an earlier script has made a write, so that a repair must see the times that it saw.
     pub has_written: bool,
     pub answers: Vec<Answer>,
+    /// What its owner has decided about the latest script.
+    #[serde(default)]
+    pub choices: Vec<Choice>,
+    /// The point about which its owner is being asked to decide.
+    #[serde(default)]
+    pub doubt: Option<Point>,
     /// Counts the calls of `play_resume`, each of which is a task of its own.
     pub round: u32,
     pub awaiting: Option<Awaiting>,
@@ -96,8 +104,13 @@ pub struct Node {
 pub enum Awaiting {
     /// A script, as the instructions say.
     Script { instructions: String, stubs: String },
-    /// The answer to the script's question.
-    Answer { question: String },
+    /// The answer to the script's question, or to the gateway's about a repair.
+    Answer {
+        question: String,
+        /// The only answers, if the question is the gateway's.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        options: Vec<Decision>,
+    },
     /// Nothing but its owner's credential.
     Nothing { reason: String },
 }
@@ -162,6 +175,25 @@ impl Play {
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    /// What tells the thing that it awaits from all that it has awaited before.
+    pub fn question_id(&self) -> String {
+        let state = serde_json::json!([
+            self.seed,
+            self.attempt,
+            self.answers.len(),
+            self.choices.len(),
+            self.awaiting
+        ]);
+        format!("question_{}", &KeyDigest::hex_of(state.to_string())[..16])
+    }
+
+    /// Takes in that the latest script has failed for `cause`, and is to be repaired.
+    pub fn reject_script(&mut self, cause: String) {
+        self.error = Some(cause);
+        self.needs_repair = true;
+        self.leave(Status::Failed);
+    }
+
     pub fn has_finished(&self, stage: Stage) -> bool {
         self.nodes.iter().any(|node| node.name == stage && node.status == Status::Success)
     }
@@ -187,6 +219,7 @@ impl Play {
     pub fn take_script(&mut self, code: String) {
         self.attempt += u32::from(self.needs_repair);
         (self.code, self.needs_repair, self.error) = (Some(code), false, None);
+        self.choices.clear();
         if !self.has_written {
             self.clock = store::now();
         }

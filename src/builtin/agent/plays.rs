@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::journal::Journal;
+use super::ledger::{Choice, Decision};
 use super::play::{Answer, Awaiting, Play, Status, name_of};
 use super::run::Run;
 use super::view::{self, View};
@@ -51,6 +52,7 @@ impl Context<Agent> {
             context: self.caller.tenant(),
             status: name_of(Status::Running),
             lease: String::new(),
+            lease_until: 0,
             created_at: now,
             updated_at: now,
             state: play.json(),
@@ -71,10 +73,11 @@ impl Context<Agent> {
         .await
     }
 
-    /// Gives a play what it awaits, and waits for it for a time.
+    /// Gives a play what it awaits, if that is still the question `question_id`, and waits for it for a time.
     pub async fn resume(
         &self,
         sid: &str,
+        question_id: Option<&str>,
         input: Option<Raw>,
         wait_millis: Option<u64>,
     ) -> Result<View, String> {
@@ -85,12 +88,17 @@ impl Context<Agent> {
             return self.view(sid, false).await;
         }
         (play.last_message, play.hops) = (message, play.hops.max(self.hops()));
+        let current = play.question_id();
         let awaiting = play.awaiting.take().filter(|_| Status::of(&row) == Status::AwaitingResume);
         let awaiting =
             awaiting.ok_or_else(|| format!("The play awaits nothing: its status is {}", row.status))?;
         if !self.serves(&play) {
             return Err("The play belongs to a gateway with other services; resume it there".into());
         }
+        if question_id.is_some_and(|named| named != current) {
+            return Err("The play no longer awaits that question, so the input was not used; play_status shows what it awaits now".into());
+        }
+        let doubt = play.doubt.take();
         input.iter().try_for_each(|input| within_bounds(input.0.get()))?;
         match (awaiting, input) {
             (Awaiting::Script { .. }, input) => {
@@ -107,10 +115,32 @@ impl Context<Agent> {
                         .ok_or("The play awaits a Python script, as a string in input")?,
                 );
             }
-            (Awaiting::Answer { question }, Some(answer)) => {
+            (Awaiting::Answer { question, options }, Some(answer)) if let Some(point) = doubt => {
+                // A repeat of one answer would otherwise decide the next doubt too.
+                if question_id.is_none() {
+                    return Err(format!(
+                        "An answer about a repair must name its question: give question_id \"{current}\""
+                    ));
+                }
+                let word = raw::as_str(&answer.0).unwrap_or_default().trim().to_lowercase();
+                match options.iter().find(|option| name_of(option) == word) {
+                    Some(Decision::Rewrite) => {
+                        play.reject_script(question.split('\n').next().unwrap_or_default().into())
+                    }
+                    Some(&decision) => play.choices.push(Choice { point, decision }),
+                    None => {
+                        let words = Vec::from_iter(options.iter().map(name_of));
+                        return Err(format!(
+                            "The play awaits one of these words as input: {}",
+                            words.join(", ")
+                        ));
+                    }
+                }
+            }
+            (Awaiting::Answer { question, .. }, Some(answer)) => {
                 play.answers.push(Answer { question, answer, at: store::now() })
             }
-            (Awaiting::Answer { question }, None) => {
+            (Awaiting::Answer { question, .. }, None) => {
                 return Err(format!("The play awaits input: {question}"));
             }
             (Awaiting::Nothing { .. }, _) => {}

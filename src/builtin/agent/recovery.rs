@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::play::{Awaiting, Play, Status, name_of};
+use super::play::{Awaiting, Play, Status};
 use super::run::Run;
 use super::{Agent, access};
 use crate::identity::Caller;
-use crate::store::{Lease, PlayRow, Quota};
+use crate::store::{PlayRow, Quota, random_id};
 
 /// The play may be what kills its gateways.
 const MAX_TAKEOVERS: u32 = 3;
+/// After longer than this, the store may be a backup, and the play's owner may have done its work another way.
+const MAX_UNATTENDED: Duration = Duration::from_mins(5);
 
 impl Agent {
     /// Looks after the store until the gateway stops.
@@ -19,7 +21,7 @@ impl Agent {
         while !self.leaving.is_cancelled() {
             let settings = Arc::clone(&self.live.catalog().settings);
             if self.store.exists() {
-                let swept = self.sweep(settings.agent.retention.0).await;
+                let swept = self.sweep(settings.agent.retention.0, is_failing).await;
                 if let (Err(cause), false) = (&swept, is_failing) {
                     tracing::warn!("{cause}");
                 }
@@ -34,8 +36,12 @@ impl Agent {
         caller.keeper() == owner && access().allows(caller)
     }
 
-    async fn sweep(self: &Arc<Self>, retention: Duration) -> Result<(), String> {
+    async fn sweep(self: &Arc<Self>, retention: Duration, has_failed: bool) -> Result<(), String> {
         self.store.purge_plays(retention).await?;
+        if has_failed {
+            // No gateway could renew a lease while the store was down, so each gets the time to.
+            tokio::time::sleep(self.live.catalog().settings.agent.lease.0).await;
+        }
         for row in self.store.orphans().await? {
             if let Some(play) =
                 Play::read(&row).ok().filter(|play| self.serves(play) && !self.runs.contains_key(&row.sid))
@@ -47,31 +53,38 @@ impl Agent {
     }
 
     async fn adopt(self: &Arc<Self>, mut row: PlayRow, mut play: Play) -> Result<(), String> {
-        self.can_run_one_more().await?;
-        let lease = self.lease(row.sid.clone())?;
         play.takeovers += 1;
-        row.state = play.json();
-        if !self.store.claim_play(&row, &lease, Quota(i64::MAX)).await? {
-            return Ok(());
-        }
         let caller =
             play.voucher.as_ref().and_then(|voucher| self.live.catalog().authenticator.redeem(voucher));
-        let reason = match caller.filter(|caller| Self::lets_go_on(caller, &row.owner)) {
-            Some(_) if play.takeovers > MAX_TAKEOVERS => "Each gateway that ran the play has died".into(),
-            Some(caller) => {
-                tracing::info!("a play of a gateway that has stopped is taken over");
-                self.launch(Run::new(self, play, lease, caller, None), false);
-                return Ok(());
-            }
-            None => "The gateway stopped, and the play needs its owner's credential to go on".into(),
+        let heir = match caller.filter(|caller| Self::lets_go_on(caller, &row.owner)) {
+            _ if row.is_restored() => Err(
+                "The play has been restored from a backup. If it went on after that was made, resuming it repeats \
+                 those writes, so check first",
+            ),
+            _ if row.unattended_for() > MAX_UNATTENDED => Err(
+                "No gateway has run the play for over five minutes. If the store is a backup, resuming it may repeat \
+                 later writes, so check first",
+            ),
+            Some(_) if play.takeovers > MAX_TAKEOVERS => Err("Each gateway that ran the play has died"),
+            Some(caller) => Ok(caller),
+            None => Err("The gateway stopped, and the play needs its owner's credential to go on"),
         };
-        play.awaiting = Some(Awaiting::Nothing { reason });
-        play.leave(Status::AwaitingResume);
-        let given_up = Lease { term: Duration::ZERO, ..lease };
-        Ok(self
-            .store
-            .save_play(&given_up, &name_of(Status::AwaitingResume), &play.json(), None)
-            .await
-            .map(drop)?)
+        let caller = match heir {
+            Ok(caller) => caller,
+            Err(reason) => {
+                play.awaiting = Some(Awaiting::Nothing { reason: reason.into() });
+                play.leave(Status::AwaitingResume);
+                row.state = play.json();
+                return Ok(self.store.park_play(&row, &random_id("")?).await?);
+            }
+        };
+        self.can_run_one_more().await?;
+        let lease = self.lease(row.sid.clone())?;
+        row.state = play.json();
+        if self.store.claim_play(&row, &lease, Quota(i64::MAX)).await? {
+            tracing::info!("a play of a gateway that has stopped is taken over");
+            self.launch(Run::new(self, play, lease, caller, None), false);
+        }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -10,10 +11,16 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Agent;
 use super::journal::Journal;
 use super::play::{Awaiting, Play, Stage, Status, name_of};
-use crate::backend::Occasion;
+use crate::backend::{Gate, Occasion};
 use crate::config::Settings;
 use crate::identity::Caller;
 use crate::store::{self, Lease};
+
+/// How long a play waits for a store that fails, and the pause between its tries.
+const STORE_PATIENCE: Duration = Duration::from_mins(5);
+const STORE_PAUSE: Duration = Duration::from_millis(200);
+/// The least time that another gateway is given to store the outcome of its write.
+const MIN_OUTCOME_WAIT: Duration = Duration::from_secs(3);
 
 /// Why a play stops short of a result.
 pub enum Halt {
@@ -27,10 +34,26 @@ pub enum Halt {
     Lost,
 }
 
-impl From<store::Error> for Halt {
-    fn from(error: store::Error) -> Self {
-        tracing::warn!("a play is set aside: {error}");
-        Self::Lost
+/// Uses the store, again and again while that fails. A play may hold a reply that exists nowhere else.
+pub async fn patiently<T, F>(attempt: impl Fn() -> F) -> Result<T, Halt>
+where
+    F: Future<Output = Result<T, store::Error>>,
+{
+    let mut failing_since = None;
+    loop {
+        let error = match attempt().await {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
+        };
+        let since = failing_since.get_or_insert_with(|| {
+            tracing::warn!("a play waits for the store: {error}");
+            Instant::now()
+        });
+        if since.elapsed() >= STORE_PATIENCE {
+            tracing::warn!("a play is set aside: {error}");
+            return Err(Halt::Lost);
+        }
+        tokio::time::sleep(STORE_PAUSE).await;
     }
 }
 
@@ -38,6 +61,7 @@ impl From<store::Error> for Halt {
 #[derive(Clone)]
 pub struct Interrupts {
     pub cancelled: CancellationToken,
+    /// Set when it is cancelled too.
     lost: CancellationToken,
     leaving: CancellationToken,
     deadline: Instant,
@@ -83,7 +107,8 @@ impl Run {
     ) -> Self {
         let settings = Arc::clone(&agent.live.catalog().settings);
         let (timeout, leaving) = (settings.agent.timeout.0, agent.leaving.child_token());
-        let [cancelled, lost] = Default::default();
+        let cancelled = CancellationToken::new();
+        let lost = cancelled.child_token();
         let interrupts = Interrupts { cancelled, lost, leaving, deadline: Instant::now() + timeout, timeout };
         Self {
             agent: Arc::clone(agent),
@@ -104,8 +129,7 @@ impl Run {
         let _renewing = AbortOnDropHandle::new(tokio::spawn(renewing));
         let ended = async {
             if !is_new {
-                self.journal = Journal::read(&self.agent.store.journal(&self.lease.sid, true).await?)
-                    .map_err(Halt::Failed)?;
+                self.read_journal().await?;
             }
             self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
             self.go_through_nodes().await
@@ -123,7 +147,9 @@ impl Run {
                 self.play.takeovers = 0;
                 Status::Running
             }
-            Err(Halt::Lost) if matches!(self.agent.store.is_cancelled(&self.lease).await, Ok(true)) => {
+            Err(Halt::Lost)
+                if matches!(patiently(|| self.agent.store.is_cancelled(&self.lease)).await, Ok(true)) =>
+            {
                 Status::Cancelled
             }
             Err(Halt::Lost) => return,
@@ -140,12 +166,33 @@ impl Run {
     /// Stores the play, with the steps that are not stored yet.
     pub async fn save(&mut self, status: Status) -> Result<(), Halt> {
         let entry = self.journal.take_entry();
-        let is_held = self
-            .agent
-            .store
-            .save_play(&self.lease, &name_of(status), &self.play.json(), entry.as_ref())
-            .await?;
+        let status = name_of(status);
+        let state = self.play.json();
+        let is_held =
+            patiently(|| self.agent.store.save_play(&self.lease, &status, &state, entry.as_ref())).await?;
         is_held.then_some(()).ok_or(Halt::Lost)
+    }
+
+    /// What calls off a call that has not been sent, once the play is cancelled or another gateway has it.
+    pub fn gate(&self) -> Gate {
+        let agent = Arc::clone(&self.agent);
+        let lease = self.lease.clone();
+        let lost = self.interrupts.lost.clone();
+        let recheck = move || renew(Arc::clone(&agent), lease.clone(), lost.clone()).boxed();
+        Gate { closed: self.interrupts.lost.clone(), recheck: Box::new(recheck) }
+    }
+
+    /// The gateway that made the last write may be alive, and have lost its lease only because the store was down.
+    async fn read_journal(&mut self) -> Result<(), Halt> {
+        let deadline = Instant::now() + self.lease.term.max(MIN_OUTCOME_WAIT);
+        loop {
+            let entries = patiently(|| self.agent.store.journal(&self.lease.sid, true)).await?;
+            self.journal = Journal::read(&entries).map_err(Halt::Failed)?;
+            if !self.journal.has_pending_write() || Instant::now() >= deadline {
+                return Ok(());
+            }
+            self.interrupts.unless(tokio::time::sleep(STORE_PAUSE)).await?;
+        }
     }
 
     pub async fn enter(&mut self, stage: Stage) -> Result<(), Halt> {
@@ -166,11 +213,15 @@ impl Run {
 }
 
 async fn keep_lease(agent: Arc<Agent>, lease: Lease, lost: CancellationToken) {
-    loop {
+    while !lost.is_cancelled() {
         tokio::time::sleep(lease.term / 3).await;
-        // While the store is out of reach, the play can make no write either.
-        if let Ok(false) = agent.store.renew(&lease).await {
-            return lost.cancel();
-        }
+        renew(Arc::clone(&agent), lease.clone(), lost.clone()).await;
+    }
+}
+
+async fn renew(agent: Arc<Agent>, lease: Lease, lost: CancellationToken) {
+    // While the store is out of reach, the play can begin no write either.
+    if let Ok(false) = agent.store.renew(&lease).await {
+        lost.cancel();
     }
 }

@@ -158,10 +158,12 @@ struct Resume {
     input: Option<Raw>,
     /// How long to wait. The play goes on after that.
     timeout_ms: Option<u64>,
+    /// The one in `awaiting`, so that the input cannot land on a later question.
+    question_id: Option<String>,
 }
 
 async fn play_resume(call: Context<Agent>, params: Resume) -> Result<View, String> {
-    call.resume(&params.play_sid, params.input, params.timeout_ms).await
+    call.resume(&params.play_sid, params.question_id.as_deref(), params.input, params.timeout_ms).await
 }
 
 #[derive(Deserialize, JsonSchema)]

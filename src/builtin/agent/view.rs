@@ -23,7 +23,7 @@ pub struct View {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    awaiting: Option<Awaiting>,
+    awaiting: Option<Question>,
     logs: String,
     calls: Vec<Brief>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,6 +32,14 @@ pub struct View {
     written: Option<Written>,
     #[serde(skip_serializing_if = "Option::is_none")]
     nodes: Option<Vec<Node>>,
+}
+
+/// What a play awaits, with the id by which an answer can name it.
+#[derive(Serialize, JsonSchema)]
+struct Question {
+    #[serde(flatten)]
+    awaiting: Awaiting,
+    question_id: String,
 }
 
 /// What only a play with a task has.
@@ -104,12 +112,14 @@ impl View {
         let mut to_drop = omitted;
         calls.retain(|call| call.write || to_drop.checked_sub(1).map(|left| to_drop = left).is_none());
         calls.drain(..to_drop);
+        let awaiting = play.awaiting.clone().filter(|_| status == Status::AwaitingResume);
+        let awaiting = awaiting.map(|awaiting| Question { awaiting, question_id: play.question_id() });
         Self {
             play_sid: row.sid.clone(),
             status,
             result: play.result.and_then(Raw::parse),
             error: play.error,
-            awaiting: play.awaiting.filter(|_| status == Status::AwaitingResume),
+            awaiting,
             logs: play.logs,
             calls,
             calls_omitted: Some(omitted).filter(|count| *count > 0),
@@ -151,11 +161,15 @@ pub fn task(row: &PlayRow, play: &Play, can_elicit: bool, retention: Duration) -
     match (Status::of(row), &play.awaiting) {
         (Status::Pending | Status::Running, _) => task["status"] = "working".into(),
         (Status::Cancelled, _) => task["status"] = "cancelled".into(),
-        (Status::AwaitingResume, Some(Awaiting::Answer { question })) if can_elicit => {
-            let form = json!({"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]});
+        (Status::AwaitingResume, Some(Awaiting::Answer { question, options })) if can_elicit => {
+            let mut answer = json!({"type": "string"});
+            if !options.is_empty() {
+                answer["enum"] = json!(options);
+            }
+            let form = json!({"type": "object", "properties": {"answer": answer}, "required": ["answer"]});
             let request = json!({"method": "elicitation/create", "params": {"mode": "form", "message": question, "requestedSchema": form}});
             task["status"] = "input_required".into();
-            task["inputRequests"] = json!({format!("question-{}", play.answers.len()): request});
+            task["inputRequests"] = json!({play.question_id(): request});
         }
         _ => {}
     }

@@ -72,21 +72,19 @@ fn audience(scope: Scope, owner: &str, context: &str) -> Audience {
     )
 }
 
-/// The best notes of `scopes` that `caller` may see.
+/// The stored form of the best notes of `scopes` that `caller` may see.
 pub async fn search(
     store: &Store,
     caller: &Caller,
     scopes: &[Scope],
     query: &str,
     page: Page,
-) -> Result<Vec<Note>, String> {
+) -> Result<Vec<String>, store::Error> {
     let (owner, context) = (caller.keeper(), caller.tenant());
     // Anyone can be an anonymous caller, so that is in no team.
     let scopes = scopes.iter().filter(|scope| **scope == Scope::Global || !caller.is_anonymous());
     let audiences = Vec::from_iter(scopes.map(|scope| audience(*scope, &owner, &context)));
-    read_all(
-        store.recall(Some(&audiences), text::clip(query, 2000).as_ref(), page.offset(), page.limit()).await?,
-    )
+    store.recall(Some(&audiences), text::clip(query, 2000).as_ref(), page.offset(), page.limit()).await
 }
 
 pub(super) async fn recall(call: Context<Workspace>, params: Recall) -> Result<Vec<Note>, String> {
@@ -95,7 +93,7 @@ pub(super) async fn recall(call: Context<Workspace>, params: Recall) -> Result<V
     let is_for_model = call.occasion.as_ref().is_some_and(|occasion| occasion.is_for_model);
     let mut scopes = if is_for_model { settings.workspace.model_scopes.clone() } else { SCOPES.into() };
     scopes.retain(|scope| params.scope.is_none_or(|wanted| wanted == *scope));
-    search(&call.store, &call.caller, &scopes, &params.query, params.page).await
+    read_all(search(&call.store, &call.caller, &scopes, &params.query, params.page).await?)
 }
 
 pub(super) async fn commit(

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 
 assert sys.version_info >= (3, 9), "it is older than Python 3.9"
+time_zones = str(sysconfig.get_config_var("TZPATH")).split(os.pathsep)
 program = os.path.realpath(sys.executable)
 mapped: set[str] = set()
 if os.path.exists("/proc/self/maps"):
@@ -15,7 +16,7 @@ loaders = [path for path in mapped if os.path.basename(path).startswith("ld-")]
 # An extension module may need any library beside those that are loaded already.
 folders = {os.path.dirname(path) for path in mapped} | {str(sysconfig.get_config_var("LIBDIR"))}
 framework = [sys.base_prefix] if sys.platform == "darwin" else []
-readable = [*sys.path, *folders, *framework, "/etc/ld.so.cache", "/etc/mime.types", "/usr/share/zoneinfo"]
+readable = [*sys.path, *folders, *framework, *time_zones, "/etc/ld.so.cache", "/etc/mime.types"]
 print(
     json.dumps(
         {

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import builtins
+import enum
+import json
 import os
-import random
 import sys
 import time
-from _blake2 import blake2b
-from _json import encode_basestring, make_encoder, make_scanner
+from importlib.machinery import PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from importlib.machinery import ModuleSpec
     from typing import Any, NoReturn
 
 FILE = "<script>"
@@ -46,18 +47,7 @@ class Exact(float):
         return exact
 
 
-class Dialect:
-    """What the C half of `json` needs. Importing the other half would take most of a script's start."""
-
-    strict, object_hook, object_pairs_hook = True, None, None
-    parse_float, parse_int, parse_constant = staticmethod(Exact.parse), int, float
-
-
-SCAN = make_scanner(Dialect())  # type: ignore[arg-type]
-
-
-def read_json(text: str) -> Any:
-    return SCAN(text.lstrip(), 0)[0]
+read_json = json.JSONDecoder(parse_float=Exact.parse).decode
 
 
 def receive() -> Any:
@@ -87,7 +77,11 @@ def keep_digits(value: Any) -> Any:
 def as_key(key: Any) -> Any:
     if key is None or isinstance(key, (str, int, float)):
         return key
-    return key.isoformat() if hasattr(key, "isoformat") else str(getattr(key, "_value_", key))
+    return (
+        key.isoformat()
+        if hasattr(key, "isoformat")
+        else str(key.value if isinstance(key, enum.Enum) else key)
+    )
 
 
 def as_json(value: Any) -> Any:
@@ -100,20 +94,21 @@ def as_json(value: Any) -> Any:
         return value.isoformat()
     if kind in ["UUID", "timedelta"]:
         return str(value)
-    if hasattr(value, "__dataclass_fields__") or isinstance(value, RpcError):
-        members = getattr(value, "__dataclass_fields__", ["code", "message", "data"])
-        return keep_digits({name: getattr(value, name) for name in members})
-    if hasattr(value, "_value_"):
-        return value._value_
+    if isinstance(value, RpcError):
+        return keep_digits({"code": value.code, "message": value.message, "data": value.data})
+    # Without the module there is no dataclass, and importing it is slow.
+    if (dataclasses := sys.modules.get("dataclasses")) and dataclasses.is_dataclass(value):
+        return keep_digits({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
+    if isinstance(value, enum.Enum):
+        return value.value
     if hasattr(value, "__iter__") and not isinstance(value, (bytes, bytearray)):
         return keep_digits(list(value))
     raise TypeError(f"a {kind} cannot be written as JSON")
 
 
-def write_json(value: Any) -> str:
-    return "".join(
-        make_encoder({}, as_json, encode_basestring, None, ":", ",", False, False, False)(value, 0)
-    )
+write_json = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=as_json
+).encode
 
 
 def send(message: dict[str, Any]) -> None:
@@ -162,27 +157,97 @@ class Clock:
         replaced["strftime"] = lambda form, when=None: strftime(form, when or time.localtime())
         replaced["asctime"] = lambda when=None: asctime(when or time.localtime())
         vars(time).update(replaced, sleep=self.sleep)
-        # These read the real clock. Without them, the library falls back on its own Python.
-        sys.modules.update(dict.fromkeys(["_datetime", "_zoneinfo", "_uuid"]))  # type: ignore[arg-type]
 
 
 CLOCK = Clock()
 
 
-def seed_randomness() -> None:
-    blocks, seed = iter(range(2**63)), random.Random.seed
+class Randomness:
+    """Bytes that follow from the play's seed. Stored plays depend on their order."""
 
-    def urandom(size: int) -> bytes:
-        block = (blake2b(f"{START['seed']} {next(blocks)}".encode()).digest() for _ in range(0, size, 64))
-        return b"".join(block)[:size]
+    def __init__(self) -> None:
+        # The first block is the seed of `random`, whenever that is imported.
+        self.blocks = iter(range(1, 2**63))
 
-    def reseed(generator: random.Random, a: Any = None, version: int = 2) -> None:
-        seed(generator, int.from_bytes(urandom(32), "big") if a is None else a, version)
+    def block(self, number: int) -> bytes:
+        import hashlib
 
-    vars(os)["urandom"] = vars(random)["_urandom"] = urandom
-    setattr(random.Random, "seed", reseed)  # noqa: B010
-    vars(random)["seed"] = vars(random)["_inst"].seed
-    random.seed()
+        return hashlib.blake2b(f"{START['seed']} {number}".encode()).digest()
+
+    def read(self, size: int) -> bytes:
+        return b"".join(self.block(next(self.blocks)) for _ in range(0, size, 64))[:size]
+
+
+RANDOMNESS = Randomness()
+
+
+def adapt_random(random: Any) -> None:
+    seed = random.Random.seed
+
+    def reseed(generator: Any, a: Any = None, version: int = 2) -> None:
+        seed(generator, int.from_bytes(os.urandom(32), "big") if a is None else a, version)
+
+    random.Random.seed = reseed
+    random.seed = random.seed.__self__.seed
+    random.seed(int.from_bytes(RANDOMNESS.block(0)[:32], "big"))
+
+
+def adapt_datetime(module: Any) -> None:
+    """Its classes read the system's clock from C, so subclasses stand in for them."""
+
+    class StandIn(type):
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, real[cls]) if cls in real else super().__instancecheck__(value)
+
+        def __subclasscheck__(cls, other: type) -> bool:
+            return issubclass(other, real[cls]) if cls in real else super().__subclasscheck__(other)
+
+    def stand_in(name: str, **members: Any) -> type:
+        members |= {"__module__": "datetime", "__qualname__": name, "__slots__": ()}
+        return StandIn(f"datetime.{name}", (getattr(module, name),), members)
+
+    today = classmethod(lambda cls: cls.fromtimestamp(time.time()))
+    date = stand_in("date", today=today)
+    datetime = stand_in(
+        "datetime",
+        today=today,
+        now=classmethod(lambda cls, tz=None: cls.fromtimestamp(time.time(), tz)),
+        utcnow=classmethod(lambda cls: cls.now(module.timezone.utc).replace(tzinfo=None)),
+        date=lambda self: date(self.year, self.month, self.day),
+    )
+    real = {date: module.date, datetime: module.datetime}
+    module.date, module.datetime = date, datetime
+
+
+def adapt_uuid(uuid: Any) -> None:
+    """Without a clock sequence, `uuid1` asks a C library, which reads the system's clock."""
+    make = uuid.uuid1
+
+    def uuid1(node: int | None = None, clock_seq: int | None = None) -> Any:
+        import random
+
+        return make(node, random.getrandbits(14) if clock_seq is None else clock_seq)
+
+    uuid.uuid1 = uuid1
+
+
+class Adapter:
+    """Makes modules replay alike as they are imported, since most scripts need none of them."""
+
+    CHANGES = (("random", adapt_random), ("datetime", adapt_datetime), ("uuid", adapt_uuid))
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        adapt = dict(self.CHANGES).get(name)
+        spec = PathFinder.find_spec(name, path, target) if adapt else None
+        if adapt and spec and spec.loader:
+            run = spec.loader.exec_module
+
+            def run_and_adapt(module: Any) -> None:
+                run(module)
+                adapt(module)
+
+            vars(spec.loader)["exec_module"] = run_and_adapt
+        return spec
 
 
 def exchange(message: dict[str, Any]) -> list[Any]:
@@ -270,7 +335,8 @@ def main() -> NoReturn:
     sys.stdin = None
     getattr(sys, "set_int_max_str_digits", int)(0)
     CLOCK.install()
-    seed_randomness()
+    vars(os)["urandom"] = RANDOMNESS.read
+    sys.meta_path.insert(0, Adapter())
     script = sys.modules["__main__"] = type(sys)("__main__")
     names = vars(script)
     names |= {name: Service(service) for name, service in START["services"] if not hasattr(builtins, name)}

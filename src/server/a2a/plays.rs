@@ -96,15 +96,15 @@ impl Plays {
             ids.play.clone_from(&play.play_sid);
             return Ok((ids, play, waits));
         };
-        if self.call("play_status", json!({"play_sid": ids.play})).await?.state() != TaskState::InputRequired
-        {
+        let waiting = self.call("play_status", json!({"play_sid": ids.play})).await?;
+        if waiting.state() != TaskState::InputRequired {
             return Err(A2AError::unsupported_operation("The task requires no input").into());
         }
         if message.context_id.is_some_and(|context| !context.is_empty() && context != ids.context()) {
             return Err(A2AError::invalid_params("The contextId is not that of the task").into());
         }
         let play = self
-            .call("play_resume", json!({"play_sid": ids.play, "input": content, "timeout_ms": 0}))
+            .call("play_resume", json!({"play_sid": ids.play, "question_id": waiting.question_id(), "input": content, "timeout_ms": 0}))
             .await?;
         Ok((ids, play, waits))
     }

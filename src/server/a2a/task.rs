@@ -71,6 +71,10 @@ impl Play {
         matches!(self.state(), TaskState::Submitted | TaskState::Working)
     }
 
+    pub fn question_id(&self) -> Option<&str> {
+        self.awaiting["question_id"].as_str()
+    }
+
     pub fn state(&self) -> TaskState {
         match &*self.status {
             "pending" => TaskState::Submitted,

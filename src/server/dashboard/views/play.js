@@ -6,7 +6,8 @@ import { callAs, callTool } from "../identity.js";
 /**
  * @typedef {{name: string, status: string, started_at: number | null, finished_at: number | null}} Stage
  * @typedef {{service: string, tool: string, arguments: unknown, outcome: string, write?: boolean}} Step
- * @typedef {{input: string, question?: string, instructions?: string, stubs?: string, reason?: string}} Awaiting
+ * @typedef {{input: string, question_id: string, question?: string, options?: string[], instructions?: string,
+ *   stubs?: string, reason?: string}} Awaiting
  * @typedef {{status: string, result: unknown, error?: string, awaiting?: Awaiting, logs: string, calls: Step[],
  *   calls_omitted?: number, summary?: string | null, tokens?: {input: number, output: number}, nodes: Stage[]}} Run
  * @typedef {import("./plays.js").Listed & {run: Run, code: string | null, claims: string | null}} Play
@@ -52,10 +53,13 @@ const asOwner = ({ play_sid, owner: { user, context }, claims }, tool, values) =
   callTool("agent", tool, { play_sid, ...values }, { user, context, ...(claims ? { claims } : {}) });
 
 /** @type {(play: Play, awaiting: Awaiting, hasAuth: boolean) => HTMLElement} */
-function answer(play, { input: kind, question, instructions, stubs, reason }, hasAuth) {
-  const input = h("textarea", { rows: kind === "script" ? "6" : "2", required: true });
+function answer(play, { input: kind, question_id, question, options, instructions, stubs, reason }, hasAuth) {
+  const choices = options && ["", ...options].map((option) => h("option", { value: option }, option));
+  const input = choices
+    ? h("select", { required: true }, choices)
+    : h("textarea", { rows: kind === "script" ? "6" : "2", required: true });
   const resume = async () => {
-    await asOwner(play, "play_resume", { input: input.value, timeout_ms: 0 });
+    await asOwner(play, "play_resume", { question_id, input: input.value, timeout_ms: 0 });
     // By now the play may have another question, which this answer is not for.
     node.hidden = true;
   };

@@ -1,0 +1,69 @@
+//! `rpcgate store`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::flags::ServeFlags;
+use super::store_location::{Unconfigured, sqlite_file};
+use super::{Outcome, process};
+use crate::inputs::Inputs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// The settings file [default: ./rpcgate.toml if present]
+    #[arg(long, value_name = "FILE", global = true, conflicts_with = "backend")]
+    config: Option<PathBuf>,
+    /// The backend of a gateway that runs without a settings file
+    #[arg(long, value_name = "URL", global = true)]
+    backend: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print where the store's file is
+    Path,
+    /// Write a copy of the store to a new file; the gateway may go on serving
+    Backup {
+        /// The file to make
+        file: PathBuf,
+    },
+    /// Replace the store with a backup; no gateway may be using it
+    Restore {
+        /// The backup
+        file: PathBuf,
+    },
+}
+
+pub async fn run(Args { command, config, backend }: Args) -> Outcome {
+    let flags = ServeFlags { config, backend, ..ServeFlags::default() };
+    let settings = flags.settings(&mut Inputs::default())?;
+    if settings.store.is_some() {
+        return Err(
+            "the store is in PostgreSQL, so use pg_dump and pg_restore; docs/store.md has the steps".into()
+        );
+    }
+    let store = sqlite_file(&flags, &settings, Unconfigured::PerUser)
+        .ok_or("there is no home folder; set state_dir")?;
+    let path = std::path::absolute(store.path()).map_err(|error| error.to_string())?;
+    match command {
+        Command::Path => process::print(path.display())?,
+        Command::Backup { file } => {
+            store.back_up(&file).await.map_err(|error| format!("no backup was made: {error}"))?;
+            process::print(format_args!("{} is a copy of {}", file.display(), path.display()))?;
+        }
+        Command::Restore { file } => {
+            let kept =
+                store.restore(&file).await.map_err(|error| format!("nothing was restored: {error}"))?;
+            process::print(format_args!(
+                "{} is restored. Its unfinished plays wait for their owners.",
+                path.display()
+            ))?;
+            if let Some(kept) = kept {
+                process::print(format_args!("What it replaced is kept as {}", kept.display()))?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -228,7 +228,10 @@ fn on_postgres_another_programs_migrations_and_tables_are_left_alone() {
     );
     let gateway = Gateway::with_settings(&TestBackend::echoing(Wire::Unix), &format!("store = '{url}'"));
     let refusal = |gateway: &Gateway| {
-        gateway.http("POST", "/mcp", &[], &call_message(1, "run_script", json!({"code": ""}))).json().to_string()
+        gateway
+            .http("POST", "/mcp", &[], &call_message(1, "run_script", json!({"code": ""})))
+            .json()
+            .to_string()
     };
     assert_contains(refusal(&gateway), "a database or schema of its own");
     assert_eq!(database.run("SELECT 1 FROM pg_tables WHERE schemaname = 'public'"), 2);

@@ -63,7 +63,10 @@ class Handler(BaseHTTPRequestHandler):
                 return {"result": {"sum": params["a"] + params["b"]}}
             case "whoami":
                 return {"result": [self.headers[f"X-Hero-{part}"] for part in ["User", "Context", "Claims"]]}
-            case "authorization" | "traceparent":
+            case "authorization":
+                self.server.authorization = self.headers[name]
+                return {"result": self.headers[name]}
+            case "traceparent":
                 return {"result": self.headers[name]}
             case "wait":
                 return {"result": gate(params["gate"]).wait(PATIENCE)}

@@ -83,8 +83,8 @@ async def text(client, tool, /, **arguments):
     return result.content[0].text
 
 
-def metric(url, name, **labels):
+def metric(url, name, headers=None, **labels):
     """The value of one series of the gateway at `url`."""
-    families = text_string_to_metric_families(httpx2.get(f"{url}/metrics").text)
+    families = text_string_to_metric_families(httpx2.get(f"{url}/metrics", headers=headers).text)
     [value] = [s.value for family in families for s in family.samples if (s.name, s.labels) == (name, labels)]
     return value

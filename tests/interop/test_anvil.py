@@ -9,6 +9,7 @@ from mcp import Client
 
 from harness import HERE, PATIENCE, backend_tools, free_port, gateway, serving, shared, text, wait_until
 
+README = HERE.parent.parent / "README.md"
 RECIPIENT = "0x" + "12" * 20
 
 
@@ -41,6 +42,41 @@ async def test_reads_a_balance_sends_a_transaction_and_reads_its_receipt(node, t
                     )
             assert (receipt["transactionHash"], receipt["status"]) == (sent, "0x1")
             assert int(await text(client, "eth_getBalance", Address=RECIPIENT, Block="latest"), 16) == 10**18
+
+
+async def test_with_the_readmes_flags_a_repaired_script_pays_once_and_gives_the_new_balance(node, tmp_path):
+    (line,) = [line for line in README.read_text().splitlines() if line.startswith("rpcgate serve --backend")]
+    ours = {"http://127.0.0.1:8545": node, "openrpc.json": shared("specs/execution-apis/openrpc.json")}
+    with gateway(tmp_path, *[ours.get(word, word) for word in line.split()[2:]]) as url:
+        async with Client(f"{url}/mcp/eth", read_timeout_seconds=PATIENCE) as client:
+
+            async def resume(play, answer):
+                question = {"play_sid": play["play_sid"], "question_id": play["awaiting"]["question_id"]}
+                return json.loads(await text(client, "play_resume", input=answer, **question))
+
+            assert await text(client, "eth_getBalance", Address=RECIPIENT) == "0x0"
+            sender = json.loads(await text(client, "eth_accounts"))[0]
+            transaction = {"from": sender, "to": RECIPIENT, "value": "0x5"}
+            balance = f"int(eth.eth_getBalance(Address='{RECIPIENT}'), 16)"
+            send = f"sent = eth.eth_sendTransaction(Transaction={transaction})"
+            mined = "while not eth.eth_getTransactionReceipt(Transaction_hash=sent): pass"
+
+            play = json.loads(await text(client, "service_agent", task="Pay 5 wei and give the balance"))
+            play = await resume(play, f"{balance}\n{send}\n{mined}\nmistake")
+            assert "NameError" in json.dumps(play["awaiting"])
+            play = await resume(play, f"{send}\n{mined}\nresult = {balance}")
+            for choice, method in [
+                ("reuse", "eth_sendTransaction"),
+                ("send", "Receipt"),
+                ("send", "Balance"),
+            ]:
+                while (
+                    play["status"] == "awaiting_resume"
+                    and method in play["awaiting"]["question"].split("(")[0]
+                ):
+                    play = await resume(play, choice)
+            assert (play["status"], play["result"]) == ("success", 5)
+            assert await text(client, "eth_getTransactionCount", Address=sender) == "0x1"
 
 
 async def test_each_method_can_have_its_own_rule_for_absent_params(node, tmp_path):

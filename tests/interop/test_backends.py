@@ -34,7 +34,7 @@ async def test_deltachat_as_a_child_process(tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["http", "ws"])
-async def test_aria2_whose_form_of_params_is_found_out(tmp_path, scheme):
+async def test_aria2_whose_first_rejection_names_the_flag_that_it_needs(tmp_path, scheme):
     port = free_port()
     aria2 = [
         "aria2c",
@@ -45,13 +45,19 @@ async def test_aria2_whose_form_of_params_is_found_out(tmp_path, scheme):
         f"--rpc-listen-port={port}",
     ]
     flags = ["--backend", f"{scheme}://127.0.0.1:{port}/jsonrpc", "--spec", HERE / "aria2.yaml"]
-    with serving(aria2, port, tmp_path), gateway(tmp_path, *flags) as url:
+    download = {"uris": [f"http://127.0.0.1:{port}/file"], "options": {"pause": "true"}}
+    with (
+        serving(aria2, port, tmp_path),
+        gateway(tmp_path, *flags) as untold,
+        gateway(tmp_path, *flags, "--params", "by-position") as url,
+    ):
+        async with Client(f"{untold}/mcp/aria2") as client:
+            for _ in range(2):
+                refused = await client.call_tool("aria2_addUri", download)
+                assert refused.is_error and "--params by-position" in refused.content[0].text
+
         async with Client(f"{url}/mcp/aria2") as client:
             assert "version" in json.loads(await text(client, "aria2_getVersion"))
-
-            download = {"uris": [f"{url}/health"], "options": {"pause": "true"}}
-            first = await client.call_tool("aria2_addUri", download)
-            assert first.is_error and "The next call will send them by position" in first.content[0].text
             gid = await text(client, "aria2_addUri", **download)
             status = await text(client, "aria2_tellStatus", gid=gid, keys=["status"])
             assert json.loads(status) == {"status": "paused"}

@@ -236,6 +236,20 @@ def test_a_play_is_started_followed_answered_saved_and_cancelled(page, demo):
     assert demo.call("agent", "play_status", play_sid=sid)["result"]["status"] == "cancelled"
 
 
+def test_a_doubt_about_a_repair_is_answered_from_a_list(page, demo):
+    play = demo.call("agent", "service_agent", task="Refund order 3")["result"]
+    for script in ["shop.order_refund(id=3, reason='damaged')\nmistake", "result = shop.order_refund(id=3)"]:
+        play = demo.call("agent", "play_resume", play_sid=play["play_sid"], input=script)["result"]
+    visit(page, "Plays")
+    visit(page, "Refund order 3")
+    page.get_by_label("Answer").select_option("reuse")
+    look(page, "play-doubt")
+    with page.expect_request(lambda request: "play_resume" in (request.post_data or "")) as sent:
+        press(page, "Resume")
+    assert play["awaiting"]["question_id"] in sent.value.post_data
+    sees(page, '"refund_reason": "damaged"')
+
+
 def test_messages_arrive_and_notes_are_found_edited_and_deleted(page, demo):
     visit(page, "Workspace")
     for text in ["No messages yet", "No peers", "No notes yet"]:

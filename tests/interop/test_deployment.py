@@ -14,6 +14,7 @@ from mcp import Client
 import fixture_backend
 from harness import HERE, PATIENCE, RPCGATE, free_port, metric, nginx, serving, text, wait_until
 
+ADMIN = {"X-Api-Key": "t" * 32}
 CONFIG = HERE.parent.parent / "config"
 
 
@@ -30,6 +31,8 @@ async def test_two_replicas_serve_the_official_clients_while_each_is_restarted(t
     settings.write_text(f"""
         signing_key = '{"k" * 32}'
         limits.shutdown_delay = '300ms'
+        auth.anonymous = {{}}
+        admin_token = '{ADMIN["X-Api-Key"]}'
         services.fixture.backend = 'http://127.0.0.1:{backend.server_port}'
     """)
     replicas = {port: contextlib.ExitStack() for port in ports}
@@ -46,7 +49,7 @@ async def test_two_replicas_serve_the_official_clients_while_each_is_restarted(t
     def wait_for_calls(port):
         url = f"http://127.0.0.1:{port}"
         wait_until(
-            lambda: metric(url, "rpcgate_calls_total", service="fixture", outcome="ok") >= 100, "calls"
+            lambda: metric(url, "rpcgate_calls_total", ADMIN, service="fixture", outcome="ok") >= 100, "calls"
         )
 
     def roll():

@@ -84,12 +84,12 @@ async def test_a_backend_gets_a_token_from_the_client_credentials_grant(guarded,
     """)
     with gateway(tmp_path) as url:
         async with Client(f"{url}/mcp/fixture") as client:
-            authorization = await text(client, "authorization")
+            assert await text(client, "authorization") == "Bearer [hidden]"
     backend.shutdown()
 
     # The other gateway checks the token as a backend would.
     async with (
-        httpx2.AsyncClient(headers={"Authorization": authorization}) as http,
+        httpx2.AsyncClient(headers={"Authorization": backend.authorization}) as http,
         Client(streamable_http_client(f"{guarded.url}/mcp/fixture", http_client=http)) as client,
     ):
         assert json.loads(await text(client, "whoami")) == ["front gateway", "7", "fixture.use"]

@@ -106,6 +106,7 @@ pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str
         return format!(" (did you mean {name:?}?)");
     }
     candidates.sort_unstable();
+    candidates.dedup();
     match candidates.len() {
         0 => " (there are none)".into(),
         1..=SHOWN => format!(" (known: {})", candidates.join(", ")),

@@ -10,15 +10,52 @@ use url::Url;
 use crate::config::{BackendAddr, IdentityHeaders, ServiceSettings};
 use crate::net::{Secrets, with_credentials};
 
-/// A header, variable or query field whose name has one of these holds a credential.
-const MARKS: [&str; 8] = ["key", "token", "secret", "auth", "pass", "credential", "signature", "session"];
-/// One whose name ends so names something, however random it looks.
-const LABELS: [&str; 12] =
-    ["id", "version", "tenant", "account", "project", "agent", "host", "user", "url", "dir", "path", "file"];
+/// A header, variable or query field whose name ends in one of these holds a credential.
+const MARKS: [&str; 14] = [
+    "key",
+    "token",
+    "secret",
+    "auth",
+    "authorization",
+    "pass",
+    "passwd",
+    "password",
+    "passphrase",
+    "credential",
+    "credentials",
+    "signature",
+    "session",
+    "mnemonic",
+];
+/// One whose name ends so names something, however random it looks. So does a path's segment after one of these.
+const LABELS: [&str; 17] = [
+    "id",
+    "version",
+    "tenant",
+    "account",
+    "project",
+    "agent",
+    "host",
+    "user",
+    "url",
+    "dir",
+    "path",
+    "file",
+    "address",
+    "org",
+    "chain",
+    "bc",
+    "workspace",
+];
+/// After one of these words, a key is no credential.
+const OPEN_KEYS: [&str; 7] = ["sort", "primary", "partition", "cache", "routing", "idempotency", "public"];
 const MIN_RANDOM_LENGTH: usize = 20;
 
 /// The credentials in `settings`.
 pub fn of(settings: &ServiceSettings, names: &IdentityHeaders) -> Secrets {
+    if settings.hide_credentials == Some(false) {
+        return Secrets::whole(Vec::new());
+    }
     let mut found = in_headers(&settings.headers, names);
     for replica in settings.replicas() {
         if let BackendAddr::Http(url) | BackendAddr::WebSocket(url) = replica {
@@ -28,6 +65,8 @@ pub fn of(settings: &ServiceSettings, names: &IdentityHeaders) -> Secrets {
     }
     let variables = settings.env.iter().filter(|(name, value)| is_credential(name, value));
     found.extend(variables.map(|(_, value)| value.clone()));
+    let urls = settings.env.values().filter_map(|value| Url::parse(value).ok());
+    found.extend(urls.filter_map(|url| url.password().map(str::to_owned)));
     found.extend(settings.oauth.as_ref().map(|oauth| oauth.client_secret.0.clone()));
     Secrets::whole(found)
 }
@@ -53,14 +92,21 @@ fn in_headers(headers: &HeaderMap, names: &IdentityHeaders) -> Vec<String> {
 
 fn in_url(url: &Url) -> Vec<String> {
     let fields = url.query_pairs().filter(|(name, value)| is_credential(name, value));
-    let segments = url.path().split('/').filter(|segment| looks_random(segment));
+    let path = Vec::from_iter(url.path().split('/'));
+    let is_unlabelled = |pair: &&[&str]| !LABELS.contains(&pair[0].trim_end_matches('s'));
+    let segments =
+        path.windows(2).filter(is_unlabelled).map(|pair| pair[1]).filter(|segment| looks_random(segment));
     fields.map(|(_, value)| value.into_owned()).chain(segments.map(str::to_owned)).collect()
 }
 
 fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_lowercase();
-    let is_label = LABELS.iter().any(|label| name.ends_with(label));
-    !is_label && (MARKS.iter().any(|mark| name.contains(mark)) || looks_random(value))
+    let has_ending = |endings: &[&str], name: &str| endings.iter().any(|ending| name.ends_with(ending));
+    let is_open_key = name
+        .strip_suffix("key")
+        .is_some_and(|kind| has_ending(&OPEN_KEYS, kind.trim_end_matches(['_', '-'])));
+    let is_marked = has_ending(&MARKS, &name) || name.contains("secret");
+    !has_ending(&LABELS, &name) && !is_open_key && (is_marked || looks_random(value))
 }
 
 /// An address on a chain, or a path, looks random too but is no secret.
@@ -70,4 +116,28 @@ fn looks_random(value: &str) -> bool {
         && value.contains(|c: char| c.is_ascii_alphabetic())
         && !value.starts_with("0x")
         && !value.starts_with('/')
+        && !value.contains(' ')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_is_told_from_a_setting_by_the_end_of_its_name() {
+        for name in ["X-Api-Key", "apikey", "DB_PASSWORD", "MNEMONIC", "SECRET_KEY_BASE", "X-Auth"] {
+            assert!(is_credential(name, "plain words"), "{name}");
+        }
+        for name in ["SORT_KEY", "AUTH_MODE", "GIT_AUTHOR_NAME", "TOKEN_ADDRESS", "SECRET_FILE"] {
+            assert!(!is_credential(name, "plain words"), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_random_part_of_a_path_is_a_credential_unless_it_is_labelled() {
+        let id = "3f2b8c1e-9d4a-4b7e-a6f1-0c5d2e8b9a47";
+        let found = |before: &str| in_url(&format!("http://localhost{before}/{id}/rpc").parse().unwrap());
+        assert_eq!([found(""), found("/v3")], [[id], [id]]);
+        assert!(found("/tenants").is_empty() && found("/ext/bc").is_empty());
+    }
 }

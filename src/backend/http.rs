@@ -95,13 +95,14 @@ impl HttpBackend {
             tracker.set(Delivery::Answered);
         }
         let secrets = || self.secrets.and(token.as_ref().and_then(|token| token.header.to_str().ok()));
+        let body = body?;
         let unanswered = |cause: String| {
-            if is_refusal(status) {
+            // A reply that is garbled may still show that the call has run.
+            if is_refusal(status) && memchr::memmem::find(&body, br#""result""#).is_none() {
                 tracker.set(Delivery::Refused);
             }
             Fault::Status(status, cause + &secrets().hide(&advice_in(&response.head)))
         };
-        let body = body?;
 
         // Some servers send errors with a 4xx or 5xx status. But a proxy's error page may be JSON too, so
         // under such a status only the id, or a code of JSON-RPC's own, shows that the backend answered.

@@ -53,6 +53,8 @@ impl Compiled {
 pub enum Succession<'a> {
     /// None is served. A restriction that matches nothing is an error if it looks like a mistake.
     First,
+    /// None is served, but one with this coverage was, until its file went.
+    Returning(&'a Coverage),
     /// It replaces this one. Such a restriction is also an error if it is new, or did match before.
     After(&'a Compiled),
     /// It is this one with more restrictions, so one that matches nothing does no harm.
@@ -88,7 +90,7 @@ pub fn compile(
         let document = original.hiding(&bound).map_or_else(|| Arc::clone(original), Arc::new);
         let form = tool::assumed_form(&document);
         let form_in_use = match succession {
-            Succession::First => None,
+            Succession::First | Succession::Returning(_) => None,
             Succession::After(last) | Succession::Tightened(last) => last.assumed_form(domain, backend),
         };
         if let Some(kept) = form_in_use.filter(|kept| *kept != form) {
@@ -148,6 +150,7 @@ fn check_rules(
 ) -> Result<(Coverage, Vec<String>), String> {
     let last = match succession {
         Succession::First => None,
+        Succession::Returning(last) => Some(last),
         Succession::After(last) => Some(&last.coverage),
         Succession::Tightened(last) => return Ok((last.coverage.clone(), Vec::new())),
     };

@@ -11,6 +11,8 @@ use crate::text;
 /// With more pairs than this of lost and new methods, a rename is assumed and not looked for.
 const MAX_COMPARISONS: usize = 1_000_000;
 
+const MAX_GONE: usize = 256;
+
 /// A service's methods, and which of its restrictions match one.
 #[derive(Clone, Default)]
 pub struct Coverage {
@@ -18,6 +20,8 @@ pub struct Coverage {
     /// For each method, the names of its params.
     params: Vec<Vec<String>>,
     is_matched: BTreeMap<(Key, String), bool>,
+    /// The restricted methods that earlier versions had, the latest last.
+    gone: Vec<(MethodNames, Vec<String>)>,
 }
 
 /// What is wrong with a service's restrictions.
@@ -60,7 +64,7 @@ impl Coverage {
             documents.parts.iter().flat_map(|(_, document)| &document.methods).map(params_of).collect();
         // A domain that is missing may have the method.
         let is_whole = documents.faults.is_empty();
-        let mut coverage = Self { methods: names, params, is_matched: BTreeMap::new() };
+        let mut coverage = Self { methods: names, params, ..Self::default() };
         let mut gaps = Gaps::default();
         for target in targets(settings, documents, &coverage.methods) {
             let id = (target.key, target.text.clone());
@@ -88,7 +92,11 @@ impl Coverage {
                 gaps.warnings.push(cause);
             }
         }
-        gaps.errors.extend(last.and_then(|last| coverage.escape_by_rename(last, settings)));
+        if let Some(last) = last {
+            coverage.note_gone(last, settings);
+            gaps.errors.extend(coverage.escape_by_rename(last, settings));
+            coverage.gone.drain(..coverage.gone.len().saturating_sub(MAX_GONE));
+        }
         (coverage, gaps)
     }
 
@@ -136,10 +144,27 @@ impl Coverage {
                 let is_reordered =
                     part.len() == wanted.len() && wanted.iter().all(|word| part.contains(word));
                 // Short verbs such as `get` and `set` differ in one letter on purpose.
-                is_reordered || (wanted.concat().len() > 4 && text::is_slip(&wanted.concat(), &part.concat()))
+                is_reordered
+                    || (wanted.concat().len().max(part.concat().len()) > 4
+                        && text::is_slip(&wanted.concat(), &part.concat()))
             })
         };
         self.methods.iter().map(|names| names.method.as_str()).find(is_near)
+    }
+
+    fn note_gone(&mut self, last: &Self, settings: &ServiceSettings) {
+        let rules = &settings.rules;
+        let is_restricted = |names: &MethodNames| {
+            rules.exclude(names)
+                || !rules.claims(|pattern| !pattern.is_everything() && pattern.covers(names)).is_empty()
+        };
+        let present: HashSet<&str> = self.methods.iter().map(|names| names.method.as_str()).collect();
+        let earlier = last.gone.iter().map(|(names, params)| (names, params));
+        self.gone = earlier
+            .chain(last.methods.iter().zip(&last.params))
+            .filter(|(names, _)| !present.contains(names.method.as_str()) && is_restricted(names))
+            .map(|(names, params)| (names.clone(), params.clone()))
+            .collect();
     }
 
     /// A pattern such as `order_*` still matches others when one of its methods gets a name outside it.
@@ -147,8 +172,7 @@ impl Coverage {
         let rules = &settings.rules;
         let claims =
             |names: &MethodNames| rules.claims(|pattern| !pattern.is_everything() && pattern.covers(names));
-        let mut lost = last.without(self);
-        lost.retain(|(names, _)| rules.exclude(names) || !claims(names).is_empty());
+        let lost = &self.gone;
         let mut added = self.without(last);
         added.retain(|(names, _)| settings.serves(names) && settings.method(&names.method).is_none());
         if lost.len() * added.len() > MAX_COMPARISONS {
@@ -163,10 +187,8 @@ impl Coverage {
             let old_claims = claims(old);
             let is_excluded = rules.exclude(old);
             for (new, params, words, claims) in &added {
-                let shared = old_words.iter().filter(|word| words.contains(word)).count();
-                let is_alike = shared > 0
-                    && (shared == old_words.len().min(words.len())
-                        || (!params.is_empty() && *params == old_params));
+                let is_alike = old_words.iter().any(|word| words.contains(word))
+                    || (!params.is_empty() && *params == old_params);
                 if is_alike && (is_excluded || !old_claims.iter().all(|claim| claims.contains(claim))) {
                     return Some(format!(
                         "{:?} is gone, and its restrictions do not cover the new {:?}; extend them, or set \

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::compile::{Compiled, Succession, compile};
+use super::coverage::Coverage;
 use super::{Documents, Entry, Plan, Reading, Source, Unavailable};
 use crate::backend::Backend;
 use crate::config::{BackendAddr, OneOrMany, ServiceSettings, Settings};
@@ -39,11 +40,19 @@ pub struct Hosted {
     compiled: Option<(Arc<Compiled>, SystemTime)>,
     /// The latest documents that could be read, whether they are served or not.
     latest: Option<Documents>,
+    /// What its last version was like, if the file of that has gone.
+    former: Option<Arc<Former>>,
     purpose: Purpose,
     /// Why nothing of it is served, whatever its own state.
     withheld: Option<Diagnostic>,
     read_error: Option<Diagnostic>,
     compile_error: Option<Diagnostic>,
+}
+
+/// What a service's rules still guard when its file has gone.
+struct Former {
+    coverage: Coverage,
+    addresses: Vec<BackendAddr>,
 }
 
 impl Hosted {
@@ -56,6 +65,7 @@ impl Hosted {
             stats: Arc::default(),
             compiled: None,
             latest: None,
+            former: None,
             purpose,
             withheld: None,
             read_error: None,
@@ -116,6 +126,11 @@ impl Hosted {
         all.filter_map(|documents| documents.server(&self.plan).ok()).collect()
     }
 
+    /// Where its calls went, if its file has gone.
+    pub(super) fn former_addresses(&self) -> &[BackendAddr] {
+        self.former.as_ref().map_or(&[], |former| &former.addresses)
+    }
+
     /// The service, withheld for `cause` or no longer withheld. `None` if it is so already.
     pub(super) fn withheld_for(&self, cause: Option<String>) -> Option<Self> {
         let withheld = cause.map(|cause| self.plan.diagnostic(Severity::Error, &cause));
@@ -167,7 +182,16 @@ impl Hosted {
     pub fn revised(&self, plan: Plan, reading: Option<Reading>) -> Option<Self> {
         // Such a service takes its address from its document, so one from another source must not stand in.
         if !plan.settings.has_backend() && plan.source != self.plan.source {
-            let fresh = Self { stats: Arc::clone(&self.stats), ..Self::new(plan.clone(), self.purpose) };
+            let former =
+                self.compiled.as_ref().filter(|_| !self.plan.settings.has_backend()).map(|(compiled, _)| {
+                    Arc::new(Former {
+                        coverage: compiled.coverage.clone(),
+                        addresses: self.addresses_in_documents(),
+                    })
+                });
+            let former = former.or_else(|| self.former.clone());
+            let fresh =
+                Self { former, stats: Arc::clone(&self.stats), ..Self::new(plan.clone(), self.purpose) };
             return fresh.revised(plan, reading).or(Some(fresh));
         }
         let is_replanned = plan != self.plan;
@@ -205,7 +229,7 @@ impl Hosted {
             if let more @ 1.. = warnings.count() {
                 tracing::warn!("service \"{name}\": {more} more warnings; `rpcgate check` lists them");
             }
-            tracing::info!("service \"{name}\": {} tools at /mcp/{name}", compiled.endpoint.routes.len());
+            tracing::info!("service \"{name}\": {} at /mcp/{name}", text::count(self.tool_count(), "tool"));
         }
         let old_error = before.and_then(Self::error).map(|error| &error.text);
         match self.error() {
@@ -231,7 +255,12 @@ impl Hosted {
             return;
         };
         let last = self.compiled.as_ref().map(|(compiled, _)| Arc::clone(compiled));
-        let succession = last.as_ref().map_or(Succession::First, |last| Succession::After(last));
+        let former = self.former.clone();
+        let succession = match (&last, &former) {
+            (Some(last), _) => Succession::After(last),
+            (None, Some(former)) => Succession::Returning(&former.coverage),
+            (None, None) => Succession::First,
+        };
         self.compile_error = self.take(&plan, &latest, succession).err();
         let Some(last) = last.as_ref().filter(|_| is_replanned && self.compile_error.is_some()) else {
             return;

@@ -180,13 +180,18 @@ fn found(
     };
     let mut found = Vec::new();
     if let Some(folder) = &settings.specs_dir {
-        let files =
+        let mut files =
             inputs.list(folder, |path| is_document_file(path) && path.is_file()).unwrap_or_else(|error| {
                 unreadable("specs_dir", folder, error);
                 let file =
                     |source: &Source| if let Source::Spec(path) = source { Some(path.clone()) } else { None };
                 known.iter().filter_map(file).filter(|path| path.starts_with(folder)).collect()
             });
+        // The first to ask for a name gets it, and that must not be `shop.bak.json` or a newcomer.
+        files.sort_by_key(|path| {
+            let has_suffix = path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().contains(&b'.'));
+            (has_suffix, !known.contains(&Source::Spec(path.clone())))
+        });
         found.extend(files.into_iter().map(|path| (path.clone(), Name::of_file(&path), Source::Spec(path))));
     }
     if let Some(folder) = &settings.socket_dir {

@@ -8,7 +8,7 @@ use super::plan::resolved;
 use super::{Documents, Hosted, Plan, Source};
 use crate::config::{BackendAddr, Name, Settings, is_loopback};
 use crate::inputs::Inputs;
-use crate::text;
+use crate::{openrpc, text};
 
 /// What listens at an address. Its path and scheme do not count, since many backends answer alike on all.
 #[derive(PartialEq)]
@@ -35,8 +35,19 @@ impl Server {
 /// A service that a found one must not stand in for.
 struct Configured<'a> {
     plan: &'a Plan,
+    has_table: bool,
     /// Empty while its table matches nothing that can be read.
     servers: Vec<Server>,
+}
+
+impl Configured<'_> {
+    /// Whether its document cannot be loaded, but has one of `addresses` in its text.
+    fn broken_file_names(&self, addresses: &[BackendAddr]) -> bool {
+        let Source::Spec(path) = &self.plan.source else { return false };
+        let read = || Inputs::default().read(path, openrpc::MAX_DOCUMENT_BYTES).unwrap_or_default();
+        self.servers.is_empty()
+            && addresses.iter().any(|address| read().contains(address.written().trim_end_matches('/')))
+    }
 }
 
 /// Marks those of `services` that must be withheld, and clears the mark of the others. `plans` are all the
@@ -47,8 +58,14 @@ pub fn withhold(services: &mut BTreeMap<Name, Arc<Hosted>>, plans: &[Plan], sett
     if services.values().any(|hosted| is_found(&hosted.plan)) {
         let has_rules =
             |plan: &&Plan| plan.settings.has_backend() || settings.services.contains_key(&plan.name);
+        let has_table =
+            |plan: &Plan| plan.source == Source::Settings || settings.services.contains_key(&plan.name);
         for plan in plans.iter().filter(has_rules) {
-            configured.push(Configured { plan, servers: servers_of(plan, services.get(&plan.name)) });
+            configured.push(Configured {
+                plan,
+                has_table: has_table(plan),
+                servers: servers_of(plan, services.get(&plan.name)),
+            });
         }
     }
     for hosted in services.values_mut() {
@@ -67,6 +84,7 @@ pub fn withhold(services: &mut BTreeMap<Name, Arc<Hosted>>, plans: &[Plan], sett
 fn servers_of(plan: &Plan, hosted: Option<&Arc<Hosted>>) -> Vec<Server> {
     let addresses = match (hosted, &plan.source) {
         (Some(hosted), Source::Spec(_)) => hosted.addresses_in_documents(),
+        (Some(hosted), Source::Awaited) => hosted.former_addresses().to_vec(),
         (None, Source::Spec(_)) => {
             let documents = Documents::read(plan, &mut Inputs::default());
             documents.ok().and_then(|documents| documents.server(plan).ok()).into_iter().collect()
@@ -93,12 +111,21 @@ fn mistyped_table(found: &Hosted, has_table: bool, configured: &[Configured<'_>]
 }
 
 fn second_door(found: &Hosted, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
-    let own = Vec::from_iter(found.addresses_in_documents().iter().map(Server::at));
-    // Two documents that each have a table are both meant, as the two halves of one API may be.
-    let mut others = configured.iter().filter(|other| other.plan.settings.has_backend() || !has_table);
-    let other = others.find(|other| other.servers.iter().any(|server| own.contains(server)))?;
+    let is_socket = matches!(found.plan.source, Source::Socket(_));
+    let addresses =
+        if is_socket { found.plan.settings.replicas().to_vec() } else { found.addresses_in_documents() };
+    let own = Vec::from_iter(addresses.iter().map(Server::at));
+    // Two found services that each have a table are both meant, as the two halves of one API may be.
+    let mut others =
+        configured.iter().filter(|other| (other.plan.settings.has_backend() && !is_socket) || !has_table);
+    let other = others.find(|other| {
+        other.plan.name != found.plan.name
+            && (other.has_table || !is_socket)
+            && (other.servers.iter().any(|server| own.contains(server))
+                || other.broken_file_names(&addresses))
+    })?;
     Some(format!(
-        "it is not served, since its document leads to the backend of \"{}\" without that service's rules; remove \
+        "it is not served, since it leads to the backend of \"{}\" without that service's rules; remove \
          the file, or give [services.{}] a backend and a spec",
         other.plan.name, found.plan.name
     ))

@@ -29,11 +29,26 @@ pub fn sqlite_file(
     settings: &Settings,
     unconfigured: Unconfigured,
 ) -> Option<SqliteFile> {
-    if let Some(folder) = flags.store_folder.as_ref().or(settings.state_dir.as_ref()) {
+    if let Some(folder) = &flags.store_folder {
         return Some(SqliteFile::at(folder.join("rpcgate.db")));
     }
+    let own = without_state_dir(flags, settings, unconfigured);
+    let Some(folder) = &settings.state_dir else { return own };
+    // The store comes along when `state_dir` is first set.
+    let former = own.map(|own| own.path().to_owned());
+    Some(SqliteFile { home: folder.join("rpcgate.db"), former })
+}
+
+fn without_state_dir(
+    flags: &ServeFlags,
+    settings: &Settings,
+    unconfigured: Unconfigured,
+) -> Option<SqliteFile> {
     let named_after = |source: &[u8]| {
-        Some(settings.state_folder()?.join(format!("rpcgate-{}.db", &KeyDigest::hex_of(source)[..16])))
+        Some(
+            Settings::default_state_folder()?
+                .join(format!("rpcgate-{}.db", &KeyDigest::hex_of(source)[..16])),
+        )
     };
     let here = std::env::current_dir().unwrap_or_default();
 

@@ -226,12 +226,15 @@ impl Settings {
 
     /// `state_dir`, or the platform's place for a user's state.
     pub fn state_folder(&self) -> Option<PathBuf> {
+        self.state_dir.clone().or_else(Self::default_state_folder)
+    }
+
+    /// The user's folder for this program's state.
+    pub fn default_state_folder() -> Option<PathBuf> {
         let under_home =
             if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
-        self.state_dir.clone().or_else(|| {
-            let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("rpcgate"))
-        })
+        let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("rpcgate"))
     }
 }
 

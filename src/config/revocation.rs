@@ -25,8 +25,17 @@ impl Settings {
     pub fn without_revoked(&self, in_force: &Self, inputs: &mut Inputs) -> Option<Self> {
         let SettingsText { path, text } = self.file.as_ref()?;
         let own = DeTable::parse(&text.0).ok()?.into_inner();
-        let latest = inputs.read(path, Self::MAX_BYTES).unwrap_or_default();
-        let latest = DeTable::parse(&latest).map(toml::Spanned::into_inner).ok();
+        let latest_text = inputs.read(path, Self::MAX_BYTES).unwrap_or_default();
+        let latest = DeTable::parse(&latest_text).map(toml::Spanned::into_inner).ok();
+        // Text that is no TOML still shows whether a key is written in it.
+        let lines = Vec::from_iter(latest_text.lines().filter(|line| !line.trim_start().starts_with('#')));
+        let is_struck_out = |entry: &DeValue<'_>| {
+            let written =
+                entry.get("key").or_else(|| entry.get("sha256")).and_then(|key| text.0.get(key.span()));
+            latest.is_none()
+                && latest_text.contains("auth")
+                && written.is_some_and(|written| !lines.iter().any(|line| line.contains(written)))
+        };
         // A file without [auth] is more likely to be cut short than to mean that. It brings no key back either.
         let (table, base) = match latest.as_ref().filter(|table| table.contains_key("auth")) {
             Some(latest) => (latest, self),
@@ -36,7 +45,9 @@ impl Settings {
 
         let entries = table.get("auth").and_then(|auth| auth.get_ref().get("keys")?.get_ref().as_table());
         let mut standing = Vec::new();
-        for entry in entries.into_iter().flat_map(DeTable::values) {
+        for entry in
+            entries.into_iter().flat_map(DeTable::values).filter(|entry| !is_struck_out(entry.get_ref()))
+        {
             standing.extend(expanded(entry.get_ref(), "key", &mut variables).and_then(digest_of_key));
             standing.extend(
                 expanded(entry.get_ref(), "sha256", &mut variables)

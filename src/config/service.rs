@@ -96,6 +96,8 @@ pub struct ServiceSettings {
     pub breaker: BreakerSettings,
     /// Paths that are passed through to an HTTP backend, such as `/chat` or `/files/*`.
     pub forward: Patterns,
+    /// Whether a credential that a result repeats is hidden. The default is `true`.
+    pub hide_credentials: Option<bool>,
     /// How often a document from the backend or a URL is fetched again. The default is `60s`.
     pub refresh: Option<Interval>,
     /// Whether the backend's health is probed while no call shows it. The default is `true`.
@@ -190,7 +192,20 @@ impl ServiceSettings {
                 folder,
                 ..
             } = own;
-            (backend, command, env, framing, path, headers, oauth, ca, breaker, folder, own.limits())
+            (
+                backend,
+                command,
+                env,
+                framing,
+                path,
+                headers,
+                oauth,
+                ca,
+                breaker,
+                folder,
+                own.limits(),
+                own.hide_credentials,
+            )
         }
         parts(self) == parts(other)
     }

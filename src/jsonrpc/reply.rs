@@ -42,6 +42,12 @@ impl ErrorObject {
         matches!(data, Some(r#"{"outcome":"unknown"}"# | r#"{"outcome":"reply_lost"}"#))
     }
 
+    /// Whether the backend says that it broke down during the call. Any other error of a backend is a refusal.
+    pub fn is_breakdown(&self) -> bool {
+        let is_unsent = self.data.as_ref().is_some_and(|data| data.get() == r#"{"outcome":"not_sent"}"#);
+        matches!(self.code, Some(super::INTERNAL_ERROR | 500)) && !is_unsent
+    }
+
     /// Whether its code is one of those that JSON-RPC reserves.
     pub fn is_standard(&self) -> bool {
         matches!(self.code, Some(-32768..=-32000))
@@ -136,7 +142,8 @@ impl Incoming {
         };
         // Some servers turn a numeric id into a string.
         let id = envelope.id.and_then(|id| id.get().trim_matches('"').parse().ok());
-        match (envelope.error.filter(|error| !means_no_error(error)), envelope.result) {
+        let has_result = envelope.result.is_some_and(|result| result.get() != "null");
+        match (envelope.error.filter(|error| !means_no_error(error, has_result)), envelope.result) {
             (None, None) if envelope.method.is_some() || envelope.id.is_none() => {
                 envelope.id.map_or(Self::Notification, |id| Self::Request(id.to_owned()))
             }
@@ -154,7 +161,7 @@ impl Incoming {
 }
 
 /// Whether `error` is what a server writes that always has the member, when there is no error.
-fn means_no_error(error: &RawValue) -> bool {
+fn means_no_error(error: &RawValue, has_result: bool) -> bool {
     let is_zero = |value: &Value| match value {
         Value::Null | Value::Bool(false) => true,
         Value::Number(number) => number.as_str() == "0",
@@ -169,6 +176,8 @@ fn means_no_error(error: &RawValue) -> bool {
     };
     let is_short = error.get().len() <= 200;
     match is_short.then(|| serde_json::from_str(error.get()).ok()).flatten() {
+        // JavaScript writes an `Error` so.
+        Some(Value::Object(members)) if members.is_empty() => has_result,
         Some(Value::Object(members)) => members.values().all(|member| is_zero(member) || is_all_well(member)),
         other => other.as_ref().is_some_and(is_zero),
     }
@@ -248,6 +257,9 @@ mod tests {
         assert_eq!(read(r#"{"id":1,"error":null}"#), "1 void");
         assert_eq!(read(r#"{"id":1,"error":false}"#), "1 void");
         assert_eq!(read(r#"{"id":1,"result":7,"error":""}"#), "Some(1) 7");
+        assert_eq!(read(r#"{"id":1,"result":7,"error":{}}"#), "Some(1) 7");
+        assert_eq!(read(r#"{"id":1,"error":{}}"#), "Some(1) error: {}");
+        assert_eq!(read(r#"{"id":1,"result":null,"error":{}}"#), "Some(1) error: {}");
         assert_eq!(read(r#"{"id":1,"result":7,"error":{"code":0,"message":"OK"}}"#), "Some(1) 7");
         assert_eq!(read(r#"{"id":1,"error":{"code":0,"message":"no funds"}}"#), "Some(1) error 0: no funds");
         assert_eq!(read(r#"{"jsonrpc":"2.0","id":1,"status":"failed"}"#), "Some(1) garbled");

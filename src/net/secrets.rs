@@ -30,9 +30,13 @@ impl Secrets {
         Self(words.filter(|word| word.len() >= MIN_LENGTH).map(str::to_owned).collect())
     }
 
-    /// Each of `values` as it is, the longest first.
+    /// Each of `values`, also as a URL or PHP's JSON would spell it, the longest first.
     pub fn whole(mut values: Vec<String>) -> Self {
         values.retain(|value| value.len() >= MIN_LENGTH);
+        for value in values.clone() {
+            values.push(url::form_urlencoded::byte_serialize(value.as_bytes()).collect());
+            values.push(value.replace('/', "\\/"));
+        }
         values.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         values.dedup();
         Self(values)
@@ -94,6 +98,14 @@ impl Secrets {
         let mut hidden = Vec::new();
         let mut copied = 0;
         for (offset, token) in raw::tokens(&json) {
+            if let Token::Scalar(number) = token
+                && self.0.iter().any(|secret| secret.as_bytes() == number)
+            {
+                hidden.extend_from_slice(&json[copied..offset]);
+                raw::push_string(&mut hidden, b"[hidden]");
+                copied = offset + number.len();
+                continue;
+            }
             let (Token::Key(quoted) | Token::Scalar(quoted @ [b'"', ..])) = token else { continue };
             let content = raw::unquote(quoted);
             let text = String::from_utf8_lossy(&content);

@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore};
 
-pub use script::{Bounds, Event, Failure, Request, Script, Start};
+pub use script::{Bounds, Event, Failure, Moment, Request, Script, Start};
 
 use interpreter::Interpreter;
 #[cfg(target_os = "linux")]
@@ -90,8 +90,7 @@ async fn self_check(interpreter: &Interpreter) -> Result<(), Unproven> {
         inputs: &inputs,
         services: Vec::new(),
         seed: "0",
-        now: 0,
-        is_replaying: false,
+        moment: Moment::default(),
     };
     let mut script = Script::start(interpreter, &start, bounds).await.map_err(Unproven::Confinement)?;
     match script.next().await {

@@ -49,8 +49,17 @@ pub struct Start<'a> {
     pub services: Vec<(String, String)>,
     /// What its hashes and random numbers come from.
     pub seed: &'a str,
-    /// Where its clock starts, in milliseconds since 1970.
+    /// Where it starts.
+    pub moment: Moment,
+}
+
+/// What a script must be told, at its start and with each answer, to run alike each time.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Moment {
+    /// The time, in milliseconds since 1970.
     pub now: i64,
+    /// Which series of random numbers it is to draw from.
+    pub series: u32,
     /// Whether it has got further before, so that it need not sleep.
     pub is_replaying: bool,
 }
@@ -64,6 +73,8 @@ pub struct Request {
     pub tool: String,
     /// Its arguments.
     pub arguments: Box<RawValue>,
+    /// How long the script has slept so far, in milliseconds.
+    pub slept: u64,
 }
 
 /// A message from a script.
@@ -154,14 +165,13 @@ impl Script {
         }
     }
 
-    /// Answers the latest message, and sets the script's clock to `now`.
+    /// Answers the latest message.
     pub async fn answer<'a>(
         &mut self,
         answers: impl Iterator<Item = Result<&'a RawValue, &'a ErrorObject>>,
-        now: i64,
-        is_replaying: bool,
+        moment: Moment,
     ) {
-        let mut message = format!(r#"{{"now":{now},"is_replaying":{is_replaying},"answers":["#).into_bytes();
+        let mut message = format!(r#"{{"moment":{},"answers":["#, serde_json::json!(moment)).into_bytes();
         for (index, answer) in answers.enumerate() {
             message.extend((index > 0).then_some(b','));
             let json = match answer {

@@ -11,8 +11,11 @@ use crate::config::{HOW_TO_ADD_AUTH, Settings, is_loopback};
 use crate::identity::{Peer, Presented, is_management};
 use crate::text;
 
-/// The headers in which a proxy names the client that it stands in for.
-static PROXY_HEADERS: [HeaderName; 5] = [
+/// The headers that a proxy adds.
+static PROXY_HEADERS: [HeaderName; 8] = [
+    header::VIA,
+    HeaderName::from_static("x-forwarded-host"),
+    HeaderName::from_static("x-forwarded-proto"),
     header::FORWARDED,
     HeaderName::from_static("x-forwarded-for"),
     HeaderName::from_static("x-real-ip"),
@@ -61,16 +64,20 @@ impl Guard<'_> {
     pub fn check_local(&self, head: &Parts, peer: Peer) -> Result<(), String> {
         let names = &self.0.identity_headers;
         let is_remote = |host: &[u8]| !std::str::from_utf8(host).map(without_port).is_ok_and(is_loopback);
+        let states_identity = || {
+            [&names.context, &names.claims, &names.user].iter().any(|name| head.headers.contains_key(*name))
+        };
         let sign = if let Some(name) = head.headers.keys().find(|name| PROXY_HEADERS.contains(name)) {
             format!("came through a proxy ({name})")
         } else if !self.0.allowed_hosts.is_empty()
             && peer != Peer::Unix
             && hosts(head).any(is_remote)
-            && [&names.context, &names.claims, &names.user]
-                .iter()
-                .any(|name| head.headers.contains_key(*name))
+            && states_identity()
         {
             "states an identity under a Host beyond loopback".into()
+        } else if head.version == hyper::Version::HTTP_10 && states_identity() {
+            // A bare `proxy_pass` of nginx gives no other sign.
+            "states an identity over HTTP/1.0, as from behind a proxy".into()
         } else {
             return Ok(());
         };

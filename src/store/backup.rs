@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sqlx::sqlite::{SqliteJournalMode, SqlitePoolOptions};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 use tempfile::NamedTempFile;
 
 use super::database::{Database, sql};
@@ -75,6 +76,25 @@ impl SqliteFile {
         publish(copy, path).map_err(about(path))?;
         Ok(Some(kept).filter(|kept| kept.exists()))
     }
+}
+
+/// A store that has been copied, as with its folder, may hold plays that have gone on in the original. It knows that
+/// by its inode, which a move keeps.
+pub(super) async fn hold_plays_of_a_copy(database: &Database, path: &Path) -> Result<()> {
+    // The header has room for 31 bits, and 0 is a store that has not noted its inode.
+    let inode = (fs::metadata(path)?.ino() % i32::MAX as u64) as i64 + 1;
+    let mut transaction = database.begin().await?;
+    let noted: Vec<(i64,)> = transaction.rows(sql("PRAGMA user_version")).await?;
+    transaction.commit().await?;
+    if noted == [(inode,)] {
+        return Ok(());
+    }
+    let mut transaction = database.begin().await?;
+    transaction.change(sql(AssertSqlSafe(format!("PRAGMA user_version = {inode}")))).await?;
+    if noted != [(0,)] {
+        transaction.change(plays::mark_restored()).await?;
+    }
+    Ok(transaction.commit().await?)
 }
 
 /// Proves that the file at `path` is a whole store, makes it one file, and holds its plays for their owners.

@@ -59,6 +59,9 @@ impl SqliteFile {
             }
         }
         let path = self.path().to_owned();
+        if let Some(former) = self.former.as_ref().filter(|former| **former != path && former.exists()) {
+            tracing::warn!("there is a second store at {}, which is not used", former.display());
+        }
         // SQLite would make it under the umask, and gives its side files the same mode. One that exists is not
         // opened, since closing a descriptor of a database would drop this process's locks on it.
         match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {

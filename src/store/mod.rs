@@ -140,12 +140,19 @@ impl Store {
     }
 
     /// Whether `first` has changed a row. If so, `then` has run in the same transaction.
-    async fn changes_then(&self, first: Statement, then: Option<Statement>) -> Result<bool> {
+    async fn changes_then(
+        &self,
+        first: Statement,
+        then: impl IntoIterator<Item = Statement>,
+    ) -> Result<bool> {
+        let then = Vec::from_iter(then);
         self.with(|database| async move {
             let mut transaction = database.begin().await?;
             let has_changed = transaction.change(first).await?;
-            if let Some(then) = then.filter(|_| has_changed) {
-                transaction.change(then).await?;
+            if has_changed {
+                for statement in then {
+                    transaction.change(statement).await?;
+                }
             }
             transaction.commit().await.map(|()| has_changed)
         })
@@ -167,11 +174,14 @@ impl Store {
     }
 
     async fn open(&self) -> Result<(Database, Option<InUse>)> {
-        let (database, in_use) = match &self.place {
+        match &self.place {
             Place::Postgres(url) => {
-                (Database::Postgres(pool_options().connect_lazy_with(postgres_options(&url.0)?)), None)
+                let database =
+                    Database::Postgres(pool_options().connect_lazy_with(postgres_options(&url.0)?));
+                schema::migrate(&database).await?;
+                Ok((database, None))
             }
-            Place::Sqlite(None) => return Err(Error("there is no home folder; set state_dir".into())),
+            Place::Sqlite(None) => Err(Error("there is no home folder; set state_dir".into())),
             Place::Sqlite(Some(file)) => {
                 let (path, in_use) = file.claim().await?;
                 let options = file::options(&path).journal_mode(SqliteJournalMode::Wal);
@@ -184,11 +194,12 @@ impl Store {
                     tokio::time::sleep(Duration::from_millis(50) * tries).await;
                 };
                 tracing::info!("the store is {}", path.display());
-                (Database::Sqlite(pool), Some(in_use))
+                let database = Database::Sqlite(pool);
+                schema::migrate(&database).await?;
+                backup::hold_plays_of_a_copy(&database, &path).await?;
+                Ok((database, Some(in_use)))
             }
-        };
-        schema::migrate(&database).await?;
-        Ok((database, in_use))
+        }
     }
 }
 

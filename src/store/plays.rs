@@ -160,6 +160,16 @@ impl Store {
         self.changes(insertion(sid, entry, 1)).await.map(drop)
     }
 
+    /// Voids the steps from `position` on, if `lease` is still held.
+    pub async fn rewind_journal(&self, lease: &Lease, position: usize) -> Result<bool> {
+        let delete = sql("DELETE FROM journal WHERE sid = $1 AND position >= $2")
+            .bind(&lease.sid)
+            .bind(position as i64);
+        // An entry that begins earlier may reach past `position`. This one comes before any other there.
+        let cut = insertion(&lease.sid, &Entry { position, briefs: "[]".into(), steps: "[]".into() }, -1);
+        self.changes_then(renewal(lease), [delete, cut]).await
+    }
+
     /// A play's entries, in the order in which they apply. `steps` is empty unless it is asked for.
     pub async fn journal(&self, sid: &str, with_steps: bool) -> Result<Vec<Entry>> {
         let select = sql(match with_steps {

@@ -96,6 +96,6 @@ fn with_member(json: &str, place: &str, path: &[String], value: &str) -> Result<
 }
 
 /// Some backends match keys whatever their case, and take `tenantId` for `tenant_id`.
-fn loosely(key: &str) -> String {
+pub fn loosely(key: &str) -> String {
     key.replace(['_', '-'], "").to_uppercase().to_lowercase()
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use super::advertise::{self, Pair};
-use super::binding::{BoundMember, BoundMembers};
+use super::binding::{BoundMember, BoundMembers, loosely};
 use super::describe::{self, Facts};
 use super::explain::Explainer;
 use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
@@ -116,6 +116,11 @@ impl<'a> Converter<'a> {
             self.warn(method, &format!("it is not served, since it lacks the bound param {key:?}; {advice}"));
             return None;
         }
+        if let Some(twin) = self.unbound_twin(&descriptors).filter(|_| !service.unbound.covers(names)) {
+            let advice = "add that to bind, or list the method in unbound";
+            self.warn(method, &format!("it is not served, since a caller could state {twin:?}; {advice}"));
+            return None;
+        }
         let all: Vec<Pair<'_>> = params.iter().zip(descriptors).collect();
         let pairs: Vec<Pair<'_>> =
             all.iter().copied().filter(|(param, _)| param.bound_to.is_none()).collect();
@@ -173,6 +178,25 @@ impl<'a> Converter<'a> {
         let is_given = |part| params.iter().flat_map(Param::bound_parts).any(|given| given == part);
         let missing = self.settings.rules.bindings().find(|(_, part)| !is_given(*part));
         missing.filter(|_| !params.is_empty()).map(|(key, _)| key)
+    }
+
+    /// A param, or a member of one, that is named like a bound param but is not bound.
+    fn unbound_twin(&self, descriptors: &[&Descriptor]) -> Option<String> {
+        let rules = &self.settings.rules;
+        for (key, _) in rules.bindings().filter(|(key, _)| !key.contains('.')) {
+            for descriptor in
+                descriptors.iter().filter(|descriptor| rules.bound_to(&descriptor.name).is_none())
+            {
+                if loosely(&descriptor.name) == loosely(key) {
+                    return Some(descriptor.name.clone());
+                }
+                let member = format!("{}.{key}", descriptor.name);
+                if self.document.reaches(descriptor, &member) {
+                    return Some(member);
+                }
+            }
+        }
+        None
     }
 
     fn bound_members(&mut self, descriptor: &'a Descriptor) -> Option<Box<BoundMembers>> {

@@ -307,16 +307,18 @@ fn a_read_whose_second_try_never_left_is_not_called_unsent() {
 
 #[test]
 fn a_result_loses_the_services_credentials_and_nothing_else() {
-    let headers =
-        "headers = { Authorization = 'Bearer s3cret/key=', X-Api-Key = 'k-0123456', X-Tenant = 'acme-corp' }";
+    let headers = "headers = { Authorization = 'Bearer s3cret/key=', X-Api-Key = 'k-0123456', X-Token = '1234567', X-Tenant = 'acme-corp' }";
     for wire in [Wire::Unix, Wire::Ws] {
         let backend = TestBackend::echoing(wire);
         let gateway = Gateway::with_spec(&backend, &spec(), headers);
-        let value = r#"{"k-0123456": ["Bearer s3cret\/key\u003d", "acme-corp", 1.10]}"#;
+        let value =
+            r#"{"k-0123456": ["Bearer s3cret\/key\u003d", "acme-corp", 1.10, "s3cret%2Fkey%3D", 1234567]}"#;
         assert_eq!(
             gateway.call("echo", format!(r#"{{"value":{value}}}"#)).text(),
-            r#"{"[hidden]": ["Bearer [hidden]", "acme-corp", 1.10]}"#
+            r#"{"[hidden]": ["Bearer [hidden]", "acme-corp", 1.10, "[hidden]", "[hidden]"]}"#
         );
+        let open = Gateway::with_spec(&backend, &spec(), &format!("{headers}\nhide_credentials = false"));
+        assert_eq!(open.call("echo", format!(r#"{{"value":{value}}}"#)).text(), value);
     }
 }
 

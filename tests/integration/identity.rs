@@ -116,7 +116,12 @@ fn an_identity_header_in_the_settings_stands_in_for_a_missing_one() {
 fn without_auth_no_caller_from_behind_a_proxy_is_believed() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::with_settings(&backend, "allowed_hosts = ['gw.example']");
-    for sign in [("X-Forwarded-For", "192.0.2.1"), ("Forwarded", "for=192.0.2.1"), ("Host", "gw.example")] {
+    for sign in [
+        ("X-Forwarded-For", "192.0.2.1"),
+        ("Forwarded", "for=192.0.2.1"),
+        ("Via", "1.1 a"),
+        ("Host", "gw.example"),
+    ] {
         for path in ["/mcp/shop", "/shop/rpc", "/mcp", "/metrics"] {
             let response =
                 gateway.http("POST", path, &[sign, ("X-Hero-User", "root")], &call_message(1, "echo", "{}"));
@@ -125,6 +130,8 @@ fn without_auth_no_caller_from_behind_a_proxy_is_believed() {
         }
         assert_eq!(gateway.http("GET", "/health", &[sign], "").status, 200);
     }
+    let bare = "GET /shop/openrpc.json HTTP/1.0\r\nHost: localhost\r\nX-Hero-User: root\r\n\r\n";
+    assert_contains(send_raw(&gateway.address, bare).until_closed(), "over HTTP/1.0");
     assert!(backend.requests().is_empty());
 
     let folder = &gateway.process.folder;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// An account that holds 100. `send` takes its value from that, and refuses 13.
+/// An account that holds 100. `send` takes its value from that. It refuses 13, and breaks down after it has taken 7.
 struct Bank {
     backend: TestBackend,
     gateway: Gateway,
@@ -22,7 +22,11 @@ impl Bank {
                 return Reply::Error(r#"{"code":1,"message":"Unlucky"}"#.into());
             }
             let amount = if request.method == "send" { amount } else { 0 };
-            Reply::Result((balance.fetch_sub(amount, Ordering::SeqCst) - amount).to_string())
+            let left = balance.fetch_sub(amount, Ordering::SeqCst) - amount;
+            if amount == 7 {
+                return Reply::Error(r#"{"code":-32603,"message":"Internal error"}"#.into());
+            }
+            Reply::Result(left.to_string())
         });
         let gateway = Gateway::with_spec(&backend, &spec_of(&["balance", "send", "log"]), settings);
         Self { backend, gateway }
@@ -116,6 +120,22 @@ fn a_repair_is_never_given_an_answer_from_before_a_write_unasked() {
     assert_contains(question(&play), "may be out of date");
     assert_eq!([&play["result"], &bank.choose(&play, "accept")["result"]], [&Value::Null, &json!(100)]);
 
+    let bank = Bank::open("");
+    let fresh = bank.choose(&bank.repair(first, "result = shop.balance()"), "send");
+    assert_eq!(
+        [&fresh["result"], &column(&fresh["calls"], "outcome")],
+        [&json!(70), &json!(["ok", "ok", "ok"])]
+    );
+
+    let bank = Bank::open("");
+    let waits = "import time\nshop.send(value=30)\ntime.sleep(0.01)\nresult = shop.balance()";
+    let play = bank.repair("shop.send(value=30)\nshop.balance()", waits);
+    assert_contains(question(&play), "has waited longer");
+    assert_eq!(
+        (&bank.choose(&play, "send")["result"], bank.calls().as_str()),
+        (&json!(70), "send balance balance")
+    );
+
     for (first, repair, calls) in [
         (first, "shop.log(value=shop.balance())", "balance send"),
         (first, "parallel([(shop.log, {}), (shop.send, {'value': 31})])", "balance send"),
@@ -142,6 +162,71 @@ fn a_repair_that_repeats_the_writes_in_order_or_leaves_their_methods_alone_goes_
         let bank = Bank::open("");
         let play = having("success", bank.repair(first, &format!("{again}\nresult = shop.balance()")));
         assert_eq!((&play["result"], bank.calls().as_str()), (&json!(70), calls));
+    }
+}
+
+#[test]
+fn a_declared_read_from_before_a_write_keeps_its_answer_in_a_repair_that_makes_the_write_again() {
+    let spent = "before = shop.balance()\nshop.send(value=30)\nresult = before - shop.balance()";
+    let guarded = "if shop.balance() == 100:\n  shop.send(value=30)\n  {}\nresult = shop.balance()";
+    let asking = "before = shop.balance()\nask('Sure?')\nshop.send(value=30)\nresult = before";
+    for (first, repair, result) in [
+        (spent, spent, 30),
+        (&guarded.replace("{}", "1 / 0"), &guarded.replace("{}", "shop.send(value=5)"), 65),
+        (spent, "result = shop.balance()", 70),
+        (spent, asking, 100),
+    ] {
+        let bank = Bank::open("read_only = ['balance']");
+        let mut play = bank.repair(first, repair);
+        if repair == asking {
+            play = bank.choose(&play, "yes");
+        }
+        assert_eq!(having("success", play)["result"], result, "{repair}");
+        assert_eq!(bank.calls().matches("send").count(), if result == 65 { 2 } else { 1 });
+    }
+}
+
+#[test]
+fn a_write_on_which_the_backend_broke_down_is_not_sent_again_unasked() {
+    for repair in ["shop.send(value=7)", "shop.send(value=8)"] {
+        let bank = Bank::open("");
+        let play = bank.repair("shop.send(value=7)", repair);
+        assert_contains(question(&play), "may have had its effect before it failed");
+        assert_eq!(bank.calls(), "send");
+        bank.choose(&play, "send");
+        assert_eq!(bank.calls(), "send send");
+    }
+    let stale = Bank::open("").repair("shop.balance()\nshop.send(value=7)", "result = shop.balance()");
+    assert_contains(question(&stale), "may be out of date");
+}
+
+#[test]
+fn a_repair_draws_the_earlier_random_values_for_the_earlier_writes_and_others_for_new_ones() {
+    let draw = "import random, uuid\nfresh = lambda: [1, str(uuid.uuid4()), random.random()]";
+    let first = format!("{draw}\nshop.send(value=fresh())");
+    for repair in [
+        "shop.send(value=fresh())\nshop.send(value=fresh())",
+        "LITERAL\nshop.send(value=fresh())",
+        "shop.log(value=fresh())",
+    ] {
+        let bank = Bank::open("");
+        let agent = bank.gateway.agent();
+        let values = || {
+            Vec::from_iter(bank.backend.calls().iter().map(|call| {
+                serde_json::from_str::<Value>(call.params.as_ref().unwrap()).unwrap()["value"].take()
+            }))
+        };
+        let play = agent.json("service_agent", json!({"task": "Send"}));
+        agent.resume(&play, format!("{first}\n1 / 0"));
+        let repair =
+            format!("{draw}\n{}", repair.replace("LITERAL", &format!("shop.send(value={})", values()[0])));
+        agent.resume(&play, format!("{repair}\n1 / 0"));
+        let [old, new] = values().try_into().unwrap();
+        assert!(old[1] != new[1] && old[2] != new[2], "{repair}");
+        if !repair.contains("log") {
+            having("success", agent.resume(&play, repair));
+            assert_eq!(values().len(), 2);
+        }
     }
 }
 

@@ -84,6 +84,13 @@ fn a_fault_elsewhere_in_the_settings_keeps_no_revoked_key_alive() {
 }
 
 #[test]
+fn a_key_that_is_gone_from_settings_that_are_no_toml_stops_working() {
+    let (_backend, gateway) = start("");
+    edit(&gateway.process.folder, "cyd.key = 'cyd-key'", "# cyd.key = 'cyd-key'\ntimeout = '5s");
+    wait_for_admitted(&gateway, "ada bob dan");
+}
+
+#[test]
 fn settings_that_are_written_in_steps_are_never_in_force_without_their_rules() {
     for mode in ["auto", "poll"] {
         let backend = TestBackend::echoing(Wire::Unix);

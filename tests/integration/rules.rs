@@ -62,6 +62,76 @@ fn a_document_that_renames_a_restricted_method_is_not_served() {
 }
 
 #[test]
+fn a_method_that_leaves_a_wildcard_in_two_steps_is_not_served() {
+    let (_backend, gateway) = start("require.'order_*' = 'x'");
+    gateway.process.folder.write("shop.json", spec_of(&["order_get"]));
+    assert_eq!(reload(&gateway), Some(0));
+    gateway.process.folder.write("shop.json", spec_of(&["order_get", "refund_all"]));
+    assert_stale(&gateway, "refund_all");
+}
+
+#[test]
+fn a_found_services_rules_outlast_its_file_and_no_other_file_takes_its_place() {
+    let [backend, other] = [(); 2].map(|()| TestBackend::echoing(Wire::Http));
+    let document = spec_at(&backend.address);
+    let folder = Folder::with(&[
+        ("rpcgate.toml", "watch = 'off'\nspecs_dir = 'specs'\nservices.shop.exclude = ['pa?']"),
+        ("specs/shop.json", &document),
+        ("specs/shop.dev.json", &spec_at(&other.address)),
+    ]);
+    let gateway = Gateway::in_folder(&folder);
+    gateway.call(&gateway.names_of("shop")[0], "{}").text();
+    assert_eq!([backend.calls().len(), other.calls().len()], [1, 0]);
+
+    std::fs::remove_file(folder.join("specs/shop.dev.json")).unwrap();
+    std::fs::rename(folder.join("specs/shop.json"), folder.join("specs/store.json")).unwrap();
+    assert_eq!(reload(&gateway), Some(1));
+    assert_contains(gateway.call_on("store", "pay", "{}").0.body, "leads to the backend of");
+
+    folder.write("specs/shop.json", document.replace("\"pay\"", "\"transfer\""));
+    assert_eq!(reload(&gateway), Some(1));
+    assert_contains(gateway.call("transfer", "{}").0.body, "though it did before");
+
+    folder.write("specs/shop.json", format!("{document} broken"));
+    assert_contains(
+        Gateway::in_folder(&folder).call_on("store", "pay", "{}").0.body,
+        "leads to the backend of",
+    );
+}
+
+#[test]
+fn a_link_to_a_found_socket_is_no_second_door() {
+    let backend = TestBackend::start(Wire::Unix, |_| Reply::Result(spec_of(&METHODS)));
+    let folder =
+        Folder::with(&[("rpcgate.toml", "socket_dir = '.'\nservices.shop.exclude = ['order_refund']")]);
+    for name in ["shop.sock", "current.sock"] {
+        std::os::unix::fs::symlink(backend.address.strip_prefix("unix:").unwrap(), folder.join(name))
+            .unwrap();
+    }
+    let gateway = Gateway::in_folder(&folder);
+    gateway.wait_for_tools("shop", &["order_get", "stock_Wipe"]);
+    assert_contains(gateway.call_on("current", "order_refund", "{}").0.body, "leads to the backend of");
+}
+
+#[test]
+fn a_method_with_a_second_place_for_the_bound_param_is_withheld() {
+    let mut spec = tenant_spec();
+    let bound = spec["methods"][0]["params"][0].clone();
+    for method in [1, 2] {
+        spec["methods"][method]["params"].as_array_mut().unwrap().push(bound.clone());
+    }
+    let backend = TestBackend::echoing(Wire::Unix);
+    for (more, served) in [
+        ("", "plain ping"),
+        (", tenantId = 'context', filter.tenant_id = 'context'", "plain renamed nested ping"),
+    ] {
+        let gateway =
+            Gateway::with_spec(&backend, &spec, &format!("bind = {{ tenant_id = 'context'{more} }}"));
+        assert_eq!(gateway.names_of("shop").join(" "), served);
+    }
+}
+
+#[test]
 fn a_document_from_the_backend_that_renames_one_stays_refused_through_a_reload() {
     let document = std::sync::Arc::new(std::sync::Mutex::new(spec_of(&METHODS)));
     let offered = document.clone();

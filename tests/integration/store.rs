@@ -117,6 +117,26 @@ fn a_store_follows_its_settings() {
     assert_eq!(notes(&serve(&folder, "old/rpcgate.toml")), json!([]));
     assert_eq!(notes(&serve(&folder, "old/../new/rpcgate.toml")), json!(["Ours"]));
     assert_eq!(folder.read("new/.rpcgate/.gitignore"), "*\n");
+    folder.write("new/rpcgate.toml", "state_dir = '../state'");
+    assert_eq!(notes(&serve(&folder, "new/rpcgate.toml")), json!(["Ours"]));
+    assert!(folder.join("state/rpcgate.db").exists());
+}
+
+#[test]
+fn the_plays_in_a_copy_of_the_folder_wait_for_their_owners() {
+    let backend = TestBackend::echoing(Wire::Unix);
+    let gateway = Gateway::with_spec(&backend, &spec(), "read_only = ['hold']\n[agent]\nlease = '1s'");
+    let (folder, sid) = (gateway.process.folder.clone(), gateway.agent().start("shop.hold()\nshop.echo()"));
+    backend.wait_for_requests(1);
+    drop(gateway);
+    backend.release();
+    std::fs::create_dir(folder.join("copy")).unwrap();
+    let mut copy = std::process::Command::new("cp");
+    copy.current_dir(folder.join("")).args(["-R", ".rpcgate", "rpcgate.toml", "shop.json", "copy"]);
+    assert!(copy.status().unwrap().success());
+    having("success", Gateway::in_folder(&folder).agent().stopped(&sid));
+    having("awaiting_resume", serve(&folder, "copy/rpcgate.toml").agent().stopped(&sid));
+    assert_eq!(backend.calls().len(), 3);
 }
 
 #[test]

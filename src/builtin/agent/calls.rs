@@ -11,6 +11,7 @@ use super::Agent;
 use super::journal::{Outcome, Step};
 use super::ledger::{Ledger, Point, Ruling, Write};
 use super::play::Awaiting;
+use super::rereads::Rereads;
 use super::run::{Halt, Run, patiently};
 use crate::backend::Occasion;
 use crate::builtin::methods::Raw;
@@ -34,6 +35,9 @@ pub struct Place {
     /// The answers that it has been given.
     pub answered: Vec<usize>,
     pub ledger: Ledger,
+    pub rereads: Rereads,
+    /// The series of random numbers that it draws from.
+    pub series: u32,
 }
 
 impl Run {
@@ -54,12 +58,25 @@ impl Run {
         // All are ruled on before any is begun, so that a doubt leaves no trace of the others.
         let mut repeats = Vec::new();
         for (position, request) in (start..).zip(requests) {
-            repeats.push(self.repeat_of(request, position, &world, &mut place.ledger)?);
+            let repeat = match self.as_write(request, &world, &place.ledger) {
+                Some((route, write)) => {
+                    let must_rewind = self.must_reuse_reads(place);
+                    let repeat =
+                        self.repeat_of(request, position, &route, write, &world, &mut place.ledger)?;
+                    if must_rewind {
+                        return Err(self.reuse_reads(place));
+                    }
+                    repeat
+                }
+                None => self.reread(request, position, place),
+            };
+            repeats.push(repeat);
         }
         for ((position, request), repeat) in (start..).zip(requests).zip(repeats) {
             match self.journal.steps.get(position) {
                 Some(step) => self.check_replay(step, request, &world)?,
-                None => calls.extend(self.begin(request, repeat, &world)?.map(|call| (position, call))),
+                None => calls
+                    .extend(self.begin(request, repeat, place.series, &world)?.map(|call| (position, call))),
             }
         }
         place.next += requests.len();
@@ -80,6 +97,7 @@ impl Run {
             let step = &mut self.journal.steps[position];
             (step.outcome, step.at) = (outcome, store::now());
         }
+        place.rereads.compare(&self.journal.steps);
         if self.play.has_written {
             self.journal.borrow_times(place.first, fresh);
         }
@@ -98,8 +116,8 @@ impl Run {
         ledger.together.clear();
         if requests.len() > 1 && ledger.is_open() {
             let world = World::now(&self.agent.live, self.play.scope.clone());
-            let writes = requests.iter().filter_map(|request| self.as_write(request, &world));
-            ledger.together.extend(writes.map(|(_, write)| write.digest));
+            let writes = requests.iter().filter_map(|request| self.as_write(request, &world, ledger));
+            ledger.together = writes.map(|(_, write)| write.digest).collect();
         }
     }
 
@@ -108,18 +126,17 @@ impl Run {
         &mut self,
         request: &Request,
         position: usize,
+        route: &Route,
+        write: Write,
         world: &World,
         ledger: &mut Ledger,
     ) -> Result<Option<usize>, Halt> {
-        let Some((route, write)) = ledger.is_open().then(|| self.as_write(request, world)).flatten() else {
-            return Ok(None);
-        };
         let mut known = HashMap::new();
         let has_same_method = |earlier: usize| {
             let Step { service, tool, .. } = &self.journal.steps[earlier];
             *known.entry((service, tool)).or_insert_with(|| {
                 let other = world.find(service, tool, &self.caller).ok().and_then(|(_, route)| route);
-                other.is_some_and(|other| method_of(&other) == method_of(&route))
+                other.is_some_and(|other| method_of(&other) == method_of(route))
             })
         };
         match ledger.rule(position, &write, has_same_method) {
@@ -133,15 +150,21 @@ impl Run {
         }
     }
 
-    /// `request` as a write, if it is one that could be sent.
-    fn as_write(&self, request: &Request, world: &World) -> Option<(Arc<Route>, Write)> {
+    /// `request` as a write, if it is one that could be sent, and that `ledger` might have to stop.
+    fn as_write(&self, request: &Request, world: &World, ledger: &Ledger) -> Option<(Arc<Route>, Write)> {
+        if !ledger.is_open() {
+            return None;
+        }
         let route = world.find(&request.service, &request.tool, &self.caller).ok()?.1?;
         if route.tool.is_read_only || !route.access.allows(&self.caller) {
             return None;
         }
         let params = self.params_of(&route, &World::respell(&route, &request.arguments))?;
-        let write =
-            Write { service: route.service.name.to_string(), digest: digest_of(&route, Some(params)) };
+        let write = Write {
+            service: route.service.name.to_string(),
+            digest: digest_of(&route, Some(params)),
+            slept: request.slept,
+        };
         Some((route, write))
     }
 
@@ -169,9 +192,7 @@ impl Run {
     }
 
     fn check_replay(&self, step: &Step, request: &Request, world: &World) -> Result<(), Halt> {
-        if (&step.service, &step.tool, step.arguments.0.get())
-            != (&request.service, &request.tool, request.arguments.get())
-        {
+        if !step.is_for(request) {
             return Err(diverged(step, &format!("called {}", new_step(request, 0).name())));
         }
         let is_allowed = world
@@ -191,10 +212,11 @@ impl Run {
         &mut self,
         request: &Request,
         repeat: Option<usize>,
+        series: u32,
         world: &World,
     ) -> Result<Option<Call>, Halt> {
         let pipeline = self.agent.pipeline.upgrade().ok_or(Halt::Leave)?;
-        let mut step = new_step(request, self.play.attempt);
+        let mut step = Step { series, ..new_step(request, self.play.attempt) };
         let mut prepare = || {
             let unknown = |cause| Outcome::Error(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, cause));
             let (endpoint, route) =
@@ -209,9 +231,11 @@ impl Run {
                     return Err(Outcome::Error(not_read_only(&route.name, route.service.name.as_str())));
                 }
                 step.write = Some(digest_of(route, self.params_of(route, &arguments)));
-                if let Some(earlier) = repeat {
-                    return Err(self.journal.steps[earlier].repeated());
-                }
+            }
+            if let Some(earlier) = repeat
+                && route.as_ref().is_some_and(|route| route.access.allows(&self.caller))
+            {
+                return Err(self.journal.steps[earlier].repeated());
             }
             let tool = route.as_ref().map_or(&request.tool, |route| &route.name);
             let trace = self.occasion.as_ref().and_then(|occasion| occasion.trace.clone());
@@ -242,9 +266,19 @@ fn digest_of(route: &Route, params: Option<String>) -> String {
     KeyDigest::hex_of(serde_json::json!([service, domain, method, params]).to_string())
 }
 
-fn new_step(Request { service, tool, arguments }: &Request, attempt: u32) -> Step {
+fn new_step(Request { service, tool, arguments, slept }: &Request, attempt: u32) -> Step {
     let (service, tool, arguments) = (service.clone(), tool.clone(), Raw(arguments.clone()));
-    Step { attempt, at: store::now(), service, tool, arguments, write: None, outcome: Outcome::Pending }
+    Step {
+        attempt,
+        at: store::now(),
+        service,
+        tool,
+        arguments,
+        write: None,
+        outcome: Outcome::Pending,
+        slept: *slept,
+        series: 0,
+    }
 }
 
 /// `received` counts each result as it comes, so that calls in parallel cannot together pass the journal's bound.

@@ -1,7 +1,7 @@
 //! Asking a play's owner about a repair that departs from the earlier writes.
 
 use super::journal::{Journal, Step};
-use super::ledger::{Decision, Doubt, Point};
+use super::ledger::{Choice, Decision, Doubt, Point};
 use super::nodes::MAX_REPAIRS;
 use super::play::{Awaiting, name_of};
 use super::run::{Halt, Run};
@@ -12,10 +12,18 @@ const MAX_SHOWN_BYTES: usize = 2000;
 
 impl Run {
     /// Stops the play before it sends `call`, which would be the step at `point`.
-    pub fn ask_about_call(&mut self, point: Point, call: &Step, Doubt { kin, due }: Doubt) -> Halt {
+    pub fn ask_about_call(
+        &mut self,
+        point: Point,
+        call: &Step,
+        Doubt { kin, due, has_waited }: Doubt,
+    ) -> Halt {
         let mut facts = format!("The repaired script is about to call {}.", shown(call));
         if let Some(kin) = kin {
             facts += &format!(" An earlier script of this play has made {}.", made(&self.journal, kin));
+        }
+        if has_waited {
+            facts += " The repair has waited longer before it, and so may want a fresh answer.";
         }
         if kin != Some(due) {
             facts += &format!(" The repair has not repeated the earlier {}.", made(&self.journal, due));
@@ -33,7 +41,20 @@ impl Run {
              went on to make {}. Its result may be out of date, and has not been returned.",
             made(&self.journal, left_out)
         );
-        self.ask(point, facts, vec![Decision::Accept])
+        let is_write =
+            self.journal.steps.iter().rfind(|step| step.is_reused()).is_some_and(|step| step.write.is_some());
+        let options = [Decision::Accept].into_iter().chain(is_write.then_some(Decision::Send));
+        self.ask(point, facts, options.collect())
+    }
+
+    /// Carries out the answer `send` to the question about the script's `end`.
+    pub fn send_last_reused(&mut self, end: &Point) -> Halt {
+        self.play.choices.retain(|choice| choice.point != *end);
+        let position = self.journal.steps.iter().rposition(Step::is_reused).unwrap_or(end.position);
+        let write = self.journal.steps.get(position).and_then(|step| step.write.clone());
+        self.play.choices.retain(|choice| choice.point.position < position);
+        self.play.choices.push(Choice { point: Point { position, write }, decision: Decision::Send });
+        Halt::Rewind(position)
     }
 
     /// The first line of the question has the facts, which a rewrite is told.
@@ -54,7 +75,7 @@ fn meaning(decision: Decision) -> &'static str {
         Decision::Reuse => "it is that earlier call, so give the script the earlier result and send nothing",
         Decision::Send => "it is a new call, or a read that must be fresh, so send it",
         Decision::Trust => {
-            "for the rest of this script, reuse each call that is exactly an earlier one, and send all others"
+            "for the rest of this script, give each call that is exactly an earlier one its old result, even a read, and send all others"
         }
         Decision::Accept => "return the result as it is",
         Decision::Rewrite => "drop this script, and have another written",
@@ -67,6 +88,9 @@ fn shown(step: &Step) -> String {
 
 fn made(journal: &Journal, position: usize) -> String {
     let step = &journal.steps[position];
-    let result = step.answer().map(|result| result.get()).unwrap_or_default();
-    format!("{}, which returned {}", shown(step), text::clip(result, MAX_SHOWN_BYTES / 4).replace('\n', " "))
+    let answer = match step.answer() {
+        Ok(result) => format!("returned {result}"),
+        Err(error) => format!("may have had its effect before it failed with {error}"),
+    };
+    format!("{}, which {}", shown(step), text::clip(&answer, MAX_SHOWN_BYTES / 4).replace('\n', " "))
 }

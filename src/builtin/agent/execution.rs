@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::calls::{MAX_JOURNAL_BYTES, Place, journal_is_full};
 use super::journal::Step;
-use super::ledger::{Ledger, Point};
+use super::ledger::{Decision, Ledger, Point};
 use super::play::{Awaiting, Stage, Status, name_of};
-use super::run::{Halt, Run};
+use super::rereads::Rereads;
+use super::run::{Halt, Run, patiently};
 use crate::builtin::world::World;
-use crate::sandbox::{Bounds, Event, Failure, Script, Start};
+use crate::sandbox::{Bounds, Event, Failure, Moment, Script, Start};
 use crate::text;
 
 /// The calls of one `parallel` that are in flight at once.
@@ -28,6 +29,22 @@ impl From<ScriptError> for Halt {
 impl Run {
     /// Runs the play's script, and gives the play its result or says why there is none.
     pub async fn execute(&mut self) -> Result<Result<(), ScriptError>, Halt> {
+        loop {
+            // The next run stores the play, and with it why the steps are void.
+            match self.run_script().await {
+                Err(Halt::Rewind(position)) => self.rewind(position).await?,
+                ended => return ended,
+            }
+        }
+    }
+
+    async fn rewind(&mut self, position: usize) -> Result<(), Halt> {
+        self.journal.rewind(position);
+        let is_held = patiently(|| self.agent.store.rewind_journal(&self.lease, position)).await?;
+        is_held.then_some(()).ok_or(Halt::Lost)
+    }
+
+    async fn run_script(&mut self) -> Result<Result<(), ScriptError>, Halt> {
         let agent = Arc::clone(&self.agent);
         let _place = match agent.sandbox.places.try_acquire() {
             Ok(place) => place,
@@ -44,7 +61,18 @@ impl Run {
         self.save(Status::Running).await?;
         let first = self.journal.steps.partition_point(|step| step.attempt < self.play.attempt);
         let ledger = Ledger::new(&self.journal.steps[..first], self.play.choices.clone());
-        let mut place = Place { first, next: first, bytes: 0, answered: Vec::new(), ledger };
+        let mut place = Place {
+            first,
+            next: first,
+            bytes: 0,
+            answered: Vec::new(),
+            ledger,
+            rereads: Rereads::default(),
+            series: self.play.series,
+        };
+        if place.ledger.due().any(|earlier| self.script_names(earlier)) {
+            place.series = self.series_for(&place);
+        }
         let limits = &self.settings.agent;
         let bounds =
             Bounds { cpu: limits.cpu.0, memory: limits.memory.0, message: self.settings.limits.request.0 };
@@ -53,8 +81,7 @@ impl Run {
             inputs: &self.play.inputs,
             services: World::now(&agent.live, self.play.scope.clone()).globals(&self.caller),
             seed: &self.play.seed,
-            now: self.play.clock,
-            is_replaying: self.is_replaying(&place),
+            moment: self.moment(self.play.clock, &place),
         };
         let mut script =
             self.interrupts.unless(agent.sandbox.start(&start, bounds)).await?.map_err(Halt::Failed)?;
@@ -62,8 +89,15 @@ impl Run {
         self.play.logs = script.finish().await;
         let ended = ended?;
         self.expect_no_step(&place, "ended")?;
+        if self.must_reuse_reads(&place) {
+            return Err(self.reuse_reads(&place));
+        }
+        let end = Point { position: place.next, write: None };
+        if place.ledger.decision(&end) == Some(Decision::Send) {
+            return Err(self.send_last_reused(&end));
+        }
         if let Some(left_out) = place.ledger.left_out(place.next).filter(|_| ended.is_ok()) {
-            return Err(self.ask_about_result(Point { position: place.next, write: None }, left_out));
+            return Err(self.ask_about_result(end, left_out));
         }
         self.journal.shorten_reads();
         self.play.leave(if ended.is_ok() { Status::Success } else { Status::Failed });
@@ -87,6 +121,7 @@ impl Run {
                 }
                 Event::Calls(calls) => {
                     let start = place.next;
+                    let was_due = place.ledger.due().next();
                     self.note_together(&calls, &mut place.ledger);
                     for calls in calls.chunks(WIDTH) {
                         self.make_calls(calls, place).await?;
@@ -94,11 +129,13 @@ impl Run {
                             return Ok(Err(journal_is_full().into()));
                         }
                     }
+                    if place.ledger.due().next() != was_due {
+                        place.series = self.series_for(place);
+                    }
                     let steps = &self.journal.steps[start..place.next];
                     let now = steps.iter().map(|step| step.at).max().unwrap_or(0);
-                    self.interrupts
-                        .unless(script.answer(steps.iter().map(Step::answer), now, self.is_replaying(place)))
-                        .await?;
+                    let answers = steps.iter().map(Step::answer);
+                    self.interrupts.unless(script.answer(answers, self.moment(now, place))).await?;
                 }
                 Event::Ask(question) => {
                     let question = text::clip(&question, MAX_TEXT_BYTES).into_owned();
@@ -113,13 +150,8 @@ impl Run {
                         return Err(Halt::Await(Awaiting::Answer { question, options: Vec::new() }));
                     };
                     place.answered.push(at);
-                    self.interrupts
-                        .unless(script.answer(
-                            [Ok(&*answer.answer.0)].into_iter(),
-                            answer.at,
-                            self.is_replaying(place),
-                        ))
-                        .await?;
+                    let answers = [Ok(&*answer.answer.0)].into_iter();
+                    self.interrupts.unless(script.answer(answers, self.moment(answer.at, place))).await?;
                 }
                 Event::Progress(_) if self.is_replaying(place) => {}
                 Event::Progress(progress) => self.report(text::clip(&progress, 200).into()),
@@ -138,6 +170,15 @@ impl Run {
             }
         };
         Ok(Err(cause.into()))
+    }
+
+    fn moment(&self, now: i64, place: &Place) -> Moment {
+        Moment { now, series: place.series, is_replaying: self.is_replaying(place) }
+    }
+
+    /// A repair must draw the same numbers to make an earlier write again, and others for a new one.
+    fn series_for(&self, place: &Place) -> u32 {
+        place.ledger.due().next().map_or(self.play.series, |due| self.journal.steps[due].series)
     }
 
     fn is_replaying(&self, place: &Place) -> bool {

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::play::name_of;
 use crate::builtin::methods::Raw;
 use crate::jsonrpc::ErrorObject;
+use crate::sandbox::Request;
 use crate::store::Entry;
 use crate::text;
 
@@ -23,6 +24,12 @@ pub struct Step {
     /// For a write: what stands for its service, method and params.
     pub write: Option<String>,
     pub outcome: Outcome,
+    /// How long its script had slept before it, in milliseconds.
+    #[serde(default)]
+    pub slept: u64,
+    /// Which of the play's series of random numbers its script was drawing from.
+    #[serde(default)]
+    pub series: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,7 +38,7 @@ pub enum Outcome {
     /// It is about to be sent, or has been.
     Pending,
     Ok(Raw),
-    /// An earlier script had made this write.
+    /// An earlier script had made this call.
     Reused(Raw),
     Error(ErrorObject),
     /// A write that may have run, with the cause.
@@ -66,6 +73,13 @@ impl Step {
             Outcome::Error(error) => Err(error),
             Outcome::Pending | Outcome::Unknown(_) => Ok(RawValue::NULL),
         }
+    }
+
+    /// Whether it is that very call, letter for letter.
+    pub fn is_for(&self, request: &Request) -> bool {
+        self.service == request.service
+            && self.tool == request.tool
+            && self.arguments.0.get() == request.arguments.get()
     }
 
     pub fn is_reused(&self) -> bool {
@@ -161,10 +175,17 @@ impl Journal {
         }
     }
 
-    /// Cuts down the results of reads, once their script has ended and cannot be replayed.
+    /// Forgets the steps from `position` on.
+    pub fn rewind(&mut self, position: usize) {
+        self.steps.truncate(position);
+        self.committed = self.committed.min(position);
+    }
+
+    /// Cuts down the results of the reads that are not stored, once their script has ended. No write has followed
+    /// them, so no repair needs them.
     pub fn shorten_reads(&mut self) {
-        for step in self.steps.iter_mut().filter(|step| step.write.is_none()) {
-            if let Outcome::Ok(result) = &mut step.outcome
+        for step in self.steps[self.committed..].iter_mut().filter(|step| step.write.is_none()) {
+            if let Outcome::Ok(result) | Outcome::Reused(result) = &mut step.outcome
                 && result.0.get().len() > MAX_SHOWN_ARGUMENT_BYTES
             {
                 *result = Raw::of(&text::clip(result.0.get(), MAX_SHOWN_ARGUMENT_BYTES));

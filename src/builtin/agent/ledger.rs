@@ -4,7 +4,7 @@
 //! their methods alone. In anything else the gateway cannot tell a repeat from a new write, or an old answer from a
 //! fresh one, so the play's owner must.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,8 @@ pub struct Write {
     pub service: String,
     /// What stands for its service, method and params.
     pub digest: String,
+    /// How long its script has slept before it, in milliseconds.
+    pub slept: u64,
 }
 
 /// What an owner can say about a doubt.
@@ -65,12 +67,24 @@ pub struct Doubt {
     pub kin: Option<usize>,
     /// The earlier write that was due.
     pub due: usize,
+    /// Whether the call is that write, and the script has only waited longer before it.
+    pub has_waited: bool,
+}
+
+/// How an earlier write went.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Succeeded,
+    Refused,
+    /// The backend broke down on it, which may have been after its effect.
+    BrokeDown,
 }
 
 struct Earlier {
     position: usize,
     digest: String,
-    has_succeeded: bool,
+    fate: Fate,
+    slept: u64,
     /// Whether the script has been given its answer.
     is_taken: bool,
 }
@@ -85,6 +99,8 @@ pub struct Ledger {
     /// Whether it holds an earlier answer that its owner has not been asked about since.
     is_under_way: bool,
     is_trusted: bool,
+    /// How much longer than the earlier scripts it has slept, as far as its owner has been asked about that.
+    known_delay: u64,
     /// The digests of the writes that it is making in one `parallel`.
     pub together: HashSet<String>,
 }
@@ -93,18 +109,46 @@ impl Ledger {
     /// A ledger of the writes among `steps`, which are those of earlier scripts.
     pub fn new(steps: &[Step], choices: Vec<Choice>) -> Self {
         let mut earlier = Vec::new();
-        for (position, step) in steps.iter().enumerate() {
-            if let (Some(digest), Outcome::Ok(_) | Outcome::Error(_)) = (&step.write, &step.outcome) {
-                let has_succeeded = matches!(step.outcome, Outcome::Ok(_));
-                earlier.push(Earlier { position, digest: digest.clone(), has_succeeded, is_taken: false });
-            }
+        let mut last_attempts = HashMap::new();
+        for (position, step) in steps.iter().enumerate().rev() {
+            let Some(digest) = &step.write else { continue };
+            let is_made_again = *last_attempts.entry(digest).or_insert(step.attempt) > step.attempt;
+            let fate = match &step.outcome {
+                Outcome::Ok(_) => Fate::Succeeded,
+                Outcome::Error(error) if error.is_breakdown() && !is_made_again => Fate::BrokeDown,
+                Outcome::Error(_) => Fate::Refused,
+                Outcome::Pending | Outcome::Reused(_) | Outcome::Unknown(_) => continue,
+            };
+            earlier.push(Earlier {
+                position,
+                digest: digest.clone(),
+                fate,
+                slept: step.slept,
+                is_taken: false,
+            });
         }
+        earlier.reverse();
         Self { earlier, choices, ..Self::default() }
     }
 
     /// Whether the script has yet to make some earlier write again.
     pub fn is_open(&self) -> bool {
         self.open().next().is_some()
+    }
+
+    /// The positions of the earlier writes that the script has yet to make again, in their order.
+    pub fn due(&self) -> impl Iterator<Item = usize> {
+        self.open().map(|index| self.earlier[index].position)
+    }
+
+    /// Whether the script has sent a write of its own, or its owner has decided anything about it.
+    pub fn has_departed(&self) -> bool {
+        !self.changed.is_empty() || !self.choices.is_empty()
+    }
+
+    /// Takes in that the script has been given the answer to a read from before the write that is due.
+    pub fn note_old_answer(&mut self) {
+        self.is_under_way = true;
     }
 
     /// Rules on the script's `write` at `position`. `has_same_method` is asked about earlier steps.
@@ -125,8 +169,21 @@ impl Ledger {
         let is_in_step =
             !self.changed.contains(&write.service) && self.earlier[due..].iter().all(|later| !later.is_taken);
         if is_in_step && twin == Some(due) {
-            self.is_under_way = true;
-            return self.take(due);
+            // A script that waits before a call wants to see what has happened meanwhile.
+            let delay = write.slept.saturating_sub(self.earlier[due].slept);
+            let has_waited = delay > self.known_delay;
+            let position = self.earlier[due].position;
+            match decision {
+                None if has_waited || self.earlier[due].fate == Fate::BrokeDown => {
+                    return Ruling::Doubt(Doubt { kin: Some(position), due: position, has_waited });
+                }
+                Some(Decision::Send) => {}
+                _ => {
+                    self.known_delay = self.known_delay.max(delay);
+                    self.is_under_way = true;
+                    return self.take(due);
+                }
+            }
         }
         if let Some(failed) = self.failed_before(due, write).filter(|_| is_in_step) {
             // The earlier script went on from this failure, perhaps to make up for it. Beside the write that is due,
@@ -138,7 +195,8 @@ impl Ledger {
             };
         }
 
-        let taken = (0..self.earlier.len()).rev().filter(|&index| self.earlier[index].has_succeeded);
+        let taken =
+            (0..self.earlier.len()).rev().filter(|&index| self.earlier[index].fate == Fate::Succeeded);
         let kin = twin.or_else(|| {
             self.open().chain(taken).find(|&index| has_same_method(self.earlier[index].position))
         });
@@ -147,11 +205,15 @@ impl Ledger {
                 self.is_under_way = false;
                 return self.take(kin);
             }
+            (Some(_), Some(kin)) if self.earlier[kin].fate == Fate::BrokeDown => {
+                self.is_under_way = false;
+                self.earlier[kin].fate = Fate::Refused;
+            }
             (Some(_), _) => self.is_under_way = false,
             (None, None) if !self.is_under_way => {}
             (None, kin) => {
                 let kin = kin.map(|kin| self.earlier[kin].position);
-                return Ruling::Doubt(Doubt { kin, due: self.earlier[due].position });
+                return Ruling::Doubt(Doubt { kin, due: self.earlier[due].position, has_waited: false });
             }
         }
         self.changed.insert(write.service.clone());
@@ -166,10 +228,10 @@ impl Ledger {
         Some(self.earlier[due].position)
     }
 
-    /// The indices of the earlier writes that succeeded, and whose results the script has not been given.
+    /// The indices of the earlier writes that may have had an effect, and whose answers the script has not been given.
     fn open(&self) -> impl Iterator<Item = usize> {
         (0..self.earlier.len())
-            .filter(|&index| self.earlier[index].has_succeeded && !self.earlier[index].is_taken)
+            .filter(|&index| self.earlier[index].fate != Fate::Refused && !self.earlier[index].is_taken)
     }
 
     /// A failure of the same write, between the last one that the script has made again and the one that is `due`.
@@ -178,7 +240,8 @@ impl Ledger {
         between.filter(|&index| self.earlier[index].digest == write.digest).last()
     }
 
-    fn decision(&self, point: &Point) -> Option<Decision> {
+    /// What the owner has decided about `point`.
+    pub fn decision(&self, point: &Point) -> Option<Decision> {
         self.choices.iter().find(|choice| choice.point == *point).map(|choice| choice.decision)
     }
 

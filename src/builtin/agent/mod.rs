@@ -12,6 +12,7 @@ mod play;
 mod plays;
 mod prompts;
 mod recovery;
+mod rereads;
 mod run;
 mod selection;
 pub(super) mod stubs;

@@ -30,9 +30,12 @@ impl Agent {
 
     /// Cancels a play, whoever's it is.
     pub async fn stop(&self, sid: &str) -> Result<(), String> {
+        // First, since the store may be away.
+        if let Some(run) = self.runs.get(sid) {
+            run.cancel();
+        }
         // Wherever it runs, it can make no further write once this is stored.
         self.store.cancel_play(sid).await?;
-        self.runs.get(sid).into_iter().for_each(|run| run.cancel());
         Ok(())
     }
 }

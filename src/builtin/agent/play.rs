@@ -49,6 +49,12 @@ pub struct Play {
     /// What its owner has decided about the latest script.
     #[serde(default)]
     pub choices: Vec<Choice>,
+    /// Whether the latest script's reads get the answers from before the earlier writes.
+    #[serde(default)]
+    pub reuses_reads: bool,
+    /// The series of random numbers that no earlier script has drawn from.
+    #[serde(default)]
+    pub series: u32,
     /// The point about which its owner is being asked to decide.
     #[serde(default)]
     pub doubt: Option<Point>,
@@ -220,6 +226,8 @@ impl Play {
         self.attempt += u32::from(self.needs_repair);
         (self.code, self.needs_repair, self.error) = (Some(code), false, None);
         self.choices.clear();
+        self.reuses_reads = false;
+        self.series = self.attempt;
         if !self.has_written {
             self.clock = store::now();
         }

@@ -21,8 +21,8 @@ Write one Python 3 script that does the task.
 const HOW_TO_REPAIR: &str = "
 Write the whole script again, mended. Every method that is not marked `reads` counts as a write. Keep the writes that \
 succeeded exactly as they were, with the same values and in the same order, before any new one: they are not sent \
-again, and return their earlier results. Where such a value came from a read, write the value itself. To see the \
-present state, call again after them.";
+again, and return their earlier results. Where such a value came from a read, write the value itself. Keep the code that \
+made a random value or a time, which gives the same again. To see the present state, call again after them.";
 pub const AFTER_NO_SCRIPT: &str = "\n\nYour last reply was cut off, or held no script or several blocks. Reply with just one short, whole script in one block.";
 const MAX_REPORTED_CALLS: usize = 40;
 const MAX_NOTE_BYTES: usize = 1000;

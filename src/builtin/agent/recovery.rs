@@ -58,7 +58,7 @@ impl Agent {
             play.voucher.as_ref().and_then(|voucher| self.live.catalog().authenticator.redeem(voucher));
         let heir = match caller.filter(|caller| Self::lets_go_on(caller, &row.owner)) {
             _ if row.is_restored() => Err(
-                "The play has been restored from a backup. If it went on after that was made, resuming it repeats \
+                "The play has been restored from a backup, or copied. If it went on in the original, resuming it repeats \
                  those writes, so check first",
             ),
             _ if row.unattended_for() > MAX_UNATTENDED => Err(

@@ -28,6 +28,8 @@ pub enum Halt {
     Failed(String),
     TimedOut(String),
     Cancelled,
+    /// The script is to start again, and its steps from this position on are void.
+    Rewind(usize),
     /// The gateway is stopping, and another may take over.
     Leave,
     /// The lease is gone, or the store with it. Nothing more may be done.
@@ -143,7 +145,7 @@ impl Run {
             Err(Halt::Failed(cause)) => self.fail(cause, Status::Failed),
             Err(Halt::TimedOut(cause)) => self.fail(cause, Status::TimedOut),
             Err(Halt::Cancelled) => Status::Cancelled,
-            Err(Halt::Leave) => {
+            Err(Halt::Leave | Halt::Rewind(_)) => {
                 self.play.takeovers = 0;
                 Status::Running
             }

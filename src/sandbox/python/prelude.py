@@ -131,8 +131,9 @@ class Clock:
     """Moves only with replies, sleeps and its own readings, so that a replay sees the same times."""
 
     def __init__(self) -> None:
-        self.nanos: int = START["now"] * 10**6
-        self.is_replaying: bool = START["is_replaying"]
+        self.nanos = 0
+        self.slept = 0.0
+        self.is_replaying = False
         self.wait = time.sleep
 
     def read_nanos(self) -> int:
@@ -145,6 +146,7 @@ class Clock:
     def sleep(self, seconds: float) -> None:
         self.wait(min(seconds, 0) if self.is_replaying else seconds)
         self.nanos += int(seconds * 1e9)
+        self.slept += seconds
 
     def install(self) -> None:
         def by_default(function: Callable[[float], Any]) -> Callable[..., Any]:
@@ -166,13 +168,24 @@ class Randomness:
     """Bytes that follow from the play's seed. Stored plays depend on their order."""
 
     def __init__(self) -> None:
+        self.series = 0
         # The first block is the seed of `random`, whenever that is imported.
         self.blocks = iter(range(1, 2**63))
 
     def block(self, number: int) -> bytes:
         import hashlib
 
-        return hashlib.blake2b(f"{START['seed']} {number}".encode()).digest()
+        series = f"/{self.series}" if self.series else ""
+        return hashlib.blake2b(f"{START['seed']}{series} {number}".encode()).digest()
+
+    def turn_to(self, series: int) -> None:
+        if series != self.series:
+            self.series, self.blocks = series, iter(range(1, 2**63))
+            if random := sys.modules.get("random"):
+                self.seed(random)
+
+    def seed(self, random: Any) -> None:
+        random.seed(int.from_bytes(self.block(0)[:32], "big"))
 
     def read(self, size: int) -> bytes:
         return b"".join(self.block(next(self.blocks)) for _ in range(0, size, 64))[:size]
@@ -189,7 +202,7 @@ def adapt_random(random: Any) -> None:
 
     random.Random.seed = reseed
     random.seed = random.seed.__self__.seed
-    random.seed(int.from_bytes(RANDOMNESS.block(0)[:32], "big"))
+    RANDOMNESS.seed(random)
 
 
 def adapt_datetime(module: Any) -> None:
@@ -220,12 +233,14 @@ def adapt_datetime(module: Any) -> None:
 
 
 def adapt_uuid(uuid: Any) -> None:
-    """Without a clock sequence, `uuid1` asks a C library, which reads the system's clock."""
+    """Without a node and a clock sequence, `uuid1` asks a C library, which reads the system's clock."""
     make = uuid.uuid1
 
     def uuid1(node: int | None = None, clock_seq: int | None = None) -> Any:
         import random
 
+        # The multicast bit marks a node that is no network address.
+        node = random.getrandbits(48) | 1 << 40 if node is None else node
         return make(node, random.getrandbits(14) if clock_seq is None else clock_seq)
 
     uuid.uuid1 = uuid1
@@ -250,11 +265,17 @@ class Adapter:
         return spec
 
 
+def enter(moment: dict[str, Any]) -> None:
+    CLOCK.nanos = max(CLOCK.nanos, moment["now"] * 10**6)
+    CLOCK.is_replaying = moment["is_replaying"]
+    RANDOMNESS.turn_to(moment["series"])
+
+
 def exchange(message: dict[str, Any]) -> list[Any]:
     """The results, with an `RpcError` in the place of each failure."""
     send(message)
     reply = receive()
-    CLOCK.nanos, CLOCK.is_replaying = max(CLOCK.nanos, reply["now"] * 10**6), reply["is_replaying"]
+    enter(reply["moment"])
     return [
         RpcError(**answer["error"]) if "error" in answer else answer["result"] for answer in reply["answers"]
     ]
@@ -292,7 +313,9 @@ def parallel(calls: Iterable[tuple[Any, ...]], return_errors: bool = False) -> l
             raise TypeError(
                 'a call is (service.tool, {"name": value}) or ("service", "tool", {"name": value})'
             )
-        requests.append({"service": item[0], "tool": item[1], "arguments": item[2]})
+        requests.append(
+            {"service": item[0], "tool": item[1], "arguments": item[2], "slept": int(CLOCK.slept * 1000)}
+        )
     answers = exchange({"calls": requests}) if requests else []
     for answer in answers:
         if isinstance(answer, RpcError) and not return_errors:
@@ -334,6 +357,7 @@ def main() -> NoReturn:
     sys.path[:] = filter(None, sys.path)
     sys.stdin = None
     getattr(sys, "set_int_max_str_digits", int)(0)
+    enter(START["moment"])
     CLOCK.install()
     vars(os)["urandom"] = RANDOMNESS.read
     sys.meta_path.insert(0, Adapter())

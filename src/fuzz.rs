@@ -13,13 +13,16 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::Backend;
+use crate::builtin::agent::Agent;
 use crate::call::Pipeline;
-use crate::catalog::{self, Catalog, Documents, Endpoint, Live, Plan};
+use crate::catalog::{self, Catalog, CatalogHandle, Documents, Endpoint, Plan};
 use crate::config::{IdentityHeaders, ServiceSettings, Settings};
+use crate::gateway::Gateway;
 use crate::identity::{self, Access, Caller, Presented};
 use crate::jsonrpc::{Incoming, Skimmer, SplitError, Splitter, raw};
-use crate::mcp::{self, Answer, Peer, Revision, Scope};
+use crate::mcp::{self, Answer, Client, Revision, Scope};
 use crate::openrpc::Document;
+use crate::store::Store;
 
 /// A stream splits alike however it is cut, and where serde_json finds objects, the splitter finds the same.
 pub fn splitter(data: &[u8]) {
@@ -64,8 +67,13 @@ pub fn message(data: &[u8]) {
         LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());
     static SERVER: LazyLock<mcp::Server> = LazyLock::new(|| {
         let settings = Arc::<Settings>::default();
-        let live = Live::new(Catalog::new(Arc::clone(&settings))).into();
-        mcp::Server::new(live, Pipeline::new(&settings, None).unwrap().into(), &settings)
+        let catalog = Arc::new(CatalogHandle::new(Catalog::new(Arc::clone(&settings))));
+        let pipeline = Arc::new(Pipeline::new(&settings, None).unwrap());
+        let store = Store::new(&settings, None).into();
+        let _runtime = RUNTIME.enter();
+        let (agent, service) = Agent::start(&catalog, &pipeline, &store, None).unwrap();
+        let limits = settings.limits.clone();
+        mcp::Server::new(&Gateway { catalog, pipeline, limits, agent, builtins: vec![service] }.into())
     });
 
     if let Incoming::Reply(_, Ok(result)) = Incoming::parse(&Bytes::copy_from_slice(data)) {
@@ -82,8 +90,8 @@ pub fn message(data: &[u8]) {
         let (entry, caller) = (&Ok(Arc::clone(&SHOP)), &Caller::default());
         let (scope, closing) = (Some(Scope(0)), &closing);
         let presented =
-            Presented { headers: &HeaderMap::new(), peer: identity::Peer::Stdio, route: "/mcp/shop" };
-        let peer = Peer {
+            Presented { headers: &HeaderMap::new(), peer: identity::PeerAddr::Stdio, route: "/mcp/shop" };
+        let peer = Client {
             name: "shop",
             entry,
             caller,
@@ -135,7 +143,8 @@ fn compile(document: &[u8]) -> Option<Arc<Endpoint>> {
     let compiled = catalog::compile(
         &plan,
         &Documents::of(document, 0),
-        (&backend.into(), &Arc::default()),
+        catalog::Destination::JsonRpc(&backend.into()),
+        &Arc::default(),
         catalog::Succession::First,
         |_| Access::default(),
     );

@@ -21,6 +21,8 @@ mod server;
 
 mod mcp;
 
+mod gateway;
+
 mod builtin;
 
 mod model;
@@ -30,6 +32,8 @@ mod store;
 mod call;
 
 mod catalog;
+
+mod upstream;
 
 mod backend;
 
@@ -47,10 +51,6 @@ mod jsonrpc;
 
 mod config;
 
-mod budget;
-mod inputs;
-mod rewrite;
-mod sync;
-mod text;
+mod support;
 
 pub use cli::run;

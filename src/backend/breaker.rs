@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::config::BreakerSettings;
 use crate::net::Fault;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// Opens after some outages in a row. It then lets one call through after each pause, until one is answered.
 pub struct Breaker {

@@ -9,13 +9,13 @@ use url::Url;
 
 use super::http::HttpBackend;
 use super::{Backend, Request, Wire};
-use crate::budget::Lease;
 use crate::config::BackendAddr;
 use crate::identity::Caller;
 use crate::jsonrpc::Outgoing;
 use crate::net::{self, DOWNLOAD_TIMEOUT, Fault};
 use crate::openrpc::MAX_DOCUMENT_BYTES;
-use crate::text;
+use crate::support::budget::Reservation;
+use crate::support::text;
 
 const MAX_DOMAINS: usize = 256;
 const MAX_DOMAIN_BYTES: usize = 64;
@@ -30,7 +30,7 @@ pub(super) fn discovery(caller: &Caller, timeout: Duration) -> Request<'_> {
         prefix: None,
         path: None,
         trace: None,
-        occasion: None,
+        gate: None,
         is_notification: false,
         is_repeatable: true,
         is_probe: true,
@@ -67,7 +67,8 @@ impl Backend {
 
     /// From `rpc.discover`, or else from `openrpc.json` in the folder of the RPC path or at the root.
     async fn discover_one(&self) -> Result<Bytes, String> {
-        let answer = self.send(&discovery(&Caller::default(), DOWNLOAD_TIMEOUT), &mut Lease::default()).await;
+        let answer =
+            self.send(&discovery(&Caller::default(), DOWNLOAD_TIMEOUT), &mut Reservation::default()).await;
         let mut tried = match answer.map_err(|failure| failure.fault) {
             Ok(Ok(result)) if memchr::memmem::find(&result, b"methods").is_some() => {
                 // Some servers return the document as a string.

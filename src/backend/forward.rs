@@ -28,8 +28,8 @@ impl Backend {
         prefix: Option<&HeaderValue>,
         timeout: Duration,
     ) -> Result<(Response<Incoming>, OwnedSemaphorePermit), Failure> {
-        let place = Arc::clone(&self.relays).try_acquire_owned();
-        let place = place.map_err(|_| Failure { fault: Fault::Busy, delivery: Delivery::NotSent })?;
+        let permit = Arc::clone(&self.relays).try_acquire_owned();
+        let permit = permit.map_err(|_| Failure { fault: Fault::Busy, delivery: Delivery::NotSent })?;
         let mut fault = no_replica();
         for replica in self.in_turn().take(self.replicas.len()) {
             let Wire::Http(http) = &replica.wire else { continue };
@@ -46,7 +46,7 @@ impl Backend {
                         .await
                         .inspect(|_| replica.record(None, true));
                     return response
-                        .map(|response| (response, place))
+                        .map(|response| (response, permit))
                         .map_err(|fault| Failure { fault, delivery: Delivery::Unknown });
                 }
                 Err(cause) => fault = cause,

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::net::Fault;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// Whether a backend answers.
 #[derive(Debug, Clone, PartialEq)]

@@ -9,12 +9,12 @@ use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER
 use tokio::time::Instant;
 
 use super::{MAX_ID, Request, Shared};
-use crate::budget::Lease;
 use crate::config::IdentityHeaders;
 use crate::identity::Caller;
 use crate::jsonrpc::{ErrorObject, Incoming, Outcome};
 use crate::net::{Delivery, Fault, FieldName, Head, HttpClient, HttpRequest, Relay, Secrets, Tracker};
-use crate::text;
+use crate::support::budget::Reservation;
+use crate::support::text;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -55,7 +55,7 @@ impl HttpBackend {
         request: &Request<'_>,
         deadline: Instant,
         tracker: &Tracker,
-        lease: &mut Lease,
+        reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
         let token = match self.shared.uses_tokens() {
             true => Box::pin(self.shared.token_well_before(deadline)).await?,
@@ -89,7 +89,7 @@ impl HttpBackend {
         if status == StatusCode::UNAUTHORIZED {
             self.shared.discard(token.as_ref());
         }
-        let room = (&self.shared.budget, lease, (!request.is_batched).then_some(deadline));
+        let room = (&self.shared.budget, reservation, (!request.is_batched).then_some(deadline));
         let body = response.bytes_within(self.shared.limits.reply, Some(room)).await;
         if status.is_success() && matches!(body, Err(Fault::TooLarge(_) | Fault::NoRoom(_))) {
             tracker.set(Delivery::Answered);

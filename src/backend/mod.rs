@@ -1,7 +1,6 @@
 //! Backends: their transports, their bounds, and the rule for sending a request again.
 
 mod breaker;
-mod builtin;
 mod credentials;
 mod discover;
 mod forward;
@@ -11,6 +10,7 @@ mod http;
 mod oauth;
 mod probe;
 mod replica;
+mod retry;
 mod shared;
 mod stream;
 
@@ -18,24 +18,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use hyper::StatusCode;
 use hyper::header::HeaderValue;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use builtin::{Builtin, HOPS, Occasion, Tasks};
 pub use discover::Fetched;
 pub use gate::Gate;
 pub use health::Health;
 
-use crate::budget::Lease;
 use crate::config::{IdentityHeaders, Name, ServiceSettings};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, Outcome, Outgoing};
 use crate::net::{Delivery, Failure, Fault, Secrets, Tracker};
+use crate::support::budget::Reservation;
 use crate::telemetry::TraceContext;
 use replica::{Replica, Wire};
+use retry::{Next, Retry};
 use shared::Shared;
 
 /// Some servers keep ids in 32 signed bits.
@@ -53,8 +52,8 @@ pub struct Request<'a> {
     pub path: Option<&'a str>,
     /// Its place in a trace.
     pub trace: Option<&'a TraceContext>,
-    /// What it offers a built-in service.
-    pub occasion: Option<&'a Arc<Occasion>>,
+    /// What can call it off before it is sent.
+    pub gate: Option<&'a Gate>,
     /// Whether it has no id. Its outcome is then an empty result.
     pub is_notification: bool,
     /// Whether running it twice does no harm.
@@ -67,18 +66,10 @@ pub struct Request<'a> {
     pub timeout: Duration,
 }
 
-impl Request<'_> {
-    fn gate(&self) -> Option<&Gate> {
-        self.occasion?.gate.as_ref()
-    }
-}
-
 /// One service's replicas, with all the state that outlives a catalog. It connects when it is first used.
 pub struct Backend {
     has_taken_params: AtomicBool,
     replicas: Vec<Replica>,
-    /// What answers in place of replicas.
-    builtin: Option<Box<dyn Builtin>>,
     /// What it was made from.
     wiring: Box<(ServiceSettings, IdentityHeaders)>,
     shared: Arc<Shared>,
@@ -98,7 +89,6 @@ impl Backend {
         Self {
             has_taken_params: AtomicBool::new(false),
             replicas: Replica::all(name, settings, names, &shared),
-            builtin: None,
             wiring: (settings.clone(), names.clone()).into(),
             supervisor: None,
             turn: AtomicUsize::new(0),
@@ -120,26 +110,13 @@ impl Backend {
         backend
     }
 
-    /// A service inside the gateway.
-    pub fn builtin(name: &Name, service: impl Builtin + 'static) -> Self {
-        Self {
-            builtin: Some(Box::new(service)),
-            ..Self::new(name, &ServiceSettings::default(), &IdentityHeaders::default())
-        }
-    }
-
-    /// Whether it is inside the gateway.
-    pub fn is_builtin(&self) -> bool {
-        self.builtin.is_some()
-    }
-
     /// Whether it will do for `settings`, so that its connections can stay.
     pub fn is_for(&self, settings: &ServiceSettings, names: &IdentityHeaders) -> bool {
         self.wiring.0.has_backend_of(settings) && self.wiring.1 == *names
     }
 
     /// Its addresses, or its program, without what may be secret.
-    pub fn places(&self) -> Vec<String> {
+    pub fn addresses(&self) -> Vec<String> {
         let settings = &self.wiring.0;
         settings.replicas().iter().map(ToString::to_string).chain(settings.command.first().cloned()).collect()
     }
@@ -177,26 +154,29 @@ impl Backend {
     }
 
     /// Waits for a sign that its document may have changed: a reconnect, or a method that it does not know.
-    pub async fn doubted(&self) {
-        self.shared.doubt.notified().await;
+    pub async fn refresh_hinted(&self) {
+        self.shared.refresh_hint.notified().await;
     }
 
-    /// Sends `request` and waits for its reply. `lease` is made to cover the larger of the two.
-    pub async fn send(&self, request: &Request<'_>, lease: &mut Lease) -> Result<Outcome, Failure> {
-        if request.gate().is_some_and(|gate| gate.closed.is_cancelled()) {
+    /// Sends `request` and waits for its reply. `reservation` is made to cover the larger of the two.
+    pub async fn send(
+        &self,
+        request: &Request<'_>,
+        reservation: &mut Reservation,
+    ) -> Result<Outcome, Failure> {
+        if request.gate.is_some_and(|gate| gate.closed.is_cancelled()) {
             return Err(Failure { fault: Fault::Withdrawn, delivery: Delivery::NotSent });
         }
-        if let Some(builtin) = &self.builtin {
-            return Ok(builtin.call(request).await);
-        }
         let tracker = Tracker::default();
-        let answer = match request.gate() {
-            Some(gate) => Box::pin(gate.guard(&tracker, self.admit_and_send(request, &tracker, lease))).await,
-            None => self.admit_and_send(request, &tracker, lease).await,
+        let answer = match request.gate {
+            Some(gate) => {
+                Box::pin(gate.guard(&tracker, self.admit_and_send(request, &tracker, reservation))).await
+            }
+            None => self.admit_and_send(request, &tracker, reservation).await,
         };
         if matches!(&answer, Ok(Err(error)) if error.code == Some(jsonrpc::METHOD_NOT_FOUND) && !request.is_probe)
         {
-            self.shared.doubt.notify_one();
+            self.shared.refresh_hint.notify_one();
         }
         let outcome = answer.map_err(|fault| Failure { fault, delivery: tracker.get() })?;
         let credentials = self.shared.credentials();
@@ -210,36 +190,36 @@ impl Backend {
         &self,
         request: &Request<'_>,
         tracker: &Tracker,
-        lease: &mut Lease,
+        reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
         let deadline = Instant::now() + request.timeout;
-        let _permit = self.admit(request, lease).await?;
-        self.try_replicas(request, deadline, tracker, lease).await
+        let _permit = self.admit(request, reservation).await?;
+        self.try_replicas(request, deadline, tracker, reservation).await
     }
 
     async fn admit(
         &self,
         request: &Request<'_>,
-        lease: &mut Lease,
+        reservation: &mut Reservation,
     ) -> Result<Option<SemaphorePermit<'_>>, Fault> {
         if request.is_probe {
             return Ok(None);
         }
         let budget = &self.shared.budget;
-        if !budget.try_cover(lease, request.message.params.map_or(0, <[u8]>::len)) {
+        if !budget.try_cover(reservation, request.message.params.map_or(0, <[u8]>::len)) {
             return Err(Fault::NoRoom(budget.size));
         }
         if let Ok(permit) = self.in_flight.try_acquire() {
             return Ok(Some(permit));
         }
-        let _place = self.waiting.try_acquire().map_err(|_| Fault::Busy)?;
+        let _permit = self.waiting.try_acquire().map_err(|_| Fault::Busy)?;
         // A write that is sent with no time left would have an unknown outcome for nothing.
-        let patience = self.shared.limits.queue_timeout.min(request.timeout / 2);
-        let permit = Box::pin(tokio::time::timeout(patience, self.in_flight.acquire())).await;
+        let timeout = self.shared.limits.queue_timeout.min(request.timeout / 2);
+        let permit = Box::pin(tokio::time::timeout(timeout, self.in_flight.acquire())).await;
         let permit = permit.ok().and_then(Result::ok).ok_or(Fault::Busy)?;
-        if let Some(gate) = request.gate() {
+        if let Some(gate) = request.gate {
             // A recheck that hangs must not use up the call's time, and has found no cause.
-            let _may_time_out = Box::pin(tokio::time::timeout(patience / 2, (gate.recheck)())).await;
+            let _may_time_out = Box::pin(tokio::time::timeout(timeout / 2, (gate.recheck)())).await;
             if gate.closed.is_cancelled() {
                 return Err(Fault::Withdrawn);
             }
@@ -254,39 +234,27 @@ impl Backend {
         self.replicas.iter().cycle().skip(first)
     }
 
-    /// A request that never left goes to the next replica. One that may have arrived goes again, once, only
-    /// if it is repeatable and its connection broke or its token was refused.
     async fn try_replicas(
         &self,
         request: &Request<'_>,
         deadline: Instant,
         tracker: &Tracker,
-        lease: &mut Lease,
+        reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
-        let (mut tries_left, mut may_repeat) = (self.replicas.len(), request.is_repeatable);
-        let is_passing = |fault: &Fault| match fault {
-            Fault::Status(status, _) => *status == StatusCode::UNAUTHORIZED && self.shared.uses_tokens(),
-            fault => matches!(fault, Fault::Disconnected(_)),
-        };
+        let mut retry = Retry::new(self.replicas.len(), request.is_repeatable, self.shared.uses_tokens());
         for replica in self.in_turn() {
-            let answer = replica.send(request, (deadline, tries_left - 1), tracker, lease).await;
-            match (&answer, tracker.get()) {
-                (Err(fault), Delivery::NotSent)
-                    if tries_left > 1 && !matches!(fault, Fault::TimedOut(_) | Fault::Withdrawn) =>
-                {
-                    tries_left -= 1
+            let fault =
+                match replica.send(request, (deadline, retry.spare_replicas()), tracker, reservation).await {
+                    Ok(outcome) => return Ok(outcome),
+                    Err(fault) => fault,
+                };
+            match retry.after(&fault, tracker.get()) {
+                Next::TryAgain => tracker.set(Delivery::NotSent),
+                Next::GiveUp(delivery) => {
+                    tracker.set(delivery);
+                    return Err(fault);
                 }
-                (Err(fault), Delivery::Unknown | Delivery::Refused) if may_repeat && is_passing(fault) => {
-                    may_repeat = false
-                }
-                // The second try never left, but the first did.
-                (Err(_), Delivery::NotSent) if may_repeat != request.is_repeatable => {
-                    tracker.set(Delivery::Unknown);
-                    return answer;
-                }
-                _ => return answer,
             }
-            tracker.set(Delivery::NotSent);
         }
         Err(no_replica())
     }

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::discover::discovery;
 use super::{Backend, Health, Replica, Wire};
-use crate::budget::Lease;
 use crate::identity::Caller;
 use crate::net::{self, Fault, Tracker};
+use crate::support::budget::Reservation;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: usize = 64 << 10;
@@ -55,8 +55,9 @@ impl Backend {
         if asks_rpc {
             let caller = Caller::default();
             let (request, tracker) = (discovery(&caller, TIMEOUT), Tracker::default());
-            let _is_recorded =
-                replica.send(&request, (Instant::now() + TIMEOUT, 0), &tracker, &mut Lease::default()).await;
+            let _is_recorded = replica
+                .send(&request, (Instant::now() + TIMEOUT, 0), &tracker, &mut Reservation::default())
+                .await;
         }
     }
 }

@@ -12,10 +12,10 @@ use super::health::Vitals;
 use super::http::HttpBackend;
 use super::stream::{Connector, Program, StreamBackend};
 use super::{Request, Shared};
-use crate::budget::Lease;
 use crate::config::{BackendAddr, IdentityHeaders, Name, ServiceSettings};
 use crate::jsonrpc::Outcome;
 use crate::net::{Delivery, Fault, HttpClient, Secrets, Target, Tracker};
+use crate::support::budget::Reservation;
 
 pub enum Wire {
     Http(Box<HttpBackend>),
@@ -28,7 +28,7 @@ pub struct Replica {
     pub vitals: Vitals,
     shared: Arc<Shared>,
     service: Name,
-    place: String,
+    address: String,
 }
 
 impl Replica {
@@ -58,13 +58,13 @@ impl Replica {
         let addresses = settings.replicas().iter().map(|address| (address.to_string(), wire_to(address)));
         let program = (!settings.command.is_empty())
             .then(|| ("its program".into(), stream(Connector::Program(Program::new(settings).into()))));
-        let replica = |(place, wire): (String, Wire)| Self {
+        let replica = |(address, wire): (String, Wire)| Self {
             wire,
             breaker: Breaker::new(settings.breaker),
             vitals: Vitals::default(),
             shared: Arc::clone(shared),
             service: name.clone(),
-            place,
+            address,
         };
         addresses.chain(program).map(replica).collect()
     }
@@ -75,15 +75,15 @@ impl Replica {
         request: &Request<'_>,
         (deadline, rivals): (Instant, usize),
         tracker: &Tracker,
-        lease: &mut Lease,
+        reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
         if !request.is_probe {
             self.breaker.admit()?;
         }
         let mut sending = pin!(async {
             match &self.wire {
-                Wire::Http(http) => http.send(request, deadline, tracker, lease).await,
-                Wire::Stream(stream) => Box::pin(stream.send(request, tracker, lease)).await,
+                Wire::Http(http) => http.send(request, deadline, tracker, reservation).await,
+                Wire::Stream(stream) => Box::pin(stream.send(request, tracker, reservation)).await,
             }
         });
         let mut until = if rivals == 0 {
@@ -96,7 +96,10 @@ impl Replica {
                 Ok(answer) => break answer,
                 Err(_) if until == deadline => break Err(Fault::TimedOut(request.timeout)),
                 Err(_) if tracker.get() == Delivery::NotSent => {
-                    break Err(Fault::Unreachable { address: self.place.clone(), cause: "timed out".into() });
+                    break Err(Fault::Unreachable {
+                        address: self.address.clone(),
+                        cause: "timed out".into(),
+                    });
                 }
                 Err(_) => until = deadline,
             }
@@ -110,16 +113,18 @@ impl Replica {
     /// Takes in how a round trip ended.
     pub fn record(&self, fault: Option<&Fault>, is_call: bool) {
         if self.vitals.record(fault, is_call) {
-            self.shared.doubt.notify_one();
+            self.shared.refresh_hint.notify_one();
         }
         // A probe can close the breaker but not open it, since some backends hang up on a method they lack.
         if is_call || fault.is_none() {
-            let Self { service, place, .. } = self;
+            let Self { service, address, .. } = self;
             match self.breaker.record(fault) {
                 Some(Change::Opened) => {
-                    tracing::warn!("service \"{service}\": {place} keeps failing, so calls to it are paused")
+                    tracing::warn!(
+                        "service \"{service}\": {address} keeps failing, so calls to it are paused"
+                    )
                 }
-                Some(Change::Closed) => tracing::info!("service \"{service}\": {place} answers again"),
+                Some(Change::Closed) => tracing::info!("service \"{service}\": {address} answers again"),
                 None => {}
             }
         }

@@ -11,16 +11,16 @@ use tokio::time::Instant;
 
 use super::credentials;
 use super::oauth::{Token, TokenSource};
-use crate::budget::Budget;
 use crate::config::{IdentityHeaders, ServiceLimits, ServiceSettings};
 use crate::net::{Fault, Secrets, Trust};
+use crate::support::budget::Budget;
 
 pub struct Shared {
     pub limits: ServiceLimits,
     pub budget: Budget,
     pub trust: Trust,
     /// Told of each sign that the backend's document may have changed.
-    pub doubt: Notify,
+    pub refresh_hint: Notify,
     /// The credentials in its settings.
     credentials: Secrets,
     tokens: Option<Arc<TokenSource>>,
@@ -36,7 +36,7 @@ impl Shared {
             limits,
             budget: Budget::new(limits.buffered),
             trust,
-            doubt: Notify::new(),
+            refresh_hint: Notify::new(),
             credentials: credentials::of(settings, names),
             tokens,
             longest_timeout_millis,
@@ -44,11 +44,11 @@ impl Shared {
     }
 
     /// How long a message on a stream may take: as long as any call may. A reload can raise that.
-    pub fn patience(&self) -> Duration {
+    pub fn message_timeout(&self) -> Duration {
         Duration::from_millis(self.longest_timeout_millis.load(Ordering::Relaxed))
     }
 
-    pub fn extend_patience(&self, timeout: Duration) {
+    pub fn extend_message_timeout(&self, timeout: Duration) {
         self.longest_timeout_millis.fetch_max(timeout.as_millis() as u64, Ordering::Relaxed);
     }
 

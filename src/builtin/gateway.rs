@@ -1,48 +1,59 @@
 //! `gateway`, at `/mcp`: every service through a few fixed tools.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::agent::stubs;
-use super::methods::{Context, Methods, Nothing, Raw};
-use super::world::World;
+use super::methods::{BuiltinService, MethodCall, Methods, Nothing, Raw, Relayed};
+use super::scope::ServiceScope;
+use crate::builtin::MethodError;
 use crate::call::Pipeline;
-use crate::catalog::{Endpoint, Live};
+use crate::catalog::{CatalogHandle, Endpoint};
 use crate::identity::Access;
-use crate::text;
+use crate::support::text;
 
+/// The service's name.
+pub const NAME: &str = "gateway";
 /// The tools of `agent` that are served here too.
 const FROM_AGENT: [&str; 5] = ["run_script", "service_agent", "play_status", "play_resume", "play_cancel"];
 const MAX_SIGNATURE_BYTES: usize = 300;
 const ABOUT: &str = "Every service of this gateway. Find tools with search_tools, and use one with call_tool. \
     For work that takes several calls, use service_agent or run_script, so that only the answer comes back.";
 
-struct Gateway {
-    live: Arc<Live>,
-    pipeline: Weak<Pipeline>,
+struct Directory {
+    catalog: Arc<CatalogHandle>,
+    pipeline: Arc<Pipeline>,
 }
 
 /// The service, with some tools of `agent`.
-pub fn endpoint(live: &Arc<Live>, pipeline: &Arc<Pipeline>, agent: &Endpoint) -> Result<Endpoint, String> {
-    let own = Methods::new(Gateway { live: Arc::clone(live), pipeline: Arc::downgrade(pipeline) })
+pub fn service(
+    handle: &Arc<CatalogHandle>,
+    pipeline: &Arc<Pipeline>,
+    agent: &BuiltinService,
+) -> Result<BuiltinService, MethodError> {
+    let own = Methods::new(Directory { catalog: Arc::clone(handle), pipeline: Arc::clone(pipeline) })
         .read("list_services", "List the services that you may use.", list_services)
         .read("search_tools", "Find tools of any service by plain words.", search_tools)
         .read("describe_tool", "Get a tool's full description, input schema and Python stub.", describe_tool)
         .write("call_tool", "Call a tool of any service.", call_tool)
-        .serve("gateway", ABOUT, |method| {
-            if method == "call_tool" { Access::unmetered() } else { Access::default() }
-        })?;
-    Ok(own.with(&Vec::from_iter(FROM_AGENT.iter().filter_map(|name| agent.route(name)).cloned())))
+        .serve(
+            NAME,
+            ABOUT,
+            |method| {
+                if method == "call_tool" { Access::unmetered() } else { Access::default() }
+            },
+        )?;
+    Ok(own.map_endpoint(|endpoint| endpoint.with(&agent.routes(&FROM_AGENT))))
 }
 
-impl Context<Gateway> {
+impl MethodCall<Directory> {
     /// The services, and `agent` if the caller has workflows there.
     async fn endpoints(&self) -> Vec<Arc<Endpoint>> {
-        let world = World::loaded(&self.live, None).await;
-        let fixed = world.catalog.get("agent").map_or(0, |agent| agent.routes.len());
+        let services = ServiceScope::once_loaded(&self.catalog, None).await;
+        let fixed = services.catalog.get("agent").map_or(0, |agent| agent.routes.len());
         let workflows = self.endpoint("agent").await.ok().filter(|agent| agent.routes.len() > fixed);
         let workflows = workflows.map(|agent| {
             Endpoint::new(
@@ -54,20 +65,16 @@ impl Context<Gateway> {
             )
             .into()
         });
-        world.endpoints().into_iter().chain(workflows).collect()
+        services.endpoints().into_iter().chain(workflows).collect()
     }
 
-    async fn endpoint(&self, service: &str) -> Result<Arc<Endpoint>, String> {
-        let mut world = World::now(&self.live, None);
+    async fn endpoint(&self, service: &str) -> Result<Arc<Endpoint>, MethodError> {
+        let mut services = ServiceScope::now(&self.catalog, None);
         if service == "agent" {
-            return self
-                .live
-                .entry_for(&world.catalog, service, &self.caller, false)
-                .await
-                .map_err(|cause| cause.to_string());
+            return Ok(self.catalog.entry_for(&services.catalog, service, &self.caller, false).await?);
         }
-        world.wait_for(&self.live, service).await;
-        Ok(world.find(service, "", &self.caller)?.0)
+        services.wait_for(&self.catalog, service).await;
+        Ok(services.find(service, "", &self.caller)?.0)
     }
 }
 
@@ -79,7 +86,7 @@ struct ServiceRow {
     tools: usize,
 }
 
-async fn list_services(call: Context<Gateway>, _: Nothing) -> Result<Vec<ServiceRow>, String> {
+async fn list_services(call: MethodCall<Directory>, _: Nothing) -> Result<Vec<ServiceRow>, MethodError> {
     let row = |endpoint: &Arc<Endpoint>| ServiceRow {
         service: endpoint.name.clone(),
         title: text::clip(&endpoint.title, 100).into(),
@@ -109,14 +116,14 @@ struct Hit {
 }
 
 async fn search_tools(
-    call: Context<Gateway>,
+    call: MethodCall<Directory>,
     Search { query, service, limit }: Search,
-) -> Result<Vec<Hit>, String> {
+) -> Result<Vec<Hit>, MethodError> {
     let endpoints = match service {
         Some(service) => vec![call.endpoint(&service).await?],
         None => call.endpoints().await,
     };
-    let hits = World::search(endpoints, &call.caller, query, limit.unwrap_or(10)).await;
+    let hits = ServiceScope::search(endpoints, &call.caller, query, limit.unwrap_or(10)).await;
     let hits = hits.into_iter().map(|(endpoint, route)| Hit {
         service: endpoint.name.clone(),
         tool: route.name.clone(),
@@ -133,9 +140,9 @@ struct OneTool {
 }
 
 async fn describe_tool(
-    call: Context<Gateway>,
+    call: MethodCall<Directory>,
     OneTool { service, tool }: OneTool,
-) -> Result<Map<String, Value>, String> {
+) -> Result<Map<String, Value>, MethodError> {
     let endpoint = call.endpoint(&service).await?;
     let route = endpoint
         .route(&tool)
@@ -166,12 +173,11 @@ struct ToolCall {
 }
 
 async fn call_tool(
-    call: Context<Gateway>,
+    call: MethodCall<Directory>,
     ToolCall { service, tool, arguments }: ToolCall,
-) -> Result<Raw, String> {
-    let (endpoint, pipeline) =
-        (call.endpoint(&service).await?, call.pipeline.upgrade().ok_or("The gateway is stopping")?);
-    let asked = (&*tool, arguments.as_ref().map(|arguments| &*arguments.0));
-    let inner = pipeline.prepare_within(call.occasion.clone(), &endpoint, asked, &call.caller);
-    inner.map_err(|refusal| refusal.to_string())?.outcome().await.map(Raw).map_err(|error| error.to_string())
+) -> Result<Relayed, MethodError> {
+    let endpoint = call.endpoint(&service).await?;
+    let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
+    let nested = call.pipeline.prepare_nested(&endpoint, &tool, arguments, &call.caller, &call.context)?;
+    nested.run().await.map(Relayed).map_err(MethodError::Relayed)
 }

@@ -2,48 +2,90 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::backend::{Backend, Builtin, Occasion, Request};
-use crate::catalog::{Documents, Endpoint, Plan, Succession, compile};
+use super::MethodError;
+use crate::catalog::{Destination, Documents, Endpoint, Plan, Route, Succession, compile};
 use crate::config::{Name, ServiceSettings};
 use crate::identity::{Access, Caller};
-use crate::jsonrpc::{self, ErrorObject, Outcome};
+use crate::jsonrpc::{self, ErrorObject};
 use crate::openrpc::Document;
-use crate::store;
+use crate::upstream::{Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, CallContext, Content, Output};
+
+/// A built-in service. It answers for as long as this is kept.
+pub struct BuiltinService {
+    /// Its tools.
+    pub endpoint: Arc<Endpoint>,
+    /// Those of its tools that the setting `agent_tools` adds to other endpoints.
+    pub agent_tools: Vec<Arc<Route>>,
+    _methods: Arc<dyn Builtin>,
+}
+
+impl BuiltinService {
+    /// This service with the endpoint that `change` makes of its own.
+    pub(super) fn map_endpoint(self, change: impl FnOnce(&Endpoint) -> Endpoint) -> Self {
+        Self { endpoint: change(&self.endpoint).into(), ..self }
+    }
+
+    /// Its tools that have `names`.
+    pub(super) fn routes(&self, names: &[&str]) -> Vec<Arc<Route>> {
+        names.iter().filter_map(|name| self.endpoint.route(name)).cloned().collect()
+    }
+}
+
+/// What a method returns.
+pub trait MethodOutput {
+    /// The schema of its JSON.
+    fn schema(generator: &mut SchemaGenerator) -> Schema;
+
+    /// The output of its call.
+    fn into_output(self) -> Result<Output, MethodError>;
+}
+
+impl<T: Serialize + JsonSchema> MethodOutput for T {
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+
+    fn into_output(self) -> Result<Output, MethodError> {
+        let json = serde_json::to_vec(&self).map_err(|error| MethodError::Unavailable(error.to_string()))?;
+        Ok(Content::Json(json.into()).into())
+    }
+}
+
+/// The output of a call that a method has passed on, unchanged.
+pub struct Relayed(pub Output);
+
+impl MethodOutput for Relayed {
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<Raw>()
+    }
+
+    fn into_output(self) -> Result<Output, MethodError> {
+        Ok(self.0)
+    }
+}
 
 /// What a method gets besides its params. It dereferences to the service's state.
-pub struct Context<S> {
+pub struct MethodCall<S> {
     /// That state.
     pub state: Arc<S>,
     /// Who is calling.
     pub caller: Caller,
-    /// What the call offers, unless the gateway makes it for itself.
-    pub occasion: Option<Arc<Occasion>>,
+    /// What surrounds the call.
+    pub context: Arc<CallContext>,
 }
 
-impl<S> Context<S> {
-    /// That of `request`.
-    pub fn of(state: &Arc<S>, request: &Request<'_>) -> Self {
-        Self { state: Arc::clone(state), caller: request.caller.clone(), occasion: request.occasion.cloned() }
-    }
-
-    /// How often the work that the call is part of has been handed on.
-    pub fn hops(&self) -> usize {
-        self.occasion.as_ref().map_or(0, |occasion| occasion.hops)
-    }
-}
-
-impl<S> Deref for Context<S> {
+impl<S> Deref for MethodCall<S> {
     type Target = S;
 
     fn deref(&self) -> &S {
@@ -95,15 +137,11 @@ impl Page {
     }
 }
 
-/// The error of a store that may have made its change before it failed.
-pub fn perhaps_stored(error: store::Error) -> ErrorObject {
-    ErrorObject::unknown_outcome(format!("{error}. The outcome is unknown: check before you repeat it"))
-}
-
 /// Stored JSON as its type.
-pub fn read_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>, String> {
+pub fn read_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>, MethodError> {
     let read = |body: &String| {
-        serde_json::from_str(body).map_err(|_| "What is stored cannot be read by this version".into())
+        serde_json::from_str(body)
+            .map_err(|_| MethodError::Unavailable("What is stored cannot be read by this version".into()))
     };
     bodies.iter().map(read).collect()
 }
@@ -125,14 +163,16 @@ impl Raw {
     }
 }
 
-type Handler<S> = Box<dyn Fn(Context<S>, &[u8]) -> BoxFuture<'static, Outcome> + Send + Sync>;
+type Handler<S> =
+    Box<dyn Fn(MethodCall<S>, &[u8]) -> BoxFuture<'static, Result<Output, BuiltinError>> + Send + Sync>;
 
-/// A service's methods. Each is an `async fn(Context<S>, Params) -> Result<Output, String>`, where the fields of
+/// A service's methods. Each is an `async fn(MethodCall<S>, Params) -> Result<Output, MethodError>`, where the fields of
 /// `Params` are its params and their doc comments its documentation.
 pub struct Methods<S> {
     table: Table<S>,
     described: Vec<Value>,
     generator: SchemaGenerator,
+    makes_tasks: bool,
 }
 
 struct Table<S> {
@@ -149,15 +189,26 @@ impl<S: Send + Sync + 'static> Methods<S> {
             table: Table { state: state.into(), handlers: HashMap::new() },
             described: Vec::new(),
             generator: schemas.into_generator(),
+            makes_tasks: false,
         }
     }
 
+    /// Marks the service as one whose methods can answer with a task.
+    pub fn with_tasks(self) -> Self {
+        Self { makes_tasks: true, ..self }
+    }
+
     /// Adds a method that changes nothing.
-    pub fn read<P, R, E, F>(self, name: &'static str, summary: &str, method: fn(Context<S>, P) -> F) -> Self
+    pub fn read<P, R, E, F>(
+        self,
+        name: &'static str,
+        summary: &str,
+        method: fn(MethodCall<S>, P) -> F,
+    ) -> Self
     where
         P: DeserializeOwned + JsonSchema + 'static,
-        R: Serialize + JsonSchema,
-        E: Into<ErrorObject>,
+        R: MethodOutput,
+        E: Into<MethodError>,
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
         let mut all = self.write(name, summary, method);
@@ -170,25 +221,23 @@ impl<S: Send + Sync + 'static> Methods<S> {
         mut self,
         name: &'static str,
         summary: &str,
-        method: fn(Context<S>, P) -> F,
+        method: fn(MethodCall<S>, P) -> F,
     ) -> Self
     where
         P: DeserializeOwned + JsonSchema + 'static,
-        R: Serialize + JsonSchema,
-        E: Into<ErrorObject>,
+        R: MethodOutput,
+        E: Into<MethodError>,
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
-        let (params, result) = (P::json_schema(&mut self.generator), self.generator.subschema_for::<R>());
+        let (params, result) = (P::json_schema(&mut self.generator), R::schema(&mut self.generator));
         self.described.push(describe(name, summary, params.as_value(), result.as_value()));
         let handler = move |context, params: &[u8]| {
             let running = serde_json::from_slice(params).map(|params| method(context, params));
             async move {
                 let running =
                     running.map_err(|error| ErrorObject::new(jsonrpc::INVALID_PARAMS, error.to_string()))?;
-                let output = running.await.map_err(Into::into)?;
-                let json = serde_json::to_vec(&output);
-                json.map(Into::into)
-                    .map_err(|error| ErrorObject::new(jsonrpc::INTERNAL_ERROR, error.to_string()))
+                let output = running.await.map_err(Into::<MethodError>::into)?;
+                Ok(output.into_output()?)
             }
             .boxed()
         };
@@ -196,19 +245,23 @@ impl<S: Send + Sync + 'static> Methods<S> {
         self
     }
 
-    /// The endpoint of the service `name`, for callers whom `access` allows a method.
+    /// The service `name`, for callers whom `access` allows a method.
     pub fn serve(
         mut self,
         name: &'static str,
         description: &str,
         access: impl Fn(&str) -> Access,
-    ) -> Result<Arc<Endpoint>, String> {
+    ) -> Result<BuiltinService, MethodError> {
         let document = json!({
             "info": {"title": name, "description": description, "version": env!("CARGO_PKG_VERSION")},
             "methods": self.described,
             "components": {"schemas": self.generator.take_definitions(true)},
         });
-        endpoint(name, document, self.table, access)
+        let methods: Arc<dyn Builtin> = Arc::new(self.table);
+        let service: Weak<dyn Builtin> = Arc::downgrade(&methods);
+        let endpoint =
+            endpoint(name, document, &BuiltinUpstream { service, makes_tasks: self.makes_tasks }, access)?;
+        Ok(BuiltinService { endpoint, agent_tools: Vec::new(), _methods: methods })
     }
 }
 
@@ -228,30 +281,36 @@ fn describe(name: &str, summary: &str, object: &Value, result: &Value) -> Value 
     })
 }
 
-/// The endpoint of the service `name`, whose `document` is answered by `service`.
+/// The endpoint of the service `name`, whose `document` is answered by `upstream`.
 pub fn endpoint(
     name: &'static str,
     document: Value,
-    service: impl Builtin + 'static,
+    upstream: &BuiltinUpstream,
     access: impl Fn(&str) -> Access,
-) -> Result<Arc<Endpoint>, String> {
+) -> Result<Arc<Endpoint>, MethodError> {
     let document = Document::parse(name, document.to_string().into()).map_err(|error| error.to_string())?;
     let plan = Plan::new(Name::reserved(name), ServiceSettings::default());
-    let backend = Backend::builtin(&plan.name, service).into();
     let documents = Documents::of(document, 0);
-    let compiled = compile(&plan, &documents, (&backend, &Arc::default()), Succession::First, |names| {
-        access(&names.method)
-    });
+    let compiled = compile(
+        &plan,
+        &documents,
+        Destination::Builtin(upstream),
+        &Arc::default(),
+        Succession::First,
+        |names| access(&names.method),
+    );
     Ok(compiled.map_err(|error| error.text)?.endpoint)
 }
 
 impl<S: Send + Sync> Builtin for Table<S> {
-    fn call(&self, request: &Request<'_>) -> BoxFuture<'static, Outcome> {
-        let context = Context::of(&self.state, request);
-        match self.handlers.get(request.message.method) {
-            Some(handler) => handler(context, request.message.params.unwrap_or(b"{}")),
-            None => std::future::ready(Err(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, "Method not found")))
-                .boxed(),
+    fn call(self: Arc<Self>, call: BuiltinCall) -> BoxFuture<'static, Result<Output, BuiltinError>> {
+        let BuiltinCall { method, params, caller, context } = call;
+        match self.handlers.get(method.as_str()) {
+            Some(handler) => handler(MethodCall { state: Arc::clone(&self.state), caller, context }, &params),
+            None => std::future::ready(Err(
+                ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, "Method not found").into()
+            ))
+            .boxed(),
         }
     }
 }

@@ -1,8 +1,12 @@
 //! The services inside the gateway.
 
 pub mod agent;
+mod error;
 pub mod gateway;
 mod methods;
 pub mod router;
+mod scope;
 pub mod workspace;
-mod world;
+
+pub use error::MethodError;
+pub use methods::{BuiltinService, Raw};

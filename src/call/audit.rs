@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use crate::config::AuditSettings;
 use crate::jsonrpc::raw;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// Past this much that is unwritten, calls are refused, since they would go unrecorded.
 const MAX_BACKLOG_BYTES: usize = 16 << 20;

@@ -11,7 +11,8 @@ use crate::catalog::Route;
 use crate::config::{Claim, Rate};
 use crate::jsonrpc::{self, ErrorObject};
 use crate::net::{Delivery, Failure, Fault};
-use crate::openrpc::Form;
+use crate::support::budget::Reservation;
+use crate::upstream::{Remedy, UpstreamError};
 
 /// Why a call was not made.
 #[derive(thiserror::Error, Debug)]
@@ -39,6 +40,14 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// What the client can do about it.
+    pub fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::Scope(claims) => Some(Remedy::Scopes(claims.clone())),
+            Self::Limited { seconds, .. } => Some(Remedy::Wait(*seconds)),
+            Self::Unknown(_) | Self::Unrecorded | Self::Arguments(_) => None,
+        }
+    }
     /// The error for a program.
     pub fn object(&self) -> ErrorObject {
         let (code, data) = match self {
@@ -60,91 +69,71 @@ pub struct CallError {
     route: Arc<Route>,
     ending: Ending,
     cause: Box<Cause>,
-    advice: Advice,
 }
 
 pub enum Cause {
     /// The gateway refused the arguments.
     Arguments(String),
-    /// The backend answered with an error.
-    Backend(ErrorObject),
-    /// The backend did not answer.
-    Transport(Failure),
-}
-
-/// What the gateway knows about a backend's rejection.
-#[derive(Default)]
-pub struct Advice {
-    /// The first optional argument that was left off the list.
-    pub trimmed: Option<String>,
-    /// The form in which the params went, if nothing says or has shown that the backend takes it.
-    pub unproven_form: Option<Form>,
-}
-
-impl fmt::Display for Advice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(key) = &self.trimmed {
-            write!(
-                f,
-                "\nSome backends need their optional params too: try giving {key}. The operator can have them sent as \
-                 null, with the setting omitted = \"null\" or the flag --omitted null."
-            )?;
-        }
-        if let Some(form) = self.unproven_form {
-            let other = if form == Form::ByName { "by-position" } else { "by-name" };
-            write!(
-                f,
-                "\nThe params were sent {form}, which the document does not state. If the values are right and every \
-                 call fails, the operator needs the setting params = \"{other}\" or the flag --params {other}."
-            )?;
-        }
-        Ok(())
-    }
-}
-
-impl From<Failure> for Cause {
-    fn from(failure: Failure) -> Self {
-        Self::Transport(failure)
-    }
+    /// The upstream gave no output.
+    Upstream(UpstreamError),
 }
 
 impl CallError {
     /// Records the failure, without arguments or a backend's message, which may hold a caller's secrets.
-    pub(super) fn new(record: &mut Record, cause: Cause, advice: Advice) -> Self {
+    pub(super) fn new(record: &mut Record, cause: Cause) -> Self {
         match &cause {
             Cause::Arguments(_) => record.ending = Ending::Invalid,
-            Cause::Backend(error) => (record.ending, record.code) = (Ending::Error, error.code),
-            Cause::Transport(failure) => record.fail(failure),
+            Cause::Upstream(UpstreamError::Rejected { error, .. }) => record.end_with(error),
+            Cause::Upstream(UpstreamError::Builtin(error)) => record.end_with(&error.object),
+            Cause::Upstream(UpstreamError::Unanswered { failure, .. }) => record.fail(failure),
         }
-        Self { route: Arc::clone(&record.subject), ending: record.ending, cause: cause.into(), advice }
+        Self { route: Arc::clone(&record.subject), ending: record.ending, cause: cause.into() }
     }
 
-    /// Whether the backend may have run the call without saying how it went.
+    /// Whether the upstream may have run the call without saying how it went.
     pub fn may_have_run(&self) -> bool {
-        matches!(self.ending, Ending::Unknown | Ending::ReplyLost)
-            || matches!(&*self.cause, Cause::Backend(error) if error.has_unknown_outcome())
+        self.object().has_unknown_outcome()
     }
 
     /// Whether the backend gave no answer.
     pub fn is_unanswered(&self) -> bool {
-        matches!(*self.cause, Cause::Transport(_))
+        matches!(*self.cause, Cause::Upstream(UpstreamError::Unanswered { .. }))
+    }
+
+    /// What the client can do about it, if the call was refused on its way through a built-in service.
+    pub fn remedy(&self) -> Option<Remedy> {
+        match &*self.cause {
+            Cause::Upstream(UpstreamError::Builtin(error)) => error.remedy.clone(),
+            _ => None,
+        }
+    }
+
+    /// Its share of the service's buffered bytes, for the reply that has been made of it.
+    pub fn into_reservation(self) -> Reservation {
+        match *self.cause {
+            Cause::Upstream(UpstreamError::Rejected { reservation, .. }) => reservation,
+            _ => Reservation::default(),
+        }
     }
 
     /// The error for a script. One that no script would handle has the advice too, since a model will read it.
     pub fn object_with_advice(&self) -> ErrorObject {
-        let mut error = self.object();
-        if matches!(&*self.cause, Cause::Backend(own) if own.is_about_the_request()) {
-            error.message += &self.advice.to_string();
+        let mut object = self.object();
+        if let Cause::Upstream(UpstreamError::Rejected { error, advice, .. }) = &*self.cause
+            && error.is_about_the_request()
+        {
+            object.message += &advice.to_string();
         }
-        error
+        object
     }
 
-    /// The error for a program. A backend's own is unchanged, and the gateway's says how far the call got.
+    /// The error for a program. An upstream's own is unchanged, and the gateway's says how far the call got.
     pub fn object(&self) -> ErrorObject {
         match &*self.cause {
-            Cause::Backend(error) => error.clone(),
             Cause::Arguments(_) => ErrorObject::new(jsonrpc::INVALID_PARAMS, self.to_string()),
-            Cause::Transport(_) => ErrorObject {
+            Cause::Upstream(UpstreamError::Rejected { error, .. }) => error.clone(),
+            Cause::Upstream(UpstreamError::Builtin(error)) => error.object.clone(),
+            Cause::Upstream(UpstreamError::Unanswered { .. }) => ErrorObject {
                 data: to_raw_value(&json!({"outcome": self.ending.name()})).ok(),
                 ..ErrorObject::new(jsonrpc::INTERNAL_ERROR, self.to_string())
             },
@@ -163,9 +152,11 @@ impl fmt::Display for CallError {
         let Route { name, tool, service, .. } = &*self.route;
         match &*self.cause {
             Cause::Arguments(problems) => write!(f, "{name}: {problems}. Expected: {name}{}", tool.signature),
-            Cause::Backend(error) if service.backend.is_builtin() => f.write_str(&error.message),
-            Cause::Backend(error) => write!(f, "{name}: the service returned {error}{}", self.advice),
-            Cause::Transport(Failure { fault, delivery }) => {
+            Cause::Upstream(UpstreamError::Builtin(error)) => error.fmt(f),
+            Cause::Upstream(UpstreamError::Rejected { error, advice, .. }) => {
+                write!(f, "{name}: the service returned {error}{advice}")
+            }
+            Cause::Upstream(UpstreamError::Unanswered { failure: Failure { fault, delivery }, advice }) => {
                 let next = match (fault, delivery) {
                     (_, Delivery::NotSent) => "The call was not sent, so it is safe to try again later.",
                     (_, Delivery::Refused) => "The call was not run.",
@@ -179,7 +170,7 @@ impl fmt::Display for CallError {
                     }
                 };
                 let state = if matches!(fault, Fault::Unreachable { .. }) { "is down: it " } else { "" };
-                write!(f, "{name}: the backend of \"{}\" {state}{fault}. {next}{}", service.name, self.advice)
+                write!(f, "{name}: the backend of \"{}\" {state}{fault}. {next}{advice}", service.name)
             }
         }
     }

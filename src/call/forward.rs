@@ -9,19 +9,19 @@ use percent_encoding::percent_decode_str;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Ending, Pipeline, Record, Refusal, Subject};
-use crate::catalog::{Hosted, Plan};
+use crate::catalog::{LoadedService, Plan};
 use crate::identity::Caller;
 use crate::net::{Failure, Relayed};
 use crate::telemetry::{CallStats, TraceContext};
 
 /// A request that may go through. It is recorded when this is dropped.
-pub struct Passage {
+pub struct ForwardedRequest {
     record: Record<Target>,
-    place: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 struct Target {
-    service: Arc<Hosted>,
+    service: Arc<LoadedService>,
     method: Method,
     path: String,
 }
@@ -42,13 +42,13 @@ impl Subject for Target {
 
 impl Pipeline {
     /// Lets `caller` through to `path` of `service`, if that is listed and is open to it.
-    pub fn prepare_passage(
+    pub fn prepare_forward(
         self: &Arc<Self>,
-        service: &Arc<Hosted>,
+        service: &Arc<LoadedService>,
         (method, path): (&Method, &str),
         caller: &Caller,
         trace: Option<Box<TraceContext>>,
-    ) -> Result<Passage, Refusal> {
+    ) -> Result<ForwardedRequest, Refusal> {
         let target = Target { service: Arc::clone(service), method: method.clone(), path: path.into() };
         let unknown = || "Nothing is served at this path, or nothing that this caller may use".to_owned();
         let is_listed =
@@ -59,11 +59,11 @@ impl Pipeline {
             return Err(Refusal::Unknown(unknown()));
         };
         self.admit(&target, &plan.forward_access(), caller, unknown)?;
-        Ok(Passage { record: Record::begin(self, target, caller, None, trace), place: None })
+        Ok(ForwardedRequest { record: Record::begin(self, target, caller, None, trace), permit: None })
     }
 }
 
-impl Passage {
+impl ForwardedRequest {
     /// Records that the request is turned away for what it holds.
     pub fn refuse(&mut self) {
         self.record.ending = Ending::Invalid;
@@ -71,17 +71,17 @@ impl Passage {
 
     /// Sends `request`, and waits for the head of the response.
     pub async fn send(&mut self, mut request: Relayed) -> Result<Response<Incoming>, Failure> {
-        let Hosted { plan, backend, .. } = &*self.record.subject.service;
+        let LoadedService { plan, backend, .. } = &*self.record.subject.service;
         let prefix = HeaderValue::try_from(format!("/{}", plan.name)).ok();
         request
             .headers_mut()
             .extend(self.record.trace.as_ref().map(|trace| trace.headers()).unwrap_or_default());
         let sent =
             backend.forward(request, &self.record.caller, prefix.as_ref(), plan.settings.timeout()).await;
-        let (response, place) = sent.inspect_err(|failure| self.record.fail(failure))?;
+        let (response, permit) = sent.inspect_err(|failure| self.record.fail(failure))?;
         let status = response.status();
         self.record.ending = if status.as_u16() < 400 { Ending::Ok } else { Ending::Error };
-        (self.record.code, self.place) = (Some(status.as_u16().into()), Some(place));
+        (self.record.code, self.permit) = (Some(status.as_u16().into()), Some(permit));
         Ok(response)
     }
 }

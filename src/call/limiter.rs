@@ -8,7 +8,7 @@ use dashmap::DashMap;
 use tokio::time::Instant;
 
 use crate::config::Rate;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// Only callers who have used part of their rate count towards this.
 const MAX_CALLERS: usize = 100_000;

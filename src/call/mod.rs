@@ -16,16 +16,16 @@ use serde_json::value::RawValue;
 use tokio_util::task::TaskTracker;
 
 pub use error::{CallError, Refusal};
-pub use forward::Passage;
+pub use forward::ForwardedRequest;
 pub use send::Call;
 
-use crate::backend::Occasion;
 use crate::catalog::Endpoint;
 use crate::config::{Rate, Settings};
 use crate::identity::{Access, Caller};
 use crate::telemetry::{Ending, Exporter, TraceContext};
+use crate::upstream::{CallContext, Via};
 use audit::Audit;
-use error::{Advice, Cause};
+use error::Cause;
 use limiter::Limiter;
 use record::{Record, Subject};
 use tail::Tail;
@@ -46,21 +46,10 @@ pub struct Invocation<'a> {
     pub trace: Option<Box<TraceContext>>,
 }
 
-/// How a call came in.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Via {
-    /// As an MCP tool call.
-    Mcp,
-    /// As a JSON-RPC request, whose params may be by position.
-    Request,
-    /// As a JSON-RPC notification, which it stays.
-    Notification,
-}
-
 /// What all calls share.
 pub struct Pipeline {
     /// Requests that were turned away for their credential or origin.
-    pub strangers: AtomicU64,
+    pub unauthenticated: AtomicU64,
     /// Calls of tools that do not exist.
     pub unknown_tools: AtomicU64,
     /// The latest calls.
@@ -80,7 +69,7 @@ impl Pipeline {
     /// The path as `settings` have it. It opens the audit log.
     pub fn new(settings: &Settings, exporter: Option<Exporter>) -> Result<Self, String> {
         Ok(Self {
-            strangers: AtomicU64::new(0),
+            unauthenticated: AtomicU64::new(0),
             unknown_tools: AtomicU64::new(0),
             tail: Tail::default(),
             limiter: Limiter::default(),
@@ -102,7 +91,7 @@ impl Pipeline {
         let Invocation { tool, arguments, caller, via, is_batched, trace } = invocation;
         let unknown = || endpoint.unknown_tool(tool, caller);
         let Some(route) = endpoint.route(tool) else {
-            self.record_unknown_tool(caller, &endpoint.name, tool);
+            self.record_unknown_tool(caller, endpoint, tool);
             return Err(Refusal::Unknown(unknown()));
         };
         self.admit(route, &route.access, caller, unknown)?;
@@ -120,26 +109,23 @@ impl Pipeline {
             named => bind(named),
         };
         match bound {
-            Ok(arguments) => Ok(Call { record, arguments, via, is_batched, occasion: None }),
-            Err(problems) => Err(Refusal::Arguments(CallError::new(
-                &mut record,
-                Cause::Arguments(problems),
-                Advice::default(),
-            ))),
+            Ok(arguments) => Ok(Call { record, arguments, via, is_batched, context: None }),
+            Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
         }
     }
 
-    /// The same for a call that the gateway makes on a caller's behalf, as a part of `occasion`.
-    pub fn prepare_within(
+    /// Prepares a call that the gateway makes on a caller's behalf, as a part of the call that has `context`.
+    pub fn prepare_nested(
         self: &Arc<Self>,
-        occasion: Option<Arc<Occasion>>,
         endpoint: &Endpoint,
-        (tool, arguments): (&str, Option<&RawValue>),
+        tool: &str,
+        arguments: Option<&RawValue>,
         caller: &Caller,
+        context: &Arc<CallContext>,
     ) -> Result<Call, Refusal> {
-        let trace = occasion.as_ref().and_then(|occasion| occasion.trace.clone());
+        let trace = context.trace.clone();
         let invocation = Invocation { tool, arguments, caller, via: Via::Mcp, is_batched: false, trace };
-        Ok(Call { occasion, ..self.prepare(endpoint, invocation)? })
+        Ok(Call { context: Some(Arc::clone(context)), ..self.prepare(endpoint, invocation)? })
     }
 
     /// Checks all that costs less than validation. A caller without `access` is told that it is `unknown`.

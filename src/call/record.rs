@@ -12,11 +12,12 @@ use serde_json::{Map, Value, json};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Pipeline;
-use crate::catalog::Route;
+use crate::catalog::{Endpoint, Route};
 use crate::identity::Caller;
+use crate::jsonrpc::ErrorObject;
 use crate::net::{Delivery, Failure, Fault};
+use crate::support::text;
 use crate::telemetry::{CallStats, Ending, Span, TraceContext};
-use crate::text;
 
 /// What a call is of: a tool, or a path that is passed through.
 pub trait Subject {
@@ -27,6 +28,11 @@ pub trait Subject {
 
     /// Its key and name in the audit log.
     fn label(&self) -> (&'static str, &str);
+
+    /// Whether it is part of management, whose calls are not among the latest calls that it shows.
+    fn is_management(&self) -> bool {
+        false
+    }
 }
 
 impl Subject for Arc<Route> {
@@ -40,6 +46,10 @@ impl Subject for Arc<Route> {
 
     fn label(&self) -> (&'static str, &str) {
         ("tool", &self.tool.name)
+    }
+
+    fn is_management(&self) -> bool {
+        self.access.needs_admin()
     }
 }
 
@@ -88,6 +98,12 @@ impl<S: Subject> Record<S> {
         }
     }
 
+    /// Takes in that the upstream answered with `error`.
+    pub fn end_with(&mut self, error: &ErrorObject) {
+        self.ending = Ending::Error;
+        self.code = error.code;
+    }
+
     /// Takes in that the backend did not answer.
     pub fn fail(&mut self, Failure { fault, delivery }: &Failure) {
         // These come as fast as callers send, so a line for each would flood the log.
@@ -122,7 +138,9 @@ impl<S: Subject> Drop for Record<S> {
             what["trace_id"] = self.trace.as_ref().map(|trace| trace.id()).into();
             fields(Some(&self.caller), self.caller.address, what)
         };
-        self.pipeline.tail.add(service, line);
+        if !self.subject.is_management() {
+            self.pipeline.tail.add(line);
+        }
         self.pipeline.audit.iter().for_each(|audit| audit.write(line(), self.arguments.as_deref()));
     }
 }
@@ -138,22 +156,27 @@ impl Pipeline {
         let (service, stats) = subject.service();
         stats.count(ending, None);
         tracing::debug!(service, method = subject.method(), outcome = ending.name(), "call");
-        self.tail.add(service, || fields(Some(caller), caller.address, describe(subject, ending)));
+        if !subject.is_management() {
+            self.tail.add(|| fields(Some(caller), caller.address, describe(subject, ending)));
+        }
         self.audit_refusal(Some(caller), caller.address, || describe(subject, ending));
     }
 
-    pub(super) fn record_unknown_tool(&self, caller: &Caller, service: &str, tool: &str) {
+    pub(super) fn record_unknown_tool(&self, caller: &Caller, endpoint: &Endpoint, tool: &str) {
+        let service = &endpoint.name;
         let (tool, outcome) = (text::clip(tool, 200), "unknown_tool");
         self.unknown_tools.fetch_add(1, Ordering::Relaxed);
         tracing::debug!(service, ?tool, outcome, "call");
         let what = || json!({"service": service, "tool": tool, "outcome": outcome});
-        self.tail.add(service, || fields(Some(caller), caller.address, what()));
+        if !endpoint.routes.first().is_some_and(Subject::is_management) {
+            self.tail.add(|| fields(Some(caller), caller.address, what()));
+        }
         self.audit_refusal(Some(caller), caller.address, what);
     }
 
     /// Records a request that was turned away for its credential or its origin.
-    pub fn record_stranger(&self, address: Option<IpAddr>, path: &str, reason: &str) {
-        self.strangers.fetch_add(1, Ordering::Relaxed);
+    pub fn record_unauthenticated(&self, address: Option<IpAddr>, path: &str, reason: &str) {
+        self.unauthenticated.fetch_add(1, Ordering::Relaxed);
         tracing::debug!(?address, reason, "a request was refused");
         let what = || json!({"path": text::clip(path, 200), "outcome": "unauthenticated", "reason": reason});
         self.audit_refusal(None, address, what);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Map, Value};
 
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 const MAX_CALLS: usize = 500;
 /// How long after the last question calls are still kept.
@@ -29,9 +29,9 @@ struct Kept {
 }
 
 impl Tail {
-    /// Adds a call of `service`, unless that is the follower's own.
-    pub(super) fn add(&self, service: &str, describe: impl FnOnce() -> Map<String, Value>) {
-        if !self.is_followed.load(Ordering::Relaxed) || service == "router" {
+    /// Adds a call, if anyone follows them.
+    pub(super) fn add(&self, describe: impl FnOnce() -> Map<String, Value>) {
+        if !self.is_followed.load(Ordering::Relaxed) {
             return;
         }
         let mut call = describe();

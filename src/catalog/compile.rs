@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use hyper::header::HeaderValue;
-
 use super::coverage::Coverage;
 use super::toolset::joined;
 use super::{Documents, Endpoint, Extension, Plan, Route, Service};
@@ -11,9 +9,11 @@ use crate::backend::Backend;
 use crate::config::{MethodNames, ServiceSettings};
 use crate::identity::Access;
 use crate::openrpc::{Diagnostic, Form, Severity};
+use crate::support::text;
 use crate::telemetry::CallStats;
+use crate::tool;
 use crate::tool::FormRule;
-use crate::{text, tool};
+use crate::upstream::{BuiltinUpstream, JsonRpcUpstream, Upstream};
 
 const MAX_INSTRUCTIONS_BYTES: usize = 2000;
 
@@ -35,16 +35,35 @@ pub struct Compiled {
 
 impl Compiled {
     /// The form in which it sends the params of `domain` to `backend`, where nothing states one.
-    fn assumed_form(&self, domain: &Option<String>, backend: &Arc<Backend>) -> Option<Form> {
+    fn assumed_form(&self, domain: &Option<String>, destination: Destination<'_>) -> Option<Form> {
+        let Destination::JsonRpc(backend) = destination else { return None };
         let is_alike = |route: &&Arc<Route>| {
             route.service.domain == *domain
-                && Arc::ptr_eq(&route.service.backend, backend)
+                && matches!(&route.service.upstream, Upstream::JsonRpc(upstream) if upstream.is_on(backend))
                 && route.method().is_some_and(|method| !method.params.is_empty())
         };
         self.endpoint.routes.iter().filter(is_alike).find_map(|route| match route.tool.form {
             FormRule::Assumed(form) => Some(form),
             FormRule::Fixed(_) => None,
         })
+    }
+}
+
+/// What a service's upstreams are made from.
+#[derive(Clone, Copy)]
+pub enum Destination<'a> {
+    /// A JSON-RPC backend, whose connections outlive a catalog.
+    JsonRpc(&'a Arc<Backend>),
+    /// A service inside the gateway.
+    Builtin(&'a BuiltinUpstream),
+}
+
+impl Destination<'_> {
+    fn upstream(self, plan: &Plan, domain: Option<&str>) -> Upstream {
+        match self {
+            Self::JsonRpc(backend) => Upstream::JsonRpc(JsonRpcUpstream::new(backend, &plan.name, domain)),
+            Self::Builtin(upstream) => Upstream::Builtin(upstream.clone()),
+        }
     }
 }
 
@@ -61,11 +80,12 @@ pub enum Succession<'a> {
     Tightened(&'a Compiled),
 }
 
-/// The tools of `documents`, whose calls go to `backend`, for callers whom `access` allows a method.
+/// The tools of `documents`, whose calls go to `destination`, for callers whom `access` allows a method.
 pub fn compile(
     plan: &Plan,
     documents: &Documents,
-    (backend, stats): (&Arc<Backend>, &Arc<CallStats>),
+    destination: Destination<'_>,
+    stats: &Arc<CallStats>,
     succession: Succession<'_>,
     access: impl Fn(&MethodNames) -> Access,
 ) -> Result<Compiled, Diagnostic> {
@@ -91,7 +111,7 @@ pub fn compile(
         let form = tool::assumed_form(&document);
         let form_in_use = match succession {
             Succession::First | Succession::Returning(_) => None,
-            Succession::After(last) | Succession::Tightened(last) => last.assumed_form(domain, backend),
+            Succession::After(last) | Succession::Tightened(last) => last.assumed_form(domain, destination),
         };
         if let Some(kept) = form_in_use.filter(|kept| *kept != form) {
             let cause = format!(
@@ -103,11 +123,9 @@ pub fn compile(
         diagnostics.extend(original.diagnostics(&findings));
         let service = Arc::new(Service {
             name: plan.name.clone(),
-            prefixes: ["/mcp/", "/"].map(|start| HeaderValue::try_from(format!("{start}{}", plan.name)).ok()),
-            path: domain.as_ref().map(|domain| format!("/api/{domain}/rpc")),
             domain: domain.clone(),
             document: Arc::clone(&document),
-            backend: Arc::clone(backend),
+            upstream: destination.upstream(plan, domain.as_deref()),
             stats: Arc::clone(stats),
         });
         let route = |tool: tool::Tool| Route {

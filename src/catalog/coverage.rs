@@ -6,7 +6,7 @@ use super::Documents;
 use super::words::{self, Stems};
 use crate::config::{MethodNames, Patterns, RuleSource, ServiceSettings};
 use crate::openrpc::Method;
-use crate::text;
+use crate::support::text;
 
 /// With more pairs than this of lost and new methods, a rename is assumed and not looked for.
 const MAX_COMPARISONS: usize = 1_000_000;

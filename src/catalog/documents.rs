@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{Plan, Source};
 use crate::backend::{Backend, Fetched};
 use crate::config::{BackendAddr, SpecSource, display_url};
-use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Document, ReadError, Severity};
+use crate::support::inputs::Inputs;
 
 /// A service's one document, or one for each of its domains.
 #[derive(Clone)]

@@ -2,38 +2,34 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use hyper::header::HeaderValue;
 use serde_json::{Value, json};
 
+use super::Unavailable;
 use super::search::Index;
-use crate::backend::Backend;
 use crate::config::{MethodNames, Name};
 use crate::identity::{Access, Caller};
 use crate::openrpc::{Document, Export, Method};
+use crate::support::text;
 use crate::telemetry::CallStats;
-use crate::text;
 use crate::tool::Tool;
+use crate::upstream::Upstream;
 
-/// Where a service's calls go.
+/// What the tools of one service, or of one of its domains, share.
 pub struct Service {
     /// Its name.
     pub name: Name,
-    /// Its values of the prefix header, for MCP and for plain JSON-RPC.
-    pub prefixes: [Option<HeaderValue>; 2],
     /// The domain that these calls are for, if it has several.
     pub domain: Option<String>,
-    /// That domain's HTTP path.
-    pub path: Option<String>,
     /// What its tools were made from.
     pub document: Arc<Document>,
     /// The counts of its calls.
     pub stats: Arc<CallStats>,
-    /// Its connections.
-    pub backend: Arc<Backend>,
+    /// Where its calls go.
+    pub upstream: Upstream,
 }
 
 /// A tool as one endpoint offers it.
@@ -66,20 +62,20 @@ impl Route {
 pub trait Personal: Send + Sync {
     /// `endpoint`, with those of `caller`.
     fn extend<'a>(
-        &'a self,
+        self: Arc<Self>,
         endpoint: &'a Arc<Endpoint>,
         caller: &'a Caller,
-    ) -> BoxFuture<'a, Result<Arc<Endpoint>, String>>;
+    ) -> BoxFuture<'a, Result<Arc<Endpoint>, Unavailable>>;
 }
 
 /// What an endpoint serves besides its own tools.
 pub enum Extension {
     /// Nothing.
     None,
-    /// Over MCP, `service_agent` and the play tools. This holds the endpoint with them.
+    /// Over MCP, the catalog's agent tools. This holds the endpoint with them.
     AgentTools(OnceLock<Arc<Endpoint>>),
-    /// Each caller's own.
-    Personal(Box<dyn Personal>),
+    /// Each caller's own tools. Weak, since their source reads the catalog that holds this.
+    Personal(Weak<dyn Personal>),
 }
 
 impl Extension {
@@ -165,6 +161,11 @@ impl Endpoint {
     /// The same, with `extension`.
     pub fn extended_by(self, extension: Extension) -> Self {
         Self { extension, ..self }
+    }
+
+    /// Whether one of its tools can answer with a task.
+    pub fn makes_tasks(&self) -> bool {
+        self.routes.iter().any(|route| route.service.upstream.makes_tasks())
     }
 
     /// Whether every caller who comes in as `caller` does gets the same list.

@@ -4,8 +4,8 @@ mod compile;
 mod coverage;
 mod documents;
 mod endpoint;
-mod hosted;
-mod live;
+mod handle;
+mod loaded;
 mod monitor;
 mod plan;
 mod reload;
@@ -19,11 +19,11 @@ pub mod words;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use compile::{Compiled, Succession, compile};
+pub use compile::{Compiled, Destination, Succession, compile};
 pub use documents::{Documents, Reading};
 pub use endpoint::{Endpoint, Extension, Personal, Route, Service};
-pub use hosted::{Hosted, Purpose};
-pub use live::Live;
+pub use handle::CatalogHandle;
+pub use loaded::{LoadedService, Purpose};
 pub use plan::{Plan, Plans, Source};
 pub use reload::{Reloader, Reloads, Report};
 pub use search::search;
@@ -32,7 +32,7 @@ pub use withheld::withhold;
 
 use crate::config::{Name, Settings};
 use crate::identity::{Authenticator, Caller};
-use crate::text;
+use crate::support::text;
 
 /// Why there is nothing to serve under a name.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -64,8 +64,10 @@ pub struct Catalog {
     pub needs_restart: Vec<&'static str>,
     /// Who may call.
     pub authenticator: Arc<Authenticator>,
-    services: BTreeMap<Name, Arc<Hosted>>,
+    services: BTreeMap<Name, Arc<LoadedService>>,
     builtins: BTreeMap<String, Arc<Endpoint>>,
+    /// The built-in tools that the setting `agent_tools` adds to an endpoint.
+    agent_tools: Vec<Arc<Route>>,
     /// Services, their domains and toolsets, by their names under `/mcp/`.
     entries: BTreeMap<String, Entry>,
 }
@@ -81,20 +83,25 @@ impl Catalog {
             needs_restart: Vec::new(),
             services: BTreeMap::new(),
             builtins: BTreeMap::new(),
+            agent_tools: Vec::new(),
             entries: BTreeMap::new(),
         }
     }
 
     /// The next catalog. It makes a toolset anew only if that or one of its services has changed.
-    pub fn followed_by(&self, settings: &Arc<Settings>, services: BTreeMap<Name, Arc<Hosted>>) -> Self {
+    pub fn followed_by(
+        &self,
+        settings: &Arc<Settings>,
+        services: BTreeMap<Name, Arc<LoadedService>>,
+    ) -> Self {
         let authenticator = match Arc::ptr_eq(settings, &self.settings) {
             true => Arc::clone(&self.authenticator),
             false => Authenticator::new(settings, Some(&self.authenticator)).into(),
         };
         let mut entries = BTreeMap::new();
-        for (name, hosted) in &services {
-            entries.insert(name.to_string(), hosted.entry());
-            let domains = hosted.current().into_iter().flat_map(|compiled| &compiled.domains);
+        for (name, loaded) in &services {
+            entries.insert(name.to_string(), loaded.entry());
+            let domains = loaded.current().into_iter().flat_map(|compiled| &compiled.domains);
             entries.extend(domains.map(|domain| (domain.name.clone(), Ok(Arc::clone(domain)))));
         }
         let mut next = Self {
@@ -105,6 +112,7 @@ impl Catalog {
             authenticator,
             services,
             builtins: self.builtins.clone(),
+            agent_tools: self.agent_tools.clone(),
             entries,
         };
         for (name, toolset) in &settings.toolsets {
@@ -140,7 +148,7 @@ impl Catalog {
             return true;
         }
         match self.services.get(name) {
-            Some(hosted) => hosted.is_visible_to(caller),
+            Some(loaded) => loaded.is_visible_to(caller),
             None => self.get(name).is_ok_and(|endpoint| endpoint.is_visible_to(caller)),
         }
     }
@@ -161,12 +169,12 @@ impl Catalog {
     }
 
     /// The services to report on.
-    pub fn listed(&self) -> impl Iterator<Item = (&Name, &Arc<Hosted>)> {
-        self.services.iter().filter(|(_, hosted)| !hosted.is_stray())
+    pub fn listed(&self) -> impl Iterator<Item = (&Name, &Arc<LoadedService>)> {
+        self.services.iter().filter(|(_, loaded)| !loaded.is_stray())
     }
 
     /// The services that are not built in.
-    pub fn services(&self) -> &BTreeMap<Name, Arc<Hosted>> {
+    pub fn services(&self) -> &BTreeMap<Name, Arc<LoadedService>> {
         &self.services
     }
 }

@@ -7,42 +7,47 @@ use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Documents, Hosted, Live};
+use super::{CatalogHandle, Documents, LoadedService};
 use crate::backend::{Backend, Health};
 use crate::config::{Interval, Name};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(5);
-/// The least time between two fetches that doubts cause.
-const DOUBT_PAUSE: Duration = Duration::from_secs(1);
+/// The least time between two fetches that hints cause.
+const HINT_PAUSE: Duration = Duration::from_secs(1);
 const REFRESH: Interval = Interval::seconds(60);
 const PROBE_INTERVAL: Interval = Interval::seconds(10);
 /// A backend that is down is probed this often, so that it is soon seen to be back.
 const PROBE_INTERVAL_WHILE_DOWN: Duration = Duration::from_secs(1);
 
-/// Looks after `hosted` until the handle is dropped.
-pub fn start(live: &Arc<Live>, hosted: &Hosted, may_probe: bool) -> AbortOnDropHandle<()> {
-    let (live, name, backend) = (Arc::clone(live), hosted.plan.name.clone(), Arc::clone(&hosted.backend));
-    let settings = &hosted.plan.settings;
-    let refresh = hosted.plan.is_remote().then(|| settings.refresh.unwrap_or(REFRESH).0);
+/// Looks after `loaded` until the handle is dropped.
+pub fn start(handle: &Arc<CatalogHandle>, loaded: &LoadedService, may_probe: bool) -> AbortOnDropHandle<()> {
+    let (handle, name, backend) = (Arc::clone(handle), loaded.plan.name.clone(), Arc::clone(&loaded.backend));
+    let settings = &loaded.plan.settings;
+    let refresh = loaded.plan.is_remote().then(|| settings.refresh.unwrap_or(REFRESH).0);
     let probes = (may_probe && settings.probe != Some(false))
         .then(|| settings.probe_interval.unwrap_or(PROBE_INTERVAL).0);
     AbortOnDropHandle::new(tokio::spawn(async move {
-        let documents = async { keep_fresh(&live, &name, &backend, refresh?).await };
+        let documents = async { keep_fresh(&handle, &name, &backend, refresh?).await };
         let health = async { keep_probing(&name, &backend, probes?).await };
         tokio::join!(documents, health);
     }))
 }
 
-async fn keep_fresh(live: &Arc<Live>, name: &Name, backend: &Backend, period: Duration) -> Option<()> {
+async fn keep_fresh(
+    handle: &Arc<CatalogHandle>,
+    name: &Name,
+    backend: &Backend,
+    period: Duration,
+) -> Option<()> {
     let mut retry = FIRST_RETRY;
     loop {
-        let has_worked = live.refresh(name).await;
+        let has_worked = handle.refresh(name).await;
         // The fetch may itself have reconnected.
-        backend.doubted().now_or_never();
+        backend.refresh_hinted().now_or_never();
         let wait = if has_worked { period } else { retry.min(period) };
         retry = if has_worked { FIRST_RETRY } else { LAST_RETRY.min(retry * 2) };
-        let _either_way = timeout(wait, sleep(DOUBT_PAUSE).then(|()| backend.doubted())).await;
+        let _either_way = timeout(wait, sleep(HINT_PAUSE).then(|()| backend.refresh_hinted())).await;
     }
 }
 
@@ -60,11 +65,11 @@ async fn keep_probing(name: &Name, backend: &Backend, interval: Duration) -> Opt
     }
 }
 
-impl Live {
+impl CatalogHandle {
     /// Fetches the documents of the service `name` if they are remote, and serves them if they have changed.
     /// Returns whether they could be read.
     pub async fn refresh(self: &Arc<Self>, name: &Name) -> bool {
-        let Some(asked) = self.catalog().services.get(name).filter(|hosted| hosted.plan.is_remote()).cloned()
+        let Some(asked) = self.current().services.get(name).filter(|loaded| loaded.plan.is_remote()).cloned()
         else {
             return false;
         };
@@ -72,7 +77,7 @@ impl Live {
         let has_worked = reading.is_ok();
 
         let _turn = self.writer.lock().await;
-        let catalog = self.catalog();
+        let catalog = self.current();
         // A reload may have come between, and has then asked again.
         let current = catalog.services.get(name).filter(|current| current.plan == asked.plan).cloned();
         let work = move || {

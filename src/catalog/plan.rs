@@ -11,9 +11,9 @@ use crate::config::{
     SpecSource,
 };
 use crate::identity::Access;
-use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Severity, is_document_file};
-use crate::text;
+use crate::support::inputs::Inputs;
+use crate::support::text;
 
 /// A service as the settings and folders describe it.
 #[derive(Clone, PartialEq)]

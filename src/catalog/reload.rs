@@ -16,10 +16,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::settings::{SettingsReader, SettingsSource, Trigger};
 use super::watcher::Watcher;
-use super::{Catalog, Documents, Hosted, Live, Plan, Plans, Purpose, Source, monitor, withhold};
+use super::{
+    Catalog, CatalogHandle, Documents, LoadedService, Plan, Plans, Purpose, Source, monitor, withhold,
+};
 use crate::config::{Name, Settings};
-use crate::inputs::Inputs;
 use crate::openrpc::Severity;
+use crate::support::inputs::Inputs;
 
 /// Requests past this many wait for a place. All that have one share the next reload.
 const MAX_WAITING: usize = 256;
@@ -73,7 +75,7 @@ struct Upkeep {
 
 /// The one task that reloads.
 pub struct Reloader {
-    live: Arc<Live>,
+    catalog: Arc<CatalogHandle>,
     watcher: Watcher,
     settings: SettingsReader,
     /// The one endpoint to load the services of, if not all.
@@ -92,10 +94,10 @@ impl Reloader {
         source: SettingsSource,
         (settings, inputs): (Arc<Settings>, Inputs),
         only: Option<Name>,
-    ) -> (Arc<Live>, Reloads) {
-        let live = Arc::new(Live::new(Catalog::new(Arc::clone(&settings))));
+    ) -> (Arc<CatalogHandle>, Reloads) {
+        let handle = Arc::new(CatalogHandle::new(Catalog::new(Arc::clone(&settings))));
         let mut reloader = Self {
-            live: Arc::clone(&live),
+            catalog: Arc::clone(&handle),
             watcher: Watcher::new(settings.watch),
             settings: SettingsReader::new(source, Arc::clone(&settings), inputs),
             only,
@@ -107,7 +109,7 @@ impl Reloader {
         reloader.reload(Trigger::Noticed, &[]).await;
         let (sender, requests) = mpsc::channel(MAX_WAITING);
         tokio::spawn(reloader.run(requests, sender.clone()));
-        (live, Reloads(sender))
+        (handle, Reloads(sender))
     }
 
     async fn run(mut self, mut requests: mpsc::Receiver<Request>, _keeps_it_open: mpsc::Sender<Request>) {
@@ -121,20 +123,20 @@ impl Reloader {
                 Some(()) = OptionFuture::from(self.settings.held_until.map(|until| sleep_until(until.into()))) => {}
             }
             let forgotten = Vec::from_iter(asked.iter().filter_map(|request| request.forget.clone()));
-            let before = self.live.catalog().revision;
+            let before = self.catalog.current().revision;
             let trigger = if asked.is_empty() { Trigger::Noticed } else { Trigger::Asked };
             let report = self.reload(trigger, &forgotten).await;
             if report.revision != before {
-                self.live.reloads[usize::from(!report.errors.is_empty())].fetch_add(1, Ordering::Relaxed);
+                self.catalog.reloads[usize::from(!report.errors.is_empty())].fetch_add(1, Ordering::Relaxed);
             }
             asked.into_iter().for_each(|request| drop(request.reply.send(report.clone())));
         }
     }
 
     async fn reload(&mut self, trigger: Trigger, forgotten: &[Name]) -> Report {
-        let live = Arc::clone(&self.live);
-        let _turn = live.writer.lock().await;
-        let old = live.catalog();
+        let handle = Arc::clone(&self.catalog);
+        let _turn = handle.writer.lock().await;
+        let old = handle.current();
         self.settings.read(trigger, &self.watcher).await;
         let settings = Arc::clone(&self.settings.in_force);
         let settings_error = self.settings.error.clone();
@@ -156,14 +158,14 @@ impl Reloader {
             services
         });
         let services = marked.await.unwrap_or_default();
-        for (name, hosted) in &services {
-            hosted.announce(old.services.get(name).map(Arc::as_ref));
+        for (name, loaded) in &services {
+            loaded.announce(old.services.get(name).map(Arc::as_ref));
         }
 
         let mut report = Report::between(&old, &settings, &services, errors);
         report.needs_restart = settings.needs_restart(&self.at_start);
-        let is_same = |(name, hosted): (&Name, &Arc<Hosted>)| {
-            old.services.get(name).is_some_and(|old| Arc::ptr_eq(old, hosted))
+        let is_same = |(name, loaded): (&Name, &Arc<LoadedService>)| {
+            old.services.get(name).is_some_and(|old| Arc::ptr_eq(old, loaded))
         };
         let has_same_services = report.removed.is_empty() && services.iter().all(is_same);
         if old.revision == 0
@@ -178,23 +180,23 @@ impl Reloader {
                 needs_restart,
                 ..base.followed_by(&settings, services)
             });
-            next.await.into_iter().for_each(|next| live.publish(next));
+            next.await.into_iter().for_each(|next| handle.publish(next));
         }
-        let catalog = live.catalog();
-        for (name, hosted) in catalog.services.iter().filter(|(name, _)| restless.contains(name)) {
+        let catalog = handle.current();
+        for (name, loaded) in catalog.services.iter().filter(|(name, _)| restless.contains(name)) {
             self.services.entry(name.clone()).or_default().monitor =
-                Some(monitor::start(&live, hosted, self.only.is_none()));
+                Some(monitor::start(&handle, loaded, self.only.is_none()));
         }
         Report { revision: catalog.revision, ..report }
     }
 
     async fn plan(&mut self, old: &Catalog, settings: &Arc<Settings>, forgotten: &[Name]) -> Plans {
-        let loaded = old
+        let served = old
             .services
             .values()
-            .filter(|hosted| hosted.current().is_some() && !forgotten.contains(&hosted.plan.name));
+            .filter(|loaded| loaded.current().is_some() && !forgotten.contains(&loaded.plan.name));
         let (known, own) =
-            (Vec::from_iter(loaded.map(|hosted| hosted.plan.source.clone())), Arc::clone(settings));
+            (Vec::from_iter(served.map(|loaded| loaded.plan.source.clone())), Arc::clone(settings));
         let work = spawn_blocking(move || {
             if known.iter().any(|source| matches!(source, Source::Spec(path) if !path.exists())) {
                 std::thread::sleep(VANISH_GRACE);
@@ -203,7 +205,7 @@ impl Reloader {
             (Plans::new(&own, &known, &mut inputs), inputs)
         });
         let unchanged = || Plans {
-            plans: old.services.values().map(|hosted| hosted.plan.clone()).collect(),
+            plans: old.services.values().map(|loaded| loaded.plan.clone()).collect(),
             ..Plans::default()
         };
         let (plans, inputs) = work.await.unwrap_or_else(|_| (unchanged(), Inputs::default()));
@@ -233,7 +235,7 @@ impl Reloader {
         old: &Catalog,
         plans: Vec<Plan>,
         trigger: Trigger,
-    ) -> (BTreeMap<Name, Arc<Hosted>>, Vec<Name>) {
+    ) -> (BTreeMap<Name, Arc<LoadedService>>, Vec<Name>) {
         self.services.retain(|name, _| plans.iter().any(|plan| plan.name == *name));
         let jobs = Vec::from_iter(plans.into_iter().map(|plan| {
             let inputs = self
@@ -253,21 +255,21 @@ impl Reloader {
             .boxed();
 
         let (mut services, mut restless) = (BTreeMap::new(), Vec::new());
-        while let Some((before, loaded)) = done.next().await {
-            let Some((hosted, inputs)) = loaded.ok().or_else(|| Some((before.clone()?, None))) else {
+        while let Some((before, outcome)) = done.next().await {
+            let Some((loaded, inputs)) = outcome.ok().or_else(|| Some((before.clone()?, None))) else {
                 continue;
             };
-            let name = hosted.plan.name.clone();
+            let name = loaded.plan.name.clone();
             let is_rewired = before.as_ref().is_none_or(|before| {
-                before.plan != hosted.plan || !Arc::ptr_eq(&before.backend, &hosted.backend)
+                before.plan != loaded.plan || !Arc::ptr_eq(&before.backend, &loaded.backend)
             });
-            if is_rewired || (inputs.is_some() && hosted.plan.is_remote()) {
+            if is_rewired || (inputs.is_some() && loaded.plan.is_remote()) {
                 restless.push(name.clone());
             }
             if let Some(inputs) = inputs.map(Arc::new) {
                 self.services.entry(name.clone()).or_default().inputs = inputs;
             }
-            services.insert(name, hosted);
+            services.insert(name, loaded);
         }
         (services, restless)
     }
@@ -275,11 +277,11 @@ impl Reloader {
 
 /// The service of `plan`, and its inputs if they had to be looked at again.
 fn load_one(
-    before: Option<Arc<Hosted>>,
+    before: Option<Arc<LoadedService>>,
     plan: Plan,
     known: Option<Arc<Inputs>>,
-) -> (Arc<Hosted>, Option<Inputs>) {
-    let before = before.unwrap_or_else(|| Hosted::new(plan.clone(), Purpose::Serve).into());
+) -> (Arc<LoadedService>, Option<Inputs>) {
+    let before = before.unwrap_or_else(|| LoadedService::new(plan.clone(), Purpose::Serve).into());
     let is_stale = known.is_none_or(|known| known.may_have_changed())
         || (plan != before.plan
             && (plan.settings.spec != before.plan.settings.spec
@@ -308,20 +310,20 @@ impl Report {
     fn between(
         old: &Catalog,
         settings: &Arc<Settings>,
-        services: &BTreeMap<Name, Arc<Hosted>>,
+        services: &BTreeMap<Name, Arc<LoadedService>>,
         errors: Vec<String>,
     ) -> Self {
         let mut report =
             Self { settings_changed: !Arc::ptr_eq(settings, &old.settings), errors, ..Self::default() };
-        for (name, hosted) in services {
+        for (name, loaded) in services {
             match old.services.get(name) {
                 None => report.added.push(name.to_string()),
-                Some(before) if !hosted.has_tools_of(before) => report.changed.push(name.to_string()),
+                Some(before) if !loaded.has_tools_of(before) => report.changed.push(name.to_string()),
                 Some(_) => {}
             }
             // A half-written file in specs_dir may look like one that is no service.
-            let error = hosted.error().filter(|error| {
-                error.severity == Severity::Error || (hosted.current().is_some() && !hosted.plan.is_remote())
+            let error = loaded.error().filter(|error| {
+                error.severity == Severity::Error || (loaded.current().is_some() && !loaded.plan.is_remote())
             });
             report.errors.extend(error.map(|error| error.text.clone()));
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::words::{self, Stems};
 use super::{Endpoint, Route};
 use crate::identity::Caller;
-use crate::text;
+use crate::support::text;
 
 const SATURATION: f32 = 2.0;
 const LENGTH_EFFECT: f32 = 0.5;

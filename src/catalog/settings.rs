@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 
 use super::watcher::{LastWrite, Watcher};
 use crate::config::{AuthSettings, Settings, check_public_url};
-use crate::inputs::{Change, Inputs};
+use crate::support::inputs::{Change, Inputs};
 
 /// Half a settings file is often valid. One that is written in place must be still for this long before it may
 /// loosen access.

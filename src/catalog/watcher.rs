@@ -11,8 +11,8 @@ use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, Recurs
 use tokio::sync::Notify;
 
 use crate::config::WatchMode;
-use crate::inputs::Inputs;
-use crate::sync::lock;
+use crate::support::inputs::Inputs;
+use crate::support::sync::lock;
 
 /// Without events, and as a safety net where a mount delivers none and does not say so.
 const FAST_POLL: Duration = Duration::from_millis(100);

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::plan::resolved;
-use super::{Documents, Hosted, Plan, Source};
+use super::{Documents, LoadedService, Plan, Source};
 use crate::config::{BackendAddr, Name, Settings, is_loopback};
-use crate::inputs::Inputs;
-use crate::{openrpc, text};
+use crate::openrpc;
+use crate::support::inputs::Inputs;
+use crate::support::text;
 
 /// What listens at an address. Its path and scheme do not count, since many backends answer alike on all.
 #[derive(PartialEq)]
@@ -52,10 +53,10 @@ impl Configured<'_> {
 
 /// Marks those of `services` that must be withheld, and clears the mark of the others. `plans` are all the
 /// services that the settings ask for, loaded or not. This may read files, so it blocks.
-pub fn withhold(services: &mut BTreeMap<Name, Arc<Hosted>>, plans: &[Plan], settings: &Settings) {
+pub fn withhold(services: &mut BTreeMap<Name, Arc<LoadedService>>, plans: &[Plan], settings: &Settings) {
     let is_found = |plan: &Plan| matches!(plan.source, Source::Spec(_) | Source::Socket(_));
     let mut configured = Vec::new();
-    if services.values().any(|hosted| is_found(&hosted.plan)) {
+    if services.values().any(|loaded| is_found(&loaded.plan)) {
         let has_rules =
             |plan: &&Plan| plan.settings.has_backend() || settings.services.contains_key(&plan.name);
         let has_table =
@@ -68,23 +69,23 @@ pub fn withhold(services: &mut BTreeMap<Name, Arc<Hosted>>, plans: &[Plan], sett
             });
         }
     }
-    for hosted in services.values_mut() {
-        let has_table = settings.services.contains_key(&hosted.plan.name);
-        let cause = match is_found(&hosted.plan) {
-            true => mistyped_table(hosted, has_table, &configured)
-                .or_else(|| second_door(hosted, has_table, &configured)),
+    for loaded in services.values_mut() {
+        let has_table = settings.services.contains_key(&loaded.plan.name);
+        let cause = match is_found(&loaded.plan) {
+            true => mistyped_table(loaded, has_table, &configured)
+                .or_else(|| second_door(loaded, has_table, &configured)),
             false => None,
         };
-        if let Some(marked) = hosted.withheld_for(cause) {
-            *hosted = marked.into();
+        if let Some(marked) = loaded.withheld_for(cause) {
+            *loaded = marked.into();
         }
     }
 }
 
-fn servers_of(plan: &Plan, hosted: Option<&Arc<Hosted>>) -> Vec<Server> {
-    let addresses = match (hosted, &plan.source) {
-        (Some(hosted), Source::Spec(_)) => hosted.addresses_in_documents(),
-        (Some(hosted), Source::Awaited) => hosted.former_addresses().to_vec(),
+fn servers_of(plan: &Plan, loaded: Option<&Arc<LoadedService>>) -> Vec<Server> {
+    let addresses = match (loaded, &plan.source) {
+        (Some(loaded), Source::Spec(_)) => loaded.addresses_in_documents(),
+        (Some(loaded), Source::Awaited) => loaded.former_addresses().to_vec(),
         (None, Source::Spec(_)) => {
             let documents = Documents::read(plan, &mut Inputs::default());
             documents.ok().and_then(|documents| documents.server(plan).ok()).into_iter().collect()
@@ -94,7 +95,7 @@ fn servers_of(plan: &Plan, hosted: Option<&Arc<Hosted>>) -> Vec<Server> {
     addresses.iter().map(Server::at).collect()
 }
 
-fn mistyped_table(found: &Hosted, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
+fn mistyped_table(found: &LoadedService, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
     let name = found.plan.name.as_str();
     let is_copy_of = |table: &str| {
         let suffix = name.strip_prefix(table).filter(|_| matches!(found.plan.source, Source::Spec(_)));
@@ -110,7 +111,7 @@ fn mistyped_table(found: &Hosted, has_table: bool, configured: &[Configured<'_>]
     ))
 }
 
-fn second_door(found: &Hosted, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
+fn second_door(found: &LoadedService, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
     let is_socket = matches!(found.plan.source, Source::Socket(_));
     let addresses =
         if is_socket { found.plan.settings.replicas().to_vec() } else { found.addresses_in_documents() };

@@ -20,8 +20,8 @@ use crate::config::{Limits, Size};
 use crate::jsonrpc::{self, Request};
 use crate::mcp::{MAX_CONCURRENT_CALLS, Params};
 use crate::server::{headers, stdio};
-use crate::sync::lock;
-use crate::text;
+use crate::support::sync::lock;
+use crate::support::text;
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 

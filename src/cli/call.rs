@@ -11,7 +11,7 @@ use super::{Outcome, process};
 use crate::config::Size;
 use crate::jsonrpc::{Outgoing, Request};
 use crate::mcp::Revision;
-use crate::text;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use super::flags::{ServeFlags, with_environment_key};
 use super::{Outcome, process, tools};
 use crate::builtin::agent;
-use crate::catalog::{Catalog, Endpoint, Hosted, Plans, Purpose, withhold};
+use crate::catalog::{Catalog, Endpoint, LoadedService, Plans, Purpose, withhold};
 use crate::config::{
     Name, Settings, SpecSource, ToolsetSettings, access_warnings, check_listen, display_url,
 };
 use crate::identity::load_issuer_keys;
-use crate::inputs::Inputs;
 use crate::openrpc::{Diagnostic, Severity};
 use crate::sandbox::Sandbox;
 use crate::store::Store;
-use crate::text::count;
+use crate::support::inputs::Inputs;
+use crate::support::text::count;
 
 /// The highest cap that common clients have. Some stop at 40.
 const MAX_TOOLS: usize = 128;
@@ -48,9 +48,9 @@ pub async fn run(args: Args) -> Outcome {
         let label =
             if let Ok(SpecSource::Url(url)) = spec.parse() { display_url(&url) } else { spec.clone() };
         match tools::load(spec).await {
-            Ok(hosted) if hosted.current().is_some() => report.add_service(&label, &hosted)?,
+            Ok(loaded) if loaded.current().is_some() => report.add_service(&label, &loaded)?,
             failed => report
-                .add(Severity::Error, &failed.map_or_else(|cause| cause, |hosted| tools::cause(&hosted)))?,
+                .add(Severity::Error, &failed.map_or_else(|cause| cause, |loaded| tools::cause(&loaded)))?,
         }
     }
     process::print(format_args!("{}, {}", count(report.errors, "error"), count(report.warnings, "warning")))?;
@@ -87,19 +87,20 @@ impl Report {
         }
         let mut services = BTreeMap::new();
         for plan in &plans {
-            services.insert(plan.name.clone(), Hosted::load(plan.clone(), Purpose::Check).await.into());
+            services
+                .insert(plan.name.clone(), LoadedService::load(plan.clone(), Purpose::Check).await.into());
         }
         withhold(&mut services, &plans, settings);
-        for (name, hosted) in &services {
-            let plan = &hosted.plan;
+        for (name, loaded) in &services {
+            let plan = &loaded.plan;
             if !plan.settings.carries_identity() && plan.settings.rules.bindings().next().is_none() {
                 let message = "this kind of backend has no per-request headers, so it is not told who is calling except through bind";
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
-            for warning in hosted.open_doors(settings) {
+            for warning in loaded.open_doors(settings) {
                 self.print(&plan.diagnostic(Severity::Warning, &warning))?;
             }
-            self.add_service(name.as_str(), hosted)?;
+            self.add_service(name.as_str(), loaded)?;
         }
         let services = Catalog::new(Arc::default()).followed_by(&Arc::default(), services);
         settings.toolsets.iter().try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))
@@ -107,7 +108,8 @@ impl Report {
 
     /// The rest of the gateway works without a sandbox or a store, so these are warnings.
     async fn check_agent(&mut self, settings: &Settings) -> Result<(), String> {
-        agent::template_errors(settings).try_for_each(|error| self.add(Severity::Error, &error))?;
+        agent::template_errors(settings)
+            .try_for_each(|error| self.add(Severity::Error, &error.to_string()))?;
         let proof = Sandbox::new(settings.agent.python.clone(), 1).prove().await;
         proof.or_else(|cause| self.add(Severity::Warning, &cause))?;
         Store::new(settings, None)
@@ -138,10 +140,10 @@ impl Report {
             .try_for_each(|endpoint| self.add_endpoint(name.as_str(), endpoint))
     }
 
-    fn add_service(&mut self, label: &str, hosted: &Hosted) -> Result<(), String> {
-        let remarks = hosted.current().into_iter().flat_map(|compiled| &compiled.diagnostics);
-        remarks.chain(hosted.error()).try_for_each(|remark| self.print(remark))?;
-        hosted.entry().iter().try_for_each(|endpoint| self.add_endpoint(label, endpoint))
+    fn add_service(&mut self, label: &str, loaded: &LoadedService) -> Result<(), String> {
+        let remarks = loaded.current().into_iter().flat_map(|compiled| &compiled.diagnostics);
+        remarks.chain(loaded.error()).try_for_each(|remark| self.print(remark))?;
+        loaded.entry().iter().try_for_each(|endpoint| self.add_endpoint(label, endpoint))
     }
 
     fn add_endpoint(&mut self, label: &str, endpoint: &Endpoint) -> Result<(), String> {

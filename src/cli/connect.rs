@@ -11,8 +11,8 @@ use super::{Outcome, process};
 use crate::builtin::router::ClientEntry;
 use crate::catalog::Plans;
 use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource, check_listen};
-use crate::inputs::Inputs;
-use crate::text;
+use crate::support::inputs::Inputs;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

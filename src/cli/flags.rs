@@ -8,7 +8,7 @@ use crate::config::{
     AuthSettings, BackendAddr, ListenAddr, Name, Omitted, OneOrMany, ParamsMode, ServiceSettings, Settings,
     SpecSource,
 };
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 const DEFAULT_CONFIG: &str = "rpcgate.toml";
 const DEFAULT_SPECS_DIR: &str = "specs";

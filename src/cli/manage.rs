@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::running::GatewayFlags;
 use super::{Outcome, process};
-use crate::text;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -12,7 +12,7 @@ use crate::jsonrpc::Request;
 use crate::mcp::{Meta, Params};
 use crate::net::{self, Delivery, Fault, HttpClient, HttpResponse, Tracker, Trust};
 use crate::server::headers;
-use crate::text;
+use crate::support::text;
 
 /// The gateway has its own limit on replies, which is not known here.
 const MAX_MESSAGE_BYTES: usize = Size::MAX;
@@ -62,7 +62,8 @@ impl Remote {
     pub async fn post(&self, headers: &HeaderMap, message: &[u8]) -> Result<Messages<'_>, String> {
         let tracker = Tracker::default();
         let response =
-            patiently(self.client.post(None, message, |request| request.headers(headers), &tracker)).await;
+            unless_silent(self.client.post(None, message, |request| request.headers(headers), &tracker))
+                .await;
         response.map(Messages::new).map_err(|fault| match tracker.get() {
             Delivery::NotSent | Delivery::Refused => format!("the gateway {fault}. Is it running?"),
             Delivery::Unknown | Delivery::Answered => interrupted(&fault),
@@ -71,7 +72,7 @@ impl Remote {
 
     /// Opens a session's stream of notifications.
     pub async fn listen(&self, headers: &HeaderMap) -> Result<Messages<'_>, Fault> {
-        patiently(self.client.get(None, headers)).await.map(Messages::new)
+        unless_silent(self.client.get(None, headers)).await.map(Messages::new)
     }
 }
 
@@ -142,7 +143,7 @@ impl<'a> Messages<'a> {
     pub async fn next(&mut self) -> Result<Option<Bytes>, String> {
         let next = match self.is_stream {
             true => self.next_event().await,
-            false => patiently(self.response.bytes(MAX_MESSAGE_BYTES))
+            false => unless_silent(self.response.bytes(MAX_MESSAGE_BYTES))
                 .await
                 .map(|body| Some(body).filter(|body| !body.is_empty())),
         };
@@ -163,13 +164,13 @@ impl<'a> Messages<'a> {
             if searched > MAX_MESSAGE_BYTES {
                 return Err(Fault::TooLarge(MAX_MESSAGE_BYTES));
             }
-            let Some(chunk) = patiently(self.response.chunk()).await? else { return Ok(None) };
+            let Some(chunk) = unless_silent(self.response.chunk()).await? else { return Ok(None) };
             self.unread.extend_from_slice(&chunk);
         }
     }
 }
 
-async fn patiently<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+async fn unless_silent<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     net::within(SILENCE_LIMIT, work).await
 }
 

@@ -11,10 +11,10 @@ use super::flags::{HeaderFlags, ServeFlags};
 use super::remote::Remote;
 use super::{connect, secrets};
 use crate::config::{BackendAddr, Settings, is_loopback};
-use crate::inputs::Inputs;
 use crate::jsonrpc::Outgoing;
 use crate::jsonrpc::raw::{self, Duplicates};
-use crate::text;
+use crate::support::inputs::Inputs;
+use crate::support::text;
 
 /// A document may nest deeper than serde_json allows by default.
 const MAX_DEPTH: usize = 1024;

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::process;
 use crate::config::{Secret, Settings};
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 const SIGNING_KEY: &str = "signing.key";
 const ADMIN_TOKEN: &str = "admin.token";

@@ -10,34 +10,32 @@ use super::flags::{ServeFlags, with_environment_key};
 use super::store_location::{Unconfigured, sqlite_file};
 use super::wiring::{self, Parts, Setup};
 use super::{Outcome, connect, process, secrets};
-use crate::builtin::agent::Agent;
-use crate::builtin::router;
+use crate::builtin::{MethodError, router};
 use crate::config::{Settings, access_warnings, check_listen};
-use crate::mcp;
+use crate::gateway::Gateway;
 use crate::server::{HttpServer, Listener, Surface};
 use crate::store::Store;
 
 /// A gateway that has loaded its files and bound its listeners.
-pub struct Gateway {
-    pub server: Arc<mcp::Server>,
+pub struct Listening {
+    pub gateway: Arc<Gateway>,
     pub listeners: Vec<(Listener, Surface)>,
-    agent: Arc<Agent>,
     store: Arc<Store>,
     settings: Arc<Settings>,
     shutdown: CancellationToken,
 }
 
 pub async fn run(flags: &ServeFlags) -> Outcome {
-    let gateway = Gateway::start(flags, with_environment_key).await?;
+    let listening = Listening::start(flags, with_environment_key).await?;
     if flags.backend.is_some() {
-        wiring::require_files(&gateway.server.catalog)?;
-    } else if gateway.server.catalog.catalog().services().is_empty() {
+        wiring::require_files(&listening.gateway.catalog)?;
+    } else if listening.gateway.catalog.current().services().is_empty() {
         tracing::warn!("there are no services yet; try `rpcgate serve --backend URL`, or write rpcgate.toml");
     }
-    gateway.serve().await
+    listening.serve().await
 }
 
-impl Gateway {
+impl Listening {
     /// `complete` is applied to the settings each time they are read.
     pub async fn start(
         flags: &ServeFlags,
@@ -60,13 +58,14 @@ impl Gateway {
         let settings = Arc::clone(&setup.settings);
         let listeners = bind(&settings).await?;
         let file = sqlite_file(&flags, &settings, Unconfigured::PerFolder);
-        let Parts { server, reloads, agent, store } = setup.start(file, None).await?;
+        let Parts { mut gateway, reloads, store } = setup.start(file, None).await?;
         let public = listeners.iter().filter(|(_, surface)| *surface != Surface::Operations);
         let address = connect::preferred(public.map(|(listener, _)| listener.address()));
-        let entries =
-            Box::new(move |settings: &Settings, service: &str| connect::entries(settings, &address, service));
-        let parts = (&server.catalog, &server.pipeline, &agent);
-        server.catalog.add_builtin(router::endpoint(parts, reloads.clone(), flags.config, entries)?).await;
+        let entries = Box::new(move |settings: &Settings, service: &str| {
+            connect::entries(settings, &address, service).map_err(MethodError::Declined)
+        });
+        let router = router::service(&gateway.agent, reloads.clone(), flags.config, entries);
+        gateway.install(router.map_err(|error| error.to_string())?).await;
         tokio::spawn(async move {
             while hangups.recv().await.is_some()
                 && let Some(report) = reloads.reload(None).await
@@ -74,13 +73,13 @@ impl Gateway {
                 tracing::info!("reloaded at SIGHUP: revision {}", report.revision);
             }
         });
-        Ok(Self { server, listeners, agent, store, settings, shutdown })
+        Ok(Self { gateway: gateway.into(), listeners, store, settings, shutdown })
     }
 
     pub async fn serve(self) -> Outcome {
-        let Self { server, listeners, agent, store, settings, shutdown } = self;
+        let Self { gateway, listeners, store, settings, shutdown } = self;
         access_warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
-        let http = HttpServer::new(Arc::clone(&server), secrets::signing_key(&settings)?.0.as_bytes())?;
+        let http = HttpServer::new(&gateway, secrets::signing_key(&settings)?.0.as_bytes())?;
         for (listener, surface) in &listeners {
             let what = if *surface == Surface::Operations {
                 "probes, metrics and management are"
@@ -89,9 +88,9 @@ impl Gateway {
             };
             tracing::info!("{what} on {}", settings.url_of(listener.address()));
         }
-        http.run(listeners, shutdown, agent.hand_over()).await;
+        http.run(listeners, shutdown, gateway.agent.hand_over()).await;
         store.close().await;
-        server.pipeline.finish().await;
+        gateway.pipeline.finish().await;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -10,9 +10,9 @@ use super::wiring::{self, Parts, Setup};
 use super::{Outcome, bridge, process};
 use crate::catalog::Plans;
 use crate::config::{Name, Settings};
-use crate::identity::{Authenticator, Peer, Presented, Rejection};
+use crate::identity::{Authenticator, PeerAddr, Presented, Rejection};
 use crate::server::stdio;
-use crate::text;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,26 +43,27 @@ pub async fn run(mut args: Args) -> Outcome {
         let (flags, own) = (args.flags.pinned(), args.flags.pinned());
         let setup = Setup::read(move |inputs| own.settings(inputs))?;
         let name = choose(&setup.settings, args.service.as_deref())?;
-        let presented = Presented { headers: &headers, peer: Peer::Stdio, route: &format!("/mcp/{name}") };
+        let presented =
+            Presented { headers: &headers, peer: PeerAddr::Stdio, route: &format!("/mcp/{name}") };
         Authenticator::new(&setup.settings, None).identify(presented).await.map_err(|rejection| {
             match rejection {
                 Rejection::Missing => "the settings have [auth], so set RPCGATE_API_KEY".into(),
                 other => other.to_string(),
             }
         })?;
-        let (is_for_all, patience) =
+        let (is_for_all, timeout) =
             (Name::FOR_ALL.contains(&name.as_str()), setup.settings.limits.shutdown_timeout.0);
         let is_one_service = !is_for_all && !setup.settings.toolsets.contains_key(&name);
         let file = sqlite_file(&flags, &setup.settings, Unconfigured::PerUser);
-        let Parts { server, agent, store, .. } =
-            setup.start(file, (!is_for_all).then(|| name.clone())).await?;
+        let Parts { gateway, store, .. } = setup.start(file, (!is_for_all).then(|| name.clone())).await?;
         if is_one_service {
-            wiring::require_files(&server.catalog)?;
+            wiring::require_files(&gateway.catalog)?;
         }
-        let ended = stdio::serve(Arc::clone(&server), name.as_str(), presented, shutdown).await;
-        let _a_write_may_hang = tokio::time::timeout(patience, agent.hand_over()).await;
+        let gateway = Arc::new(gateway);
+        let ended = stdio::serve(&gateway, name.as_str(), presented, shutdown).await;
+        let _a_write_may_hang = tokio::time::timeout(timeout, gateway.agent.hand_over()).await;
         store.close().await;
-        server.pipeline.finish().await;
+        gateway.pipeline.finish().await;
         ended
     };
     ended.map(|()| ExitCode::SUCCESS).map_err(|error| format!("stdio failed: {error}"))

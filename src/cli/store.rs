@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::flags::ServeFlags;
 use super::store_location::{Unconfigured, sqlite_file};
 use super::{Outcome, process};
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use super::{Outcome, flags, process};
-use crate::catalog::{Compiled, Hosted, Plan, Purpose};
+use crate::catalog::{Compiled, LoadedService, Plan, Purpose};
 use crate::config::{ServiceSettings, SpecSource};
 use crate::openrpc::Severity;
-use crate::text;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,8 +18,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let hosted = load(&args.spec).await?;
-    let Compiled { endpoint, diagnostics, .. } = hosted.current().ok_or_else(|| cause(&hosted))?;
+    let loaded = load(&args.spec).await?;
+    let Compiled { endpoint, diagnostics, .. } = loaded.current().ok_or_else(|| cause(&loaded))?;
     diagnostics.iter().filter(|diagnostic| diagnostic.severity < Severity::Note).for_each(process::tell);
     let list = String::from_utf8_lossy(endpoint.tools_json(true));
     if args.json {
@@ -34,18 +34,18 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 /// Loads the document at `spec` with default settings.
-pub async fn load(spec: &str) -> Result<Hosted, String> {
+pub async fn load(spec: &str) -> Result<LoadedService, String> {
     let spec: SpecSource = spec.parse()?;
     let plan = Plan::new(
         flags::default_name(Some(&spec))?,
         ServiceSettings { spec: Some(spec), ..ServiceSettings::default() },
     );
-    Ok(Hosted::load(plan, Purpose::Show).await)
+    Ok(LoadedService::load(plan, Purpose::Show).await)
 }
 
 /// Why a lone document has no tools. The name that it was loaded under means nothing to the user.
-pub fn cause(hosted: &Hosted) -> String {
+pub fn cause(loaded: &LoadedService) -> String {
     let (text, start) =
-        (hosted.error().map_or("", |error| &error.text), hosted.plan.diagnostic(Severity::Error, "").text);
+        (loaded.error().map_or("", |error| &error.text), loaded.plan.diagnostic(Severity::Error, "").text);
     text.strip_prefix(&start).unwrap_or(text).into()
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use crate::builtin::agent::{self, Agent};
 use crate::builtin::{gateway, workspace};
 use crate::call::Pipeline;
-use crate::catalog::{Live, Reloader, Reloads, SettingsSource};
+use crate::catalog::{CatalogHandle, Reloader, Reloads, SettingsSource};
 use crate::config::{Name, Settings};
-use crate::inputs::Inputs;
+use crate::gateway::Gateway;
 use crate::store::{SqliteFile, Store};
+use crate::support::inputs::Inputs;
+use crate::support::text;
 use crate::telemetry::Exporter;
-use crate::{mcp, text};
 
 /// Settings that have been read, and the way to read them again.
 pub struct Setup {
@@ -32,30 +33,38 @@ impl Setup {
         let exporter =
             Exporter::from_environment().map_err(|cause| format!("OTEL_EXPORTER_OTLP_*: {cause}"))?;
         let pipeline = Pipeline::new(&self.settings, exporter)?.into();
-        let (live, reloads) =
+        let (handle, reloads) =
             Reloader::start(self.source, (Arc::clone(&self.settings), self.inputs), only.clone()).await;
         let store = Store::new(&self.settings, sqlite_file).into();
-        live.add_builtin(workspace::endpoint(&live, &store)?).await;
-        let (agent, endpoint) = Agent::start(&live, &pipeline, &store, only)?;
-        live.add_builtin(gateway::endpoint(&live, &pipeline, &endpoint)?.into()).await;
-        live.add_builtin(endpoint.into()).await;
-        tokio::spawn(log_template_errors(Arc::clone(&live)));
-        Ok(Parts { server: mcp::Server::new(live, pipeline, &self.settings).into(), reloads, agent, store })
+        let workspace = workspace::service(&handle, &store).map_err(|error| error.to_string())?;
+        // Plays that are taken over may call it at once.
+        handle.add_builtin(Arc::clone(&workspace.endpoint), &[]).await;
+        let (agent, agent_service) =
+            Agent::start(&handle, &pipeline, &store, only).map_err(|error| error.to_string())?;
+        let directory =
+            gateway::service(&handle, &pipeline, &agent_service).map_err(|error| error.to_string())?;
+        tokio::spawn(log_template_errors(Arc::clone(&handle)));
+
+        let limits = self.settings.limits.clone();
+        let mut gateway = Gateway { catalog: handle, pipeline, limits, agent, builtins: vec![workspace] };
+        gateway.install(agent_service).await;
+        gateway.install(directory).await;
+        Ok(Parts { gateway, reloads, store })
     }
 }
 
 /// What a transport serves, and must stop.
 pub struct Parts {
-    pub server: Arc<mcp::Server>,
+    pub gateway: Gateway,
     pub reloads: Reloads,
-    pub agent: Arc<Agent>,
     pub store: Arc<Store>,
 }
 
-async fn log_template_errors(live: Arc<Live>) {
-    let (mut changes, mut logged) = (live.changes(), Vec::new());
+async fn log_template_errors(handle: Arc<CatalogHandle>) {
+    let (mut changes, mut logged) = (handle.changes(), Vec::new());
     loop {
-        let errors = Vec::from_iter(agent::template_errors(&live.catalog().settings));
+        let errors =
+            Vec::from_iter(agent::template_errors(&handle.current().settings).map(|error| error.to_string()));
         errors
             .iter()
             .filter(|error| !logged.contains(*error))
@@ -68,9 +77,9 @@ async fn log_template_errors(live: Arc<Live>) {
 }
 
 /// For a gateway with one service: a file that cannot be loaded leaves it nothing to do.
-pub fn require_files(live: &Live) -> Result<(), String> {
-    let catalog = live.catalog();
+pub fn require_files(handle: &CatalogHandle) -> Result<(), String> {
+    let catalog = handle.current();
     let failed =
-        catalog.services().values().find(|hosted| hosted.current().is_none() && !hosted.plan.is_remote());
-    failed.map_or(Ok(()), |hosted| Err(format!("the service \"{}\" cannot be loaded", hosted.plan.name)))
+        catalog.services().values().find(|loaded| loaded.current().is_none() && !loaded.plan.is_remote());
+    failed.map_or(Ok(()), |loaded| Err(format!("the service \"{}\" cannot be loaded", loaded.plan.name)))
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::values::string_setting;
 use super::{Authorities, Count, Interval, Secret, Size, WebUrl};
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 string_setting!(Retention);
 

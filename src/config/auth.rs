@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::values::string_setting;
 use super::{JwtSettings, Rate};
-use crate::text;
+use crate::support::text;
 
 string_setting!(Claim, HeaderText, KeyDigest, PlainKey, TrustedProxy);
 

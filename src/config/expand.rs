@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::address;
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 

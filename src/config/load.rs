@@ -13,8 +13,8 @@ use super::{
     AuthSettings, ListenAddr, PlainKey, RuleSource, Rules, ScriptFile, Secret, ServiceSettings, Settings,
     address, defaults,
 };
-use crate::inputs::Inputs;
-use crate::text;
+use crate::support::inputs::Inputs;
+use crate::support::text;
 
 impl Settings {
     /// The size limit of the file.

@@ -87,7 +87,7 @@ fn is_subset<T: PartialEq>(part: &[T], whole: &[T]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inputs::Inputs;
+    use crate::support::inputs::Inputs;
 
     fn parse(text: &str) -> Settings {
         let text = format!("[services.a]\nbackend = 'unix:a'\n{text}");

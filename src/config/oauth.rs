@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::address::{self, is_confidential};
 use super::{Authorities, Claim, OneOrMany, Rate, SpecSource, WebUrl};
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 const NEEDS_TLS: &str = "expected an https:// URL, or http:// on loopback";
 

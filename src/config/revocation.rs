@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
 use super::{KeyDigest, PlainKey, Secret, Settings};
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 /// The file that settings were read from.
 #[derive(Debug, Clone)]

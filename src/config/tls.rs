@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::address;
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 const MAX_BYTES: usize = 4 << 20;
 

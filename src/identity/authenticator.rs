@@ -8,7 +8,7 @@ use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use super::caller::{ADMIN_CLAIM, claims_header, claims_in, header_of};
 use super::jwt::Verifier;
-use super::{Caller, Voucher};
+use super::{Caller, ResumableIdentity};
 use crate::config::{AuthSettings, HeaderText, IdentityHeaders, KeyDigest, Settings, TrustedProxy};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -24,7 +24,7 @@ pub struct Presented<'a> {
     /// Its headers.
     pub headers: &'a HeaderMap,
     /// Where it came from.
-    pub peer: Peer,
+    pub peer: PeerAddr,
     /// Its path.
     pub route: &'a str,
 }
@@ -38,7 +38,7 @@ impl Presented<'_> {
 
 /// Where a request came from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Peer {
+pub enum PeerAddr {
     /// A TCP connection from this address.
     Tcp(IpAddr),
     /// A Unix listener.
@@ -47,7 +47,7 @@ pub enum Peer {
     Stdio,
 }
 
-impl Peer {
+impl PeerAddr {
     /// The address of a TCP peer.
     pub fn address(self) -> Option<IpAddr> {
         if let Self::Tcp(address) = self { Some(address.to_canonical()) } else { None }
@@ -151,31 +151,36 @@ impl Authenticator {
     }
 
     /// What can stand for `caller` later. There is nothing for one that came by a token or by assertion.
-    pub fn voucher(&self, caller: &Caller) -> Option<Voucher> {
-        let Some(rules) = &self.rules else { return Some(Voucher::stated_by(caller)) };
+    pub fn resumable_identity(&self, caller: &Caller) -> Option<ResumableIdentity> {
+        let Some(rules) = &self.rules else { return Some(ResumableIdentity::stated_by(caller)) };
         let key = rules.key_of(caller.source()?, false)?;
-        Some(Voucher::Key { source: caller.source()?.into(), fingerprint: Voucher::fingerprint(&key.digest) })
+        Some(ResumableIdentity::Key {
+            source: caller.source()?.into(),
+            fingerprint: ResumableIdentity::fingerprint(&key.digest),
+        })
     }
 
-    /// The caller that `voucher` stands for now, if it still holds.
-    pub fn redeem(&self, voucher: &Voucher) -> Option<Caller> {
-        match (voucher, &self.rules) {
-            (Voucher::Stated(values), None) => Some(Voucher::stated_caller(values)),
-            (Voucher::Key { source, fingerprint }, Some(rules)) => rules
+    /// The caller that `resumable_identity` stands for now, if it still holds.
+    pub fn redeem(&self, resumable_identity: &ResumableIdentity) -> Option<Caller> {
+        match (resumable_identity, &self.rules) {
+            (ResumableIdentity::Stated(values), None) => Some(ResumableIdentity::stated_caller(values)),
+            (ResumableIdentity::Key { source, fingerprint }, Some(rules)) => rules
                 .key_of(source, false)
-                .filter(|key| Voucher::fingerprint(&key.digest) == *fingerprint)
+                .filter(|key| ResumableIdentity::fingerprint(&key.digest) == *fingerprint)
                 .map(|key| key.caller.clone()),
             _ => None,
         }
     }
 
     /// What stands for the key, issuer or trust that has let `caller` in, as long as these rules have it.
-    pub fn warrant(&self, caller: &Caller) -> Option<String> {
+    pub fn credential_fingerprint(&self, caller: &Caller) -> Option<String> {
         let rules = self.rules.as_ref()?;
         match caller.source()? {
             Caller::TOKEN => Some(rules.tokens.as_ref()?.issuer().into()),
-            Caller::PROXY => rules.trusts(caller.address.map_or(Peer::Unix, Peer::Tcp)).then(String::new),
-            source => Some(Voucher::fingerprint(&rules.key_of(source, true)?.digest)),
+            Caller::PROXY => {
+                rules.trusts(caller.address.map_or(PeerAddr::Unix, PeerAddr::Tcp)).then(String::new)
+            }
+            source => Some(ResumableIdentity::fingerprint(&rules.key_of(source, true)?.digest)),
         }
     }
 
@@ -246,10 +251,12 @@ impl Rules {
             .find(|key| key.may_assert == may_assert && key.caller.source() == Some(source))
     }
 
-    fn trusts(&self, peer: Peer) -> bool {
+    fn trusts(&self, peer: PeerAddr) -> bool {
         self.trusted_proxies.iter().any(|proxy| match (proxy, peer) {
-            (TrustedProxy::Network(network), Peer::Tcp(address)) => network.contains(&address.to_canonical()),
-            (TrustedProxy::Unix, Peer::Unix) => true,
+            (TrustedProxy::Network(network), PeerAddr::Tcp(address)) => {
+                network.contains(&address.to_canonical())
+            }
+            (TrustedProxy::Unix, PeerAddr::Unix) => true,
             _ => false,
         })
     }

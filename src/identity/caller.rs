@@ -120,14 +120,14 @@ impl Caller {
     }
 
     /// What tells what it stores from what anyone else does: its credential's source, its user and its context.
-    pub fn keeper(&self) -> String {
+    pub fn storage_owner(&self) -> String {
         let [user, context] = [&self.user, &self.context].map(|part| part.as_ref().map(lossless));
         serde_json::json!([self.source(), user, context]).to_string()
     }
 
-    /// The source, user and context that `keeper` was made of.
-    pub fn parts_of(keeper: &str) -> [Option<String>; 3] {
-        serde_json::from_str(keeper).unwrap_or_default()
+    /// The source, user and context that `storage_owner` was made of.
+    pub fn parts_of(storage_owner: &str) -> [Option<String>; 3] {
+        serde_json::from_str(storage_owner).unwrap_or_default()
     }
 
     /// Its context, as text that is empty without one.

@@ -16,7 +16,7 @@ use url::Url;
 
 use crate::config::{JwtSettings, SpecSource, display_url, is_confidential};
 use crate::net::{self, Fault, Trust};
-use crate::text;
+use crate::support::text;
 
 const MAX_BYTES: usize = JwtSettings::MAX_KEYS_BYTES;
 /// A token that names no key is tried against each, so their number bounds what a stranger can cost.

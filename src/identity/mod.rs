@@ -5,10 +5,10 @@ mod authenticator;
 mod caller;
 mod jwks;
 mod jwt;
-mod voucher;
+mod resumable;
 
 pub use access::Access;
-pub use authenticator::{Authenticator, Peer, Presented, Rejection, is_management, single_value};
+pub use authenticator::{Authenticator, PeerAddr, Presented, Rejection, is_management, single_value};
 pub use caller::{ADMIN_CLAIM, Caller};
 pub use jwks::load as load_issuer_keys;
-pub use voucher::Voucher;
+pub use resumable::ResumableIdentity;

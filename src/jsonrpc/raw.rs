@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::text;
+use crate::support::text;
 
 /// How deep arrays and objects may nest in anything that the gateway validates.
 pub const MAX_DEPTH: usize = 128;

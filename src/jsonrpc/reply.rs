@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{present, raw};
-use crate::budget;
+use crate::support::budget;
 
 /// A backend's answer: the result's JSON text, or its error.
 pub type Outcome = Result<Bytes, ErrorObject>;
@@ -35,7 +35,7 @@ impl ErrorObject {
         Self { data, ..Self::new(super::INTERNAL_ERROR, message) }
     }
 
-    /// Whether it is such an error, of this gateway or of another that serves as a backend.
+    /// Whether it is the error of a call that may have run, from this gateway or from another that serves as a backend.
     pub fn has_unknown_outcome(&self) -> bool {
         let data =
             self.data.as_ref().filter(|_| self.code == Some(super::INTERNAL_ERROR)).map(|data| data.get());

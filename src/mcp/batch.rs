@@ -5,22 +5,22 @@ use futures_util::future::{self, BoxFuture};
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::exchange::{Exchange, Kind};
-use super::{Answer, Peer, Reply, Server};
+use super::{Answer, Client, Reply, Server};
 use crate::jsonrpc::{self, Invalid, Request};
 
 impl Server {
-    pub(super) fn handle_batch(&self, peer: &Peer<'_>, text: &str) -> Answer {
-        let revision = peer.stated_revision();
-        let messages = match jsonrpc::batch_members(text, self.limits.batch.0) {
+    pub(super) fn handle_batch(&self, client: &Client<'_>, text: &str) -> Answer {
+        let revision = client.stated_revision();
+        let messages = match jsonrpc::batch_members(text, self.gateway.limits.batch.0) {
             Ok(messages) if revision.has_batches() => messages,
             Ok(_) => {
-                return peer
+                return client
                     .refuse(Invalid::request(&format!("revision {} has no batches", revision.name())));
             }
-            Err(invalid) => return peer.refuse(invalid),
+            Err(invalid) => return client.refuse(invalid),
         };
 
-        let peer = &Peer { is_batched: true, ..*peer };
+        let client = &Client { is_batched: true, ..*client };
         let mut replies: Vec<BoxFuture<'static, Option<Bytes>>> = Vec::new();
         let mut notifications = Vec::new();
         for message in messages {
@@ -28,9 +28,10 @@ impl Server {
                 Ok(Some(Request { id, method, .. }))
                     if matches!(&*method, "initialize" | "subscriptions/listen") =>
                 {
-                    peer.refuse(Invalid { id, ..Invalid::request(&format!("{method} cannot be in a batch")) })
+                    client
+                        .refuse(Invalid { id, ..Invalid::request(&format!("{method} cannot be in a batch")) })
                 }
-                parsed => self.handle_one(peer, parsed),
+                parsed => self.handle_one(client, parsed),
             };
             match answer {
                 Answer::Accepted => {}

@@ -8,10 +8,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Event, Exchange, Kind};
-use super::{Answer, Peer, Revision, Scope, Server};
+use super::{Answer, Client, Revision, Scope, Server};
 use crate::catalog::Entry;
 use crate::identity::{Caller, Presented};
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// Past this many calls in flight, the next one waits before more of the client's messages are read.
 pub const MAX_CONCURRENT_CALLS: usize = 256;
@@ -41,7 +41,7 @@ impl Channel {
 
     /// Takes one message from the client. Calls run on after it returns.
     pub async fn receive(&self, entry: &Entry, caller: &Caller, presented: Presented<'_>, message: &[u8]) {
-        let peer = Peer {
+        let client = Client {
             name: &self.name,
             entry,
             caller,
@@ -53,13 +53,13 @@ impl Channel {
             can_stream: true,
             closing: &self.closing,
         };
-        match self.server.handle(&peer, message) {
+        match self.server.handle(&client, message) {
             Answer::Accepted => {}
             Answer::Ready(_, reply) => self.send(reply).await,
             Answer::Initialized(revision, reply) => {
                 *lock(&self.negotiated) = Some(revision);
                 self.send(reply).await;
-                self.forward(self.server.session_stream(&peer, None), None);
+                self.forward(self.server.session_stream(&client, None), None);
             }
             Answer::Pending(exchange) if exchange.kind == Kind::Subscription => self.forward(exchange, None),
             Answer::Pending(exchange) => {

@@ -9,6 +9,11 @@ use super::reply::{Form, PART_BYTES, Reply};
 use crate::catalog::{Endpoint, Entry};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, raw};
+use crate::upstream::{Question, Task, TaskState};
+
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+/// How often a client is told to ask about a task.
+const POLL_MILLIS: u64 = 500;
 
 /// How long a client may keep a list. It is short because few clients listen for changes.
 const TTL_MS: u64 = 10_000;
@@ -67,10 +72,8 @@ pub fn initialized(id: &RawValue, revision: Revision, entry: &Entry, caller: &Ca
 pub fn discovered(id: &RawValue, entry: &Entry, caller: &Caller) -> Bytes {
     let mut about = about(entry, caller);
     about["supportedVersions"] = Revision::ALL.map(Revision::name).to_vec().into();
-    if entry.as_ref().is_ok_and(|endpoint| {
-        endpoint.route("play_status").is_some_and(|route| route.service.backend.is_builtin())
-    }) {
-        about["capabilities"]["extensions"] = json!({super::tasks::EXTENSION: {}});
+    if entry.as_ref().is_ok_and(|endpoint| endpoint.makes_tasks()) {
+        about["capabilities"]["extensions"] = json!({TASKS_EXTENSION: {}});
     }
     let about = about.to_string();
     result(id, Revision::V2026_07_28, about.len(), |out| {
@@ -137,26 +140,50 @@ fn write_content(
 }
 
 /// The answer to a call whose work goes on. What it may ask of the client comes with `tasks/get`.
-pub fn task_created(id: &RawValue, task: &Value) -> Bytes {
-    let mut result = task.clone();
-    result.as_object_mut().and_then(|members| members.shift_remove("inputRequests"));
+pub fn task_created(id: &RawValue, task: &Task) -> Bytes {
+    let mut result = describe_task(task);
     result["resultType"] = "task".into();
     plain_result(id, &result.to_string())
 }
 
-/// The answer to `tasks/get`. A completed task's result is its play.
-pub fn task(id: &RawValue, task: &Value, play: &RawValue) -> Bytes {
-    #[derive(serde::Deserialize)]
-    struct Play {
-        status: String,
-    }
+fn describe_task(task: &Task) -> Value {
+    let status = match task.state {
+        TaskState::Working => "working",
+        TaskState::InputRequired(_) => "input_required",
+        TaskState::Completed => "completed",
+        TaskState::Cancelled => "cancelled",
+    };
+    json!({
+        "taskId": task.id,
+        "status": status,
+        "createdAt": task.created_at,
+        "lastUpdatedAt": task.updated_at,
+        "ttlMs": task.ttl_millis,
+        "pollIntervalMs": POLL_MILLIS,
+    })
+}
 
-    let (members, json) = (task.to_string(), play.get().as_bytes());
+fn elicitation(question: &Question) -> Value {
+    let mut answer = json!({"type": "string"});
+    if !question.options.is_empty() {
+        answer["enum"] = json!(question.options);
+    }
+    let form = json!({"type": "object", "properties": {"answer": answer}, "required": ["answer"]});
+    let params = json!({"mode": "form", "message": question.text, "requestedSchema": form});
+    json!({"method": "elicitation/create", "params": params})
+}
+
+/// The answer to `tasks/get`. If the task is completed, its result is `outcome`.
+pub fn task(id: &RawValue, task: &Task, outcome: &RawValue, has_failed: bool) -> Bytes {
+    let mut members = describe_task(task);
+    if let TaskState::InputRequired(question) = &task.state {
+        members["inputRequests"] = json!({&question.id: elicitation(question)});
+    }
+    let members = members.to_string();
+    let json = outcome.get().as_bytes();
     result(id, Revision::V2026_07_28, members.len(), |out| {
         out.extend_from_slice(&members.as_bytes()[1..members.len() - 1]);
-        if task["status"] == "completed" {
-            let has_failed = serde_json::from_slice(json)
-                .is_ok_and(|Play { status }| matches!(&*status, "failed" | "timed_out"));
+        if let TaskState::Completed = task.state {
             out.extend_from_slice(br#","result":{"resultType":"complete","#);
             let is_structured = !has_failed && raw::is_interoperable(json);
             write_content(out, json, is_structured, has_failed, |out, form| form.push(out, json));

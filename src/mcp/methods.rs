@@ -1,55 +1,47 @@
 //! What each MCP method does.
 
-use std::sync::Arc;
-
 use serde_json::value::RawValue;
 
 use super::exchange::{Exchange, Kind};
-use super::{Answer, Params, Peer, ProtocolError, Revision, Server, Status, messages, progress};
-use crate::backend::{Occasion, Tasks};
-use crate::call::{Invocation, Refusal, Via};
+use super::tasks::TaskMethod;
+use super::{Answer, Client, Params, ProtocolError, Reply, Revision, Server, Status, messages, progress};
+use crate::call::{Invocation, Refusal};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::raw::Str;
 use crate::jsonrpc::{self, Request};
+use crate::support::text;
 use crate::telemetry::TraceContext;
-use crate::text;
+use crate::upstream::{CallContext, Content, Output, Via};
 
 impl Server {
-    pub(super) fn notify(&self, peer: &Peer<'_>, request: &Request<'_, Params<'_>>) {
+    pub(super) fn notify(&self, client: &Client<'_>, request: &Request<'_, Params<'_>>) {
         if request.method == "notifications/cancelled"
             && let Some(Params { request_id: Some(id), .. }) = request.params
         {
-            self.running.cancel(peer, id);
+            self.running.cancel(client, id);
         }
     }
 
     pub(super) fn respond(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         id: &RawValue,
         request: &Request<'_, Params<'_>>,
     ) -> Answer {
         let fail = |status, error: ProtocolError| Answer::Ready(status, error.reply(Some(id)));
-        // The status of an error is 200 with a handshake, and says more in the stateless revision.
-        let status_in = |revision: Revision, error: &ProtocolError| match error.code {
-            _ if !revision.is_stateless() => Status::Ok,
-            jsonrpc::METHOD_NOT_FOUND => Status::NotFound,
-            jsonrpc::INTERNAL_ERROR => Status::Unavailable,
-            _ => Status::BadRequest,
-        };
         let none = Params::default();
         let params = request.params.as_ref().unwrap_or(&none);
-        let revision = match params.revision(&request.method, peer) {
+        let revision = match params.revision(&request.method, client) {
             Ok(revision) => revision,
             Err(error) => return fail(Status::BadRequest, error),
         };
-        let answer = self.dispatch(peer, id, &request.method, params, revision);
-        answer.unwrap_or_else(|error| fail(status_in(revision, &error), error))
+        let answer = self.dispatch(client, id, &request.method, params, revision);
+        answer.unwrap_or_else(|error| fail(error.status_in(revision), error))
     }
 
     fn dispatch(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         id: &RawValue,
         method: &str,
         params: &Params<'_>,
@@ -57,24 +49,26 @@ impl Server {
     ) -> Result<Answer, ProtocolError> {
         let ready = |reply| Ok(Answer::Ready(Status::Ok, reply));
         match (method, revision.is_stateless()) {
-            ("tools/call", _) => self.call_tool(peer, id, params, revision),
-            ("tools/list", _) => ready(messages::tools(id, revision, endpoint(peer)?, peer.caller)),
+            ("tools/call", _) => self.call_tool(client, id, params, revision),
+            ("tools/list", _) => ready(messages::tools(id, revision, endpoint(client)?, client.caller)),
             ("initialize", false) => {
                 let revision =
                     Revision::negotiate(params.protocol_version.as_ref().map_or("", |version| &version.0));
                 Ok(Answer::Initialized(
                     revision,
-                    messages::initialized(id, revision, peer.entry, peer.caller),
+                    messages::initialized(id, revision, client.entry, client.caller),
                 ))
             }
             ("ping", false) => ready(messages::pong(id)),
-            ("server/discover", true) => ready(messages::discovered(id, peer.entry, peer.caller)),
-            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => self.task(peer, id, method, params),
+            ("server/discover", true) => ready(messages::discovered(id, client.entry, client.caller)),
+            ("tasks/get", true) => self.task(client, id, TaskMethod::Get, params),
+            ("tasks/update", true) => self.task(client, id, TaskMethod::Update, params),
+            ("tasks/cancel", true) => self.task(client, id, TaskMethod::Cancel, params),
             ("subscriptions/listen", true) => {
                 let wanted = params.notifications.as_ref();
                 let wanted =
                     wanted.ok_or_else(|| ProtocolError::invalid_params("it needs \"notifications\""))?;
-                self.listen(peer, id, wanted.tools_list_changed == Some(true)).map(Answer::Pending)
+                self.listen(client, id, wanted.tools_list_changed == Some(true)).map(Answer::Pending)
             }
             _ => {
                 let message = format!(
@@ -88,7 +82,7 @@ impl Server {
 
     fn call_tool(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         id: &RawValue,
         params: &Params<'_>,
         revision: Revision,
@@ -100,38 +94,51 @@ impl Server {
         let invocation = Invocation {
             tool: name,
             arguments: params.arguments,
-            caller: peer.caller,
+            caller: client.caller,
             via: Via::Mcp,
-            is_batched: peer.is_batched,
-            trace: params.trace().or_else(|| TraceContext::in_headers(peer.presented.headers)).map(Box::new),
+            is_batched: client.is_batched,
+            trace: params
+                .trace()
+                .or_else(|| TraceContext::in_headers(client.presented.headers))
+                .map(Box::new),
         };
-        let mut call = match self.pipeline.prepare(endpoint(peer)?, invocation) {
+        let mut call = match self.gateway.pipeline.prepare(endpoint(client)?, invocation) {
             Ok(call) => call,
-            Err(refusal) => return refuse(peer, id, revision, refusal),
+            Err(refusal) => return refuse(client, id, revision, refusal),
         };
 
-        let token = params.progress_token().filter(|_| peer.can_stream);
+        let token = params.progress_token().filter(|_| client.can_stream);
         let (notifications, while_running) =
             token.map(|token| progress::notifications(token.to_owned(), self.heartbeat)).unzip();
-        if call.route().service.backend.is_builtin() {
-            let (takes_tasks, can_elicit) = params.abilities();
-            call.occasion = Some(Arc::new(Occasion {
+        call.offer_context(|trace| {
+            let mut abilities = params.abilities();
+            abilities.takes_tasks &= revision.is_stateless();
+            CallContext {
                 progress: while_running.as_ref().map(|(reports, _)| reports.clone()),
-                tasks: if takes_tasks && revision.is_stateless() { Tasks::Taken } else { Tasks::Unknown },
-                can_elicit,
-                ..Occasion::at(peer.name, peer.presented.headers, call.trace())
-            }));
-        }
-        let (own_id, has_output_schema) = (id.to_owned(), call.route().tool.has_output_schema());
-        let reply = self.running.run(peer, id, async move {
-            let (_while_running, occasion) = (while_running, call.occasion.clone());
-            let (outcome, lease) = call.run().await;
-            let reply = match (outcome, occasion.as_ref().and_then(|occasion| occasion.task.get())) {
-                (Ok(_), Some(task)) => messages::task_created(&own_id, task).into(),
-                (Ok(result), None) => messages::tool_result(&own_id, revision, result, has_output_schema),
-                (Err(error), _) => messages::tool_error(&own_id, revision, &error).into(),
-            };
-            Some(reply.under(lease))
+                client: abilities,
+                ..CallContext::at(client.name, client.presented.headers, trace)
+            }
+        });
+        let own_id = id.to_owned();
+        let has_output_schema = call.route().tool.has_output_schema();
+        let has_statuses = client.mirrors.is_some();
+        let reply = self.running.run(client, id, async move {
+            let _while_running = while_running;
+            Some(match call.run().await {
+                Ok(Output { content: Content::Json(json), reservation }) => {
+                    messages::tool_result(&own_id, revision, json, has_output_schema).under(reservation)
+                }
+                Ok(Output { content: Content::Task(task), .. }) => {
+                    messages::task_created(&own_id, &task).into()
+                }
+                Err(error) if has_statuses && let Some(remedy) = error.remedy() => {
+                    let mut reply = Reply::from(error.object().reply(&own_id));
+                    reply.status = Some(Status::from(remedy).into());
+                    reply
+                }
+                Err(error) => Reply::from(messages::tool_error(&own_id, revision, &error))
+                    .under(error.into_reservation()),
+            })
         });
         let kind = if revision.is_stateless() { Kind::Call } else { Kind::LastingCall };
         Ok(Answer::Pending(Exchange { kind, reply: Some(reply), notifications }))
@@ -140,12 +147,12 @@ impl Server {
 
 /// A refusal has a status where the transport has such. Elsewhere it is a result, so that a model reads it.
 fn refuse(
-    peer: &Peer<'_>,
+    client: &Client<'_>,
     id: &RawValue,
     revision: Revision,
     refusal: Refusal,
 ) -> Result<Answer, ProtocolError> {
-    match (Status::of(&refusal).filter(|_| peer.mirrors.is_some()), refusal) {
+    match (Status::of(&refusal).filter(|_| client.mirrors.is_some()), refusal) {
         (_, Refusal::Unknown(message)) => {
             Err(ProtocolError { code: jsonrpc::INVALID_PARAMS, message, data: None })
         }
@@ -154,6 +161,6 @@ fn refuse(
     }
 }
 
-fn endpoint<'a>(peer: &Peer<'a>) -> Result<&'a Endpoint, ProtocolError> {
-    peer.entry.as_deref().map_err(|cause| ProtocolError::unavailable(cause.to_string()))
+fn endpoint<'a>(client: &Client<'a>) -> Result<&'a Endpoint, ProtocolError> {
+    client.entry.as_deref().map_err(|cause| ProtocolError::unavailable(cause.to_string()))
 }

@@ -1,5 +1,5 @@
 //! The Model Context Protocol in five revisions, apart from any transport. A transport describes its
-//! client as a `Peer`, hands over the bytes of a message, and delivers the `Answer`.
+//! client as a `Client`, hands over the bytes of a message, and delivers the `Answer`.
 
 mod batch;
 mod channel;
@@ -31,16 +31,18 @@ pub use reply::Reply;
 pub use revision::Revision;
 pub use sessions::{Scope, Sessions};
 
-use crate::call::{Pipeline, Refusal};
-use crate::catalog::{Entry, Live};
-use crate::config::{Claim, Limits, Settings};
+use crate::call::Refusal;
+use crate::catalog::Entry;
+use crate::config::Claim;
+use crate::gateway::Gateway;
 use crate::identity::{Caller, Presented};
 use crate::jsonrpc::{self, Invalid, Request};
+use crate::upstream::Remedy;
 use running::Running;
 
 /// What a transport knows about the client behind a message.
 #[derive(Clone, Copy)]
-pub struct Peer<'a> {
+pub struct Client<'a> {
     /// The name of the endpoint.
     pub name: &'a str,
     /// What the catalog has under that name.
@@ -74,7 +76,7 @@ pub struct Mirrors<'a> {
     pub name: Option<&'a [u8]>,
 }
 
-impl Peer<'_> {
+impl Client<'_> {
     /// The revision that the client has named outside the message.
     pub fn stated_revision(&self) -> Revision {
         let header = self.mirrors.and_then(|mirrors| Revision::named(mirrors.version?));
@@ -128,12 +130,17 @@ pub enum Status {
 }
 
 impl Status {
-    /// That of a refusal which the client can do something about.
+    /// The status for `refusal`, if the client can do something about that.
     pub fn of(refusal: &Refusal) -> Option<Self> {
-        match refusal {
-            Refusal::Scope(claims) => Some(Self::Forbidden(claims.clone())),
-            Refusal::Limited { seconds, .. } => Some(Self::TooMany(*seconds)),
-            _ => None,
+        refusal.remedy().map(Self::from)
+    }
+}
+
+impl From<Remedy> for Status {
+    fn from(remedy: Remedy) -> Self {
+        match remedy {
+            Remedy::Scopes(claims) => Self::Forbidden(claims),
+            Remedy::Wait(seconds) => Self::TooMany(seconds),
         }
     }
 }
@@ -150,6 +157,16 @@ impl ProtocolError {
         Self { code: jsonrpc::INVALID_PARAMS, message: format!("Invalid params: {cause}"), data: None }
     }
 
+    /// The status that goes with it in `revision`. With a handshake that is always 200.
+    fn status_in(&self, revision: Revision) -> Status {
+        match self.code {
+            _ if !revision.is_stateless() => Status::Ok,
+            jsonrpc::METHOD_NOT_FOUND => Status::NotFound,
+            jsonrpc::INTERNAL_ERROR => Status::Unavailable,
+            _ => Status::BadRequest,
+        }
+    }
+
     fn unavailable(message: String) -> Self {
         Self { code: jsonrpc::INTERNAL_ERROR, message, data: None }
     }
@@ -162,42 +179,35 @@ impl ProtocolError {
 
 /// The protocol's state, which all transports share.
 pub struct Server {
-    /// What it serves.
-    pub catalog: Arc<Live>,
-    /// The way to the backends.
-    pub pipeline: Arc<Pipeline>,
-    /// The bounds on clients.
-    pub limits: Limits,
+    gateway: Arc<Gateway>,
     heartbeat: Duration,
     running: Running,
     streams: Arc<Semaphore>,
 }
 
 impl Server {
-    /// A server of `catalog`.
-    pub fn new(catalog: Arc<Live>, pipeline: Arc<Pipeline>, settings: &Settings) -> Self {
+    /// A server of `gateway`.
+    pub fn new(gateway: &Arc<Gateway>) -> Self {
         Self {
-            catalog,
-            pipeline,
-            limits: settings.limits.clone(),
-            heartbeat: settings.heartbeat.0,
+            gateway: Arc::clone(gateway),
+            heartbeat: gateway.catalog.current().settings.heartbeat.0,
             running: Running::default(),
-            streams: Semaphore::new(settings.limits.streams.0).into(),
+            streams: Semaphore::new(gateway.limits.streams.0).into(),
         }
     }
 
     /// Answers one message, or one batch.
-    pub fn handle(&self, peer: &Peer<'_>, message: &[u8]) -> Answer {
+    pub fn handle(&self, client: &Client<'_>, message: &[u8]) -> Answer {
         match jsonrpc::message_text(message) {
-            Ok(text) if text.starts_with('[') => self.handle_batch(peer, text),
-            Ok(text) => self.handle_one(peer, Request::parse(text)),
-            Err(invalid) => peer.refuse(invalid),
+            Ok(text) if text.starts_with('[') => self.handle_batch(client, text),
+            Ok(text) => self.handle_one(client, Request::parse(text)),
+            Err(invalid) => client.refuse(invalid),
         }
     }
 
     /// How many streams are open.
     pub fn open_streams(&self) -> usize {
-        self.limits.streams.0 - self.streams.available_permits()
+        self.gateway.limits.streams.0 - self.streams.available_permits()
     }
 
     /// Cancels all that runs in `scope`.
@@ -207,20 +217,20 @@ impl Server {
 
     fn handle_one(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         parsed: Result<Option<Request<'_, Params<'_>>>, Invalid<'_>>,
     ) -> Answer {
         match parsed {
-            Ok(Some(request @ Request { id: Some(id), .. })) => self.respond(peer, id, &request),
-            Ok(Some(notification)) => match peer.check_version() {
+            Ok(Some(request @ Request { id: Some(id), .. })) => self.respond(client, id, &request),
+            Ok(Some(notification)) => match client.check_version() {
                 Ok(()) => {
-                    self.notify(peer, &notification);
+                    self.notify(client, &notification);
                     Answer::Accepted
                 }
                 Err(error) => Answer::Ready(Status::BadRequest, error.reply(None)),
             },
             Ok(None) => Answer::Accepted,
-            Err(invalid) => peer.refuse(invalid),
+            Err(invalid) => client.refuse(invalid),
         }
     }
 }

@@ -7,11 +7,13 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Mirrors, Peer, ProtocolError, Revision};
+use super::messages::TASKS_EXTENSION;
+use super::{Client, Mirrors, ProtocolError, Revision};
 use crate::jsonrpc;
 use crate::jsonrpc::raw::{self, Str};
+use crate::support::text;
 use crate::telemetry::TraceContext;
-use crate::text;
+use crate::upstream::ClientAbilities;
 
 const HEADER_MISMATCH: i64 = -32020;
 const UNSUPPORTED_VERSION: i64 = -32022;
@@ -91,14 +93,17 @@ impl<'a> Params<'a> {
         self.meta.as_ref()?.progress_token.filter(|token| jsonrpc::is_id(token))
     }
 
-    /// Whether the client takes tasks, and whether it can ask its user.
-    pub(super) fn abilities(&self) -> (bool, bool) {
+    /// What the client has declared that it can do.
+    pub(super) fn abilities(&self) -> ClientAbilities {
         let declared = self
             .meta
             .as_ref()
             .and_then(|meta| serde_json::from_str::<Value>(meta.capabilities?.get()).ok())
             .unwrap_or_default();
-        (declared["extensions"][super::tasks::EXTENSION].is_object(), declared["elicitation"].is_object())
+        ClientAbilities {
+            takes_tasks: declared["extensions"][TASKS_EXTENSION].is_object(),
+            can_elicit: declared["elicitation"].is_object(),
+        }
     }
 
     pub(super) fn trace(&self) -> Option<TraceContext> {
@@ -110,21 +115,21 @@ impl<'a> Params<'a> {
     }
 
     /// The revision of a request for `method`, once all that names it agrees.
-    pub(super) fn revision(&self, method: &str, peer: &Peer<'_>) -> Result<Revision, ProtocolError> {
-        let header = peer.mirrors.and_then(|mirrors| mirrors.version);
+    pub(super) fn revision(&self, method: &str, client: &Client<'_>) -> Result<Revision, ProtocolError> {
+        let header = client.mirrors.and_then(|mirrors| mirrors.version);
         let Some((meta, Str(version))) =
             self.meta.as_ref().and_then(|meta| Some((meta, meta.version.as_ref()?)))
         else {
             // The handshake is how a client finds a version, so what its header says does not count yet.
             let header = header.filter(|_| method != "initialize");
             let revision =
-                header.map(supported).transpose()?.or(peer.negotiated).unwrap_or(Revision::ASSUMED);
+                header.map(supported).transpose()?.or(client.negotiated).unwrap_or(Revision::ASSUMED);
             return match revision.is_stateless() || (method == "server/discover" && header.is_none()) {
                 true => Err(missing("protocolVersion")),
                 false => Ok(revision),
             };
         };
-        if peer.mirrors.is_some() {
+        if client.mirrors.is_some() {
             expect_header("MCP-Protocol-Version", header.map(Cow::Borrowed), version)?;
         }
         let revision = supported(version.as_bytes())?;
@@ -132,7 +137,7 @@ impl<'a> Params<'a> {
             meta.capabilities
                 .filter(|json| json.get().starts_with('{'))
                 .ok_or_else(|| missing("clientCapabilities"))?;
-            peer.mirrors.iter().try_for_each(|mirrors| self.check_mirrors(method, mirrors))?;
+            client.mirrors.iter().try_for_each(|mirrors| self.check_mirrors(method, mirrors))?;
         }
         Ok(revision)
     }

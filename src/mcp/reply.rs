@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
-use crate::budget::{self, Lease};
+use super::Status;
 use crate::jsonrpc::raw;
+use crate::support::budget::{self, Reservation};
 
 /// A part of this much of a result stays in the processor's cache, and needs no new pages from the kernel.
 pub const PART_BYTES: usize = 64 << 10;
@@ -40,16 +41,18 @@ pub struct Reply {
     result: Bytes,
     /// The offsets in `text` at which `result` belongs, in order.
     gaps: Vec<(usize, Form)>,
+    /// How it is marked, if it is all of its exchange and tells of a refusal.
+    pub status: Option<Box<Status>>,
 }
 
 impl Reply {
     pub(super) fn with_gaps(text: Bytes, result: Bytes, gaps: Vec<(usize, Form)>) -> Self {
-        Self { text, result, gaps }
+        Self { text, result, gaps, status: None }
     }
 
-    /// The same, which keeps `lease` until its last part is dropped.
-    pub(super) fn under(self, lease: Lease) -> Self {
-        Self { text: lease.attach(self.text), ..self }
+    /// This reply, which keeps `reservation` until its last part is dropped.
+    pub(super) fn under(self, reservation: Reservation) -> Self {
+        Self { text: reservation.attach(self.text), ..self }
     }
 
     /// Whether it is one piece of text already.
@@ -64,7 +67,8 @@ impl Reply {
 
     /// Its parts, each made when it is asked for.
     pub fn into_parts(self) -> impl Iterator<Item = Bytes> + Send {
-        let (Self { text, result, gaps }, mut done) = (self, 0);
+        let Self { text, result, gaps, .. } = self;
+        let mut done = 0;
         let end = text.slice(gaps.last().map_or(0, |(offset, _)| *offset)..);
         let up_to_the_end = gaps.into_iter().flat_map(move |(offset, form)| {
             let (before, mut rest) =
@@ -91,8 +95,8 @@ impl From<Reply> for Bytes {
         if reply.is_whole() {
             return reply.text;
         }
-        let (mut whole, with_lease) = (Vec::with_capacity(reply.length()), reply.text.clone());
+        let (mut whole, with_reservation) = (Vec::with_capacity(reply.length()), reply.text.clone());
         reply.into_parts().for_each(|part| whole.extend_from_slice(&part));
-        budget::holding(whole.into(), with_lease)
+        budget::holding(whole.into(), with_reservation)
     }
 }

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use serde_json::value::RawValue;
 
-use super::{Peer, Reply, Scope};
+use super::{Client, Reply, Scope};
 use crate::jsonrpc::raw;
 
 /// A hash of a request's scope, owner and id, which saves copying them. Its key is secret, so no client can
@@ -49,11 +49,11 @@ impl Running {
     /// alone do not tell one client from another.
     pub fn run(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         id: &RawValue,
         work: impl Future<Output = Option<Reply>> + Send + 'static,
     ) -> BoxFuture<'static, Option<Reply>> {
-        let Some((scope, fingerprint)) = peer.scope.zip(self.fingerprint(peer, id)) else {
+        let Some((scope, fingerprint)) = client.scope.zip(self.fingerprint(client, id)) else {
             return Box::pin(work);
         };
         let (handle, abort) = AbortHandle::new_pair();
@@ -66,8 +66,8 @@ impl Running {
         }))
     }
 
-    pub fn cancel(&self, peer: &Peer<'_>, id: &RawValue) {
-        let removed = self.fingerprint(peer, id).and_then(|fingerprint| self.table.remove(&fingerprint));
+    pub fn cancel(&self, client: &Client<'_>, id: &RawValue) {
+        let removed = self.fingerprint(client, id).and_then(|fingerprint| self.table.remove(&fingerprint));
         removed.into_iter().for_each(|(_, entry)| entry.handle.abort());
     }
 
@@ -76,11 +76,11 @@ impl Running {
     }
 
     /// The owner is part of it because an agent's users may share one session.
-    fn fingerprint(&self, peer: &Peer<'_>, id: &RawValue) -> Option<Fingerprint> {
-        let (scope, id) = (peer.scope?, id.get().as_bytes());
+    fn fingerprint(&self, client: &Client<'_>, id: &RawValue) -> Option<Fingerprint> {
+        let (scope, id) = (client.scope?, id.get().as_bytes());
         // The same string may be escaped in different ways, but `"1"` is not `1`.
         let is_string = id.starts_with(b"\"");
         let id = if is_string { raw::unquote(id) } else { Cow::Borrowed(id) };
-        Some(self.hasher.hash_one((scope, peer.caller.owner(), is_string, id)))
+        Some(self.hasher.hash_one((scope, client.caller.owner(), is_string, id)))
     }
 }

@@ -10,7 +10,7 @@ use dashmap::DashSet;
 
 use super::Revision;
 use crate::identity::Caller;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// How many ended sessions are remembered. An older one works again, which grants nothing.
 const MAX_ENDED: usize = 65_536;

@@ -9,43 +9,43 @@ use serde_json::value::RawValue;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::exchange::{Exchange, Kind};
-use super::{Peer, ProtocolError, Server, messages};
+use super::{Client, ProtocolError, Server, messages};
 use crate::catalog::{Entry, Unavailable};
 use crate::identity::Caller;
 
 impl Server {
     /// One of the limited places for a stream that stays open.
-    pub fn stream_place(&self) -> Result<OwnedSemaphorePermit, ProtocolError> {
+    pub fn stream_permit(&self) -> Result<OwnedSemaphorePermit, ProtocolError> {
         Arc::clone(&self.streams).try_acquire_owned().map_err(|_| {
             ProtocolError::unavailable(format!(
                 "The limit of {} open streams is reached",
-                self.limits.streams.0
+                self.gateway.limits.streams.0
             ))
         })
     }
 
     /// The one notification stream of a session with a handshake. A second takes the place of the first,
-    /// since no message may go to both. On a channel it needs no `place` of its own.
-    pub fn session_stream(&self, peer: &Peer<'_>, place: Option<OwnedSemaphorePermit>) -> Exchange {
+    /// since no message may go to both. On a channel it needs no `permit` of its own.
+    pub fn session_stream(&self, client: &Client<'_>, permit: Option<OwnedSemaphorePermit>) -> Exchange {
         // No request has a null id, so the stream can run under it.
-        self.running.cancel(peer, RawValue::NULL);
-        let changes = self.list_changes(peer, Some(messages::tools_changed(None)));
-        self.subscription(peer, RawValue::NULL, place, changes, None)
+        self.running.cancel(client, RawValue::NULL);
+        let changes = self.list_changes(client, Some(messages::tools_changed(None)));
+        self.subscription(client, RawValue::NULL, permit, changes, None)
     }
 
     /// The answer to `subscriptions/listen`.
     pub(super) fn listen(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         id: &RawValue,
         to_tools: bool,
     ) -> Result<Exchange, ProtocolError> {
-        let changes = self.list_changes(peer, to_tools.then(|| messages::tools_changed(Some(id))));
+        let changes = self.list_changes(client, to_tools.then(|| messages::tools_changed(Some(id))));
         let events = stream::iter([messages::subscribed(id, to_tools)]).chain(changes);
         Ok(self.subscription(
-            peer,
+            client,
             id,
-            Some(self.stream_place()?),
+            Some(self.stream_permit()?),
             events,
             Some(messages::subscription_ended(id)),
         ))
@@ -54,49 +54,50 @@ impl Server {
     /// It ends with `events`, or when the client's transport closes.
     fn subscription(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         id: &RawValue,
-        place: Option<OwnedSemaphorePermit>,
+        permit: Option<OwnedSemaphorePermit>,
         events: impl Stream<Item = Bytes> + Send + 'static,
         farewell: Option<Bytes>,
     ) -> Exchange {
-        let closing = peer.closing.child_token();
+        let closing = client.closing.child_token();
         let end = closing.clone();
         let events = events.chain(stream::poll_fn(move |_| {
             end.cancel();
             Poll::Ready(None)
         }));
-        let reply = self.running.run(peer, id, async move {
+        let reply = self.running.run(client, id, async move {
             closing.cancelled().await;
-            drop(place);
+            drop(permit);
             farewell.map(Into::into)
         });
         Exchange { kind: Kind::Subscription, reply: Some(reply), notifications: Some(events.boxed()) }
     }
 
-    /// `message` for each change of the peer's list, until its credential is revoked.
+    /// `message` for each change of the client's list, until its credential is revoked.
     fn list_changes(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         message: Option<Bytes>,
     ) -> impl Stream<Item = Bytes> + Send + use<> {
         let digest =
             |entry: &Entry, caller: &Caller| entry.as_ref().ok().map(|endpoint| endpoint.digest_for(caller));
-        let (live, name) = (Arc::clone(&self.catalog), Arc::<str>::from(peer.name));
-        let digests =
-            self.catalog.follow(peer.presented, peer.caller).filter_map(move |(catalog, caller)| {
-                let (live, name) = (Arc::clone(&live), Arc::clone(&name));
+        let (handle, name) = (Arc::clone(&self.gateway.catalog), Arc::<str>::from(client.name));
+        let digests = self.gateway.catalog.follow(client.presented, client.caller).filter_map(
+            move |(catalog, caller)| {
+                let (handle, name) = (Arc::clone(&handle), Arc::clone(&name));
                 // Boxed, so that an idle stream does not hold its size. A change is told once it is complete.
                 Box::pin(async move {
                     let is_loading = matches!(catalog.get(&name), Err(Unavailable::Loading));
                     if is_loading {
                         None
                     } else {
-                        Some(digest(&live.entry_for(&catalog, &name, &caller, true).await, &caller))
+                        Some(digest(&handle.entry_for(&catalog, &name, &caller, true).await, &caller))
                     }
                 })
-            });
-        let mut known = digest(peer.entry, peer.caller);
+            },
+        );
+        let mut known = digest(client.entry, client.caller);
         digests.filter_map(move |current| {
             std::future::ready(
                 (std::mem::replace(&mut known, current) != current).then(|| message.clone()).flatten(),

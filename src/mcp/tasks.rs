@@ -1,71 +1,73 @@
-//! The tasks extension. A task is a play, and its methods are the play tools, so the same rules apply.
-
-use std::sync::Arc;
+//! The tasks extension. A task is a view of a play.
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::exchange::{Exchange, Kind};
-use super::{Answer, Params, Peer, ProtocolError, Server, messages};
-use crate::backend::{Occasion, Tasks};
-use crate::call::{Pipeline, Refusal};
-use crate::catalog::Endpoint;
-use crate::identity::Caller;
+use super::messages::{self, TASKS_EXTENSION};
+use super::{Answer, Client, Params, ProtocolError, Server};
+use crate::builtin::Raw;
+use crate::builtin::agent::{PlayClient, PlayError, Resumption, Status};
+use crate::call::Refusal;
 use crate::jsonrpc::raw::Str;
+use crate::upstream::{CallContext, TaskState};
 
-pub const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 const MISSING_CAPABILITY: i64 = -32021;
 
+/// What a client asks about a task.
+#[derive(Clone, Copy)]
+pub enum TaskMethod {
+    Get,
+    Update,
+    Cancel,
+}
+
 /// One request about one task.
-struct Errand {
-    pipeline: Arc<Pipeline>,
-    agent: Arc<Endpoint>,
-    endpoint: String,
-    caller: Caller,
-    can_elicit: bool,
+struct TaskRequest {
+    plays: PlayClient,
+    id: Box<RawValue>,
+    method: TaskMethod,
     task_id: String,
+    /// The client's answers, by the ids of their questions.
+    responses: Value,
 }
 
 impl Server {
     /// The answer to `tasks/get`, `tasks/update` or `tasks/cancel`.
     pub(super) fn task(
         &self,
-        peer: &Peer<'_>,
+        client: &Client<'_>,
         id: &RawValue,
-        method: &str,
+        method: TaskMethod,
         params: &Params<'_>,
     ) -> Result<Answer, ProtocolError> {
-        let (takes_tasks, can_elicit) = params.abilities();
-        if !takes_tasks {
-            let data = json!({"requiredCapabilities": {"extensions": {EXTENSION: {}}}});
+        let abilities = params.abilities();
+        if !abilities.takes_tasks {
+            let data = json!({"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}});
             return Err(ProtocolError {
                 code: MISSING_CAPABILITY,
-                message: format!("The client must declare the extension {EXTENSION}"),
+                message: format!("The client must declare the extension {TASKS_EXTENSION}"),
                 data: Some(data.into()),
             });
         }
         let Str(task_id) =
             params.task_id.as_ref().ok_or_else(|| ProtocolError::invalid_params("it needs \"taskId\""))?;
-        let errand = Errand {
-            pipeline: Arc::clone(&self.pipeline),
-            agent: self
-                .catalog
-                .catalog()
-                .get("agent")
-                .map_err(|cause| ProtocolError::unavailable(cause.to_string()))?,
-            endpoint: peer.name.into(),
-            caller: peer.caller.clone(),
-            can_elicit,
-            task_id: task_id.to_string(),
-        };
+        let context =
+            CallContext { endpoint: client.name.into(), client: abilities, ..CallContext::default() };
         let responses =
             params.input_responses.and_then(|responses| serde_json::from_str(responses.get()).ok());
-        let (id, method) = (id.to_owned(), method.to_owned());
+        let request = TaskRequest {
+            plays: PlayClient::new(&self.gateway.agent, client.caller, context),
+            id: id.to_owned(),
+            method,
+            task_id: task_id.to_string(),
+            responses: responses.unwrap_or_default(),
+        };
         let reply = async move {
-            let reply = errand.run(&id, &method, responses.unwrap_or_default()).await;
-            Some(reply.unwrap_or_else(|error| error.reply(Some(&id))).into())
+            let reply = request.answer().await;
+            Some(reply.unwrap_or_else(|error| ProtocolError::from(error).reply(Some(&request.id))).into())
         };
         // An update that is cut short would cancel its play.
         Ok(Answer::Pending(Exchange {
@@ -76,58 +78,63 @@ impl Server {
     }
 }
 
-impl Errand {
-    async fn run(&self, id: &RawValue, method: &str, responses: Value) -> Result<Bytes, ProtocolError> {
-        let (task, play) = self.call("play_status", json!({})).await?;
-        let question = task["inputRequests"].as_object().and_then(|requests| requests.keys().next());
-        match (method, question.and_then(|key| responses.get(key))) {
-            ("tasks/get", _) => return Ok(messages::task(id, &task, &play)),
-            ("tasks/update", Some(response)) if response["action"] == "accept" => {
-                let answer = response["content"].get("answer").unwrap_or(&response["content"]);
-                self.call("play_resume", json!({"question_id": question, "input": answer, "timeout_ms": 0}))
-                    .await?;
-            }
-            // A script cannot go on without its answer.
-            ("tasks/update", Some(_)) => drop(self.call("play_cancel", json!({})).await?),
-            ("tasks/cancel", _) if task["status"] != "completed" => {
-                drop(self.call("play_cancel", json!({})).await?)
-            }
-            _ => {}
+impl TaskRequest {
+    async fn answer(&self) -> Result<Bytes, PlayError> {
+        let sid = self.task_id.split('.').next().unwrap_or_default();
+        let play = self.plays.status(sid, 0).await?;
+        let mut task = self.plays.task(&play);
+        // The play has been resumed since this task ended.
+        if task.id != self.task_id {
+            task.id.clone_from(&self.task_id);
+            task.state = TaskState::Completed;
         }
-        Ok(messages::acknowledged(id))
+        match (self.method, &task.state) {
+            (TaskMethod::Get, _) => {
+                let has_failed = matches!(play.status, Status::Failed | Status::TimedOut);
+                return Ok(messages::task(&self.id, &task, &Raw::of(&play).0, has_failed));
+            }
+            (TaskMethod::Update, TaskState::InputRequired(question)) => {
+                if let Some(response) = self.responses.get(&question.id) {
+                    self.respond(sid, &question.id, response).await?;
+                }
+            }
+            (TaskMethod::Update, _) | (TaskMethod::Cancel, TaskState::Completed) => {}
+            (TaskMethod::Cancel, _) => drop(self.plays.cancel(sid).await?),
+        }
+        Ok(messages::acknowledged(&self.id))
     }
 
-    /// The task and the play, after a call of `tool` on it.
-    async fn call(&self, tool: &str, mut arguments: Value) -> Result<(Value, Box<RawValue>), ProtocolError> {
-        arguments["play_sid"] = self.task_id.split('.').next().into();
-        let arguments = to_raw_value(&arguments).map_err(ProtocolError::invalid_params)?;
-        let (endpoint, can_elicit) = (self.endpoint.clone(), self.can_elicit);
-        let occasion =
-            Arc::new(Occasion { endpoint, tasks: Tasks::Asked, can_elicit, ..Occasion::default() });
-        let call = self.pipeline.prepare_within(
-            Some(Arc::clone(&occasion)),
-            &self.agent,
-            (tool, Some(&arguments)),
-            &self.caller,
-        );
-        let call = call.map_err(|refusal| match refusal {
-            Refusal::Limited { .. } | Refusal::Unrecorded => ProtocolError::unavailable(refusal.to_string()),
-            _ => ProtocolError::invalid_params("the task is not found"),
-        })?;
-        let play =
-            call.outcome().await.map_err(|error| ProtocolError::invalid_params(error.object().message))?;
-        let mut task = occasion.task.get().cloned().unwrap_or_default();
-        // The play has been resumed since this task ended.
-        if let Some(members) = task
-            .as_object_mut()
-            .filter(|members| members.get("taskId").is_none_or(|own| *own != self.task_id))
-        {
-            members.extend([
-                ("taskId".into(), self.task_id.as_str().into()),
-                ("status".into(), "completed".into()),
-            ]);
-            members.remove("inputRequests");
+    async fn respond(&self, sid: &str, question_id: &str, response: &Value) -> Result<(), PlayError> {
+        if response["action"] != "accept" {
+            // A script cannot go on without its answer.
+            return self.plays.cancel(sid).await.map(drop);
         }
-        Ok((task, play))
+        let answer = response["content"].get("answer").unwrap_or(&response["content"]);
+        let resumption = Resumption {
+            sid: sid.into(),
+            question_id: Some(question_id.into()),
+            input: (!answer.is_null()).then(|| Raw::of(answer)),
+            wait_millis: Some(0),
+            message_id: None,
+            continues_task: true,
+        };
+        self.plays.resume(resumption).await.map(drop)
+    }
+}
+
+impl From<PlayError> for ProtocolError {
+    fn from(error: PlayError) -> Self {
+        match error {
+            PlayError::NotFound(_) | PlayError::Invalid(_) => Self::invalid_params(error),
+            PlayError::Refused(Refusal::Unknown(_) | Refusal::Scope(_) | Refusal::Arguments(_)) => {
+                Self::invalid_params("the task is not found")
+            }
+            PlayError::Refused(Refusal::Limited { .. } | Refusal::Unrecorded)
+            | PlayError::AtQuota(_)
+            | PlayError::Unavailable(_)
+            | PlayError::Store(_)
+            | PlayError::Unreadable(_)
+            | PlayError::Begun { .. } => Self::unavailable(error.to_string()),
+        }
     }
 }

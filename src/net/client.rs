@@ -14,7 +14,7 @@ use url::{Position, Url};
 use super::connection::{Connection, Head};
 use super::pool::Pool;
 use super::{Delivery, Fault, Target, Tracker, Trust};
-use crate::budget::{Budget, Lease};
+use crate::support::budget::{Budget, Reservation};
 
 /// For a client that is given no other.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -198,21 +198,21 @@ impl HttpResponse<'_> {
         self.bytes_within(limit, None).await
     }
 
-    /// The same, with a lease that is made to cover it. Only a body that announces its size can wait for
+    /// The same, with a reservation that is made to cover it. Only a body that announces its size can wait for
     /// room, for half the time until the instant given, since two that each held a part might wait for each other.
     pub async fn bytes_within(
         &mut self,
         limit: usize,
-        mut room: Option<(&Budget, &mut Lease, Option<Instant>)>,
+        mut room: Option<(&Budget, &mut Reservation, Option<Instant>)>,
     ) -> Result<Bytes, Fault> {
         let announced = self.connection.as_ref().map_or(0, Connection::announced);
         let announced =
             usize::try_from(announced).ok().filter(|size| *size <= limit).ok_or(Fault::TooLarge(limit))?;
-        if let Some((budget, lease, deadline)) = &mut room
-            && !budget.try_cover(lease, announced)
+        if let Some((budget, reservation, deadline)) = &mut room
+            && !budget.try_cover(reservation, announced)
         {
-            let patience = deadline.map_or(Duration::ZERO, |deadline| (deadline - Instant::now()) / 2);
-            if !Box::pin(budget.cover(lease, announced, patience)).await {
+            let timeout = deadline.map_or(Duration::ZERO, |deadline| (deadline - Instant::now()) / 2);
+            if !Box::pin(budget.cover(reservation, announced, timeout)).await {
                 return Err(Fault::NoRoom(budget.size));
             }
         }
@@ -224,8 +224,8 @@ impl HttpResponse<'_> {
             if body.len() + chunk.len() > limit {
                 return Err(Fault::TooLarge(limit));
             }
-            if let Some((budget, lease, _)) = &mut room
-                && !budget.try_cover(lease, body.len() + chunk.len())
+            if let Some((budget, reservation, _)) = &mut room
+                && !budget.try_cover(reservation, body.len() + chunk.len())
             {
                 return Err(Fault::NoRoom(budget.size));
             }

@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::dial::Socket;
 use super::{Delivery, Fault, Tracker};
-use crate::text;
+use crate::support::text;
 
 /// The size limit of a response's head, and of each line around its chunks.
 const MAX_HEAD_BYTES: usize = 64 << 10;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
-use crate::text;
+use crate::support::text;
 
 /// What went wrong. Each text follows the words "the backend".
 #[derive(Debug, Clone, thiserror::Error)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// It holds no more connections than were in use at once.
 pub struct Pool {

@@ -9,7 +9,7 @@ use url::Url;
 use super::with_credentials;
 use crate::jsonrpc::ErrorObject;
 use crate::jsonrpc::raw::{self, Token};
-use crate::text;
+use crate::support::text;
 
 /// Shorter strings are words such as `Bearer` or `rpc`.
 const MIN_LENGTH: usize = 7;

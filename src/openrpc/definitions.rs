@@ -78,11 +78,11 @@ impl Definitions {
     fn bundle_with(&self, mut root: Value, overlap: Overlap) -> Value {
         let mut wanted = Vec::new();
         let mut found = Map::new();
-        visit(&mut root, overlap, &mut wanted);
+        authed(&mut root, overlap, &mut wanted);
         while let Some((name, overlap)) = wanted.pop() {
             found.entry(overlap.key(&name)).or_insert_with(|| {
                 let mut schema = self.get(&name).clone();
-                visit(&mut schema, overlap, &mut wanted);
+                authed(&mut schema, overlap, &mut wanted);
                 schema
             });
         }
@@ -109,7 +109,7 @@ impl Overlap {
     }
 }
 
-fn visit(schema: &mut Value, overlap: Overlap, wanted: &mut Vec<(SchemaName, Overlap)>) {
+fn authed(schema: &mut Value, overlap: Overlap, wanted: &mut Vec<(SchemaName, Overlap)>) {
     if let Some(name) = Definitions::target(schema).map(str::to_owned) {
         schema["$ref"] = format!("{REF_PREFIX}{}", overlap.key(&name)).into();
         wanted.push((name, overlap));
@@ -122,7 +122,7 @@ fn visit(schema: &mut Value, overlap: Overlap, wanted: &mut Vec<(SchemaName, Ove
         let is_condition = overlap == Overlap::Accept && matches!(keyword.as_str(), "not" | "if");
         let overlap = if is_condition { Overlap::InCondition } else { overlap };
         if IN_PLACE.contains(&keyword.as_str()) || ON_PARTS.contains(&keyword.as_str()) {
-            subschemas(keyword, value).into_iter().for_each(|child| visit(child, overlap, wanted));
+            subschemas(keyword, value).into_iter().for_each(|child| authed(child, overlap, wanted));
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::chains;
 use super::definitions::{Definitions, REF_PREFIX, SchemaName};
 use super::files::{Files, Node};
-use super::finding::{Finding, Place};
+use super::finding::{Finding, Location};
 
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "deprecated"];
@@ -18,7 +18,7 @@ pub struct SchemaReader {
     pub files: Files,
     pub findings: Vec<Finding>,
     definitions: Definitions,
-    names: HashMap<Place, SchemaName>,
+    names: HashMap<Location, SchemaName>,
     /// Named but not yet read. A queue, because references may chain further than the stack goes.
     unread: Vec<(SchemaName, Node)>,
     usable_patterns: HashMap<String, bool>,
@@ -38,17 +38,17 @@ impl SchemaReader {
 
     /// The name of the schema at `node`. Each place is read once, however often it is referred to.
     pub fn define(&mut self, node: Node) -> SchemaName {
-        if let Some(name) = self.names.get(&node.place) {
+        if let Some(name) = self.names.get(&node.location) {
             return name.clone();
         }
         let last_step =
-            node.place.pointer.rsplit_once('/').map_or_else(|| node.file_stem(), |(_, step)| step);
+            node.location.pointer.rsplit_once('/').map_or_else(|| node.file_stem(), |(_, step)| step);
         let stem: String =
             last_step.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect();
         let is_free = !stem.is_empty() && !self.definitions.schemas.contains_key(&stem);
         let name = if is_free { stem } else { format!("{stem}-{}", self.names.len()) };
         self.definitions.schemas.insert(name.clone(), true.into());
-        self.names.insert(node.place.clone(), name.clone());
+        self.names.insert(node.location.clone(), name.clone());
         self.unread.push((name.clone(), node));
         name
     }
@@ -56,31 +56,31 @@ impl SchemaReader {
     /// Reads every schema that was named, and all that they refer to.
     pub fn finish(mut self) -> (Definitions, Files, Vec<Finding>) {
         while let Some((name, node)) = self.unread.pop() {
-            let schema = self.read(node.value(), &node.place);
+            let schema = self.read(node.value(), &node.location);
             self.definitions.schemas.insert(name, schema);
         }
         let cuts: HashMap<_, _> = chains::cut(&mut self.definitions.schemas).into_iter().collect();
-        for (place, name) in &self.names {
+        for (location, name) in &self.names {
             self.findings
-                .extend(cuts.get(name).map(|cause| place.warning(format!("{cause}; it is not followed"))));
+                .extend(cuts.get(name).map(|cause| location.warning(format!("{cause}; it is not followed"))));
         }
         (self.definitions, self.files, self.findings)
     }
 
-    fn read(&mut self, schema: &Value, place: &Place) -> Value {
+    fn read(&mut self, schema: &Value, location: &Location) -> Value {
         let written = match schema {
             Value::Object(written) => written,
             Value::Bool(_) => return schema.clone(),
             _ => {
                 self.findings
-                    .push(place.warning("the schema is missing or not an object; it accepts anything"));
+                    .push(location.warning("the schema is missing or not an object; it accepts anything"));
                 return json!({});
             }
         };
         let mut keywords = Map::new();
         for (keyword, value) in written {
-            if let Err(cause) = self.read_keyword(keyword, value, schema, place, &mut keywords) {
-                self.findings.push(place.child(keyword).warning(format!("{cause}; it is ignored")));
+            if let Err(cause) = self.read_keyword(keyword, value, schema, location, &mut keywords) {
+                self.findings.push(location.child(keyword).warning(format!("{cause}; it is ignored")));
             }
         }
         let count = |patterns: Option<&Value>| patterns.and_then(Value::as_object).map_or(0, Map::len);
@@ -96,10 +96,10 @@ impl SchemaReader {
         keyword: &str,
         value: &Value,
         schema: &Value,
-        parent: &Place,
+        parent: &Location,
         out: &mut Map<String, Value>,
     ) -> Result<(), String> {
-        let place = || parent.child(keyword);
+        let location = || parent.child(keyword);
         let expected = |what: &str| format!("{keyword} must be {what}");
         let copy_if =
             |is_right: bool, what: &str| if is_right { Ok(value.clone()) } else { Err(expected(what)) };
@@ -151,13 +151,13 @@ impl SchemaReader {
             }
             ("required", _) => (keyword, read_names(value).ok_or_else(|| expected("a list of names"))?),
             ("properties" | "patternProperties" | "dependentSchemas", Value::Object(schemas)) => {
-                (keyword, self.read_map(keyword, schemas, &place()))
+                (keyword, self.read_map(keyword, schemas, &location()))
             }
             ("dependencies" | "dependentRequired", Value::Object(dependencies)) => {
                 for (name, needed) in dependencies {
                     let (keyword, needed) = match read_names(needed) {
                         Some(names) => ("dependentRequired", names),
-                        None => ("dependentSchemas", self.read(needed, &place().child(name))),
+                        None => ("dependentSchemas", self.read(needed, &location().child(name))),
                     };
                     out.entry(keyword).or_insert(json!({}))[name] = needed;
                 }
@@ -165,19 +165,19 @@ impl SchemaReader {
             }
             ("properties" | "patternProperties", _) => return Err(expected("an object")),
             ("items", Value::Array(list)) if is_plain_list(schema) => {
-                (keyword, self.read(&list[0], &place().child(0)))
+                (keyword, self.read(&list[0], &location().child(0)))
             }
             ("items", Value::Array(list)) if list.is_empty() || !is_tuple() => return Ok(()),
-            ("items", Value::Array(list)) => ("prefixItems", self.read_list(list, &place())),
-            ("additionalItems", _) if is_tuple() => ("items", self.read(value, &place())),
+            ("items", Value::Array(list)) => ("prefixItems", self.read_list(list, &location())),
+            ("additionalItems", _) if is_tuple() => ("items", self.read(value, &location())),
             ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(list)) if !list.is_empty() => {
-                (keyword, self.read_list(list, &place()))
+                (keyword, self.read_list(list, &location()))
             }
             ("allOf" | "anyOf" | "oneOf" | "prefixItems", _) => return Err(expected("a list of schemas")),
             ("not" | "if", _) => {
                 // Here a looser schema would refuse more.
                 let findings = self.findings.len();
-                let condition = self.read(value, &place());
+                let condition = self.read(value, &location());
                 if self.findings.len() > findings {
                     return Err(format!("{keyword} cannot be read exactly"));
                 }
@@ -185,7 +185,7 @@ impl SchemaReader {
             }
             ("items" | "contains" | "unevaluatedItems" | "then" | "else", _)
             | ("additionalProperties" | "unevaluatedProperties" | "propertyNames", _) => {
-                (keyword, self.read(value, &place()))
+                (keyword, self.read(value, &location()))
             }
             _ => return Ok(()),
         };
@@ -193,17 +193,18 @@ impl SchemaReader {
         Ok(())
     }
 
-    fn read_list(&mut self, schemas: &[Value], place: &Place) -> Value {
-        schemas.iter().enumerate().map(|(index, schema)| self.read(schema, &place.child(index))).collect()
+    fn read_list(&mut self, schemas: &[Value], location: &Location) -> Value {
+        schemas.iter().enumerate().map(|(index, schema)| self.read(schema, &location.child(index))).collect()
     }
 
-    fn read_map(&mut self, keyword: &str, schemas: &Map<String, Value>, place: &Place) -> Value {
+    fn read_map(&mut self, keyword: &str, schemas: &Map<String, Value>, location: &Location) -> Value {
         let mut read = Map::new();
         for (key, schema) in schemas {
             if keyword == "patternProperties" && !self.is_usable(key) {
-                self.findings.push(place.child(key).warning("not a valid regular expression; it is ignored"));
+                self.findings
+                    .push(location.child(key).warning("not a valid regular expression; it is ignored"));
             } else {
-                read.insert(key.clone(), self.read(schema, &place.child(key)));
+                read.insert(key.clone(), self.read(schema, &location.child(key)));
             }
         }
         read.into()
@@ -217,7 +218,7 @@ impl SchemaReader {
 
 /// The start of the warning about a reference that leads nowhere.
 pub fn dangling(reference: &str, cause: &str) -> String {
-    format!("cannot resolve $ref {}: {cause}", crate::text::excerpt(reference))
+    format!("cannot resolve $ref {}: {cause}", crate::support::text::excerpt(reference))
 }
 
 /// `items: [X]` with nothing about the length is how some generators write a list of X.
@@ -234,8 +235,8 @@ fn read_type(written: &Value) -> Result<Value, String> {
         // YAML reads an unquoted `null` as the value.
         let text = if name.is_null() { Some("null") } else { name.as_str() };
         let known = TYPES.into_iter().find(|known| text.is_some_and(|text| text.eq_ignore_ascii_case(known)));
-        let known =
-            known.ok_or_else(|| format!("unknown type {}", crate::text::clip(&name.to_string(), 80)))?;
+        let known = known
+            .ok_or_else(|| format!("unknown type {}", crate::support::text::clip(&name.to_string(), 80)))?;
         if !types.contains(&known) {
             types.push(known);
         }

@@ -13,8 +13,8 @@ use super::method::Method;
 use super::position;
 use super::reader::{Reader, prose};
 use super::source::{MAX_DOCUMENT_BYTES, Source, Text};
-use crate::inputs::Inputs;
-use crate::text;
+use crate::support::inputs::Inputs;
+use crate::support::text;
 
 const MAX_URL_BYTES: usize = 1000;
 
@@ -128,11 +128,12 @@ impl Document {
     pub fn diagnostics(&self, more: &[Finding]) -> Vec<Diagnostic> {
         let mut by_file: Vec<Vec<&Finding>> = vec![Vec::new(); self.texts.len()];
         for finding in self.findings.iter().chain(more) {
-            by_file.get_mut(finding.place.file).into_iter().for_each(|findings| findings.push(finding));
+            by_file.get_mut(finding.location.file).into_iter().for_each(|findings| findings.push(finding));
         }
         let mut diagnostics = Vec::new();
         for (text, findings) in self.texts.iter().zip(by_file).filter(|(_, findings)| !findings.is_empty()) {
-            let pointers: Vec<&str> = findings.iter().map(|finding| finding.place.pointer.as_str()).collect();
+            let pointers: Vec<&str> =
+                findings.iter().map(|finding| finding.location.pointer.as_str()).collect();
             let mut located: Vec<_> = position::locate(text, &pointers).into_iter().zip(findings).collect();
             located.sort_by_key(|(position, _)| *position);
             located.dedup();

@@ -8,12 +8,12 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
-use super::finding::{Place, escape};
+use super::finding::{Location, escape};
 use super::nearby::Nearby;
 use super::position::with_parents;
 use super::source::{MAX_DOCUMENT_BYTES, Source, Text};
-use crate::inputs::Inputs;
-use crate::text;
+use crate::support::inputs::Inputs;
+use crate::support::text;
 
 /// How many folders above the referring file a relative path is also tried from.
 const LEVELS_UP: usize = 3;
@@ -22,16 +22,16 @@ const LEVELS_UP: usize = 3;
 #[derive(Clone)]
 pub struct Node {
     source: Rc<Source>,
-    pub place: Place,
+    pub location: Location,
 }
 
 impl Node {
     pub fn value(&self) -> &Value {
-        self.source.value.pointer(&self.place.pointer).unwrap_or(&Value::Null)
+        self.source.value.pointer(&self.location.pointer).unwrap_or(&Value::Null)
     }
 
     pub fn child(&self, key: impl std::fmt::Display) -> Self {
-        Self { source: Rc::clone(&self.source), place: self.place.child(key) }
+        Self { source: Rc::clone(&self.source), location: self.location.child(key) }
     }
 
     pub fn file_stem(&self) -> &str {
@@ -51,7 +51,7 @@ pub struct Files {
     root: String,
     by_path: HashMap<PathBuf, Result<usize, String>>,
     /// Each `$id`, and each anchor as `FILE#name`.
-    by_id: HashMap<String, Place>,
+    by_id: HashMap<String, Location>,
     /// `None` for a document from a backend or URL, which must not read this machine's files.
     nearby: Option<Nearby>,
     bytes: usize,
@@ -83,7 +83,7 @@ impl Files {
     }
 
     /// The value that `reference`, written at `from`, leads to.
-    pub fn resolve(&mut self, from: &Place, reference: &str) -> Result<Node, String> {
+    pub fn resolve(&mut self, from: &Location, reference: &str) -> Result<Node, String> {
         let (target, fragment) = reference.trim().split_once('#').unwrap_or((reference.trim(), ""));
         let fragment = percent_decode_str(fragment).decode_utf8_lossy();
         let base = match target {
@@ -101,30 +101,30 @@ impl Files {
             .chain(enclosing)
             .map(|start| format!("{start}{slash}{fragment}"))
             .find(|pointer| self.sources[base.file].value.pointer(pointer).is_some())
-            .map(|pointer| self.node(Place { file: base.file, pointer }))
+            .map(|pointer| self.node(Location { file: base.file, pointer }))
             .ok_or_else(|| "nothing is there".into())
     }
 
-    fn node(&self, place: Place) -> Node {
-        Node { source: Rc::clone(&self.sources[place.file]), place }
+    fn node(&self, location: Location) -> Node {
+        Node { source: Rc::clone(&self.sources[location.file]), location }
     }
 
-    fn root_of(&self, file: usize) -> Place {
-        Place { file, pointer: if file == 0 { self.root.clone() } else { String::new() } }
+    fn root_of(&self, file: usize) -> Location {
+        Location { file, pointer: if file == 0 { self.root.clone() } else { String::new() } }
     }
 
     /// What a bare `#` means. An OpenRPC document is not itself a schema, so there it is the outermost one.
-    fn schema_around(&self, from: &Place) -> Place {
+    fn schema_around(&self, from: &Location) -> Location {
         let is_document = self.node(self.root_of(from.file)).value().get("methods").is_some();
         let is_schema = |pointer: &&str| {
             let parent = pointer.rsplit_once('/').unwrap_or_default().0;
             pointer.ends_with("/schema") || parent.ends_with("/components/schemas")
         };
         let outermost = with_parents(&from.pointer).filter(is_schema).last().filter(|_| is_document);
-        Place { file: from.file, pointer: outermost.unwrap_or_default().into() }
+        Location { file: from.file, pointer: outermost.unwrap_or_default().into() }
     }
 
-    fn find_file(&mut self, from: usize, target: &str) -> Result<Place, String> {
+    fn find_file(&mut self, from: usize, target: &str) -> Result<Location, String> {
         let referrer = Rc::clone(&self.sources[from]);
         let url = Url::parse(target).ok();
         let relative = match &url {
@@ -142,8 +142,8 @@ impl Files {
         let own_id = referrer.value["$id"].as_str().and_then(|id| Url::parse(id).ok());
         let absolute = url.or_else(|| own_id?.join(target).ok());
         let ids = [Some(target), absolute.as_ref().map(Url::as_str)].into_iter().flatten();
-        if let Some(place) = ids.clone().find_map(|id| self.by_id.get(id)) {
-            return Ok(place.clone());
+        if let Some(location) = ids.clone().find_map(|id| self.by_id.get(id)) {
+            return Ok(location.clone());
         }
         let nearby =
             self.nearby.as_mut().ok_or("a document from a backend or URL cannot refer to other files")?;
@@ -154,7 +154,7 @@ impl Files {
         }
     }
 
-    fn open(&mut self, path: &Path) -> Result<Place, String> {
+    fn open(&mut self, path: &Path) -> Result<Location, String> {
         let path = path.canonicalize().map_err(|error| error.to_string())?;
         if !self.by_path.contains_key(&path) {
             let file = Source::read(&path, &mut self.inputs).and_then(|source| {
@@ -175,28 +175,28 @@ impl Files {
         let file = self.sources.len();
         let content = &source.text.content;
         if content.contains("$id") || content.contains("$anchor") {
-            self.index_ids(&source.value, &mut Place { file, pointer: String::new() });
+            self.index_ids(&source.value, &mut Location { file, pointer: String::new() });
         }
         self.bytes += content.len();
         self.sources.push(Rc::new(source));
         file
     }
 
-    fn index_ids(&mut self, value: &Value, place: &mut Place) {
+    fn index_ids(&mut self, value: &Value, location: &mut Location) {
         let anchor = value["$anchor"].as_str().or_else(|| value["$id"].as_str()?.strip_prefix('#'));
         let anchor = anchor.filter(|name| !name.is_empty() && !name.starts_with('/'));
         let id = value["$id"].as_str().map(|id| id.trim_end_matches('#').to_owned());
-        for id in anchor.map(|name| format!("{}#{name}", place.file)).into_iter().chain(id) {
-            self.by_id.entry(id).or_insert_with(|| place.clone());
+        for id in anchor.map(|name| format!("{}#{name}", location.file)).into_iter().chain(id) {
+            self.by_id.entry(id).or_insert_with(|| location.clone());
         }
         let members = value.as_object().into_iter().flatten().map(|(key, value)| (escape(key), value));
         let items =
             value.as_array().into_iter().flatten().enumerate().map(|(at, item)| (at.to_string(), item));
-        let length = place.pointer.len();
+        let length = location.pointer.len();
         for (step, child) in members.chain(items) {
-            place.pointer.extend(["/", &step]);
-            self.index_ids(child, place);
-            place.pointer.truncate(length);
+            location.pointer.extend(["/", &step]);
+            self.index_ids(child, location);
+            location.pointer.truncate(length);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::text;
+use crate::support::text;
 
 /// How much a finding matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ pub enum Severity {
 
 /// A value in one of a document's files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct Location {
     pub(super) file: usize,
     pub(super) pointer: String,
 }
@@ -28,15 +28,15 @@ pub struct Finding {
     /// How much it matters.
     pub severity: Severity,
     /// What it is about.
-    pub place: Place,
+    pub location: Location,
     /// The remark.
     pub message: String,
 }
 
-impl Place {
+impl Location {
     /// A warning about this place.
     pub fn warning(&self, message: impl Into<String>) -> Finding {
-        Finding { severity: Severity::Warning, place: self.clone(), message: message.into() }
+        Finding { severity: Severity::Warning, location: self.clone(), message: message.into() }
     }
 
     /// A note about this place.

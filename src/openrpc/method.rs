@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::definitions::SchemaName;
-use super::finding::Place;
+use super::finding::Location;
 use super::members::Hidden;
 
 /// One method. Absent prose is empty.
@@ -12,7 +12,7 @@ pub struct Method {
     /// The name that the backend knows.
     pub name: String,
     /// Where it is written.
-    pub place: Place,
+    pub location: Location,
     /// The short text.
     pub summary: String,
     /// The long text.

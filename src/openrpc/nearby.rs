@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::source::{MAX_DOCUMENT_BYTES, Source, is_document_file};
-use crate::text;
+use crate::support::text;
 
 const LEVELS_UP: usize = 2;
 const LEVELS_DOWN: usize = 4;

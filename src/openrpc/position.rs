@@ -33,13 +33,13 @@ impl fmt::Display for Position {
 }
 
 /// Turns rising byte offsets into positions, reading the text once.
-pub struct Cursor<'a> {
+pub struct Locator<'a> {
     text: &'a [u8],
     offset: usize,
     position: Position,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> Locator<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text: text.as_bytes(), offset: 0, position: Position::START }
     }
@@ -63,9 +63,9 @@ pub fn locate(text: &Text, pointers: &[&str]) -> Vec<Position> {
     walk.wanted
         .extend(pointers.iter().flat_map(|pointer| with_parents(pointer)).map(|pointer| (pointer, None)));
     if text.is_json {
-        let mut cursor = Cursor::new(&text.content);
+        let mut locator = Locator::new(&text.content);
         for (offset, token) in raw::tokens(text.content.as_bytes()) {
-            let position = cursor.advance_to(offset);
+            let position = locator.advance_to(offset);
             match token {
                 Token::Open => walk.open(text.content.as_bytes()[offset] == b'{', position),
                 Token::Close => walk.close(),

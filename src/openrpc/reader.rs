@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::dialect::{SchemaReader, dangling};
 use super::files::Node;
-use super::finding::Place;
+use super::finding::Location;
 use super::method::{Descriptor, Example, Form, Method};
-use crate::text;
+use crate::support::text;
 
 /// Prose is cut here, since a reference can repeat it any number of times.
 const MAX_PROSE_BYTES: usize = 4000;
@@ -50,7 +50,7 @@ impl Layers {
 pub struct Reader {
     pub schemas: SchemaReader,
     /// Texts by their place, so that many references to one cost no more than it does.
-    shared: HashMap<Place, Arc<str>>,
+    shared: HashMap<Location, Arc<str>>,
 }
 
 impl Reader {
@@ -59,11 +59,11 @@ impl Reader {
     }
 
     pub fn warn(&mut self, node: &Node, message: String) {
-        self.schemas.findings.push(node.place.warning(message));
+        self.schemas.findings.push(node.location.warning(message));
     }
 
     fn share(&mut self, node: &Node, make: fn(&Value) -> String) -> Arc<str> {
-        Arc::clone(self.shared.entry(node.place.clone()).or_insert_with(|| make(node.value()).into()))
+        Arc::clone(self.shared.entry(node.location.clone()).or_insert_with(|| make(node.value()).into()))
     }
 
     fn follow(&mut self, node: &Node) -> Layers {
@@ -72,7 +72,7 @@ impl Reader {
             && let Some(reference) = last.value()["$ref"].as_str()
         {
             let target = match layers.len() {
-                ..MAX_REFERENCE_HOPS => self.schemas.files.resolve(&last.place, reference),
+                ..MAX_REFERENCE_HOPS => self.schemas.files.resolve(&last.location, reference),
                 _ => Err(format!("it loops, or passes the limit of {MAX_REFERENCE_HOPS} hops")),
             };
             match target {
@@ -102,7 +102,7 @@ impl Reader {
         Ok(Method {
             params: params.ok_or_else(|| format!("{name}: a param has no usable name"))?,
             name,
-            place: node.place.clone(),
+            location: node.location.clone(),
             summary: prose(method.get("summary")),
             description: prose(method.get("description")),
             result: method.member("result").and_then(|result| self.descriptor(&result, Some("result"))),

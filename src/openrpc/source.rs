@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::position::{self, Position};
 use super::yaml;
-use crate::inputs::Inputs;
 use crate::jsonrpc::raw::{self, Duplicates};
+use crate::support::inputs::Inputs;
 
 /// The size limit of a document, together with the files that it refers to.
 pub const MAX_DOCUMENT_BYTES: usize = 32 << 20;
@@ -62,7 +62,7 @@ impl Source {
 
 fn parse_json(json: &str) -> Result<Value, (Position, String)> {
     raw::check(json.as_bytes(), Duplicates::Allow, raw::MAX_DEPTH)
-        .map_err(|(offset, cause)| (position::Cursor::new(json).advance_to(offset), cause))?;
+        .map_err(|(offset, cause)| (position::Locator::new(json).advance_to(offset), cause))?;
     let mut reader = serde_json::Deserializer::from_str(json);
     // The check above has bounded the depth.
     reader.disable_recursion_limit();

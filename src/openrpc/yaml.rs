@@ -9,7 +9,7 @@ use serde_json::{Map, Number, Value};
 use super::position::Position;
 use super::source::MAX_DOCUMENT_BYTES;
 use crate::jsonrpc::raw::MAX_DEPTH;
-use crate::text;
+use crate::support::text;
 
 /// What a value counts for, besides its text, when anchors and aliases copy it.
 const VALUE_WEIGHT: usize = 32;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::process::Command;
 
-use crate::text;
+use crate::support::text;
 
 const LOCATE: &str = include_str!("python/locate.py");
 const TIMEOUT: Duration = Duration::from_secs(20);

@@ -29,15 +29,15 @@ const SELF_CHECK_TIMEOUT: Duration = Duration::from_secs(20);
 /// The way to run scripts. It does nothing until it is first used.
 pub struct Sandbox {
     /// One for each script that may run at once.
-    pub places: Semaphore,
+    pub permits: Semaphore,
     python: PathBuf,
     proven: OnceCell<Interpreter>,
 }
 
 impl Sandbox {
-    /// A sandbox for `places` scripts at once, which `python` runs.
-    pub fn new(python: PathBuf, places: usize) -> Self {
-        Self { places: Semaphore::new(places), python, proven: OnceCell::new() }
+    /// A sandbox for `permits` scripts at once, which `python` runs.
+    pub fn new(python: PathBuf, permits: usize) -> Self {
+        Self { permits: Semaphore::new(permits), python, proven: OnceCell::new() }
     }
 
     /// Finds the interpreter and proves that it is confined, unless that has been done. The error has the
@@ -97,7 +97,7 @@ async fn self_check(interpreter: &Interpreter) -> Result<(), Unproven> {
         Ok(Event::Result(allowed)) if allowed.get() == "[]" => Ok(()),
         Ok(Event::Result(allowed)) => Err(Unproven::Confinement(format!("a script can {}", allowed.get()))),
         Ok(Event::Error(cause)) | Err(Failure { cause, .. }) => Err(Unproven::Interpreter(
-            crate::text::printable(format!("{cause} {}", script.finish().await).trim()),
+            crate::support::text::printable(format!("{cause} {}", script.finish().await).trim()),
         )),
         Ok(_) => Err(Unproven::Interpreter("it made a call".into())),
     }

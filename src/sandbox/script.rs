@@ -19,7 +19,7 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use super::logs::Logs;
 use super::{Interpreter, confine};
 use crate::jsonrpc::{ErrorObject, raw};
-use crate::text;
+use crate::support::text;
 
 const PRELUDE: &str = include_str!("python/prelude.py");
 /// A script that has printed this much is stopped.

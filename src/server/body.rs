@@ -12,9 +12,10 @@ use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 
 use super::HttpServer;
-use crate::budget::{Budget, FREE_BYTES, Lease};
+use crate::jsonrpc;
 use crate::mcp::Reply;
-use crate::{jsonrpc, text};
+use crate::support::budget::{Budget, FREE_BYTES, Reservation};
+use crate::support::text;
 
 /// How long a body that is not wanted is read and thrown away.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,13 +27,13 @@ pub type ResponseBody = Either<Full<Bytes>, Events>;
 pub type Response = hyper::Response<ResponseBody>;
 
 /// A request that is turned away.
-pub struct Refusal {
+pub struct HttpError {
     status: StatusCode,
     reply: Bytes,
     header: Option<Box<(HeaderName, HeaderValue)>>,
 }
 
-impl Refusal {
+impl HttpError {
     pub fn new(status: StatusCode, message: impl AsRef<str>) -> Self {
         let code = if status.is_server_error() { jsonrpc::INTERNAL_ERROR } else { jsonrpc::INVALID_REQUEST };
         Self::with_reply(status, jsonrpc::error_reply(None, code, message.as_ref(), None))
@@ -42,14 +43,20 @@ impl Refusal {
         Self { status, reply, header: None }
     }
 
-    /// The same, with the header that says what to do about it.
+    /// This error, with the header that says what to do about it.
     pub fn with(self, name: HeaderName, value: HeaderValue) -> Self {
         Self { header: Some((name, value).into()), ..self }
     }
 }
 
-impl From<Refusal> for Response {
-    fn from(refusal: Refusal) -> Self {
+/// The error for a request whose method is not among `allowed`.
+pub fn not_allowed(allowed: &'static str) -> HttpError {
+    HttpError::new(StatusCode::METHOD_NOT_ALLOWED, format!("Use {allowed} here"))
+        .with(hyper::header::ALLOW, HeaderValue::from_static(allowed))
+}
+
+impl From<HttpError> for Response {
+    fn from(refusal: HttpError) -> Self {
         let mut response = json(refusal.status, refusal.reply);
         response.headers_mut().extend(refusal.header.map(|header| *header));
         response
@@ -71,7 +78,7 @@ impl Upload {
     }
 
     /// All of it, within the limits of size and time.
-    pub async fn read(mut self, server: &HttpServer) -> Result<Bytes, Refusal> {
+    pub async fn read(mut self, server: &HttpServer) -> Result<Bytes, HttpError> {
         self.read_until(server, |_| false).await
     }
 
@@ -80,15 +87,15 @@ impl Upload {
         &mut self,
         server: &HttpServer,
         is_enough: impl FnMut(&[u8]) -> bool,
-    ) -> Result<Bytes, Refusal> {
-        let (limit, time) = (server.mcp.limits.request.0, server.mcp.limits.body_timeout.0);
+    ) -> Result<Bytes, HttpError> {
+        let (limit, time) = (server.gateway.limits.request.0, server.gateway.limits.body_timeout.0);
         let Some(body) = &mut self.0 else { return Ok(Bytes::new()) };
         let read = tokio::time::timeout(time, collect(body, limit, &server.uploads, is_enough)).await;
         self.0.take_if(|_| matches!(read, Err(_) | Ok(Ok((_, Extent::Whole)))));
         let read = read.map(|collected| collected.map(|(bytes, _)| bytes));
         read.unwrap_or_else(|_| {
             let message = format!("The body did not arrive within {}", humantime::format_duration(time));
-            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
+            Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, message))
         })
     }
 }
@@ -117,28 +124,31 @@ async fn collect(
     limit: usize,
     budget: &Budget,
     mut is_enough: impl FnMut(&[u8]) -> bool,
-) -> Result<(Bytes, Extent), Refusal> {
-    let (mut whole, mut lease) = (Vec::new(), Lease::default());
+) -> Result<(Bytes, Extent), HttpError> {
+    let (mut whole, mut reservation) = (Vec::new(), Reservation::default());
     loop {
         if whole.len() as u64 + body.size_hint().lower() > limit as u64 {
-            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit)));
+            return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit)));
         }
-        let Some(frame) = body.frame().await else { return Ok((lease.attach(whole.into()), Extent::Whole)) };
-        let frame = frame
-            .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body is broken: {error}")))?;
+        let Some(frame) = body.frame().await else {
+            return Ok((reservation.attach(whole.into()), Extent::Whole));
+        };
+        let frame = frame.map_err(|error| {
+            HttpError::new(StatusCode::BAD_REQUEST, format!("The body is broken: {error}"))
+        })?;
         let part = frame.into_data().unwrap_or_default();
-        if !budget.try_cover(&mut lease, whole.len() + part.len()) {
+        if !budget.try_cover(&mut reservation, whole.len() + part.len()) {
             let message = "The gateway is receiving too many large messages; nothing was run, so try again";
             return Err(
-                Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).with(header::RETRY_AFTER, 1.into())
+                HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message).with(header::RETRY_AFTER, 1.into())
             );
         }
         if whole.is_empty() && body.is_end_stream() && part.len() <= limit {
-            return Ok((lease.attach(part), Extent::Whole));
+            return Ok((reservation.attach(part), Extent::Whole));
         }
         whole.extend_from_slice(&part);
         if whole.len() <= limit && is_enough(&part) {
-            return Ok((lease.attach(whole.into()), Extent::Start));
+            return Ok((reservation.attach(whole.into()), Extent::Start));
         }
     }
 }
@@ -178,7 +188,7 @@ pub fn streamed(frames: impl Stream<Item = io::Result<Frame<Bytes>>> + Send + 's
     response
 }
 
-/// The parts of a server-sent event whose `data` is one line. Large data is not copied, as it holds a lease.
+/// The parts of a server-sent event whose `data` is one line. Large data is not copied, as it holds a reservation.
 pub fn event(name: &str, data: Bytes) -> impl Stream<Item = Bytes> + use<> {
     let start = format!("event: {name}\ndata: ");
     stream::iter(match data.len() <= FREE_BYTES {

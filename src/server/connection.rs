@@ -22,8 +22,8 @@ use tokio_rustls::TlsAcceptor;
 use super::body::Response;
 use super::paced::{Paced, Turns};
 use super::{Arrival, HttpServer, Stream, http2, routes};
-use crate::catalog::Live;
-use crate::identity::Peer;
+use crate::catalog::CatalogHandle;
+use crate::identity::PeerAddr;
 
 /// What a connection may make the gateway hold before its caller is known.
 pub const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -33,17 +33,17 @@ const LAST_CALL: Duration = Duration::from_millis(250);
 
 /// Gives each handshake the certificate of the latest settings.
 struct Certificates {
-    live: Arc<Live>,
+    catalog: Arc<CatalogHandle>,
     at_start: Arc<CertifiedKey>,
 }
 
-fn certificate_in(live: &Live) -> Option<Arc<CertifiedKey>> {
-    live.catalog().settings.tls.as_ref()?.loaded.clone()
+fn certificate_in(handle: &CatalogHandle) -> Option<Arc<CertifiedKey>> {
+    handle.current().settings.tls.as_ref()?.loaded.clone()
 }
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        certificate_in(&self.live).or_else(|| Some(Arc::clone(&self.at_start)))
+        certificate_in(&self.catalog).or_else(|| Some(Arc::clone(&self.at_start)))
     }
 }
 
@@ -54,20 +54,20 @@ impl fmt::Debug for Certificates {
 }
 
 /// `None` if the settings ask for no TLS.
-pub fn acceptor(live: &Arc<Live>) -> Result<Option<TlsAcceptor>, String> {
-    let Some(at_start) = certificate_in(live) else { return Ok(None) };
+pub fn acceptor(handle: &Arc<CatalogHandle>) -> Result<Option<TlsAcceptor>, String> {
+    let Some(at_start) = certificate_in(handle) else { return Ok(None) };
     let mut config =
         ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
             .map_err(|error| format!("tls: {error}"))?
             .with_no_client_auth()
-            .with_cert_resolver(Arc::new(Certificates { live: Arc::clone(live), at_start }));
+            .with_cert_resolver(Arc::new(Certificates { catalog: Arc::clone(handle), at_start }));
     config.alpn_protocols = vec![HTTP_2.into(), b"http/1.1".into()];
     Ok(Some(Arc::new(config).into()))
 }
 
 pub async fn serve(server: Arc<HttpServer>, stream: Box<dyn Stream>, arrival: Arrival) {
-    let ended = match server.tls.clone().filter(|_| arrival.peer != Peer::Unix) {
+    let ended = match server.tls.clone().filter(|_| arrival.peer != PeerAddr::Unix) {
         // Boxed, so that a plain connection does not pay for the size of these futures.
         Some(tls) => Box::pin(serve_tls(&server, &tls, stream, arrival)).await,
         None => serve_http1(&server, stream, arrival).await.map_err(|error| error.to_string()),
@@ -81,7 +81,7 @@ async fn serve_tls(
     stream: Box<dyn Stream>,
     arrival: Arrival,
 ) -> Result<(), String> {
-    let handshake = tokio::time::timeout(server.mcp.limits.header_timeout.0, tls.accept(stream));
+    let handshake = tokio::time::timeout(server.gateway.limits.header_timeout.0, tls.accept(stream));
     let stream = match until_shutdown(server, pin!(handshake)).await {
         Some(Ok(stream)) => stream.map_err(|error| format!("no TLS handshake: {error}"))?,
         _ => return Err("no TLS handshake in time".into()),
@@ -98,7 +98,7 @@ async fn serve_http1(
     stream: Box<dyn Stream>,
     arrival: Arrival,
 ) -> hyper::Result<()> {
-    let (limits, turns) = (&server.mcp.limits, &Turns::default());
+    let (limits, turns) = (&server.gateway.limits, &Turns::default());
     // The turn begins at once, or hyper's next read would start a timer for a head that has arrived.
     let service = service_fn(move |request| {
         turns.next();

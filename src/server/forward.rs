@@ -13,12 +13,12 @@ use hyper::body::{Frame, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
-use super::Visit;
-use super::body::{self, Refusal, Response, Upload};
+use super::AuthedRequest;
+use super::body::not_allowed;
+use super::body::{self, HttpError, Response, Upload};
 use super::disguised::{self, Opening};
-use super::routes::not_allowed;
-use crate::call::{self, Passage};
-use crate::catalog::Hosted;
+use crate::call::{self, ForwardedRequest};
+use crate::catalog::LoadedService;
 use crate::jsonrpc;
 use crate::mcp::Status;
 use crate::net::{Delivery, Failure, Fault, Masker};
@@ -55,8 +55,12 @@ const HEADERS: [&str; 26] = [
     "x-request-id",
 ];
 
-pub async fn pass(visit: &Visit<'_>, service: &Arc<Hosted>, body: Upload) -> Result<Response, Refusal> {
-    let Visit { server, head, caller, .. } = visit;
+pub async fn pass(
+    authed: &AuthedRequest<'_>,
+    service: &Arc<LoadedService>,
+    body: Upload,
+) -> Result<Response, HttpError> {
+    let AuthedRequest { server, head, caller, .. } = authed;
     // TRACE would send the backend's credentials back.
     if !matches!(
         head.method,
@@ -65,16 +69,21 @@ pub async fn pass(visit: &Visit<'_>, service: &Arc<Hosted>, body: Upload) -> Res
         return Err(not_allowed("GET, HEAD, POST, PUT, PATCH, DELETE"));
     }
     let path = head.uri.path().get(1 + service.plan.name.as_str().len()..).unwrap_or_default();
-    let mut passage =
-        match server.mcp.pipeline.prepare_passage(service, (&head.method, path), caller, visit.trace()) {
-            Ok(passage) => passage,
-            Err(refusal) => return Ok(refuse(visit, &refusal)),
-        };
-    let body = screened(visit, body).await.inspect_err(|_| passage.refuse())?;
+    let mut forwarded = match server.gateway.pipeline.prepare_forward(
+        service,
+        (&head.method, path),
+        caller,
+        authed.trace(),
+    ) {
+        Ok(forwarded) => forwarded,
+        Err(refusal) => return Ok(refuse(authed, &refusal)),
+    };
+    let body = screened(authed, body).await.inspect_err(|_| forwarded.refuse())?;
     let target = head.uri.query().map_or_else(|| path.into(), |query| format!("{path}?{query}"));
     let request = Request::builder().method(&head.method).uri(target).body(body);
-    let mut request = request.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "The path is not valid"))?;
-    *request.headers_mut() = passing(&head.headers, &visit.catalog.settings.identity_headers.all());
+    let mut request =
+        request.map_err(|_| HttpError::new(StatusCode::BAD_REQUEST, "The path is not valid"))?;
+    *request.headers_mut() = passing(&head.headers, &authed.catalog.settings.identity_headers.all());
 
     if !service.backend.credentials().is_empty() {
         // A credential cannot be found in a compressed response.
@@ -82,7 +91,7 @@ pub async fn pass(visit: &Visit<'_>, service: &Arc<Hosted>, body: Upload) -> Res
     }
 
     let (mut answer, body) =
-        passage.send(request).await.map_err(|failure| unanswered(service, &failure))?.into_parts();
+        forwarded.send(request).await.map_err(|failure| unanswered(service, &failure))?.into_parts();
     let credentials = service.backend.credentials();
     for value in answer.headers.values_mut() {
         if let Some(hidden) = value.to_str().ok().and_then(|text| credentials.hide(text).parse().ok()) {
@@ -93,8 +102,8 @@ pub async fn pass(visit: &Visit<'_>, service: &Arc<Hosted>, body: Upload) -> Res
         body: Some(body),
         masker: Masker::new(credentials),
         silence: service.plan.settings.timeout(),
-        revoked: visit.revoked().boxed(),
-        _passage: passage,
+        revoked: authed.revoked().boxed(),
+        _forwarded: forwarded,
     };
     let frames = stream::try_unfold(download, async |mut download| {
         Ok(download.next().await?.map(|part| (Frame::data(part), download)))
@@ -116,7 +125,7 @@ struct Download {
     masker: Masker,
     silence: Duration,
     revoked: BoxFuture<'static, ()>,
-    _passage: Passage,
+    _forwarded: ForwardedRequest,
 }
 
 impl Download {
@@ -136,12 +145,15 @@ impl Download {
 }
 
 /// The request's body, unless the request may be a JSON-RPC call. Only a body that cannot be one is streamed.
-async fn screened(visit: &Visit<'_>, mut body: Upload) -> Result<BoxBody<Bytes, BoxError>, Refusal> {
-    let Visit { server, head, .. } = visit;
+async fn screened(
+    authed: &AuthedRequest<'_>,
+    mut body: Upload,
+) -> Result<BoxBody<Bytes, BoxError>, HttpError> {
+    let AuthedRequest { server, head, .. } = authed;
     if disguised::is_encoded(&head.headers) {
         let message =
             "A forwarded request's body must be neither compressed nor in a charset other than UTF-8";
-        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+        return Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
     }
     let is_form = disguised::is_form(&head.headers);
     let mut opening = Opening::Blank;
@@ -158,10 +170,10 @@ async fn screened(visit: &Visit<'_>, mut body: Upload) -> Result<BoxBody<Bytes, 
     {
         let message = "A request with a member or field \"method\" may be a JSON-RPC call, and is not forwarded. \
             Post calls to /SERVICE/rpc";
-        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+        return Err(HttpError::new(StatusCode::FORBIDDEN, message));
     }
     let Some(rest) = body.into_rest() else { return Ok(Full::new(start).map_err(BoxError::from).boxed()) };
-    let rest = Limited::new(rest, server.mcp.limits.request.0 - start.len());
+    let rest = Limited::new(rest, server.gateway.limits.request.0 - start.len());
     let frames = stream::iter([Ok(Frame::data(start))]).chain(BodyStream::new(rest));
     Ok(BodyExt::boxed(StreamBody::new(frames)))
 }
@@ -176,14 +188,14 @@ fn passing(headers: &HeaderMap, except: &[&header::HeaderName]) -> HeaderMap {
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn refuse(visit: &Visit<'_>, refusal: &call::Refusal) -> Response {
+fn refuse(authed: &AuthedRequest<'_>, refusal: &call::Refusal) -> Response {
     let other =
         if matches!(refusal, call::Refusal::Unknown(_)) { Status::NotFound } else { Status::Unavailable };
     let reply = jsonrpc::error_reply(None, jsonrpc::INVALID_REQUEST, &refusal.to_string(), None);
-    visit.reply(Status::of(refusal).unwrap_or(other), reply)
+    authed.reply(Status::of(refusal).unwrap_or(other), reply)
 }
 
-fn unanswered(service: &Hosted, Failure { fault, delivery }: &Failure) -> Refusal {
+fn unanswered(service: &LoadedService, Failure { fault, delivery }: &Failure) -> HttpError {
     let (status, advice) = match (fault, delivery) {
         (_, Delivery::NotSent | Delivery::Refused) => {
             (StatusCode::SERVICE_UNAVAILABLE, "The request was not sent")
@@ -191,5 +203,5 @@ fn unanswered(service: &Hosted, Failure { fault, delivery }: &Failure) -> Refusa
         (Fault::TimedOut(_), _) => (StatusCode::GATEWAY_TIMEOUT, "The outcome is unknown"),
         _ => (StatusCode::BAD_GATEWAY, "The outcome is unknown"),
     };
-    Refusal::new(status, format!("The backend of \"{}\" {fault}. {advice}", service.plan.name))
+    HttpError::new(status, format!("The backend of \"{}\" {fault}. {advice}", service.plan.name))
 }

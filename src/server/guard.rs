@@ -8,8 +8,8 @@ use url::Url;
 use super::Surface;
 use super::body::{self, Response};
 use crate::config::{HOW_TO_ADD_AUTH, Settings, is_loopback};
-use crate::identity::{Peer, Presented, is_management};
-use crate::text;
+use crate::identity::{PeerAddr, Presented, is_management};
+use crate::support::text;
 
 /// The headers that a proxy adds.
 static PROXY_HEADERS: [HeaderName; 8] = [
@@ -32,7 +32,7 @@ impl Guard<'_> {
         let Settings { auth, public_url, allowed_hosts, .. } = self.0;
         let takes_any_host = || {
             // A browser cannot reach a Unix socket, and other clients make up a Host for it. Scrapers use addresses.
-            presented.peer == Peer::Unix
+            presented.peer == PeerAddr::Unix
                 || surface == Surface::Operations
                 // A page has no credential, so a gateway with just a key works under any name.
                 || (auth.is_some() && public_url.is_none() && allowed_hosts.is_empty() && presented.has_credential())
@@ -61,7 +61,7 @@ impl Guard<'_> {
     }
 
     /// Without `[auth]` a caller is whoever it says, so it must be on this machine.
-    pub fn check_local(&self, head: &Parts, peer: Peer) -> Result<(), String> {
+    pub fn check_local(&self, head: &Parts, peer: PeerAddr) -> Result<(), String> {
         let names = &self.0.identity_headers;
         let is_remote = |host: &[u8]| !std::str::from_utf8(host).map(without_port).is_ok_and(is_loopback);
         let states_identity = || {
@@ -70,7 +70,7 @@ impl Guard<'_> {
         let sign = if let Some(name) = head.headers.keys().find(|name| PROXY_HEADERS.contains(name)) {
             format!("came through a proxy ({name})")
         } else if !self.0.allowed_hosts.is_empty()
-            && peer != Peer::Unix
+            && peer != PeerAddr::Unix
             && hosts(head).any(is_remote)
             && states_identity()
         {

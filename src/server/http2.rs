@@ -18,7 +18,7 @@ use super::connection::{MAX_HEAD_BYTES, until_shutdown};
 use super::paced::Paced;
 use super::{Arrival, HttpServer, Stream, routes};
 use crate::config::Limits;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 const MAX_STREAMS: u32 = 256;
 /// hyper asks for the next part only once the client has room for it, which shows whether it reads.
@@ -91,14 +91,14 @@ impl Body for Watched {
 }
 
 pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: Arrival) -> hyper::Result<()> {
-    let limits = &server.mcp.limits;
+    let limits = &server.gateway.limits;
     let idle_deadline = Instant::now() + limits.header_timeout.0;
     let activity = Arc::new(Mutex::new(Activity { requests: Vec::new(), idle_deadline }));
     let (own_server, own_activity) = (Arc::clone(server), Arc::clone(&activity));
     let service = tower::service_fn(move |request| {
         let (server, activity) = (Arc::clone(&own_server), Arc::clone(&own_activity));
         let watched =
-            Watched { activity, unsent: Arc::default(), keep_alive: server.mcp.limits.keep_alive.0 };
+            Watched { activity, unsent: Arc::default(), keep_alive: server.gateway.limits.keep_alive.0 };
         lock(&watched.activity).requests.push(Arc::clone(&watched.unsent));
         async move {
             let (head, body) = routes::respond(&server, arrival, request).await.into_parts();
@@ -133,9 +133,9 @@ pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: A
 
 /// Waits until the connection has been idle too long, and meanwhile drops the responses that have stalled.
 async fn idle(activity: &Mutex<Activity>, limits: &Limits) {
-    let patience = limits.write_timeout.0;
-    let period = patience.min(limits.keep_alive.0).min(limits.header_timeout.0) / 4;
-    let is_stalled = |unsent: &mut Unsent| unsent.owed_since.is_some_and(|since| since.elapsed() >= patience);
+    let timeout = limits.write_timeout.0;
+    let period = timeout.min(limits.keep_alive.0).min(limits.header_timeout.0) / 4;
+    let is_stalled = |unsent: &mut Unsent| unsent.owed_since.is_some_and(|since| since.elapsed() >= timeout);
     loop {
         tokio::time::sleep(period).await;
         let Activity { requests, idle_deadline } = &mut *lock(activity);

@@ -8,9 +8,9 @@ use futures_util::{StreamExt, stream};
 use hyper::{StatusCode, Uri};
 use tokio::sync::mpsc;
 
-use super::body::{self, Refusal, Response};
+use super::body::{self, HttpError, Response};
 use super::streamable::Named;
-use super::{HttpServer, Visit};
+use super::{AuthedRequest, HttpServer};
 use crate::mcp::{Channel, Scope};
 
 /// Past this many unread messages, whatever has more to send waits.
@@ -29,26 +29,26 @@ pub fn channel_id(uri: &Uri) -> Option<&str> {
     uri.query()?.split('&').find_map(|pair| pair.strip_prefix("sessionId="))
 }
 
-pub fn open(visit: &Visit<'_>, name: &str) -> Result<Response, Refusal> {
-    let server = visit.server;
-    let place = super::streamable::stream_place(server)?;
-    let scope =
-        Scope::random().ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "No random numbers"))?;
+pub fn open(authed: &AuthedRequest<'_>, name: &str) -> Result<Response, HttpError> {
+    let server = authed.server;
+    let permit = super::streamable::stream_permit(server)?;
+    let scope = Scope::random()
+        .ok_or_else(|| HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "No random numbers"))?;
     let (output, mut messages) = mpsc::channel(MAX_UNREAD);
     let channel = Channel::new(Arc::clone(&server.mcp), name, scope, output);
-    server.channels.insert(scope, (visit.caller.owner().clone(), channel.into()));
+    server.channels.insert(scope, (authed.caller.owner().clone(), channel.into()));
 
     // At shutdown the channel is dropped, and the stream ends once its calls have been answered.
     let (registration, shutdown) = (Registration(Arc::clone(server), scope), server.shutdown.child_token());
     let until_shutdown = stream::once(async move {
         shutdown.cancelled().await;
-        drop((registration, place));
+        drop((registration, permit));
         None
     });
     let messages = stream::poll_fn(move |context| messages.poll_recv(context)).map(Some);
-    let address = format!("{}/mcp/{name}?sessionId={:032x}", visit.catalog.settings.base_path(), scope.0);
+    let address = format!("{}/mcp/{name}?sessionId={:032x}", authed.catalog.settings.base_path(), scope.0);
     let rest =
-        stream::select(messages, until_shutdown).filter_map(std::future::ready).take_until(visit.revoked());
+        stream::select(messages, until_shutdown).filter_map(std::future::ready).take_until(authed.revoked());
     Ok(body::event_stream(
         body::event("endpoint", address.into())
             .chain(rest.flat_map(|message| body::event("message", message))),
@@ -56,18 +56,18 @@ pub fn open(visit: &Visit<'_>, name: &str) -> Result<Response, Refusal> {
 }
 
 pub async fn post(
-    visit: &Visit<'_>,
+    authed: &AuthedRequest<'_>,
     (name, entry): Named<'_>,
     id: &str,
     message: Bytes,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let channel = u128::from_str_radix(id, 16)
         .ok()
-        .and_then(|id| visit.server.channels.get(&Scope(id)).as_deref().cloned());
-    let is_ours = |opener: &Bytes| visit.caller.session_owners().any(|owner| owner == opener);
+        .and_then(|id| authed.server.channels.get(&Scope(id)).as_deref().cloned());
+    let is_ours = |opener: &Bytes| authed.caller.session_owners().any(|owner| owner == opener);
     let channel = channel.filter(|(opener, channel)| is_ours(opener) && channel.name() == name);
     let (_, channel) = channel
-        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "The event stream is unknown or has ended"))?;
-    channel.receive(entry, &visit.caller, visit.presented, &message).await;
+        .ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "The event stream is unknown or has ended"))?;
+    channel.receive(entry, &authed.caller, authed.presented, &message).await;
     Ok(body::empty(StatusCode::ACCEPTED))
 }

@@ -11,8 +11,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
 
 use crate::config::{ListenAddr, SocketMode};
-use crate::identity::Peer;
-use crate::sync::lock;
+use crate::identity::PeerAddr;
+use crate::support::sync::lock;
 
 const BACKLOG: u32 = 4096;
 /// Otherwise a writer is woken only when megabytes have drained, and a slow but steady reader looks stalled.
@@ -62,7 +62,7 @@ impl Listener {
     }
 
     /// The next connection. While accepting fails, as it does without file descriptors, this backs off.
-    pub async fn accept(&self) -> (Box<dyn Stream>, Peer) {
+    pub async fn accept(&self) -> (Box<dyn Stream>, PeerAddr) {
         let mut pause = FIRST_PAUSE;
         loop {
             match self.try_accept().await {
@@ -75,7 +75,7 @@ impl Listener {
     }
 
     /// Stops listening, and gives the connections that were waiting, which would otherwise be reset.
-    pub fn close(self) -> Vec<(Box<dyn Stream>, Peer)> {
+    pub fn close(self) -> Vec<(Box<dyn Stream>, PeerAddr)> {
         std::iter::from_fn(|| self.accept_waiting().ok()).take(BACKLOG as usize).collect()
     }
 
@@ -88,25 +88,25 @@ impl Listener {
     }
 
     /// Asks the kernel, since the runtime may not have seen the latest connections yet.
-    fn accept_waiting(&self) -> io::Result<(Box<dyn Stream>, Peer)> {
+    fn accept_waiting(&self) -> io::Result<(Box<dyn Stream>, PeerAddr)> {
         let (socket, address) = match &self.socket {
             Socket::Tcp(listener) => SockRef::from(listener).accept(),
             Socket::Unix(listener) => SockRef::from(listener).accept(),
         }?;
         socket.set_nonblocking(true)?;
         Ok(match address.as_socket() {
-            Some(address) => (Box::new(TcpStream::from_std(socket.into())?), Peer::Tcp(address.ip())),
-            None => (Box::new(UnixStream::from_std(socket.into())?), Peer::Unix),
+            Some(address) => (Box::new(TcpStream::from_std(socket.into())?), PeerAddr::Tcp(address.ip())),
+            None => (Box::new(UnixStream::from_std(socket.into())?), PeerAddr::Unix),
         })
     }
 
-    async fn try_accept(&self) -> io::Result<(Box<dyn Stream>, Peer)> {
+    async fn try_accept(&self) -> io::Result<(Box<dyn Stream>, PeerAddr)> {
         Ok(match &self.socket {
             Socket::Tcp(listener) => {
                 let (stream, address) = listener.accept().await?;
-                (Box::new(stream), Peer::Tcp(address.ip()))
+                (Box::new(stream), PeerAddr::Tcp(address.ip()))
             }
-            Socket::Unix(listener) => (Box::new(listener.accept().await?.0), Peer::Unix),
+            Socket::Unix(listener) => (Box::new(listener.accept().await?.0), PeerAddr::Unix),
         })
     }
 }

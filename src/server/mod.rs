@@ -1,6 +1,7 @@
 //! The transports that clients use: HTTP on TCP and Unix listeners, and stdio.
 
 mod a2a;
+mod authed;
 mod body;
 mod connection;
 mod dashboard;
@@ -17,7 +18,6 @@ mod routes;
 mod rpc;
 pub mod stdio;
 mod streamable;
-mod visit;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -32,10 +32,11 @@ use tokio_util::task::TaskTracker;
 pub use listener::{Listener, Stream};
 pub use streamable::headers;
 
-use crate::budget::Budget;
-use crate::identity::Peer;
+use crate::gateway::Gateway;
+use crate::identity::PeerAddr;
 use crate::mcp::{self, Channel, Scope, Sessions};
-use visit::Visit;
+use crate::support::budget::Budget;
+use authed::AuthedRequest;
 
 /// Which routes a listener serves.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,12 +52,13 @@ pub enum Surface {
 /// Where a connection came from, and where it came in.
 #[derive(Clone, Copy)]
 struct Arrival {
-    peer: Peer,
+    peer: PeerAddr,
     surface: Surface,
 }
 
 /// What all HTTP requests share.
 pub struct HttpServer {
+    gateway: Arc<Gateway>,
     mcp: Arc<mcp::Server>,
     sessions: Sessions,
     /// The open HTTP+SSE streams, each with its owner.
@@ -70,11 +72,12 @@ pub struct HttpServer {
 
 impl HttpServer {
     /// A server that signs its session ids with `secret`.
-    pub fn new(mcp: Arc<mcp::Server>, secret: &[u8]) -> Result<Self, String> {
+    pub fn new(gateway: &Arc<Gateway>, secret: &[u8]) -> Result<Self, String> {
         Ok(Self {
-            uploads: Budget::new(mcp.limits.uploads.0),
-            tls: connection::acceptor(&mcp.catalog)?,
-            mcp,
+            uploads: Budget::new(gateway.limits.uploads.0),
+            tls: connection::acceptor(&gateway.catalog)?,
+            gateway: Arc::clone(gateway),
+            mcp: mcp::Server::new(gateway).into(),
             sessions: Sessions::new(secret),
             channels: DashMap::new(),
             is_leaving: AtomicBool::new(false),
@@ -91,7 +94,7 @@ impl HttpServer {
         wind_down: impl Future<Output = ()>,
     ) {
         let (server, tasks) = (Arc::new(self), TaskTracker::new());
-        let limits = &server.mcp.limits;
+        let limits = &server.gateway.limits;
         let slots = Arc::new(Semaphore::new(limits.connections.0));
         for (listener, surface) in listeners {
             // Clients that use up the connections must not make the probes fail.
@@ -116,7 +119,7 @@ impl HttpServer {
             wind_down.await;
             tasks.wait().await;
             // Some calls run on after their clients have left.
-            server.mcp.pipeline.drained().await;
+            server.gateway.pipeline.drained().await;
         };
         if tokio::time::timeout(limits.shutdown_timeout.0, drained).await.is_err() {
             tracing::warn!("stopping with calls still in flight");

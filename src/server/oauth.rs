@@ -6,7 +6,7 @@ use hyper::http::request::Parts;
 use serde_json::json;
 use url::Url;
 
-use super::body::{self, Refusal, Response};
+use super::body::{self, HttpError, Response};
 use super::guard;
 use crate::config::{Claim, JwtSettings, Settings};
 use crate::identity::Rejection;
@@ -43,8 +43,8 @@ impl<'a> Resource<'a> {
 }
 
 /// The answer to a request that has no caller.
-pub fn reject(settings: &Settings, head: &Parts, rejection: &Rejection) -> Refusal {
-    let refusal = |status| Refusal::new(status, rejection.to_string());
+pub fn reject(settings: &Settings, head: &Parts, rejection: &Rejection) -> HttpError {
+    let refusal = |status| HttpError::new(status, rejection.to_string());
     let error = match rejection {
         Rejection::Missing => None,
         Rejection::Invalid | Rejection::Token(_) => Some("invalid_token"),

@@ -30,12 +30,12 @@ impl Turns {
 }
 
 /// A time limit that starts at the first wait, so a client that keeps up costs no timer.
-struct Patience {
+struct LazyTimeout {
     time: Duration,
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Patience {
+impl LazyTimeout {
     fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
         let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.time)));
         timer
@@ -51,14 +51,14 @@ pub struct Paced<'a> {
     turns: Option<&'a Turns>,
     /// The turn whose request has begun to arrive.
     begun: Option<u32>,
-    head: Patience,
-    write: Patience,
+    head: LazyTimeout,
+    write: LazyTimeout,
 }
 
 impl<'a> Paced<'a> {
     pub fn new(stream: Box<dyn Stream>, limits: &Limits, turns: Option<&'a Turns>) -> Self {
-        let [head, write] =
-            [limits.header_timeout, limits.write_timeout].map(|time| Patience { time: time.0, timer: None });
+        let [head, write] = [limits.header_timeout, limits.write_timeout]
+            .map(|time| LazyTimeout { time: time.0, timer: None });
         Self { stream, turns, begun: Some(0), head, write }
     }
 

@@ -5,25 +5,27 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
+use hyper::header::WWW_AUTHENTICATE;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 
-use super::body::{self, Refusal, Response, Upload};
+use super::body::{self, HttpError, Response, Upload, not_allowed};
 use super::guard::Guard;
 use super::oauth::{self, Resource};
 use super::{
-    Arrival, HttpServer, Surface, Visit, a2a, dashboard, forward, headers, http_sse, metrics, rpc, streamable,
+    Arrival, AuthedRequest, HttpServer, Surface, a2a, dashboard, forward, headers, http_sse, metrics, rpc,
+    streamable,
 };
+use crate::builtin::gateway;
 use crate::builtin::workspace::CARD_PATH;
 use crate::catalog::Catalog;
 use crate::config::Settings;
 use crate::identity::{ADMIN_CLAIM, Presented, Rejection, is_management};
-use crate::text;
+use crate::support::text;
 
 pub async fn respond(server: &Arc<HttpServer>, arrival: Arrival, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
-    let catalog = server.mcp.catalog.catalog();
+    let catalog = server.gateway.catalog.current();
     let mut response =
         route(server, &catalog, arrival, &head, Upload::new(body)).await.unwrap_or_else(Response::from);
     Guard(&catalog.settings).share(&head, &mut response);
@@ -41,7 +43,7 @@ async fn route(
     Arrival { peer, surface }: Arrival,
     head: &Parts,
     body: Upload,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let (path, settings) = (head.uri.path().trim_end_matches('/'), &*catalog.settings);
     let (is_probe, is_management) = (matches!(path, "/health" | "/ready"), is_management(path));
     let is_page = dashboard::serves(path);
@@ -60,14 +62,14 @@ async fn route(
         _ => {}
     }
     let presented = Presented { headers: &head.headers, peer, route: path };
-    let record = |reason: &str| server.mcp.pipeline.record_stranger(peer.address(), path, reason);
+    let record = |reason: &str| server.gateway.pipeline.record_unauthenticated(peer.address(), path, reason);
     let reject = |rejection: Rejection| {
         record(&rejection.to_string());
         oauth::reject(settings, head, &rejection)
     };
     if let Err(reason) = Guard(settings).check(head, presented, surface) {
         record(&reason);
-        return Err(Refusal::new(StatusCode::FORBIDDEN, reason));
+        return Err(HttpError::new(StatusCode::FORBIDDEN, reason));
     }
     if let Some(response) = Guard(settings).preflight(head) {
         return Ok(response);
@@ -76,34 +78,34 @@ async fn route(
         return well_known(settings, head, path);
     }
     if path == "/metrics" && surface == Surface::Operations {
-        return only_get(head, || metrics::page(&server.mcp, catalog, |_| true));
+        return only_get(head, || metrics::page(server, catalog, |_| true));
     }
     // The caller comes first, so that a stranger learns no service's name.
     let caller = catalog.authenticator.identify(presented).await.map_err(reject)?;
-    let visit = Visit { server, catalog, head, presented, caller };
-    if is_management && !visit.caller.is_admin() {
+    let authed = AuthedRequest { server, catalog, head, presented, caller };
+    if is_management && !authed.caller.is_admin() {
         record("it is not an administrator");
-        return Err(not_admin(&visit));
+        return Err(not_admin(&authed));
     }
-    if !visit.caller.is_authenticated()
+    if !authed.caller.is_authenticated()
         && let Err(reason) = Guard(settings).check_local(head, peer)
     {
         record(&reason);
-        return Err(Refusal::new(StatusCode::FORBIDDEN, reason));
+        return Err(HttpError::new(StatusCode::FORBIDDEN, reason));
     }
-    match path.strip_prefix("/mcp/").or((path == "/mcp").then_some("gateway")) {
-        Some(name) => mcp(&visit, name, body).await,
-        None if path == "/metrics" && visit.caller.is_anonymous() => Err(reject(Rejection::Missing)),
+    match path.strip_prefix("/mcp/").or((path == "/mcp").then_some(gateway::NAME)) {
+        Some(name) => mcp(&authed, name, body).await,
+        None if path == "/metrics" && authed.caller.is_anonymous() => Err(reject(Rejection::Missing)),
         None if path == "/metrics" => only_get(head, || {
-            metrics::page(&server.mcp, catalog, |name| catalog.is_visible_to(name, &visit.caller))
+            metrics::page(server, catalog, |name| catalog.is_visible_to(name, &authed.caller))
         }),
         // Boxed, so that MCP calls do not pay for the size of this future.
-        None => Box::pin(plain(&visit, path, body)).await,
+        None => Box::pin(plain(&authed, path, body)).await,
     }
 }
 
 /// These are public. A 401 here would send a client that looks for OAuth round in a circle.
-fn well_known(settings: &Settings, head: &Parts, path: &str) -> Result<Response, Refusal> {
+fn well_known(settings: &Settings, head: &Parts, path: &str) -> Result<Response, HttpError> {
     if path == CARD_PATH {
         return only_get(head, || a2a::card(settings, head));
     }
@@ -115,58 +117,58 @@ fn well_known(settings: &Settings, head: &Parts, path: &str) -> Result<Response,
     only_get(head, || resource.metadata(head, own.unwrap_or(route)))
 }
 
-async fn mcp(visit: &Visit<'_>, name: &str, body: Upload) -> Result<Response, Refusal> {
-    let (Visit { server, head, .. }, entry) = (visit, &Ok(visit.endpoint(name, true).await?));
+async fn mcp(authed: &AuthedRequest<'_>, name: &str, body: Upload) -> Result<Response, HttpError> {
+    let (AuthedRequest { server, head, .. }, entry) = (authed, &Ok(authed.endpoint(name, true).await?));
     let is_bare =
         || !head.headers.contains_key(headers::SESSION) && !head.headers.contains_key(headers::VERSION);
     match (&head.method, http_sse::channel_id(&head.uri)) {
-        (&Method::POST, None) => streamable::post(visit, (name, entry), body.read(server).await?).await,
+        (&Method::POST, None) => streamable::post(authed, (name, entry), body.read(server).await?).await,
         (&Method::POST, Some(id)) => {
-            Box::pin(http_sse::post(visit, (name, entry), id, body.read(server).await?)).await
+            Box::pin(http_sse::post(authed, (name, entry), id, body.read(server).await?)).await
         }
-        (&Method::GET, _) if is_bare() => http_sse::open(visit, name),
-        (&Method::GET, _) => streamable::get(visit, (name, entry)),
-        (&Method::DELETE, _) => streamable::delete(visit, (name, entry)),
+        (&Method::GET, _) if is_bare() => http_sse::open(authed, name),
+        (&Method::GET, _) => streamable::get(authed, (name, entry)),
+        (&Method::DELETE, _) => streamable::delete(authed, (name, entry)),
         _ => Err(not_allowed("GET, POST, DELETE")),
     }
 }
 
 /// A2A, JSON-RPC, documents, and the paths that are passed through.
-async fn plain(visit: &Visit<'_>, path: &str, body: Upload) -> Result<Response, Refusal> {
+async fn plain(authed: &AuthedRequest<'_>, path: &str, body: Upload) -> Result<Response, HttpError> {
     let path = if path == "/rpc" { "/router/rpc" } else { path };
     let below_root = path.strip_prefix('/').unwrap_or(path);
     match below_root.rsplit_once('/') {
-        None if path == "/a2a" && visit.head.method == Method::POST => {
-            a2a::post(visit, body.read(visit.server).await?).await
+        None if path == "/a2a" && authed.head.method == Method::POST => {
+            a2a::post(authed, body.read(authed.server).await?).await
         }
         None if path == "/a2a" => Err(not_allowed("POST")),
-        Some((name, "rpc")) if visit.head.method == Method::POST => {
-            rpc::post(visit, &*visit.endpoint(name, false).await?, body.read(visit.server).await?).await
+        Some((name, "rpc")) if authed.head.method == Method::POST => {
+            rpc::post(authed, &*authed.endpoint(name, false).await?, body.read(authed.server).await?).await
         }
         Some((_, "rpc")) => Err(not_allowed("POST")),
         Some((name, "openrpc.json")) => {
-            let endpoint = visit.endpoint(name, false).await?;
-            only_get(visit.head, || body::json(StatusCode::OK, rpc::document(visit, &endpoint).into()))
+            let endpoint = authed.endpoint(name, false).await?;
+            only_get(authed.head, || body::json(StatusCode::OK, rpc::document(authed, &endpoint).into()))
         }
-        _ => match below_root.split('/').next().and_then(|name| visit.catalog.services().get(name)) {
+        _ => match below_root.split('/').next().and_then(|name| authed.catalog.services().get(name)) {
             Some(service) if !service.plan.settings.forward.written().is_empty() => {
-                forward::pass(visit, service, body).await
+                forward::pass(authed, service, body).await
             }
-            _ => Err(not_found(visit, path)),
+            _ => Err(not_found(authed, path)),
         },
     }
 }
 
-fn not_admin(visit: &Visit<'_>) -> Refusal {
-    let is_known = visit.caller.is_authenticated() && !visit.caller.is_anonymous();
+fn not_admin(authed: &AuthedRequest<'_>) -> HttpError {
+    let is_known = authed.caller.is_authenticated() && !authed.caller.is_anonymous();
     let (status, error) = match is_known {
         true => (StatusCode::FORBIDDEN, Some("insufficient_scope")),
-        false => (StatusCode::UNAUTHORIZED, visit.presented.has_credential().then_some("invalid_token")),
+        false => (StatusCode::UNAUTHORIZED, authed.presented.has_credential().then_some("invalid_token")),
     };
     let scopes = Vec::from_iter(ADMIN_CLAIM.parse());
     let message = format!("Management needs the admin token, or a key or token with the claim {ADMIN_CLAIM}");
-    Refusal::new(status, message)
-        .with(WWW_AUTHENTICATE, oauth::challenge(&visit.catalog.settings, visit.head, error, &scopes))
+    HttpError::new(status, message)
+        .with(WWW_AUTHENTICATE, oauth::challenge(&authed.catalog.settings, authed.head, error, &scopes))
 }
 
 /// Requests are accepted only once the first catalog serves, so an answer at all means ready.
@@ -177,22 +179,17 @@ fn probe(is_failing: bool) -> Response {
     }
 }
 
-fn only_get(head: &Parts, respond: impl FnOnce() -> Response) -> Result<Response, Refusal> {
+fn only_get(head: &Parts, respond: impl FnOnce() -> Response) -> Result<Response, HttpError> {
     matches!(head.method, Method::GET | Method::HEAD).then(respond).ok_or_else(|| not_allowed("GET, HEAD"))
 }
 
-pub fn not_allowed(allowed: &'static str) -> Refusal {
-    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("Use {allowed} here"))
-        .with(ALLOW, HeaderValue::from_static(allowed))
-}
-
-fn not_found(Visit { catalog, caller, .. }: &Visit<'_>, path: &str) -> Refusal {
+fn not_found(AuthedRequest { catalog, caller, .. }: &AuthedRequest<'_>, path: &str) -> HttpError {
     let visible = catalog.names().filter(|name| catalog.is_visible_to(name, caller));
     let paths: Vec<String> = visible.map(|name| format!("/mcp/{name}")).collect();
     let hint = text::suggestion(path.strip_prefix("/mcp").unwrap_or(path), paths.iter().map(String::as_str));
     nothing(&format!(". Each service is at /mcp/NAME{hint}"))
 }
 
-fn nothing(advice: &str) -> Refusal {
-    Refusal::new(StatusCode::NOT_FOUND, format!("Nothing is served at this path{advice}"))
+fn nothing(advice: &str) -> HttpError {
+    HttpError::new(StatusCode::NOT_FOUND, format!("Nothing is served at this path{advice}"))
 }

@@ -5,13 +5,13 @@ use futures_util::future::join_all;
 use hyper::StatusCode;
 use serde_json::value::RawValue;
 
-use super::Visit;
-use super::body::{self, Refusal, Response};
-use crate::backend::Occasion;
-use crate::call::{Call, Invocation, Via};
+use super::AuthedRequest;
+use super::body::{self, HttpError, Response};
+use crate::call::{Call, Invocation};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::{self, Invalid, Request};
 use crate::mcp::Status;
+use crate::upstream::{CallContext, Output, Via};
 
 /// What one message leads to.
 enum Step {
@@ -21,9 +21,13 @@ enum Step {
     Send(Box<Call>, Option<Box<RawValue>>),
 }
 
-pub async fn post(visit: &Visit<'_>, endpoint: &Endpoint, message: Bytes) -> Result<Response, Refusal> {
+pub async fn post(
+    authed: &AuthedRequest<'_>,
+    endpoint: &Endpoint,
+    message: Bytes,
+) -> Result<Response, HttpError> {
     let (steps, is_batch) =
-        read(visit, endpoint, &message).unwrap_or_else(|invalid| (vec![refuse(invalid)], false));
+        read(authed, endpoint, &message).unwrap_or_else(|invalid| (vec![refuse(invalid)], false));
     drop(message);
     let mut answers = join_all(steps.into_iter().map(finish)).await;
     let (status, reply) = match answers.pop_if(|_| !is_batch) {
@@ -32,52 +36,50 @@ pub async fn post(visit: &Visit<'_>, endpoint: &Endpoint, message: Bytes) -> Res
     };
     Ok(match (status, reply) {
         (Status::Ok, None) => body::empty(StatusCode::NO_CONTENT),
-        (status, reply) => visit.reply(status, reply.unwrap_or_default()),
+        (status, reply) => authed.reply(status, reply.unwrap_or_default()),
     })
 }
 
 /// The document of the methods that the caller sees.
-pub fn document(visit: &Visit<'_>, endpoint: &Endpoint) -> String {
-    endpoint.document_for(Some(&visit.caller)).to_string()
+pub fn document(authed: &AuthedRequest<'_>, endpoint: &Endpoint) -> String {
+    endpoint.document_for(Some(&authed.caller)).to_string()
 }
 
 fn read(
-    visit: &Visit<'_>,
+    authed: &AuthedRequest<'_>,
     endpoint: &Endpoint,
     message: &[u8],
 ) -> Result<(Vec<Step>, bool), Invalid<'static>> {
     let text = jsonrpc::message_text(message)?;
     if !text.starts_with('[') {
-        return Ok((vec![begin(visit, endpoint, text, false)], false));
+        return Ok((vec![begin(authed, endpoint, text, false)], false));
     }
-    let messages = jsonrpc::batch_members(text, visit.server.mcp.limits.batch.0)?;
-    Ok((messages.iter().map(|message| begin(visit, endpoint, message.get(), true)).collect(), true))
+    let messages = jsonrpc::batch_members(text, authed.server.gateway.limits.batch.0)?;
+    Ok((messages.iter().map(|message| begin(authed, endpoint, message.get(), true)).collect(), true))
 }
 
-fn begin(visit: &Visit<'_>, endpoint: &Endpoint, text: &str, is_batched: bool) -> Step {
+fn begin(authed: &AuthedRequest<'_>, endpoint: &Endpoint, text: &str, is_batched: bool) -> Step {
     let Request { id, method, params } = match Request::<&RawValue>::parse(text) {
         Ok(Some(request)) => request,
         Ok(None) => return refuse(Invalid::request("it has no \"method\"")),
         Err(invalid) => return refuse(invalid),
     };
     if method == "rpc.discover" {
-        let reply = |id| result(id, document(visit, endpoint).as_bytes());
+        let reply = |id| result(id, document(authed, endpoint).as_bytes());
         return Step::Done(Status::Ok, id.map(reply));
     }
     let via = if id.is_some() { Via::Request } else { Via::Notification };
     let invocation = Invocation {
         tool: &method,
         arguments: params,
-        caller: &visit.caller,
+        caller: &authed.caller,
         via,
         is_batched,
-        trace: visit.trace(),
+        trace: authed.trace(),
     };
-    match visit.server.mcp.pipeline.prepare(endpoint, invocation) {
+    match authed.server.gateway.pipeline.prepare(endpoint, invocation) {
         Ok(mut call) => {
-            if call.route().service.backend.is_builtin() {
-                call.occasion = Some(Occasion::at(&endpoint.name, &visit.head.headers, call.trace()).into());
-            }
+            call.offer_context(|trace| CallContext::at(&endpoint.name, &authed.head.headers, trace));
             Step::Send(call.into(), id.map(RawValue::to_owned))
         }
         Err(refusal) => {
@@ -90,10 +92,18 @@ async fn finish(step: Step) -> (Status, Option<Bytes>) {
     match step {
         Step::Done(status, reply) => (status, reply),
         Step::Send(call, id) => match (call.run().await, id) {
-            ((Ok(json), lease), Some(id)) => (Status::Ok, Some(lease.attach(result(&id, &json)))),
-            ((Err(error), lease), Some(id)) => (Status::Ok, Some(lease.attach(error.object().reply(&id)))),
+            (Ok(Output { content, reservation }), Some(id)) => {
+                (Status::Ok, Some(reservation.attach(result(&id, &content.into_json()))))
+            }
+            (Err(error), ref id) if let Some(remedy) = error.remedy() => {
+                (remedy.into(), id.as_ref().map(|id| error.object().reply(id)))
+            }
+            (Err(error), Some(id)) => {
+                let reply = error.object().reply(&id);
+                (Status::Ok, Some(error.into_reservation().attach(reply)))
+            }
             // A notification has no reply, so only the status can say that it was not delivered.
-            ((Err(error), _), None) if error.is_unanswered() => (Status::Unavailable, None),
+            (Err(error), None) if error.is_unanswered() => (Status::Unavailable, None),
             (_, None) => (Status::Ok, None),
         },
     }

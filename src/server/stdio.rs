@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::too_large;
 use crate::config::Limits;
+use crate::gateway::Gateway;
 use crate::identity::Presented;
 use crate::jsonrpc;
 use crate::mcp::{self, Channel, Scope};
@@ -23,19 +24,19 @@ const MAX_UNWRITTEN: usize = 64;
 /// Serves the endpoint `name` until the input has ended and every call has been answered. Each message is
 /// held to the keys and rules of its time.
 pub async fn serve(
-    server: Arc<mcp::Server>,
+    gateway: &Arc<Gateway>,
     name: &str,
     presented: Presented<'_>,
     shutdown: CancellationToken,
 ) -> io::Result<()> {
-    let live = Arc::clone(&server.catalog);
-    run(&server.limits.clone(), shutdown, async |mut input, output| {
-        let channel = Channel::new(server, name, Scope(0), output);
+    let handle = &gateway.catalog;
+    run(&gateway.limits, shutdown, async |mut input, output| {
+        let channel = Channel::new(mcp::Server::new(gateway).into(), name, Scope(0), output);
         while let Some(message) = input.next().await? {
-            let catalog = live.catalog();
+            let catalog = handle.current();
             let caller = catalog.authenticator.identify(presented).await.map_err(io::Error::other)?;
             channel
-                .receive(&live.entry_for(&catalog, name, &caller, true).await, &caller, presented, &message)
+                .receive(&handle.entry_for(&catalog, name, &caller, true).await, &caller, presented, &message)
                 .await;
         }
         Ok(())

@@ -7,13 +7,13 @@ use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use serde::de::IgnoredAny;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::body::{self, Refusal, Response};
-use super::routes::not_allowed;
-use super::{HttpServer, Visit};
+use super::body::not_allowed;
+use super::body::{self, HttpError, Response};
+use super::{AuthedRequest, HttpServer};
 use crate::catalog::Entry;
 use crate::identity::single_value;
 use crate::jsonrpc::Request;
-use crate::mcp::{Answer, Event, Mirrors, Peer};
+use crate::mcp::{Answer, Client, Event, Mirrors};
 
 /// The transport's header names.
 pub mod headers {
@@ -32,73 +32,85 @@ pub mod headers {
 /// An endpoint with its name.
 pub type Named<'a> = (&'a str, &'a Entry);
 
-pub async fn post(visit: &Visit<'_>, endpoint: Named<'_>, message: Bytes) -> Result<Response, Refusal> {
-    let (peer, session) = peer(visit, endpoint);
+pub async fn post(
+    authed: &AuthedRequest<'_>,
+    endpoint: Named<'_>,
+    message: Bytes,
+) -> Result<Response, HttpError> {
+    let (client, session) = client_of(authed, endpoint);
     let answer = match session {
-        Ok(()) => visit.server.mcp.handle(&peer, &message),
+        Ok(()) => authed.server.mcp.handle(&client, &message),
         // A client that starts again may still send its old id.
-        Err(_) if is_handshake(&message) => visit.server.mcp.handle(&peer, &message),
+        Err(_) if is_handshake(&message) => authed.server.mcp.handle(&client, &message),
         Err(refusal) => return Err(refusal),
     };
     drop(message);
     Ok(match answer {
         Answer::Accepted => body::empty(StatusCode::ACCEPTED),
-        Answer::Ready(status, reply) => visit.reply(status, reply),
+        Answer::Ready(status, reply) => authed.reply(status, reply),
         Answer::Initialized(revision, reply) => {
             let mut response = body::json(StatusCode::OK, reply);
-            let id = visit
+            let id = authed
                 .server
                 .sessions
-                .issue(revision, &visit.caller)
+                .issue(revision, &authed.caller)
                 .and_then(|id| HeaderValue::try_from(id).ok());
             response.headers_mut().extend(id.map(|id| (headers::SESSION, id)));
             response
         }
         // A stream is opened only if there is something to stream, since some clients limit an event's size.
         Answer::Pending(mut exchange) => match exchange.next().await {
-            Some(Event::Reply(reply)) => body::reply(reply),
+            Some(Event::Reply(mut reply)) => match reply.status.take() {
+                Some(status) => authed.reply(*status, reply.into()),
+                None => body::reply(reply),
+            },
             Some(first) => events(stream::iter([first]).chain(exchange)),
             None => events(stream::empty()),
         },
     })
 }
 
-pub fn get(visit: &Visit<'_>, endpoint: Named<'_>) -> Result<Response, Refusal> {
-    let (peer, session) = peer(visit, endpoint);
+pub fn get(authed: &AuthedRequest<'_>, endpoint: Named<'_>) -> Result<Response, HttpError> {
+    let (client, session) = client_of(authed, endpoint);
     session?;
-    peer.check_version().map_err(|error| Refusal::with_reply(StatusCode::BAD_REQUEST, error.reply(None)))?;
-    if peer.stated_revision().is_stateless() {
+    client
+        .check_version()
+        .map_err(|error| HttpError::with_reply(StatusCode::BAD_REQUEST, error.reply(None)))?;
+    if client.stated_revision().is_stateless() {
         return Err(not_allowed("POST"));
     }
-    Ok(events(visit.server.mcp.session_stream(&peer, Some(stream_place(visit.server)?))))
+    Ok(events(authed.server.mcp.session_stream(&client, Some(stream_permit(authed.server)?))))
 }
 
-pub fn stream_place(server: &HttpServer) -> Result<OwnedSemaphorePermit, Refusal> {
+pub fn stream_permit(server: &HttpServer) -> Result<OwnedSemaphorePermit, HttpError> {
     server
         .mcp
-        .stream_place()
-        .map_err(|error| Refusal::with_reply(StatusCode::SERVICE_UNAVAILABLE, error.reply(None)))
+        .stream_permit()
+        .map_err(|error| HttpError::with_reply(StatusCode::SERVICE_UNAVAILABLE, error.reply(None)))
 }
 
-pub fn delete(visit: &Visit<'_>, endpoint: Named<'_>) -> Result<Response, Refusal> {
-    peer(visit, endpoint).1?;
-    let id = visit.head.headers.get(headers::SESSION);
-    let Some(scope) = id.and_then(|id| visit.server.sessions.end(id.as_bytes(), &visit.caller)) else {
+pub fn delete(authed: &AuthedRequest<'_>, endpoint: Named<'_>) -> Result<Response, HttpError> {
+    client_of(authed, endpoint).1?;
+    let id = authed.head.headers.get(headers::SESSION);
+    let Some(scope) = id.and_then(|id| authed.server.sessions.end(id.as_bytes(), &authed.caller)) else {
         return Err(not_allowed("GET, POST"));
     };
-    visit.server.mcp.cancel_all(scope);
+    authed.server.mcp.cancel_all(scope);
     Ok(body::empty(StatusCode::OK))
 }
 
 /// The client, and whether the session that it names, if any, is known.
-fn peer<'a>(visit: &'a Visit<'_>, (name, entry): Named<'a>) -> (Peer<'a>, Result<(), Refusal>) {
-    let request = &visit.head.headers;
-    let mut peer = Peer {
+fn client_of<'a>(
+    authed: &'a AuthedRequest<'_>,
+    (name, entry): Named<'a>,
+) -> (Client<'a>, Result<(), HttpError>) {
+    let request = &authed.head.headers;
+    let mut client = Client {
         name,
         entry,
-        presented: visit.presented,
+        presented: authed.presented,
         is_batched: false,
-        caller: &visit.caller,
+        caller: &authed.caller,
         negotiated: None,
         scope: None,
         mirrors: Some(Mirrors {
@@ -110,18 +122,18 @@ fn peer<'a>(visit: &'a Visit<'_>, (name, entry): Named<'a>) -> (Peer<'a>, Result
             .get_all(ACCEPT)
             .iter()
             .any(|accept| memchr::memmem::find(accept.as_bytes(), b"text/event-stream").is_some()),
-        closing: &visit.server.shutdown,
+        closing: &authed.server.shutdown,
     };
     let Some(id) =
-        request.get(headers::SESSION).filter(|id| !id.is_empty() && !peer.stated_revision().is_stateless())
+        request.get(headers::SESSION).filter(|id| !id.is_empty() && !client.stated_revision().is_stateless())
     else {
-        return (peer, Ok(()));
+        return (client, Ok(()));
     };
-    (peer.negotiated, peer.scope) = visit.server.sessions.open(id.as_bytes(), &visit.caller).unzip();
+    (client.negotiated, client.scope) = authed.server.sessions.open(id.as_bytes(), &authed.caller).unzip();
     let unknown =
-        || Refusal::new(StatusCode::NOT_FOUND, "The session is unknown or has ended; initialize again");
-    let session = peer.scope.map(drop).ok_or_else(unknown);
-    (peer, session)
+        || HttpError::new(StatusCode::NOT_FOUND, "The session is unknown or has ended; initialize again");
+    let session = client.scope.map(drop).ok_or_else(unknown);
+    (client, session)
 }
 
 /// A header with two different values matches no body, since a proxy may have routed by the other one.

@@ -108,7 +108,7 @@ async fn prepare_copy(path: &Path) -> Result<()> {
     }
     let faults: Vec<(String,)> = transaction.rows(sql("PRAGMA integrity_check(1)")).await?;
     if let Some((fault,)) = faults.into_iter().find(|(fault,)| fault != "ok") {
-        return Err(Error(format!("it is damaged: {}", crate::text::printable(&fault))));
+        return Err(Error(format!("it is damaged: {}", crate::support::text::printable(&fault))));
     }
     transaction.change(plays::mark_restored()).await?;
     transaction.commit().await?;

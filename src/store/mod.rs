@@ -34,12 +34,9 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 /// once, all but one must try again.
 const CONNECT_TRIES: u32 = 5;
 
-/// How the text of every error of the store begins.
-pub const FAILURE: &str = "The gateway's store cannot be used";
-
 /// Why the store could not be used. The text holds no address and no password.
 #[derive(Debug, thiserror::Error)]
-#[error("{FAILURE}: {0}")]
+#[error("The gateway's store cannot be used: {0}")]
 pub struct Error(String);
 
 impl From<sqlx::Error> for Error {
@@ -47,7 +44,7 @@ impl From<sqlx::Error> for Error {
         Self(match error {
             sqlx::Error::Configuration(_) => "the setting store is not valid".into(),
             sqlx::Error::PoolTimedOut => "the database cannot be reached".into(),
-            error => crate::text::printable(&error.to_string()),
+            error => crate::support::text::printable(&error.to_string()),
         })
     }
 }
@@ -58,21 +55,15 @@ impl From<std::io::Error> for Error {
     }
 }
 
-impl From<Error> for String {
-    fn from(error: Error) -> Self {
-        error.to_string()
-    }
-}
-
 type Result<T> = std::result::Result<T, Error>;
 
 /// The database. It is opened at its first use.
 pub struct Store {
-    place: Place,
+    kind: StoreKind,
     opened: OnceCell<(Database, Option<InUse>)>,
 }
 
-enum Place {
+enum StoreKind {
     Postgres(Secret),
     Sqlite(Option<SqliteFile>),
 }
@@ -81,15 +72,15 @@ impl Store {
     /// The server that `settings` name, or else the SQLite `file`.
     pub fn new(settings: &Settings, file: Option<SqliteFile>) -> Self {
         Self {
-            place: settings.store.clone().map_or(Place::Sqlite(file), Place::Postgres),
+            kind: settings.store.clone().map_or(StoreKind::Sqlite(file), StoreKind::Postgres),
             opened: OnceCell::new(),
         }
     }
 
     /// Whether it may hold something. A look at one that does not would only create it.
     pub fn exists(&self) -> bool {
-        match &self.place {
-            Place::Sqlite(file) if !self.opened.initialized() => {
+        match &self.kind {
+            StoreKind::Sqlite(file) if !self.opened.initialized() => {
                 file.as_ref().is_some_and(|file| file.path().exists())
             }
             _ => true,
@@ -98,7 +89,7 @@ impl Store {
 
     /// Connects to a server, and changes nothing there.
     pub async fn check(&self) -> Result<()> {
-        let Place::Postgres(url) = &self.place else { return Ok(()) };
+        let StoreKind::Postgres(url) = &self.kind else { return Ok(()) };
         Ok(pool_options::<sqlx::Postgres>().connect_with(postgres_options(&url.0)?).await.map(drop)?)
     }
 
@@ -174,15 +165,15 @@ impl Store {
     }
 
     async fn open(&self) -> Result<(Database, Option<InUse>)> {
-        match &self.place {
-            Place::Postgres(url) => {
+        match &self.kind {
+            StoreKind::Postgres(url) => {
                 let database =
                     Database::Postgres(pool_options().connect_lazy_with(postgres_options(&url.0)?));
                 schema::migrate(&database).await?;
                 Ok((database, None))
             }
-            Place::Sqlite(None) => Err(Error("there is no home folder; set state_dir".into())),
-            Place::Sqlite(Some(file)) => {
+            StoreKind::Sqlite(None) => Err(Error("there is no home folder; set state_dir".into())),
+            StoreKind::Sqlite(Some(file)) => {
                 let (path, in_use) = file.claim().await?;
                 let options = file::options(&path).journal_mode(SqliteJournalMode::Wal);
                 let mut tries = 1;
@@ -222,8 +213,8 @@ pub fn timestamp(millis: i64) -> String {
 }
 
 /// An id that no one can guess.
-pub fn random_id(prefix: &str) -> std::result::Result<String, String> {
+pub fn random_id(prefix: &str) -> Result<String> {
     let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|_| "The system gives no random numbers")?;
+    getrandom::fill(&mut bytes).map_err(|_| Error("the system gives no random numbers".into()))?;
     Ok(format!("{prefix}{}", hex::encode(bytes)))
 }

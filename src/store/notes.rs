@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use sqlx::AssertSqlSafe;
 
 use super::database::sql;
-use super::{Place, Result, Store, terms};
+use super::{Result, Store, StoreKind, terms};
 use crate::config::KeyDigest;
 
 const CONCURRENT_LOOKUPS: usize = 4;
@@ -140,11 +140,11 @@ impl Store {
 
     /// The notes that have `term`. They come as one text, which costs far less than a row for each.
     async fn matches(&self, audiences: Option<&[Audience]>, term: &str) -> Result<Vec<i64>> {
-        let (select, and, or) = match self.place {
-            Place::Sqlite(_) => {
+        let (select, and, or) = match self.kind {
+            StoreKind::Sqlite(_) => {
                 ("SELECT group_concat(rowid) FROM note_terms WHERE note_terms MATCH $1", " AND ", " OR ")
             }
-            Place::Postgres(_) => {
+            StoreKind::Postgres(_) => {
                 ("SELECT string_agg(id::text, ',') FROM notes WHERE vector @@ $1::tsquery", " & ", " | ")
             }
         };

@@ -10,7 +10,7 @@ use super::explain::Explainer;
 use super::{Param, ParamSchema, Tool};
 use crate::config::IdentityPart;
 use crate::jsonrpc::raw::{self, Duplicates, Members};
-use crate::text;
+use crate::support::text;
 
 const MAX_PROBLEMS: usize = 8;
 

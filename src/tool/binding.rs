@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Param, ParamSchema};
 use crate::config::IdentityPart;
 use crate::jsonrpc::raw::{self, Members};
-use crate::text;
+use crate::support::text;
 
 /// The members of a param that the caller's identity fills.
 pub struct BoundMembers {

@@ -14,7 +14,7 @@ use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
 use super::{FormRule, Param, ParamSchema, Tool, names};
 use crate::config::{MethodNames, Omitted, ParamsMode, SchemaMode, ServiceSettings};
 use crate::openrpc::{Descriptor, Document, Example, Finding, Form, Method};
-use crate::text;
+use crate::support::text;
 
 const MAX_SUMMARY_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 1000;
@@ -214,11 +214,11 @@ impl<'a> Converter<'a> {
     }
 
     fn note(&mut self, method: &Method, message: &str) {
-        self.findings.push(method.place.note(format!("{}: {message}", method.name)));
+        self.findings.push(method.location.note(format!("{}: {message}", method.name)));
     }
 
     fn warn(&mut self, method: &Method, message: &str) {
-        self.findings.push(method.place.warning(format!("{}: {message}", method.name)));
+        self.findings.push(method.location.warning(format!("{}: {message}", method.name)));
     }
 
     fn form(&self, method: &Method, mode: Option<ParamsMode>) -> FormRule {

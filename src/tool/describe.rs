@@ -1,7 +1,7 @@
 //! The words that a model reads about a tool.
 
 use crate::openrpc::Method;
-use crate::text;
+use crate::support::text;
 
 const MAX_TEXT_BYTES: usize = 2000;
 const MAX_LINE_BYTES: usize = 500;

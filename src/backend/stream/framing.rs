@@ -78,7 +78,7 @@ fn read(
             return next;
         }
         let expired = deadline
-            .get_or_insert_with(|| Box::pin(tokio::time::sleep(shared.patience())))
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep(shared.message_timeout())))
             .poll_unpin(context);
         expired.map(|()| Some(Err(Fault::Garbled("a message began but did not end".into()))))
     }))

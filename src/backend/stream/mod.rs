@@ -19,10 +19,10 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::{Request, Shared};
-use crate::budget::Lease;
 use crate::jsonrpc::{self, Incoming, Outcome};
 use crate::net::{Delivery, Fault, Target, Tracker};
-use crate::sync::lock;
+use crate::support::budget::Reservation;
+use crate::support::sync::lock;
 use calls::Calls;
 use framing::Frame;
 pub use program::Program;
@@ -64,7 +64,7 @@ enum Queued {
     Request(u32),
     Notification(u32),
     /// The answer to a request of the backend's own.
-    Refusal(Bytes),
+    ErrorReply(Bytes),
 }
 
 #[derive(Clone)]
@@ -90,11 +90,11 @@ impl StreamBackend {
         &self,
         request: &Request<'_>,
         tracker: &Tracker,
-        lease: &mut Lease,
+        reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
         let budget = &self.shared.budget;
         if !request.is_probe {
-            self.shared.extend_patience(request.timeout);
+            self.shared.extend_message_timeout(request.timeout);
         }
         loop {
             let (connection, is_new) = self.connection().await?;
@@ -102,7 +102,7 @@ impl StreamBackend {
                 Err(Fault::Withdrawn) => return Err(Fault::Withdrawn),
                 Err(_) if !is_new && tracker.get() == Delivery::NotSent => {}
                 // It has been read already, so waiting for room would save nothing.
-                Ok(Ok(result)) if !budget.try_cover(lease, result.len()) => {
+                Ok(Ok(result)) if !budget.try_cover(reservation, result.len()) => {
                     tracker.set(Delivery::Answered);
                     return Err(Fault::NoRoom(budget.size));
                 }
@@ -134,7 +134,7 @@ impl StreamBackend {
                 let link = Box::pin(self.connector.open(&self.shared)).await;
                 let opened = link.map(|link| Connection::start(link, Arc::clone(&self.shared)));
                 if latest.is_some() && opened.is_ok() {
-                    self.shared.doubt.notify_one();
+                    self.shared.refresh_hint.notify_one();
                 }
                 *latest = Some((opened.clone(), Instant::now()));
                 opened.map(|connection| (connection, true))
@@ -173,7 +173,7 @@ impl Connection {
         let (id, answer) = lock(&self.calls).begin()?;
         let _abandon = AbandonOnDrop(&self.calls, id, tracker);
         let message = request.message.encode((!request.is_notification).then_some(id)).into();
-        lock(&self.calls).fill(id, message, request.gate().map(|gate| gate.closed.clone()));
+        lock(&self.calls).fill(id, message, request.gate.map(|gate| gate.closed.clone()));
         let queued = if request.is_notification { Queued::Notification(id) } else { Queued::Request(id) };
         // If the queue has closed, the answer says why.
         if self.queue.send(queued).await.is_ok() {
@@ -216,7 +216,7 @@ async fn read(
                 let refusal =
                     jsonrpc::error_reply(Some(&id), jsonrpc::METHOD_NOT_FOUND, "Method not found", None);
                 let _is_full_or_closed =
-                    queue.upgrade().map(|queue| queue.try_send(Queued::Refusal(refusal)));
+                    queue.upgrade().map(|queue| queue.try_send(Queued::ErrorReply(refusal)));
                 continue;
             }
         };
@@ -237,7 +237,7 @@ async fn write(
         poll_fn(|context| outgoing.poll_ready_unpin(context)).await?;
         let message = match &next {
             Queued::Request(id) | Queued::Notification(id) => lock(calls).start_writing(*id),
-            Queued::Refusal(message) => Some(message.clone()),
+            Queued::ErrorReply(message) => Some(message.clone()),
         };
         match (message, next) {
             (Some(message), Queued::Notification(id)) => {

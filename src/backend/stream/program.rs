@@ -18,8 +18,8 @@ use super::{Link, framing};
 use crate::backend::Shared;
 use crate::config::{Framing, ServiceSettings};
 use crate::net::{Fault, Secrets};
-use crate::sync::lock;
-use crate::text;
+use crate::support::sync::lock;
+use crate::support::text;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LAST_PAUSE: Duration = Duration::from_secs(30);

@@ -1,25 +1,12 @@
 //! `agent`: scripts, and `service_agent`, which writes them. Each run is a play that outlives a crash.
 
-mod calls;
-mod doubts;
-mod execution;
-mod journal;
-mod ledger;
-mod library;
-mod nodes;
-mod oversight;
-mod play;
+mod client;
+mod error;
+mod names;
 mod plays;
 mod prompts;
-mod recovery;
-mod rereads;
-mod run;
-mod selection;
-pub(super) mod stubs;
 mod tools;
-mod view;
-mod workflow;
-mod workflow_tools;
+mod workflows;
 
 use std::sync::{Arc, Weak};
 
@@ -27,29 +14,36 @@ use dashmap::DashMap;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(super) use view::{Listed, Overview};
+pub use client::PlayClient;
+pub use error::PlayError;
+pub use names::SERVICE as NAME;
+pub use plays::play::{Awaiting, Status};
+pub use plays::requests::Resumption;
+pub use plays::view::View;
+pub(super) use plays::view::{Listed, Overview};
+pub(super) use prompts::stubs;
 
+use super::BuiltinService;
+use crate::builtin::MethodError;
 use crate::call::Pipeline;
-use crate::catalog::{Endpoint, Extension, Live};
+use crate::catalog::{CatalogHandle, Endpoint, Extension, Personal};
 use crate::config::{Name, Settings};
 use crate::identity::Access;
 use crate::sandbox::Sandbox;
 use crate::store::{Lease, Store, random_id};
-use play::Play;
-use run::Run;
+use plays::play::Play;
+use plays::run::Run;
+use workflows::library;
 
 /// The claim for scripts and plays.
 pub const RUN: &str = "agent.run";
-/// How the error for a play that is not the caller's ends.
-pub const NOT_FOUND: &str = "is not found";
-/// The plays that one gateway runs, or has waiting for a place in the sandbox.
+/// The plays that one gateway runs, or has waiting for the sandbox.
 const MAX_RUNS: usize = 256;
 
 /// What all plays of this gateway share.
 pub struct Agent {
-    live: Arc<Live>,
-    /// The catalog holds this service for good, while the pipeline must end to finish its audit log.
-    pipeline: Weak<Pipeline>,
+    pub(super) catalog: Arc<CatalogHandle>,
+    pub(super) pipeline: Arc<Pipeline>,
     pub(super) store: Arc<Store>,
     sandbox: Sandbox,
     /// The one endpoint whose services are loaded, if not all are.
@@ -67,22 +61,22 @@ fn access() -> Access {
 }
 
 /// What is wrong with the scripts in `workflows_dir`.
-pub fn template_errors(settings: &Settings) -> impl Iterator<Item = String> {
+pub fn template_errors(settings: &Settings) -> impl Iterator<Item = MethodError> {
     library::templates(settings).filter_map(Result::err)
 }
 
 impl Agent {
-    /// The service and its endpoint. It begins to take over plays that have lost their gateway.
+    /// The plays, and the service that has their tools. It begins to take over plays that have lost their gateway.
     pub fn start(
-        live: &Arc<Live>,
+        handle: &Arc<CatalogHandle>,
         pipeline: &Arc<Pipeline>,
         store: &Arc<Store>,
         only: Option<Name>,
-    ) -> Result<(Arc<Self>, Endpoint), String> {
-        let settings = Arc::clone(&live.catalog().settings);
+    ) -> Result<(Arc<Self>, BuiltinService), MethodError> {
+        let settings = Arc::clone(&handle.current().settings);
         let agent = Arc::new(Self {
-            live: Arc::clone(live),
-            pipeline: Arc::downgrade(pipeline),
+            catalog: Arc::clone(handle),
+            pipeline: Arc::clone(pipeline),
             store: Arc::clone(store),
             sandbox: Sandbox::new(settings.agent.python.clone(), settings.agent.max_scripts.0),
             only,
@@ -92,11 +86,13 @@ impl Agent {
             compiled: DashMap::new(),
         });
         let about = "Run tasks and scripts against this gateway's services, follow them as plays, and keep what works as workflows.";
-        let endpoint = tools::methods(&agent).serve("agent", about, |_| access())?;
-        let endpoint =
-            endpoint.with(&[]).extended_by(Extension::Personal(Box::new(library::Tools(Arc::clone(&agent)))));
+        let workflows: Weak<dyn Personal> = Arc::<Self>::downgrade(&agent);
+        let service = tools::methods(&agent).serve(NAME, about, |_| access())?;
+        let mut service =
+            service.map_endpoint(|own| own.with(&[]).extended_by(Extension::Personal(workflows)));
+        service.agent_tools = service.routes(&names::AGENT_TOOLS);
         tokio::spawn(Arc::clone(&agent).tend());
-        Ok((agent, endpoint))
+        Ok((agent, service))
     }
 
     /// Stops each play after its write in flight, and leaves it to the next gateway.
@@ -121,18 +117,19 @@ impl Agent {
         self.only.as_ref().is_none_or(|only| play.scope.as_deref() == Some(only.as_str()))
     }
 
-    async fn can_run_one_more(&self) -> Result<(), String> {
-        self.sandbox.prove().await.map_err(|cause| format!("Nothing was run: {cause}"))?;
-        match self.runs.len() {
-            _ if self.leaving.is_cancelled() => Err("The gateway is stopping, and nothing was run".into()),
-            MAX_RUNS.. => Err(format!(
-                "The gateway has {MAX_RUNS} plays under way, and nothing was run; try again later"
-            )),
-            _ => Ok(()),
-        }
+    async fn can_run_one_more(&self) -> Result<(), PlayError> {
+        let obstacle = match self.sandbox.prove().await {
+            Err(cause) => format!("Nothing was run: {cause}"),
+            Ok(_) if self.leaving.is_cancelled() => "The gateway is stopping, and nothing was run".into(),
+            Ok(_) if self.runs.len() >= MAX_RUNS => {
+                format!("The gateway has {MAX_RUNS} plays under way, and nothing was run; try again later")
+            }
+            Ok(_) => return Ok(()),
+        };
+        Err(PlayError::Unavailable(obstacle))
     }
 
-    fn lease(&self, sid: String) -> Result<Lease, String> {
-        Ok(Lease { sid, token: random_id("")?, term: self.live.catalog().settings.agent.lease.0 })
+    fn lease(&self, sid: String) -> Result<Lease, PlayError> {
+        Ok(Lease { sid, token: random_id("")?, term: self.catalog.current().settings.agent.lease.0 })
     }
 }

@@ -7,33 +7,20 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Agent;
-use super::library::pick;
-use super::play::{Play, SERVICE_AGENT, Status};
-use super::view::{Listed, View};
-use super::workflow::Workflow;
-use super::workflow_tools::{
+use super::plays::play::{Play, SERVICE_AGENT, Status};
+use super::plays::requests::{Attended, Launch, Resumption};
+use super::plays::task::TaskParams;
+use super::plays::view::{Listed, View};
+use super::workflows::library::pick;
+use super::workflows::tools::{
     template_list, workflow_delete, workflow_from_template, workflow_get, workflow_list, workflow_save,
 };
-use crate::builtin::methods::{Context, Methods, Page, Raw};
+use super::workflows::workflow::Workflow;
+use crate::builtin::MethodError;
+use crate::builtin::agent::PlayError;
+use crate::builtin::methods::{MethodCall, Methods, Page, Raw};
 use crate::jsonrpc::raw;
 use crate::openrpc::Form;
-
-/// The names of the methods below, which no workflow can have.
-pub const NAMES: [&str; 13] = [
-    "service_agent",
-    "run_script",
-    "play_start",
-    "play_status",
-    "play_resume",
-    "play_cancel",
-    "play_list",
-    "template_list",
-    "workflow_from_template",
-    "workflow_save",
-    "workflow_list",
-    "workflow_get",
-    "workflow_delete",
-];
 
 const ABOUT_SERVICE_AGENT: &str = "Do a task that takes several calls, and get just the answer. A Python script is written for it and run \
     as you. If the status is awaiting_resume, give play_resume what `awaiting` asks for, which may be the script. If it is running, use play_status.";
@@ -43,6 +30,7 @@ const ABOUT_RUN_SCRIPT: &str = "Run Python 3 in a sandbox that can only call ser
 
 pub fn methods(agent: &Arc<Agent>) -> Methods<Agent> {
     Methods::new(Arc::clone(agent))
+        .with_tasks()
         .write("service_agent", ABOUT_SERVICE_AGENT, service_agent)
         .write("run_script", ABOUT_RUN_SCRIPT, run_script)
         .write("play_start", "Start a workflow or template, and return without waiting for its end.", play_start)
@@ -58,33 +46,8 @@ pub fn methods(agent: &Arc<Agent>) -> Methods<Agent> {
         .write("workflow_delete", "Delete one of your workflows.", workflow_delete)
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub struct Task {
-    /// What to do, in plain words, with every value that it needs.
-    #[schemars(length(min = 1))]
-    task: String,
-    /// The services to use.
-    #[serde(default)]
-    service_hints: Vec<String>,
-    /// Refuse every call that may change something.
-    #[serde(default)]
-    read_only: bool,
-    /// How long to wait. The play goes on after that.
-    timeout_ms: Option<u64>,
-}
-
-impl Task {
-    pub fn play(self, workflow: &str) -> (Play, Option<u64>) {
-        (
-            Play { read_only: self.read_only, ..Play::of_task(workflow, self.task, self.service_hints) },
-            self.timeout_ms,
-        )
-    }
-}
-
-async fn service_agent(call: Context<Agent>, task: Task) -> Result<View, String> {
-    let (play, wait) = task.play(SERVICE_AGENT);
-    call.start(play, wait).await
+async fn service_agent(call: MethodCall<Agent>, task: TaskParams) -> Result<Attended, MethodError> {
+    Ok(call.attended(call.start(task.launch(SERVICE_AGENT)).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -101,11 +64,12 @@ struct Script {
 }
 
 async fn run_script(
-    call: Context<Agent>,
+    call: MethodCall<Agent>,
     Script { code, inputs, read_only, timeout_ms }: Script,
-) -> Result<View, String> {
+) -> Result<Attended, MethodError> {
     let inputs = inputs.map_or("{}".into(), |inputs| inputs.0.get().into());
-    call.start(Play { read_only, ..Play::of_script("run_script", code, inputs) }, timeout_ms).await
+    let play = Play { read_only, ..Play::of_script("run_script", code, inputs) };
+    Ok(call.attended(call.start(Launch { play, wait_millis: timeout_ms, message_id: None }).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -119,7 +83,7 @@ struct Start {
     timeout_ms: u64,
 }
 
-async fn play_start(call: Context<Agent>, params: Start) -> Result<View, String> {
+async fn play_start(call: MethodCall<Agent>, params: Start) -> Result<Attended, MethodError> {
     let mut all = call.runnable(&call.caller).await?;
     all.push((SERVICE_AGENT.into(), Workflow::service_agent()));
     let workflow = pick(all, &params.workflow_sid)?.1;
@@ -135,8 +99,9 @@ async fn play_start(call: Context<Agent>, params: Start) -> Result<View, String>
         }
         None => given.map(|inputs| raw::as_str(inputs).unwrap_or(inputs.get().into()).as_bytes().to_vec()),
     };
-    let (play, wait) = workflow.play(inputs.as_deref().unwrap_or(b"{}"))?;
-    call.start(play, wait.or(Some(params.timeout_ms))).await
+    let mut launch = workflow.launch(inputs.as_deref().unwrap_or(b"{}"))?;
+    launch.wait_millis.get_or_insert(params.timeout_ms);
+    Ok(call.attended(call.start(launch).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -147,7 +112,7 @@ struct Watch {
     timeout_ms: u64,
 }
 
-async fn play_status(call: Context<Agent>, params: Watch) -> Result<View, String> {
+async fn play_status(call: MethodCall<Agent>, params: Watch) -> Result<View, PlayError> {
     call.status(&params.play_sid, params.timeout_ms).await
 }
 
@@ -162,8 +127,16 @@ struct Resume {
     question_id: Option<String>,
 }
 
-async fn play_resume(call: Context<Agent>, params: Resume) -> Result<View, String> {
-    call.resume(&params.play_sid, params.question_id.as_deref(), params.input, params.timeout_ms).await
+async fn play_resume(call: MethodCall<Agent>, params: Resume) -> Result<Attended, PlayError> {
+    let resumption = Resumption {
+        sid: params.play_sid,
+        question_id: params.question_id,
+        input: params.input,
+        wait_millis: params.timeout_ms,
+        message_id: None,
+        continues_task: false,
+    };
+    Ok(call.attended(call.resume(resumption).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -171,7 +144,7 @@ struct OnePlay {
     play_sid: String,
 }
 
-async fn play_cancel(call: Context<Agent>, params: OnePlay) -> Result<View, String> {
+async fn play_cancel(call: MethodCall<Agent>, params: OnePlay) -> Result<View, PlayError> {
     call.cancel(&params.play_sid).await
 }
 
@@ -183,6 +156,9 @@ struct Listing {
     page: Page,
 }
 
-async fn play_list(call: Context<Agent>, Listing { status, page }: Listing) -> Result<Vec<Listed>, String> {
+async fn play_list(
+    call: MethodCall<Agent>,
+    Listing { status, page }: Listing,
+) -> Result<Vec<Listed>, PlayError> {
     call.list(Some(&call.caller), status, page).await
 }

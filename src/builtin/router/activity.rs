@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::status::{self, Gateway, Row};
-use super::{Context, Router};
+use super::status::{self, GatewayState, Row};
+use super::{MethodCall, Router};
+use crate::builtin::MethodError;
 use crate::telemetry::{CallStats, Ending};
 
 #[derive(Deserialize, JsonSchema)]
@@ -17,7 +18,7 @@ pub struct Since {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Activity {
-    gateway: Gateway,
+    gateway: GatewayState,
     services: Vec<Row>,
     /// The calls of those services so far, and those of them that had no result.
     total: u64,
@@ -29,19 +30,19 @@ pub struct Activity {
     last_call: u64,
 }
 
-pub async fn activity(router: Context<Router>, Since { after }: Since) -> Result<Activity, String> {
-    let (catalog, (calls, last_call)) = (router.live.catalog(), router.pipeline()?.tail.since(after));
+pub async fn activity(router: MethodCall<Router>, Since { after }: Since) -> Result<Activity, MethodError> {
+    let (catalog, (calls, last_call)) = (router.catalog.current(), router.pipeline.tail.since(after));
     let (mut total, mut failed, mut durations) = (0, 0, Vec::from_iter(CallStats::default().durations()));
-    for (_, hosted) in catalog.listed() {
-        for (ending, count) in hosted.stats.endings() {
+    for (_, loaded) in catalog.listed() {
+        for (ending, count) in loaded.stats.endings() {
             total += count;
             failed += if ending == Ending::Ok.name() { 0 } else { count };
         }
-        durations.iter_mut().zip(hosted.stats.durations()).for_each(|(sum, (_, count))| sum.1 += count);
+        durations.iter_mut().zip(loaded.stats.durations()).for_each(|(sum, (_, count))| sum.1 += count);
     }
     let services = status::rows(&catalog);
     Ok(Activity {
-        gateway: Gateway::of(&router, &catalog, &services),
+        gateway: GatewayState::of(&router, &catalog, &services),
         services,
         total,
         failed,

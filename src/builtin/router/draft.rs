@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
+use crate::builtin::MethodError;
 use crate::catalog::Plans;
 use crate::config::{Name, Settings};
-use crate::inputs::Inputs;
 use crate::openrpc::Severity;
-use crate::rewrite::Rewrite;
+use crate::support::inputs::Inputs;
+use crate::support::rewrite::Rewrite;
 
 pub struct Draft {
     /// What the file meant before the edit.
@@ -19,7 +20,7 @@ pub struct Draft {
 
 impl Draft {
     /// Without a file the draft is empty, and cannot be saved.
-    pub fn open(path: Option<&Path>) -> Result<Self, String> {
+    pub fn open(path: Option<&Path>) -> Result<Self, MethodError> {
         let Some(path) = path else {
             return Ok(Self { before: Settings::default(), file: None, document: DocumentMut::new() });
         };
@@ -31,7 +32,7 @@ impl Draft {
         Ok(Self { before, file: Some(file), document })
     }
 
-    pub fn path(&self) -> Result<&Path, String> {
+    pub fn path(&self) -> Result<&Path, MethodError> {
         let path = self.file.as_ref().map(|file| file.path.as_path());
         path.ok_or_else(|| {
             "The gateway runs without a settings file; start it with --config FILE to change it".into()
@@ -39,7 +40,7 @@ impl Draft {
     }
 
     /// The table at `keys`, which is made if it is missing.
-    pub fn table(&mut self, keys: &[&str]) -> Result<&mut dyn TableLike, String> {
+    pub fn table(&mut self, keys: &[&str]) -> Result<&mut dyn TableLike, MethodError> {
         let mut table: &mut dyn TableLike = self.document.as_table_mut();
         for (depth, key) in keys.iter().enumerate() {
             if !table.contains_key(key) {
@@ -58,7 +59,7 @@ impl Draft {
     }
 
     /// Sets `key` in the table at `keys`. The comments around an old value stay.
-    pub fn set(&mut self, keys: &[&str], key: &str, value: impl Into<Value>) -> Result<(), String> {
+    pub fn set(&mut self, keys: &[&str], key: &str, value: impl Into<Value>) -> Result<(), MethodError> {
         let (table, mut value) = (self.table(keys)?, value.into());
         match table.get_mut(key).and_then(Item::as_value_mut) {
             Some(old) => {
@@ -71,7 +72,7 @@ impl Draft {
     }
 
     /// Removes a service's table. The comments above it stay, since they may be about the whole file.
-    pub fn remove(&mut self, service: &Name) -> Result<(), String> {
+    pub fn remove(&mut self, service: &Name) -> Result<(), MethodError> {
         let before = self.document.to_string();
         self.table(&["services"])?.remove(service.as_str());
         let after = self.document.to_string();
@@ -90,7 +91,7 @@ impl Draft {
     }
 
     /// What the draft means, with the variable `added` in `.env`. It must make no error that was not there.
-    pub fn check(&self, added: Option<(&str, &str)>) -> Result<(Settings, Plans), String> {
+    pub fn check(&self, added: Option<(&str, &str)>) -> Result<(Settings, Plans), MethodError> {
         let path = self.path().map_or_else(|_| PathBuf::from("settings"), Path::to_owned);
         // The draft's lines are not those of the file.
         let without_place = |cause: &str| {
@@ -111,7 +112,7 @@ impl Draft {
             )
         };
         match (errors(&Plans::of(&self.before)), errors(&plans)) {
-            (old, new) if new.len() > old.len() => Err(new.join("; ")),
+            (old, new) if new.len() > old.len() => Err(MethodError::Declined(new.join("; "))),
             _ => Ok((settings, plans)),
         }
     }
@@ -121,12 +122,12 @@ impl Draft {
     }
 
     /// Writes the draft, after `first` has succeeded. Nothing is done unless the file can be written.
-    pub fn save(self, first: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+    pub fn save(self, first: impl FnOnce() -> Result<(), MethodError>) -> Result<(), MethodError> {
         self.path()?;
         let text = self.document.to_string();
         let staged =
             self.file.filter(|file| file.text != text).map(|file| file.stage(&text, None)).transpose()?;
         first()?;
-        staged.map_or(Ok(()), |staged| staged.commit())
+        staged.map_or(Ok(()), |staged| staged.commit().map_err(MethodError::Declined))
     }
 }

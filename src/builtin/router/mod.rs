@@ -10,7 +10,7 @@ mod tools;
 mod trial;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
 use schemars::JsonSchema;
@@ -20,20 +20,24 @@ use tokio::sync::Mutex;
 pub use trial::ClientEntry;
 
 use super::agent::Agent;
-use super::methods::{Context, Methods, Nothing};
+use super::methods::{BuiltinService, MethodCall, Methods, Nothing};
+use crate::builtin::MethodError;
 use crate::call::Pipeline;
-use crate::catalog::{Endpoint, Hosted, Live, Reloads, Report};
+use crate::catalog::{CatalogHandle, LoadedService, Reloads, Report};
 use crate::config::{Name, Settings};
 use crate::identity::Access;
-use crate::text;
+use crate::support::text;
 use draft::Draft;
 
+/// The service's name.
+pub const NAME: &str = "router";
+
 /// Gives each client's entry for a service.
-pub type Entries = Box<dyn Fn(&Settings, &str) -> Result<Vec<ClientEntry>, String> + Send + Sync>;
+pub type Entries = Box<dyn Fn(&Settings, &str) -> Result<Vec<ClientEntry>, MethodError> + Send + Sync>;
 
 struct Router {
-    live: Arc<Live>,
-    pipeline: Weak<Pipeline>,
+    catalog: Arc<CatalogHandle>,
+    pipeline: Arc<Pipeline>,
     agent: Arc<Agent>,
     entries: Entries,
     reloads: Reloads,
@@ -49,15 +53,15 @@ struct OneService {
 }
 
 /// The service, which edits the settings in `file`.
-pub fn endpoint(
-    (live, pipeline, agent): (&Arc<Live>, &Arc<Pipeline>, &Arc<Agent>),
+pub fn service(
+    agent: &Arc<Agent>,
     reloads: Reloads,
     file: Option<PathBuf>,
     entries: Entries,
-) -> Result<Arc<Endpoint>, String> {
+) -> Result<BuiltinService, MethodError> {
     Methods::new(Router {
-        live: Arc::clone(live),
-        pipeline: Arc::downgrade(pipeline),
+        catalog: Arc::clone(&agent.catalog),
+        pipeline: Arc::clone(&agent.pipeline),
         agent: Arc::clone(agent),
         entries,
         reloads,
@@ -116,49 +120,52 @@ pub fn endpoint(
     .write("notes.update", "Change anyone's note.", stored::edit_note)
     .write("notes.delete", "Delete anyone's note.", stored::delete_note)
     .write("config.reload", "Read the settings and documents again, and report what changed.", reload)
-    .serve("router", "Inspect and manage this rpcgate gateway.", |_| Access::admin())
+    .serve(NAME, "Inspect and manage this rpcgate gateway.", |_| Access::admin())
 }
 
-async fn reload(router: Context<Router>, _: Nothing) -> Result<Report, String> {
+async fn reload(router: MethodCall<Router>, _: Nothing) -> Result<Report, MethodError> {
     router.reload(None).await
 }
 
 impl Router {
-    fn pipeline(&self) -> Result<Arc<Pipeline>, String> {
-        self.pipeline.upgrade().ok_or_else(|| "The gateway is stopping".into())
-    }
-
-    fn hosted(&self, name: &str) -> Result<Arc<Hosted>, String> {
-        let catalog = self.live.catalog();
+    fn loaded(&self, name: &str) -> Result<Arc<LoadedService>, MethodError> {
+        let catalog = self.catalog.current();
         catalog.services().get(name).cloned().ok_or_else(|| {
-            let hint = text::suggestion(name, catalog.services().keys().map(Name::as_str));
-            format!("Unknown service {}{hint}", text::excerpt(name))
+            MethodError::Declined({
+                let hint = text::suggestion(name, catalog.services().keys().map(Name::as_str));
+                format!("Unknown service {}{hint}", text::excerpt(name))
+            })
         })
     }
 
-    async fn reload(&self, forget: Option<Name>) -> Result<Report, String> {
-        self.reloads.reload(forget).await.ok_or_else(|| "The gateway is stopping".into())
+    async fn reload(&self, forget: Option<Name>) -> Result<Report, MethodError> {
+        self.reloads
+            .reload(forget)
+            .await
+            .ok_or_else(|| MethodError::Unavailable("The gateway is stopping".into()))
     }
 
     /// Runs `work`, which may block, on the settings file. It ends even if its caller leaves.
     async fn with_draft<T: Send + 'static>(
         &self,
-        work: impl FnOnce(Draft) -> Result<T, String> + Send + 'static,
-    ) -> Result<T, String> {
+        work: impl FnOnce(Draft) -> Result<T, MethodError> + Send + 'static,
+    ) -> Result<T, MethodError> {
         let file = Arc::clone(&self.file).lock_owned().await;
         let done = tokio::task::spawn_blocking(move || work(Draft::open(file.as_deref())?));
         done.await.map_err(|error| error.to_string())?
     }
 }
 
-impl Context<Router> {
+impl MethodCall<Router> {
     /// Logs who has made the `change` to `service`, and puts it in force.
-    async fn apply(&self, service: &Name, change: &str, forget: bool) -> Result<Report, String> {
+    async fn apply(&self, service: &Name, change: &str, forget: bool) -> Result<Report, MethodError> {
         tracing::info!(by = self.caller.source(), "service \"{service}\": {change}");
         let report = self.reload(forget.then(|| service.clone())).await?;
-        let refusal = self.live.catalog().settings_error.clone();
+        let refusal = self.catalog.current().settings_error.clone();
         refusal.map_or(Ok(report), |cause| {
-            Err(format!("The edit is saved, but the settings are not in force: {cause}"))
+            Err(MethodError::Declined(format!(
+                "The edit is saved, but the settings are not in force: {cause}"
+            )))
         })
     }
 }

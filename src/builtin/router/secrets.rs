@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::status::Detail;
-use super::{Context, Draft, Router};
+use super::{Draft, MethodCall, Router};
+use crate::builtin::MethodError;
 use crate::config::{Name, Settings, SpecSource, display_url, dotenv_with, escape};
-use crate::rewrite::Rewrite;
+use crate::support::rewrite::Rewrite;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SetSecret {
@@ -22,8 +23,8 @@ pub struct SetSecret {
     prefix: Option<String>,
 }
 
-pub async fn set(router: Context<Router>, params: SetSecret) -> Result<Detail, String> {
-    let service = router.hosted(&params.service)?.plan.name.clone();
+pub async fn set(router: MethodCall<Router>, params: SetSecret) -> Result<Detail, MethodError> {
+    let service = router.loaded(&params.service)?.plan.name.clone();
     let own = service.clone();
     router.with_draft(move |draft| store(draft, &own, params)).await?;
     router.apply(&service, "a secret is set", false).await?;
@@ -34,24 +35,26 @@ fn store(
     mut draft: Draft,
     service: &Name,
     SetSecret { name, value, header, prefix, .. }: SetSecret,
-) -> Result<(), String> {
+) -> Result<(), MethodError> {
     let dotenv = Rewrite::open(&draft.path()?.with_file_name(".env"), Settings::MAX_BYTES)?;
     let text = dotenv_with(&dotenv.text, &name, &value)?;
     let table = format!("services.{service}.");
     if draft.before.services.get(service).is_some_and(|own| !own.command.is_empty()) {
-        return Err(format!("\"{service}\" runs a command, whose secrets can be set only in the files"));
+        return Err(MethodError::Declined(format!(
+            "\"{service}\" runs a command, whose secrets can be set only in the files"
+        )));
     }
     if let Some((key, _)) =
         draft.before.variables.iter().find(|(key, variable)| *variable == name && !key.starts_with(&table))
     {
-        return Err(format!(
+        return Err(MethodError::Declined(format!(
             "{name} is used by {key}, so it can be set only in the files; choose another name"
-        ));
+        )));
     }
     if std::env::var_os(&name).is_some() {
-        return Err(format!(
+        return Err(MethodError::Declined(format!(
             "{name} is set in the gateway's environment, which counts before .env; choose another name"
-        ));
+        )));
     }
     if header.is_some() || prefix.is_some() || !draft.before.variables_of(service).contains(&*name) {
         let header = header.unwrap_or_else(|| "Authorization".into());
@@ -74,12 +77,12 @@ fn store(
     let (after, _) = draft.check(Some((&name, &value)))?;
     // Otherwise the service's other secrets could be sent anywhere.
     if destinations(&after, service) != destinations(&draft.before, service) {
-        return Err(format!(
+        return Err(MethodError::Declined(format!(
             "{name} decides where the calls of \"{service}\" go, so it can be set only in the files"
-        ));
+        )));
     }
     let staged = dotenv.stage(&text, Some(0o600))?;
-    draft.save(|| staged.commit())
+    draft.save(|| staged.commit().map_err(MethodError::Declined))
 }
 
 fn destinations(settings: &Settings, service: &Name) -> Vec<String> {

@@ -8,10 +8,11 @@ use serde_json::Value;
 use toml_edit::{Item, Table};
 
 use super::status::Detail;
-use super::{Context, Draft, OneService, Router};
-use crate::catalog::{Documents, Hosted, Plan, Plans, Purpose, Report, Source};
+use super::{Draft, MethodCall, OneService, Router};
+use crate::builtin::MethodError;
+use crate::catalog::{Documents, LoadedService, Plan, Plans, Purpose, Report, Source};
 use crate::config::{Name, escape};
-use crate::inputs::Inputs;
+use crate::support::inputs::Inputs;
 
 /// The keys of a service's table that can be given. Their values are taken as they are: nothing in them expands.
 #[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,14 +80,14 @@ pub struct Tested {
     tools: Vec<String>,
 }
 
-pub async fn add(router: Context<Router>, params: Add) -> Result<Detail, String> {
+pub async fn add(router: MethodCall<Router>, params: Add) -> Result<Detail, MethodError> {
     let name: Name = params.name.parse()?;
-    if router.hosted(name.as_str()).is_ok() {
-        return Err(format!("There is a service \"{name}\" already"));
+    if router.loaded(name.as_str()).is_ok() {
+        return Err(MethodError::Declined(format!("There is a service \"{name}\" already")));
     }
     let work = move |mut draft: Draft| {
         if draft.has_table(&name) {
-            return Err(format!("There is a service \"{name}\" already"));
+            return Err(MethodError::Declined(format!("There is a service \"{name}\" already")));
         }
         let plan = plan(&mut draft, &name, &params.backend, &params.keys)?;
         // A backend may come up later, but a file that is wrong now is a mistake.
@@ -100,24 +101,27 @@ pub async fn add(router: Context<Router>, params: Add) -> Result<Detail, String>
     router.look_at(name.as_str()).await
 }
 
-pub async fn test(router: Context<Router>, Test { name, backend, keys }: Test) -> Result<Tested, String> {
+pub async fn test(
+    router: MethodCall<Router>,
+    Test { name, backend, keys }: Test,
+) -> Result<Tested, MethodError> {
     let plan = match (name, backend) {
         (name, Some(backend)) => {
             let name: Name = name.as_deref().unwrap_or("test").parse()?;
             router.with_draft(move |mut draft| plan(&mut draft, &name, &backend, &keys)).await?
         }
         (_, None) if keys != Keys::default() => return Err("These arguments need a backend".into()),
-        (Some(name), None) => router.hosted(&name)?.plan.clone(),
+        (Some(name), None) => router.loaded(&name)?.plan.clone(),
         (None, None) => return Err("Give a backend, or the name of a service".into()),
     };
     // A second copy of a program could get in the way of the first.
-    let hosted = match plan.settings.command.is_empty() {
-        true => Hosted::load(plan, Purpose::Check).await.into(),
-        false => router.hosted(plan.name.as_str())?,
+    let loaded = match plan.settings.command.is_empty() {
+        true => LoadedService::load(plan, Purpose::Check).await.into(),
+        false => router.loaded(plan.name.as_str())?,
     };
-    hosted.backend.probe(true).await;
-    let routes = hosted.current().into_iter().flat_map(|compiled| &compiled.endpoint.routes);
-    let detail = Detail::of(&hosted, &router.live.catalog());
+    loaded.backend.probe(true).await;
+    let routes = loaded.current().into_iter().flat_map(|compiled| &compiled.endpoint.routes);
+    let detail = Detail::of(&loaded, &router.catalog.current());
     Ok(Tested {
         ok: detail.is_sound(),
         detail,
@@ -125,14 +129,17 @@ pub async fn test(router: Context<Router>, Test { name, backend, keys }: Test) -
     })
 }
 
-pub async fn remove(router: Context<Router>, params: OneService) -> Result<Report, String> {
-    let Plan { name, source, .. } = router.hosted(&params.service)?.plan.clone();
+pub async fn remove(router: MethodCall<Router>, params: OneService) -> Result<Report, MethodError> {
+    let Plan { name, source, .. } = router.loaded(&params.service)?.plan.clone();
     let own = name.clone();
     let work = move |mut draft: Draft| match source {
-        Source::Spec(path) => Err(format!("\"{name}\" comes from {}; remove that file", path.display())),
-        Source::Socket(path) if path.exists() => {
-            Err(format!("\"{name}\" comes from {}; stop the service, and remove that", path.display()))
+        Source::Spec(path) => {
+            Err(MethodError::Declined(format!("\"{name}\" comes from {}; remove that file", path.display())))
         }
+        Source::Socket(path) if path.exists() => Err(MethodError::Declined(format!(
+            "\"{name}\" comes from {}; stop the service, and remove that",
+            path.display()
+        ))),
         Source::Socket(_) if !draft.has_table(&name) => Ok(()),
         _ => {
             draft.path()?;
@@ -143,22 +150,22 @@ pub async fn remove(router: Context<Router>, params: OneService) -> Result<Repor
                 !before.iter().any(|old| (&old.name, &old.source) == (&plan.name, &plan.source))
             };
             match draft.check(None)?.1.plans.into_iter().find(is_new).map(|plan| plan.source) {
-                Some(Source::Spec(path) | Source::Socket(path)) => Err(format!(
+                Some(Source::Spec(path) | Source::Socket(path)) => Err(MethodError::Declined(format!(
                     "Without the table of \"{name}\", {} would be served with no rules of its own; move it first",
                     path.display()
-                )),
+                ))),
                 _ => draft.save(|| Ok(())),
             }
         }
     };
-    let before = router.live.catalog();
+    let before = router.catalog.current();
     router.with_draft(work).await?;
     let report = router.apply(&own, "taken out", true).await?;
-    Ok(report.since(&before, &router.live.catalog()))
+    Ok(report.since(&before, &router.catalog.current()))
 }
 
 /// Gives `draft` the table of the service `name`, in place of any that it has.
-fn plan(draft: &mut Draft, name: &Name, backend: &Addresses, keys: &Keys) -> Result<Plan, String> {
+fn plan(draft: &mut Draft, name: &Name, backend: &Addresses, keys: &Keys) -> Result<Plan, MethodError> {
     let [backend, keys] =
         [serde_json::to_value(backend), serde_json::to_value(keys)].map(Result::unwrap_or_default);
     let members = keys.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value));
@@ -170,7 +177,7 @@ fn plan(draft: &mut Draft, name: &Name, backend: &Addresses, keys: &Keys) -> Res
     );
     draft.table(&["services"])?.insert(name.as_str(), Item::Table(table));
     let plan = draft.check(None)?.1.plans.into_iter().find(|plan| plan.name == *name);
-    plan.ok_or_else(|| format!("\"{name}\" cannot be a service"))
+    plan.ok_or_else(|| MethodError::Declined(format!("\"{name}\" cannot be a service")))
 }
 
 /// Strings, and lists and tables of them, written so that they expand to themselves.

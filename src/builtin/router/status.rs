@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Context, Nothing, OneService, Router};
+use super::{MethodCall, Nothing, OneService, Router};
 use crate::backend::Health;
-use crate::catalog::{Catalog, Hosted, Report, Source};
+use crate::builtin::MethodError;
+use crate::catalog::{Catalog, LoadedService, Report, Source};
 use crate::config::{SpecSource, display_url};
 use crate::openrpc::Severity;
 
@@ -66,8 +67,8 @@ enum SourceKind {
 }
 
 impl Row {
-    pub fn of(hosted: &Hosted, catalog: &Catalog) -> Self {
-        let (plan, health, backends) = (&hosted.plan, hosted.backend.health(), hosted.backend.places());
+    pub fn of(loaded: &LoadedService, catalog: &Catalog) -> Self {
+        let (plan, health, backends) = (&loaded.plan, loaded.backend.health(), loaded.backend.addresses());
         let (source_kind, source) = match (&plan.source, &plan.settings.spec) {
             (Source::Spec(path), _) => (SourceKind::Spec, path.display().to_string()),
             (Source::Socket(path), _) => (SourceKind::Socket, path.display().to_string()),
@@ -77,7 +78,7 @@ impl Row {
         };
         let outage =
             if let Health::Down(cause) = &health { Some(format!("the backend {cause}")) } else { None };
-        let status = match (hosted.current(), hosted.error()) {
+        let status = match (loaded.current(), loaded.error()) {
             (None, Some(_)) if !plan.is_remote() => Status::Failed,
             _ if outage.is_some() => Status::Down,
             (None, None) => Status::Loading,
@@ -87,12 +88,12 @@ impl Row {
         };
         Self {
             id: plan.name.to_string(),
-            title: hosted
+            title: loaded
                 .current()
                 .map_or_else(|| plan.name.to_string(), |compiled| compiled.endpoint.title.clone()),
             status,
             healthy: health == Health::Up,
-            methods_count: hosted.tool_count(),
+            methods_count: loaded.tool_count(),
             source,
             source_kind,
             transport: match (plan.settings.command.is_empty(), backends.first()) {
@@ -100,8 +101,8 @@ impl Row {
                 _ => "command".into(),
             },
             backends,
-            last_error: hosted.error().map(|error| error.text.clone()).or(outage),
-            loaded_at: hosted.loaded_at().map(|time| humantime::format_rfc3339_millis(time).to_string()),
+            last_error: loaded.error().map(|error| error.text.clone()).or(outage),
+            loaded_at: loaded.loaded_at().map(|time| humantime::format_rfc3339_millis(time).to_string()),
             secrets: catalog.settings.variables_of(&plan.name).into_iter().map(str::to_owned).collect(),
         }
     }
@@ -128,14 +129,14 @@ impl Detail {
         self.row.healthy && self.row.last_error.is_none()
     }
 
-    pub fn of(hosted: &Hosted, catalog: &Catalog) -> Self {
-        let (compiled, (calls_in_flight, calls_waiting)) = (hosted.current(), hosted.backend.load());
+    pub fn of(loaded: &LoadedService, catalog: &Catalog) -> Self {
+        let (compiled, (calls_in_flight, calls_waiting)) = (loaded.current(), loaded.backend.load());
         let warnings = compiled
             .iter()
             .flat_map(|compiled| &compiled.diagnostics)
             .filter(|remark| remark.severity < Severity::Note);
         Self {
-            row: Row::of(hosted, catalog),
+            row: Row::of(loaded, catalog),
             description: compiled.map(|compiled| compiled.endpoint.instructions.clone()).unwrap_or_default(),
             domains: compiled
                 .iter()
@@ -144,18 +145,18 @@ impl Detail {
                 .collect(),
             warnings: warnings
                 .map(|warning| warning.text.clone())
-                .chain(hosted.open_doors(&catalog.settings))
+                .chain(loaded.open_doors(&catalog.settings))
                 .collect(),
             calls_in_flight,
             calls_waiting,
-            open_breakers: hosted.backend.open_breakers(),
+            open_breakers: loaded.backend.open_breakers(),
         }
     }
 }
 
 /// The gateway's own state.
 #[derive(Serialize, JsonSchema)]
-pub struct Gateway {
+pub struct GatewayState {
     /// `ok`, or `degraded` while a service or the settings file has a fault.
     status: &'static str,
     version: &'static str,
@@ -183,29 +184,29 @@ pub struct Scan {
 }
 
 pub fn rows(catalog: &Catalog) -> Vec<Row> {
-    catalog.listed().map(|(_, hosted)| Row::of(hosted, catalog)).collect()
+    catalog.listed().map(|(_, loaded)| Row::of(loaded, catalog)).collect()
 }
 
-pub async fn services(router: Context<Router>, _: Nothing) -> Result<Vec<Row>, String> {
-    Ok(rows(&router.live.catalog()))
+pub async fn services(router: MethodCall<Router>, _: Nothing) -> Result<Vec<Row>, MethodError> {
+    Ok(rows(&router.catalog.current()))
 }
 
-pub async fn service(router: Context<Router>, params: OneService) -> Result<Detail, String> {
-    Ok(Detail::of(&*router.hosted(&params.service)?, &router.live.catalog()))
+pub async fn service(router: MethodCall<Router>, params: OneService) -> Result<Detail, MethodError> {
+    Ok(Detail::of(&*router.loaded(&params.service)?, &router.catalog.current()))
 }
 
-pub async fn spec(router: Context<Router>, params: OneService) -> Result<Value, String> {
+pub async fn spec(router: MethodCall<Router>, params: OneService) -> Result<Value, MethodError> {
     let endpoint =
-        router.live.entry_for(&router.live.catalog(), &params.service, &router.caller, false).await;
+        router.catalog.entry_for(&router.catalog.current(), &params.service, &router.caller, false).await;
     Ok(endpoint.map_err(|cause| cause.to_string())?.document_for(None))
 }
 
-pub async fn health(router: Context<Router>, _: Nothing) -> Result<Gateway, String> {
-    let catalog = router.live.catalog();
-    Ok(Gateway::of(&router, &catalog, &rows(&catalog)))
+pub async fn health(router: MethodCall<Router>, _: Nothing) -> Result<GatewayState, MethodError> {
+    let catalog = router.catalog.current();
+    Ok(GatewayState::of(&router, &catalog, &rows(&catalog)))
 }
 
-impl Gateway {
+impl GatewayState {
     pub(super) fn of(router: &Router, catalog: &Catalog, rows: &[Row]) -> Self {
         let is_sound = catalog.has_sound_settings() && rows.iter().all(|row| row.last_error.is_none());
         Self {
@@ -223,26 +224,26 @@ impl Gateway {
     }
 }
 
-pub async fn scan(router: Context<Router>, _: Nothing) -> Result<Scan, String> {
-    let (before, report) = (router.live.catalog(), router.reload(None).await?);
-    let names = Vec::from_iter(router.live.catalog().services().keys().cloned());
+pub async fn scan(router: MethodCall<Router>, _: Nothing) -> Result<Scan, MethodError> {
+    let (before, report) = (router.catalog.current(), router.reload(None).await?);
+    let names = Vec::from_iter(router.catalog.current().services().keys().cloned());
     let looks = Vec::from_iter(names.iter().map(|name| router.look_at(name.as_str())));
     stream::iter(looks).buffer_unordered(CONCURRENT_SCANS).count().await;
 
-    let after = router.live.catalog();
+    let after = router.catalog.current();
     Ok(Scan { report: report.since(&before, &after), services: rows(&after) })
 }
 
 impl Router {
     /// The service after a fresh look at its document and its backend.
-    pub(super) async fn look_at(&self, name: &str) -> Result<Detail, String> {
-        let hosted = self.hosted(name)?;
+    pub(super) async fn look_at(&self, name: &str) -> Result<Detail, MethodError> {
+        let loaded = self.loaded(name)?;
         let probe = async {
-            if hosted.plan.settings.probe != Some(false) {
-                hosted.backend.probe(true).await;
+            if loaded.plan.settings.probe != Some(false) {
+                loaded.backend.probe(true).await;
             }
         };
-        tokio::join!(self.live.refresh(&hosted.plan.name), probe);
-        Ok(Detail::of(&*self.hosted(name)?, &self.live.catalog()))
+        tokio::join!(self.catalog.refresh(&loaded.plan.name), probe);
+        Ok(Detail::of(&*self.loaded(name)?, &self.catalog.current()))
     }
 }

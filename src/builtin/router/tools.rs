@@ -5,10 +5,12 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Draft, OneService, Router};
-use crate::catalog::{Compiled, Hosted};
+use super::{Draft, MethodCall, OneService, Router};
+use crate::builtin::MethodError;
+use crate::catalog::{Compiled, LoadedService};
 use crate::config::MethodNames;
-use crate::{text, tool};
+use crate::support::text;
+use crate::tool;
 
 /// One method of a service.
 #[derive(Serialize, JsonSchema)]
@@ -37,13 +39,13 @@ pub struct Configure {
     disable: Vec<String>,
 }
 
-pub async fn list(router: Context<Router>, params: OneService) -> Result<Vec<ToolRow>, String> {
-    rows(&*router.hosted(&params.service)?)
+pub async fn list(router: MethodCall<Router>, params: OneService) -> Result<Vec<ToolRow>, MethodError> {
+    rows(&*router.loaded(&params.service)?)
 }
 
-pub async fn configure(router: Context<Router>, params: Configure) -> Result<Vec<ToolRow>, String> {
-    let hosted = router.hosted(&params.service)?;
-    let (name, known) = (hosted.plan.name.clone(), rows(&hosted)?);
+pub async fn configure(router: MethodCall<Router>, params: Configure) -> Result<Vec<ToolRow>, MethodError> {
+    let loaded = router.loaded(&params.service)?;
+    let (name, known) = (loaded.plan.name.clone(), rows(&loaded)?);
     let mut changes: Vec<(MethodNames, bool)> = Vec::new();
     for (name, is_enabled) in
         params.enable.iter().map(|name| (name, true)).chain(params.disable.iter().map(|name| (name, false)))
@@ -57,12 +59,15 @@ pub async fn configure(router: Context<Router>, params: Configure) -> Result<Vec
             )
         })?;
         if changes.iter().any(|(names, other)| names.method == row.method && *other != is_enabled) {
-            return Err(format!("{} is both enabled and disabled", text::excerpt(name)));
+            return Err(MethodError::Declined(format!(
+                "{} is both enabled and disabled",
+                text::excerpt(name)
+            )));
         }
         changes.push((row.names.clone(), is_enabled));
     }
     let work = move |mut draft: Draft| {
-        let (service, settings) = (hosted.plan.name.as_str(), &hosted.plan.settings);
+        let (service, settings) = (loaded.plan.name.as_str(), &loaded.plan.settings);
         for (MethodNames { method, .. }, is_enabled) in
             changes.iter().filter(|(names, is_enabled)| settings.serves(names) != *is_enabled)
         {
@@ -74,15 +79,15 @@ pub async fn configure(router: Context<Router>, params: Configure) -> Result<Vec
     };
     router.with_draft(work).await?;
     router.apply(&name, "its tools are configured", false).await?;
-    rows(&*router.hosted(&params.service)?)
+    rows(&*router.loaded(&params.service)?)
 }
 
-fn rows(hosted: &Hosted) -> Result<Vec<ToolRow>, String> {
-    let endpoint = hosted.entry().map_err(|cause| cause.to_string())?;
+fn rows(loaded: &LoadedService) -> Result<Vec<ToolRow>, MethodError> {
+    let endpoint = loaded.entry().map_err(|cause| cause.to_string())?;
     let served: HashSet<_> =
         endpoint.routes.iter().map(|route| (&route.service.domain, &route.tool.method)).collect();
     let mut rows = Vec::new();
-    let Some(Compiled { plan, documents, .. }) = hosted.current() else { return Ok(rows) };
+    let Some(Compiled { plan, documents, .. }) = loaded.current() else { return Ok(rows) };
     for (domain, document) in &documents.parts {
         for (method, names) in
             document.methods.iter().zip(tool::name_tools(document, domain.as_deref(), &plan.settings)?)

@@ -6,11 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Context, OneService, Router};
-use crate::backend::Occasion;
+use super::{MethodCall, OneService, Router};
+use crate::builtin::MethodError;
 use crate::builtin::methods::Raw;
+use crate::builtin::methods::Relayed;
 use crate::catalog::Catalog;
-use crate::identity::{Caller, Peer, Presented, Rejection};
+use crate::identity::{Caller, PeerAddr, Presented, Rejection};
+use crate::upstream::CallContext;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct OneTool {
@@ -51,39 +53,44 @@ pub struct ClientEntry {
 }
 
 pub async fn connect(
-    router: Context<Router>,
+    router: MethodCall<Router>,
     OneService { service }: OneService,
-) -> Result<Vec<ClientEntry>, String> {
-    let catalog = router.live.catalog();
+) -> Result<Vec<ClientEntry>, MethodError> {
+    let catalog = router.catalog.current();
     if let Err(crate::catalog::Unavailable::Unknown(cause)) = catalog.get(&service) {
-        return Err(cause + &catalog.suggestion(&service, &router.caller));
+        return Err(MethodError::Declined(cause + &catalog.suggestion(&service, &router.caller)));
     }
     (router.entries)(&catalog.settings, &service)
 }
 
-pub async fn get(router: Context<Router>, OneTool { service, tool }: OneTool) -> Result<Raw, String> {
-    let endpoint = router.live.catalog().get(&service).map_err(|cause| cause.to_string())?;
+pub async fn get(router: MethodCall<Router>, OneTool { service, tool }: OneTool) -> Result<Raw, MethodError> {
+    let endpoint = router.catalog.current().get(&service).map_err(|cause| cause.to_string())?;
     let route = endpoint.route(&tool).ok_or_else(|| endpoint.unknown_tool(&tool, &router.caller))?;
     let mut listing = Vec::new();
     route.tool.write_listing(&mut listing, &route.name, true);
-    serde_json::from_slice(&listing).map_err(|error| error.to_string())
+    serde_json::from_slice(&listing).map_err(|error| error.to_string()).map_err(MethodError::Declined)
 }
 
 pub async fn call(
-    router: Context<Router>,
+    router: MethodCall<Router>,
     Trial { service, tool, arguments, identity }: Trial,
-) -> Result<Raw, String> {
-    let catalog = router.live.catalog();
-    if service == "router" {
+) -> Result<Relayed, MethodError> {
+    let catalog = router.catalog.current();
+    if service == super::NAME {
         return Err("Call the methods of router directly".into());
     }
     let caller = identify(&router.caller, &catalog, &service, identity).await?;
-    let endpoint =
-        router.live.entry_for(&catalog, &service, &caller, true).await.map_err(|cause| cause.to_string())?;
-    let asked = (&*tool, arguments.as_ref().map(|arguments| &*arguments.0));
-    let occasion = Occasion { endpoint: service, ..Occasion::default() };
-    let call = router.pipeline()?.prepare_within(Some(occasion.into()), &endpoint, asked, &caller);
-    call.map_err(|refusal| refusal.to_string())?.outcome().await.map(Raw).map_err(|error| error.to_string())
+    let endpoint = router
+        .catalog
+        .entry_for(&catalog, &service, &caller, true)
+        .await
+        .map_err(|cause| cause.to_string())?;
+    let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
+    let context = CallContext { endpoint: service, ..CallContext::default() }.into();
+    // A refusal is about the identity that is tried, so it must not challenge the administrator.
+    let call = router.pipeline.prepare_nested(&endpoint, &tool, arguments, &caller, &context);
+    let call = call.map_err(|refusal| MethodError::Declined(refusal.to_string()))?;
+    call.run().await.map(Relayed).map_err(|error| MethodError::Declined(error.to_string()))
 }
 
 /// The caller that `identity` would be in headers, so an administrator can be no one that it could not be anyway.
@@ -92,7 +99,7 @@ async fn identify(
     catalog: &Catalog,
     service: &str,
     identity: Identity,
-) -> Result<Caller, String> {
+) -> Result<Caller, MethodError> {
     let (settings, Identity { key, user, context, claims }) = (&catalog.settings, identity);
     if key.is_none() && !admin.is_admin_token() {
         return Ok(admin.clone());
@@ -108,7 +115,7 @@ async fn identify(
             .map_err(|_| "The identity has a control character")?;
         headers.extend(value.map(|value| (name.clone(), value)));
     }
-    let presented = Presented { headers: &headers, peer: Peer::Stdio, route: &format!("/mcp/{service}") };
+    let presented = Presented { headers: &headers, peer: PeerAddr::Stdio, route: &format!("/mcp/{service}") };
     let mut caller =
         catalog.authenticator.identify(presented).await.map_err(|rejection| match rejection {
             Rejection::Missing => {

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::peer::{self, Listed, Peer, Trouble};
-use super::{Context, Nothing, Workspace};
+use super::{MethodCall, Nothing, Workspace};
+use crate::builtin::MethodError;
 use crate::config::Name;
-use crate::jsonrpc::ErrorObject;
-use crate::text;
+use crate::support::text;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -89,31 +89,33 @@ fn is_under_way(task: &Task) -> bool {
     matches!(task.status.state, TaskState::Unspecified | TaskState::Submitted | TaskState::Working)
 }
 
-pub async fn list(call: Context<Workspace>, _: Nothing) -> Result<Vec<Listed>, String> {
+pub async fn list(call: MethodCall<Workspace>, _: Nothing) -> Result<Vec<Listed>, MethodError> {
     Ok(peer::list(&call.settings()).await)
 }
 
-pub async fn send(call: Context<Workspace>, params: Delegation) -> Result<Report, ErrorObject> {
+pub async fn send(call: MethodCall<Workspace>, params: Delegation) -> Result<Report, MethodError> {
     call.delegate(params, Duration::ZERO).await
 }
 
-pub async fn send_and_wait(call: Context<Workspace>, params: Delegation) -> Result<Report, ErrorObject> {
+pub async fn send_and_wait(call: MethodCall<Workspace>, params: Delegation) -> Result<Report, MethodError> {
     call.delegate(params, call.settings().agent.wait.0).await
 }
 
 pub async fn check(
-    call: Context<Workspace>,
+    call: MethodCall<Workspace>,
     OneTask { workspace_id, task_id }: OneTask,
-) -> Result<Report, String> {
+) -> Result<Report, MethodError> {
     if let Some(answer) = call.record(&workspace_id, &task_id).await?.answer {
         return Ok(Report::answered(task_id, answer));
     }
     let task = call.reach(&workspace_id).await?.task(&task_id).await;
-    task.map(Report::of).map_err(|trouble| format!("The peer \"{workspace_id}\" {}", trouble.cause))
+    task.map(Report::of)
+        .map_err(|trouble| format!("The peer \"{workspace_id}\" {}", trouble.cause))
+        .map_err(MethodError::Declined)
 }
 
-impl Context<Workspace> {
-    async fn delegate(&self, params: Delegation, wait: Duration) -> Result<Report, ErrorObject> {
+impl MethodCall<Workspace> {
+    async fn delegate(&self, params: Delegation, wait: Duration) -> Result<Report, MethodError> {
         let (deadline, name) = (Instant::now() + wait, params.workspace_id.clone());
         let (peer, response) = self.hand_over(params).await?;
         let (id, context_id, answer) = match &response {
@@ -126,14 +128,14 @@ impl Context<Workspace> {
         };
         let lost = |cause: &str| {
             let id = Value::from(text::clip(&id, MAX_ID_BYTES));
-            ErrorObject::unknown_outcome(format!(
+            MethodError::OutcomeUnknown(format!(
                 "The peer \"{name}\" has taken the task as {id}, so do not send it again. {cause}"
             ))
         };
         let record = Record { context_id, answer };
         let stored = self
             .store
-            .add_delegation(&self.caller.keeper(), &key(&name, &id), &json!(record).to_string())
+            .add_delegation(&self.caller.storage_owner(), &key(&name, &id), &json!(record).to_string())
             .await;
         stored.map_err(|error| lost(&error.to_string()))?;
         let SendMessageResponse::Task(mut task) = response else {
@@ -145,7 +147,7 @@ impl Context<Workspace> {
             let Report { status, message, .. } = Report::of(task.clone());
             let progress = format!("{name}: {}", text::clip(&message.unwrap_or(status), 200));
             if std::mem::replace(&mut reported, progress) != reported {
-                self.occasion.iter().for_each(|occasion| occasion.report(reported.clone()));
+                self.context.report(reported.clone());
             }
             let next = async {
                 tokio::time::sleep(pause).await;
@@ -160,13 +162,13 @@ impl Context<Workspace> {
         Ok(Report::of(task))
     }
 
-    async fn hand_over(&self, params: Delegation) -> Result<(Peer, SendMessageResponse), ErrorObject> {
+    async fn hand_over(&self, params: Delegation) -> Result<(Peer, SendMessageResponse), MethodError> {
         let (Delegation { workspace_id: name, task, task_id }, settings) = (params, self.settings());
-        let (hops, limit) = (1 + self.hops(), settings.workspace.max_hops.0);
+        let (hops, limit) = (1 + self.context.hops, settings.workspace.max_hops.0);
         if hops > limit {
             let cause =
                 "as often as it may be (workspace.max_hops), which may be a loop. Do it yourself, or give up";
-            return Err(format!("This task has been handed on {cause}").into());
+            return Err(MethodError::Declined(format!("This task has been handed on {cause}")));
         }
         let mut message = Message::new(Role::User, vec![Part::text(task)]);
         if let Some(id) = task_id {
@@ -181,16 +183,16 @@ impl Context<Workspace> {
             .map_err(|error| not_sent(error.into()))?;
         match peer.send(message, hops).await {
             Ok(response) => Ok((peer, response)),
-            Err(Trouble { cause, may_have_run: true }) => Err(ErrorObject::unknown_outcome(format!(
+            Err(Trouble { cause, may_have_run: true }) => Err(MethodError::OutcomeUnknown(format!(
                 "The peer \"{name}\" {cause}. The outcome is unknown: it may have taken the task. Check before you repeat it"
             ))),
             Err(Trouble { cause, .. }) => {
-                Err(format!("The peer \"{name}\" {cause}. It has not taken the task").into())
+                Err(MethodError::Declined(format!("The peer \"{name}\" {cause}. It has not taken the task")))
             }
         }
     }
 
-    async fn reach(&self, name: &str) -> Result<Peer, String> {
+    async fn reach(&self, name: &str) -> Result<Peer, MethodError> {
         let settings = self.settings();
         let contact = settings.peers.get(name).ok_or_else(|| {
             format!(
@@ -202,13 +204,18 @@ impl Context<Workspace> {
         Peer::reach(contact, &settings, &self.caller)
             .await
             .map_err(|fault| format!("The peer \"{name}\" {fault}"))
+            .map_err(MethodError::Declined)
     }
 
     /// A peer sees one credential for all callers, so whose task it is must be known here.
-    async fn record(&self, peer: &str, id: &str) -> Result<Record, String> {
-        let body = self.store.delegation(&self.caller.keeper(), &key(peer, id)).await?;
+    async fn record(&self, peer: &str, id: &str) -> Result<Record, MethodError> {
+        let body = self.store.delegation(&self.caller.storage_owner(), &key(peer, id)).await?;
         body.and_then(|body| serde_json::from_str(&body).ok()).ok_or_else(|| {
-            format!("The task {} is not found at the peer {}", text::excerpt(id), text::excerpt(peer))
+            MethodError::Declined(format!(
+                "The task {} is not found at the peer {}",
+                text::excerpt(id),
+                text::excerpt(peer)
+            ))
         })
     }
 }

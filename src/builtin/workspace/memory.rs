@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Author, Context, Workspace, check_text};
-use crate::builtin::methods::{Page, perhaps_stored, read_all};
+use super::{Author, MethodCall, Workspace, check_text};
+use crate::builtin::MethodError;
+use crate::builtin::methods::{Page, read_all};
 use crate::config::{Scope, Settings};
 use crate::identity::{Access, Caller};
-use crate::jsonrpc::ErrorObject;
 use crate::store::{self, Audience, NoteRow, Store};
-use crate::text;
+use crate::support::text;
 
 const GLOBAL_CLAIM: &str = "memory.global";
 const SCOPES: [Scope; 3] = [Scope::Local, Scope::Team, Scope::Global];
@@ -60,7 +60,7 @@ pub struct OneNote {
     pub id: String,
 }
 
-/// `owner` is as `Caller::keeper` gives it.
+/// `owner` is as `Caller::storage_owner` gives it.
 fn audience(scope: Scope, owner: &str, context: &str) -> Audience {
     Audience::of(
         &match scope {
@@ -80,47 +80,50 @@ pub async fn search(
     query: &str,
     page: Page,
 ) -> Result<Vec<String>, store::Error> {
-    let (owner, context) = (caller.keeper(), caller.tenant());
+    let (owner, context) = (caller.storage_owner(), caller.tenant());
     // Anyone can be an anonymous caller, so that is in no team.
     let scopes = scopes.iter().filter(|scope| **scope == Scope::Global || !caller.is_anonymous());
     let audiences = Vec::from_iter(scopes.map(|scope| audience(*scope, &owner, &context)));
     store.recall(Some(&audiences), text::clip(query, 2000).as_ref(), page.offset(), page.limit()).await
 }
 
-pub(super) async fn recall(call: Context<Workspace>, params: Recall) -> Result<Vec<Note>, String> {
+pub(super) async fn recall(call: MethodCall<Workspace>, params: Recall) -> Result<Vec<Note>, MethodError> {
     let settings = call.settings();
     // What a model's script reads goes to that model, with the calls so far.
-    let is_for_model = call.occasion.as_ref().is_some_and(|occasion| occasion.is_for_model);
+    let is_for_model = call.context.is_for_model;
     let mut scopes = if is_for_model { settings.workspace.model_scopes.clone() } else { SCOPES.into() };
     scopes.retain(|scope| params.scope.is_none_or(|wanted| wanted == *scope));
     read_all(search(&call.store, &call.caller, &scopes, &params.query, params.page).await?)
 }
 
 pub(super) async fn commit(
-    call: Context<Workspace>,
+    call: MethodCall<Workspace>,
     Commit { content, scope }: Commit,
-) -> Result<Note, ErrorObject> {
-    let (settings, owner, now) = (call.settings(), call.caller.keeper(), store::timestamp(store::now()));
+) -> Result<Note, MethodError> {
+    let (settings, owner, now) =
+        (call.settings(), call.caller.storage_owner(), store::timestamp(store::now()));
     let (id, scope, author) =
         (store::random_id("note_")?, scope.unwrap_or_default(), Author::of(&call.caller));
     let note = Note { id, content, scope, author, created_at: now.clone(), updated_at: now };
     note.check(&call.caller, &settings)?;
     let quota = settings.workspace.max_notes.0;
-    match call.store.add_note(&owner, &note.row(&owner), quota).await.map_err(perhaps_stored)? {
+    match call.store.add_note(&owner, &note.row(&owner), quota).await.map_err(MethodError::perhaps_stored)? {
         true => Ok(note),
-        false => Err(format!(
+        false => Err(MethodError::Declined(format!(
             "You have {}, which is the limit (workspace.max_notes); forget one first",
             text::count(quota, "note")
-        )
-        .into()),
+        ))),
     }
 }
 
-pub(super) async fn update(call: Context<Workspace>, params: Update) -> Result<Note, String> {
+pub(super) async fn update(call: MethodCall<Workspace>, params: Update) -> Result<Note, MethodError> {
     edit(&call.store, &call.settings(), Some(&call.caller), params).await
 }
 
-pub(super) async fn forget(call: Context<Workspace>, OneNote { id }: OneNote) -> Result<Note, String> {
+pub(super) async fn forget(
+    call: MethodCall<Workspace>,
+    OneNote { id }: OneNote,
+) -> Result<Note, MethodError> {
     delete(&call.store, Some(&call.caller), &id).await
 }
 
@@ -130,7 +133,7 @@ pub async fn edit(
     settings: &Settings,
     owner: Option<&Caller>,
     change: Update,
-) -> Result<Note, String> {
+) -> Result<Note, MethodError> {
     let (own, mut note) = find(store, owner, &change.id).await?;
     note.content = change.content.unwrap_or(note.content);
     (note.scope, note.updated_at) = (change.scope.unwrap_or(note.scope), store::timestamp(store::now()));
@@ -138,17 +141,22 @@ pub async fn edit(
         Some(caller) => note.check(caller, settings)?,
         None => check_text("note", &note.content, settings)?,
     }
-    store.replace_note(&note.row(&own)).await?.then_some(note).ok_or_else(|| not_found(&change.id))
+    store
+        .replace_note(&note.row(&own))
+        .await?
+        .then_some(note)
+        .ok_or_else(|| MethodError::Declined(not_found(&change.id)))
 }
 
 /// Deletes a note of `owner`, or with `None` anyone's.
-pub async fn delete(store: &Store, owner: Option<&Caller>, id: &str) -> Result<Note, String> {
+pub async fn delete(store: &Store, owner: Option<&Caller>, id: &str) -> Result<Note, MethodError> {
     let note = find(store, owner, id).await?.1;
-    store.delete_note(&note.id).await?.then_some(note).ok_or_else(|| not_found(id))
+    store.delete_note(&note.id).await?.then_some(note).ok_or_else(|| MethodError::Declined(not_found(id)))
 }
 
-async fn find(store: &Store, owner: Option<&Caller>, id: &str) -> Result<(String, Note), String> {
-    let found = store.note(id).await?.filter(|(own, _)| owner.is_none_or(|owner| owner.keeper() == *own));
+async fn find(store: &Store, owner: Option<&Caller>, id: &str) -> Result<(String, Note), MethodError> {
+    let found =
+        store.note(id).await?.filter(|(own, _)| owner.is_none_or(|owner| owner.storage_owner() == *own));
     let (own, body) = found.ok_or_else(|| not_found(id))?;
     Ok((own, read_all(vec![body])?.remove(0)))
 }
@@ -158,9 +166,11 @@ fn not_found(id: &str) -> String {
 }
 
 impl Note {
-    fn check(&self, caller: &Caller, settings: &Settings) -> Result<(), String> {
+    fn check(&self, caller: &Caller, settings: &Settings) -> Result<(), MethodError> {
         if self.scope == Scope::Global && !Access::under_auth(GLOBAL_CLAIM).allows(caller) {
-            return Err(format!("A GLOBAL note needs the claim {GLOBAL_CLAIM}, and was not saved"));
+            return Err(MethodError::Declined(format!(
+                "A GLOBAL note needs the claim {GLOBAL_CLAIM}, and was not saved"
+            )));
         }
         check_text("note", &self.content, settings)
     }

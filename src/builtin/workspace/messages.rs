@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::contact::Line;
-use super::{Author, Context, Workspace, check_text};
-use crate::builtin::methods::{Page, perhaps_stored, read_all};
+use super::{Author, MethodCall, Workspace, check_text};
+use crate::builtin::MethodError;
+use crate::builtin::methods::{Page, read_all};
 use crate::identity::Caller;
-use crate::jsonrpc::ErrorObject;
 use crate::net::Fault;
 use crate::store;
 
@@ -46,9 +46,9 @@ fn recipient(caller: &Caller) -> String {
 }
 
 pub(super) async fn send(
-    call: Context<Workspace>,
+    call: MethodCall<Workspace>,
     Text { message: text }: Text,
-) -> Result<Receipt, ErrorObject> {
+) -> Result<Receipt, MethodError> {
     let (settings, id) = (call.settings(), store::random_id("message_")?);
     check_text("message", &text, &settings)?;
     let (from, created_at) = (call.caller.source().map(str::to_owned), store::timestamp(store::now()));
@@ -57,7 +57,7 @@ pub(super) async fn send(
     call.store
         .add_message(&id, &recipient(&call.caller), &body, settings.agent.retention.0)
         .await
-        .map_err(perhaps_stored)?;
+        .map_err(MethodError::perhaps_stored)?;
 
     let Some(webhook) = &settings.workspace.webhook else { return Ok(Receipt { id, webhook: None }) };
     let fault = match Line::new(webhook, &settings, &call.caller)
@@ -71,6 +71,6 @@ pub(super) async fn send(
     Ok(Receipt { id, webhook: Some(if fault.is_some() { "failed" } else { "delivered" }) })
 }
 
-pub(super) async fn list(call: Context<Workspace>, page: Page) -> Result<Vec<Message>, String> {
+pub(super) async fn list(call: MethodCall<Workspace>, page: Page) -> Result<Vec<Message>, MethodError> {
     read_all(call.store.messages(Some(&recipient(&call.caller)), page.offset(), page.limit()).await?)
 }

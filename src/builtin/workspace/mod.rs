@@ -14,12 +14,13 @@ use serde_json::Value;
 
 pub use peer::{CARD_PATH, VERSION_HEADER};
 
-use super::methods::{Context, Methods, Nothing};
-use crate::catalog::{Endpoint, Live};
+use super::methods::{BuiltinService, MethodCall, Methods, Nothing};
+use crate::builtin::MethodError;
+use crate::catalog::CatalogHandle;
 use crate::config::{IdentityPart, Settings};
 use crate::identity::{Access, Caller};
 use crate::store::Store;
-use crate::text;
+use crate::support::text;
 
 /// The service's name.
 pub const NAME: &str = "workspace";
@@ -30,13 +31,13 @@ const ABOUT: &str =
     "Hand tasks to other agents, keep notes across sessions, and leave messages for your user.";
 
 struct Workspace {
-    live: Arc<Live>,
+    catalog: Arc<CatalogHandle>,
     store: Arc<Store>,
 }
 
 /// The service.
-pub fn endpoint(live: &Arc<Live>, store: &Arc<Store>) -> Result<Arc<Endpoint>, String> {
-    Methods::new(Workspace { live: Arc::clone(live), store: Arc::clone(store) })
+pub fn service(handle: &Arc<CatalogHandle>, store: &Arc<Store>) -> Result<BuiltinService, MethodError> {
+    Methods::new(Workspace { catalog: Arc::clone(handle), store: Arc::clone(store) })
         .read("get_workspace_info", "Get this gateway's name, and who you are to it.", info)
         .read("list_peers", "List the agents to which tasks can be handed.", delegation::list)
         .write("delegate_task", "Hand a task to a peer, and wait for its result.", delegation::send_and_wait)
@@ -98,7 +99,7 @@ struct Info {
     claims: Vec<Value>,
 }
 
-async fn info(call: Context<Workspace>, _: Nothing) -> Result<Info, String> {
+async fn info(call: MethodCall<Workspace>, _: Nothing) -> Result<Info, MethodError> {
     let settings = call.settings();
     let claims =
         call.caller.part(IdentityPart::Claims).and_then(|list| list.as_array().cloned()).unwrap_or_default();
@@ -111,18 +112,20 @@ async fn info(call: Context<Workspace>, _: Nothing) -> Result<Info, String> {
 
 impl Workspace {
     fn settings(&self) -> Arc<Settings> {
-        Arc::clone(&self.live.catalog().settings)
+        Arc::clone(&self.catalog.current().settings)
     }
 }
 
 /// Refuses a note or message that is blank or too large.
-fn check_text(what: &str, text: &str, settings: &Settings) -> Result<(), String> {
+fn check_text(what: &str, text: &str, settings: &Settings) -> Result<(), MethodError> {
     match settings.workspace.max_note.0 {
-        _ if text.trim().is_empty() => Err(format!("The {what} is blank, and was not saved")),
-        limit if text.len() > limit => Err(format!(
+        _ if text.trim().is_empty() => {
+            Err(MethodError::Declined(format!("The {what} is blank, and was not saved")))
+        }
+        limit if text.len() > limit => Err(MethodError::Declined(format!(
             "The {what} is larger than the limit of {} (workspace.max_note), and was not saved",
             text::size(limit)
-        )),
+        ))),
         _ => Ok(()),
     }
 }

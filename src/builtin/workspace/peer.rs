@@ -13,12 +13,12 @@ use serde_json::Value;
 use url::{Position, Url};
 
 use super::contact::Line;
-use crate::backend::HOPS;
 use crate::config::{Contact, Name, Settings};
 use crate::identity::Caller;
 use crate::jsonrpc::{Incoming, Outgoing};
 use crate::net::{self, Delivery, Failure, Fault};
-use crate::text;
+use crate::support::text;
+use crate::upstream::HOPS;
 
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";
 pub const VERSION_HEADER: HeaderName = HeaderName::from_static("a2a-version");

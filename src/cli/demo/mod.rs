@@ -9,7 +9,7 @@ use std::net::Ipv4Addr;
 
 use super::connect::{self, Client, Link};
 use super::flags::ServeFlags;
-use super::serve::Gateway;
+use super::serve::Listening;
 use super::{Outcome, dashboard, process, secrets};
 use crate::config::{ListenAddr, Secret, Settings, escape};
 use crate::server::Listener;
@@ -45,16 +45,16 @@ pub async fn run(args: Args) -> Outcome {
     let token = secrets::fresh()?;
     let passing_token = Some(token.clone());
     let complete = move |settings| Ok(Settings { passing_token: passing_token.clone(), ..settings });
-    let gateway = Gateway::start(&flags, complete).await?;
+    let listening = Listening::start(&flags, complete).await?;
     for name in SERVICES {
-        let live = &gateway.server.catalog;
-        live.entry(&live.catalog(), name).await.map_err(|cause| cause.to_string())?;
+        let handle = &listening.gateway.catalog;
+        handle.entry(&handle.current(), name).await.map_err(|cause| cause.to_string())?;
     }
-    gateway
+    listening
         .listeners
         .iter()
         .try_for_each(|(listener, _)| process::print(welcome(listener.address(), &backends, &token)?))?;
-    gateway.serve().await
+    listening.serve().await
 }
 
 fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2], token: &Secret) -> Result<String, String> {

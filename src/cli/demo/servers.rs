@@ -15,7 +15,7 @@ use tokio_util::codec::{Framed, LinesCodec};
 
 use super::rpc::{self, Service};
 use crate::server::Listener;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 

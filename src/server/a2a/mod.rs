@@ -4,8 +4,6 @@ mod card;
 mod plays;
 mod task;
 
-use std::sync::Arc;
-
 use a2a::{A2AError, SendMessageResponse, methods};
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
@@ -17,54 +15,49 @@ use tokio::sync::mpsc;
 
 pub use card::card;
 
-use super::body::{self, Refusal, Response};
-use super::{Visit, oauth, streamable};
-use crate::backend::Occasion;
-use crate::builtin::agent::RUN;
+use super::body::{self, HttpError, Response};
+use super::{AuthedRequest, oauth, streamable};
+use crate::builtin::agent::{self, PlayClient, RUN};
 use crate::builtin::workspace::{DELEGATE, VERSION_HEADER};
 use crate::identity::{Access, Rejection};
 use crate::jsonrpc::{self, Invalid, Request};
 use crate::mcp::Status;
+use crate::upstream::CallContext;
 use plays::{Failed, Plays};
 
 const MAX_UNSENT_REPORTS: usize = 32;
 
-pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal> {
-    authorize(visit)?;
+pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response, HttpError> {
+    authorize(authed)?;
     let request = jsonrpc::message_text(&message).and_then(Request::<&RawValue>::parse);
     let (id, method, params) = match request {
         Ok(Some(Request { id: Some(id), method, params })) => (id, method, params),
         other => {
             let Invalid { id, code, message } =
                 other.err().unwrap_or(Invalid::request("it needs an id and a method"));
-            return Ok(visit
+            return Ok(authed
                 .reply(Status::Ok, jsonrpc::error_reply(id.or(Some(RawValue::NULL)), code, &message, None)));
         }
     };
     let (reports, progress) = mpsc::channel(MAX_UNSENT_REPORTS);
-    let occasion =
-        Occasion { progress: Some(reports), ..Occasion::at("agent", &visit.head.headers, visit.trace()) };
-    let plays = Plays {
-        pipeline: Arc::clone(&visit.server.mcp.pipeline),
-        agent: visit
-            .catalog
-            .get("agent")
-            .map_err(|cause| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause.to_string()))?,
-        caller: visit.caller.clone(),
-        occasion: occasion.into(),
+    let context = CallContext {
+        progress: Some(reports),
+        ..CallContext::at(agent::NAME, &authed.head.headers, authed.trace())
     };
-    let place = methods::is_streaming(&method).then(|| streamable::stream_place(visit.server)).transpose()?;
+    let plays = Plays(PlayClient::new(&authed.server.gateway.agent, &authed.caller, context));
+    let permit =
+        methods::is_streaming(&method).then(|| streamable::stream_permit(authed.server)).transpose()?;
     let answered = async {
-        check_version(visit, &method)?;
+        check_version(authed, &method)?;
         let (ids, mut play, waits) = plays.begin(&method, params).await?;
-        if let Some(place) = place {
+        if let Some(permit) = permit {
             let end = futures_util::future::select(
-                visit.revoked().boxed(),
-                visit.server.shutdown.clone().cancelled_owned().boxed(),
+                authed.revoked().boxed(),
+                authed.server.shutdown.clone().cancelled_owned().boxed(),
             );
             let id = id.to_owned();
             let events = plays.follow(ids, play, progress).take_until(end).flat_map(move |event| {
-                let _place = &place;
+                let _permit = &permit;
                 body::event("message", reply(&id, &event))
             });
             return Ok(body::event_stream(events));
@@ -72,21 +65,21 @@ pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal
         if waits {
             play = plays.stopped(play).await;
         }
-        let task = play.task(&ids);
+        let task = ids.describe(&play);
         let reply = if method == methods::SEND_MESSAGE {
             reply(id, &SendMessageResponse::Task(task))
         } else {
             reply(id, &task)
         };
-        Ok(visit.reply(Status::Ok, reply))
+        Ok(authed.reply(Status::Ok, reply))
     };
     Ok(answered.await.unwrap_or_else(|failed| match failed {
         Failed::Refused(refusal) => {
-            visit.reply(Status::of(&refusal).unwrap_or(Status::Ok), refusal.object().reply(id))
+            authed.reply(Status::of(&refusal).unwrap_or(Status::Ok), refusal.object().reply(id))
         }
         Failed::Protocol(error) => {
             let error = error.to_jsonrpc_error();
-            visit.reply(
+            authed.reply(
                 Status::Ok,
                 jsonrpc::error_reply(Some(id), error.code.into(), &error.message, error.data),
             )
@@ -94,24 +87,25 @@ pub async fn post(visit: &Visit<'_>, message: Bytes) -> Result<Response, Refusal
     }))
 }
 
-fn authorize(visit: &Visit<'_>) -> Result<(), Refusal> {
-    if [DELEGATE, RUN].iter().all(|claim| Access::under_auth(claim).allows(&visit.caller)) {
+fn authorize(authed: &AuthedRequest<'_>) -> Result<(), HttpError> {
+    if [DELEGATE, RUN].iter().all(|claim| Access::under_auth(claim).allows(&authed.caller)) {
         return Ok(());
     }
-    let (settings, reason) = (&visit.catalog.settings, format!("/a2a needs the claims {DELEGATE} and {RUN}"));
-    visit.server.mcp.pipeline.record_stranger(visit.caller.address, "/a2a", &reason);
-    if visit.caller.is_anonymous() {
-        return Err(oauth::reject(settings, visit.head, &Rejection::Missing));
+    let (settings, reason) =
+        (&authed.catalog.settings, format!("/a2a needs the claims {DELEGATE} and {RUN}"));
+    authed.server.gateway.pipeline.record_unauthenticated(authed.caller.address, "/a2a", &reason);
+    if authed.caller.is_anonymous() {
+        return Err(oauth::reject(settings, authed.head, &Rejection::Missing));
     }
     let scopes = Vec::from_iter([DELEGATE, RUN].iter().flat_map(|claim| claim.parse()));
-    let challenge = oauth::challenge(settings, visit.head, Some("insufficient_scope"), &scopes);
-    Err(Refusal::new(StatusCode::FORBIDDEN, reason).with(WWW_AUTHENTICATE, challenge))
+    let challenge = oauth::challenge(settings, authed.head, Some("insufficient_scope"), &scopes);
+    Err(HttpError::new(StatusCode::FORBIDDEN, reason).with(WWW_AUTHENTICATE, challenge))
 }
 
 /// Without the header, a client is taken to speak 0.3 unless its method is one that only 1.0 has.
-fn check_version(visit: &Visit<'_>, method: &str) -> Result<(), A2AError> {
+fn check_version(authed: &AuthedRequest<'_>, method: &str) -> Result<(), A2AError> {
     let stated =
-        visit.head.headers.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        authed.head.headers.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()));
     match stated.filter(|version| !version.is_empty()) {
         None if method.contains('/') => Err(A2AError::version_not_supported("0.3")),
         Some(version) if version != "1.0" && !version.starts_with("1.0.") => {

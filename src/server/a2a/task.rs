@@ -2,9 +2,9 @@
 
 use a2a::{A2AError, Artifact, Message, Part, PartContent, Role, Task, TaskState, TaskStatus};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+
+use crate::builtin::agent::{Awaiting, Status, View};
 
 const MAX_CONTEXT_BYTES: usize = 256;
 
@@ -16,7 +16,7 @@ pub struct Ids {
 }
 
 impl Ids {
-    /// Those of a task that is yet to get its play.
+    /// The ids of a task that is yet to get its play.
     pub fn new(context: Option<String>) -> Result<Self, A2AError> {
         match context.filter(|context| !context.is_empty()) {
             Some(long) if long.len() > MAX_CONTEXT_BYTES => Err(A2AError::invalid_params(format!(
@@ -52,57 +52,24 @@ impl Ids {
         });
         TaskStatus { state, message, timestamp: None }
     }
-}
-
-/// What the play tools return.
-#[derive(Deserialize)]
-pub struct Play {
-    pub play_sid: String,
-    status: String,
-    result: Box<RawValue>,
-    summary: Option<String>,
-    error: Option<String>,
-    #[serde(default)]
-    awaiting: Value,
-}
-
-impl Play {
-    pub fn is_active(&self) -> bool {
-        matches!(self.state(), TaskState::Submitted | TaskState::Working)
-    }
-
-    pub fn question_id(&self) -> Option<&str> {
-        self.awaiting["question_id"].as_str()
-    }
-
-    pub fn state(&self) -> TaskState {
-        match &*self.status {
-            "pending" => TaskState::Submitted,
-            "running" => TaskState::Working,
-            "awaiting_resume" => TaskState::InputRequired,
-            "success" => TaskState::Completed,
-            "cancelled" => TaskState::Canceled,
-            _ => TaskState::Failed,
-        }
-    }
-
-    pub fn task(&self, ids: &Ids) -> Task {
-        let asked = |key: &str| self.awaiting[key].as_str().map(str::to_owned);
-        let script = asked("instructions").zip(asked("stubs")).map(|(instructions, stubs)| {
-            format!(
+    /// The task that stands for `play`.
+    pub fn describe(&self, play: &View) -> Task {
+        let state = state_of(play);
+        let text = match play.awaiting.as_ref().map(|stop| &stop.awaiting) {
+            Some(Awaiting::Answer { question, .. }) => Some(question.clone()),
+            Some(Awaiting::Nothing { reason }) => Some(reason.clone()),
+            Some(Awaiting::Script { instructions, stubs }) => Some(format!(
                 "Reply to this task with just the script.\n{instructions}\n\nStubs:\n```python\n{stubs}```"
-            )
-        });
-        let text = match self.state() {
-            TaskState::InputRequired => asked("question").or(script).or_else(|| asked("reason")),
-            TaskState::Failed => self.error.clone(),
-            _ => self.summary.clone(),
+            )),
+            None if state == TaskState::Failed => play.error.clone(),
+            None => play.summary().map(str::to_owned),
         };
+        let json = play.result.as_ref().map_or("null", |result| result.0.get());
         // A result may nest too deep for a `Value`.
-        let result = match serde_json::from_str(self.result.get()) {
+        let result = match serde_json::from_str(json) {
             Ok(Value::String(text)) => Part::text(text),
             Ok(value) => Part::data(value),
-            Err(_) => Part::text(self.result.get()).with_media_type("application/json"),
+            Err(_) => Part::text(json).with_media_type("application/json"),
         };
         let artifact = Artifact {
             artifact_id: "result".into(),
@@ -113,13 +80,24 @@ impl Play {
             extensions: None,
         };
         Task {
-            id: ids.task(),
-            context_id: ids.context(),
-            status: ids.status(self.state(), text),
-            artifacts: (self.state() == TaskState::Completed).then(|| vec![artifact]),
+            id: self.task(),
+            context_id: self.context(),
+            artifacts: (state == TaskState::Completed).then(|| vec![artifact]),
+            status: self.status(state, text),
             history: None,
             metadata: None,
         }
+    }
+}
+
+pub fn state_of(play: &View) -> TaskState {
+    match play.status {
+        Status::Pending => TaskState::Submitted,
+        Status::Running => TaskState::Working,
+        Status::AwaitingResume => TaskState::InputRequired,
+        Status::Success => TaskState::Completed,
+        Status::Cancelled => TaskState::Canceled,
+        Status::Failed | Status::TimedOut | Status::Skipped => TaskState::Failed,
     }
 }
 

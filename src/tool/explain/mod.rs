@@ -223,7 +223,11 @@ impl<'a> Explainer<'a> {
                 other => schemas.extend(other),
             }
             for schema in schemas {
-                found.extend(self.walk(schema, value, &format!("{path}/{}", crate::text::clip(key, 64))));
+                found.extend(self.walk(
+                    schema,
+                    value,
+                    &format!("{path}/{}", crate::support::text::clip(key, 64)),
+                ));
             }
         }
     }

@@ -6,7 +6,7 @@ use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind};
 use serde_json::Value;
 
-use crate::text;
+use crate::support::text;
 
 const MAX_FORMS: usize = 8;
 const MAX_LIST_BYTES: usize = 600;

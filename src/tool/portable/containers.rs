@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::shape::Shape;
 use super::{Parts, Renderer};
-use crate::text;
+use crate::support::text;
 
 /// More than fit into any note.
 const MAX_KEY_NAMES: usize = 1000;

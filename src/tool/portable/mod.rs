@@ -19,7 +19,7 @@ pub use types::Types;
 
 use crate::jsonrpc::raw;
 use crate::openrpc::{Definitions, Descriptor};
-use crate::text;
+use crate::support::text;
 
 /// Keeps a `tools/list` reply of one tool under 16 KB.
 pub const MAX_TOOL_BYTES: usize = 15_000;

@@ -8,7 +8,7 @@ use super::types::Types;
 use super::{Parts, Renderer};
 use crate::jsonrpc::raw;
 use crate::openrpc::Definitions;
-use crate::text;
+use crate::support::text;
 
 const BOUNDS: [(Types, &[&str]); 3] = [
     (Types::STRING, &["minLength", "maxLength"]),

@@ -1,0 +1,72 @@
+//! Plays for the protocols that have tasks of their own. Each request is admitted and recorded as a call of the play
+//! tool that does the same.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Agent;
+use super::error::PlayError;
+use super::names;
+use super::plays::play::{Play, SERVICE_AGENT};
+use super::plays::requests::{Launch, Resumption};
+use super::plays::view::View;
+use crate::builtin::methods::{MethodCall, Raw};
+use crate::call::Call;
+use crate::identity::Caller;
+use crate::upstream::{CallContext, Task};
+
+/// One caller's plays.
+#[derive(Clone)]
+pub struct PlayClient(Arc<MethodCall<Agent>>);
+
+impl PlayClient {
+    /// The plays of `caller`. They are confined as those of the endpoint in `context` are.
+    pub fn new(agent: &Arc<Agent>, caller: &Caller, context: CallContext) -> Self {
+        Self(MethodCall { state: Arc::clone(agent), caller: caller.clone(), context: context.into() }.into())
+    }
+
+    /// Starts a play for `task`, or finds the one that a message with this id has started. It does not wait.
+    pub async fn start(&self, task: String, message_id: Option<String>) -> Result<View, PlayError> {
+        let call = self.admit(SERVICE_AGENT, json!({"task": task, "timeout_ms": 0}))?;
+        let play = Play::of_task(SERVICE_AGENT, task, Vec::new());
+        call.run_as(self.0.start(Launch { play, wait_millis: Some(0), message_id })).await
+    }
+
+    /// The play `sid`, once it is no longer active or after `wait_millis`.
+    pub async fn status(&self, sid: &str, wait_millis: u64) -> Result<View, PlayError> {
+        let call = self.admit(names::PLAY_STATUS, json!({"play_sid": sid, "timeout_ms": wait_millis}))?;
+        call.run_as(self.0.status(sid, wait_millis)).await
+    }
+
+    /// Gives a play what it awaits.
+    pub async fn resume(&self, resumption: Resumption) -> Result<View, PlayError> {
+        let Resumption { sid, question_id, input, .. } = &resumption;
+        let call = self.admit(
+            names::PLAY_RESUME,
+            json!({"play_sid": sid, "question_id": question_id, "input": input}),
+        )?;
+        call.run_as(self.0.resume(resumption)).await
+    }
+
+    /// Stops the play `sid`.
+    pub async fn cancel(&self, sid: &str) -> Result<View, PlayError> {
+        let call = self.admit(names::PLAY_CANCEL, json!({"play_sid": sid}))?;
+        call.run_as(self.0.cancel(sid)).await
+    }
+
+    /// `play` as a task for this client.
+    pub fn task(&self, play: &View) -> Task {
+        self.0.task_of(play)
+    }
+
+    fn admit(&self, tool: &str, arguments: Value) -> Result<Call, PlayError> {
+        let MethodCall { state: agent, caller, context } = &*self.0;
+        let endpoint = agent
+            .catalog
+            .current()
+            .get(names::SERVICE)
+            .map_err(|cause| PlayError::Unavailable(cause.to_string()))?;
+        Ok(agent.pipeline.prepare_nested(&endpoint, tool, Some(&Raw::of(&arguments).0), caller, context)?)
+    }
+}

@@ -1,0 +1,332 @@
+//! Answering a script's calls: from the journal as far as that goes, and then for real.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::future::join_all;
+use serde_json::value::RawValue;
+
+use super::journal::{Outcome, Step};
+use super::play::Awaiting;
+use super::repair::ledger::{Ledger, Point, Ruling, Write};
+use super::repair::rereads::Rereads;
+use super::run::{Halt, Run, retry_store};
+use crate::builtin::MethodError;
+use crate::builtin::agent::Agent;
+use crate::builtin::methods::Raw;
+use crate::builtin::scope::ServiceScope;
+use crate::call::Call;
+use crate::catalog::Route;
+use crate::config::KeyDigest;
+use crate::jsonrpc::{self, ErrorObject};
+use crate::sandbox::Request;
+use crate::store;
+use crate::support::text;
+use crate::upstream::{CallContext, Output};
+
+/// What one script's calls and their results may add up to.
+pub const MAX_JOURNAL_BYTES: usize = 64 << 20;
+
+/// How far one script has got.
+pub struct Cursor {
+    pub first: usize,
+    /// The position of its next call in the journal.
+    pub next: usize,
+    pub bytes: usize,
+    /// The answers that it has been given.
+    pub answered: Vec<usize>,
+    pub ledger: Ledger,
+    pub rereads: Rereads,
+    /// The series of random numbers that it draws from.
+    pub series: u32,
+}
+
+impl Run {
+    pub fn expect_no_step(&self, cursor: &Cursor, instead: &str) -> Result<(), Halt> {
+        self.journal.steps.get(cursor.next).map_or(Ok(()), |step| Err(diverged(step, instead)))
+    }
+
+    /// Leaves a settled step in the journal for each of `requests`.
+    pub async fn make_calls(&mut self, requests: &[Request], cursor: &mut Cursor) -> Result<(), Halt> {
+        self.interrupts.unless(async {}).await?;
+        let mut services = ServiceScope::now(&self.agent.catalog, self.play.scope.clone());
+        self.renew_caller(&services)?;
+        // Before any step is begun, since a stop would leave that unsettled.
+        for request in requests {
+            self.interrupts.unless(services.wait_for(&self.agent.catalog, &request.service)).await?;
+        }
+        let (start, fresh, mut calls) = (cursor.next, self.journal.steps.len(), Vec::new());
+        // All are ruled on before any is begun, so that a doubt leaves no trace of the others.
+        let mut repeats = Vec::new();
+        for (position, request) in (start..).zip(requests) {
+            let repeat = match self.as_write(request, &services, &cursor.ledger) {
+                Some((route, write)) => {
+                    let must_rewind = self.must_reuse_reads(cursor);
+                    let repeat =
+                        self.repeat_of(request, position, &route, write, &services, &mut cursor.ledger)?;
+                    if must_rewind {
+                        return Err(self.reuse_reads(cursor));
+                    }
+                    repeat
+                }
+                None => self.reread(request, position, cursor),
+            };
+            repeats.push(repeat);
+        }
+        for ((position, request), repeat) in (start..).zip(requests).zip(repeats) {
+            match self.journal.steps.get(position) {
+                Some(step) => self.check_replay(step, request, &services)?,
+                None => calls.extend(
+                    self.begin(request, repeat, cursor.series, &services).map(|call| (position, call)),
+                ),
+            }
+        }
+        cursor.next += requests.len();
+        let has_writes = calls.iter().any(|(position, _)| self.journal.steps[*position].write.is_some());
+        let received = AtomicUsize::new(cursor.bytes);
+        let sending =
+            join_all(calls.into_iter().map(async |(position, call)| (position, send(call, &received).await)));
+        let outcomes = if has_writes {
+            let Some(intent) = self.journal.take_entry() else { return Err(Halt::Lost) };
+            let is_held = retry_store(|| self.agent.store.record_intent(&self.lease, &intent)).await?;
+            is_held.then_some(()).ok_or(Halt::Lost)?;
+            // Only its gate stops a write, and only before it leaves, since its outcome would else be unknown.
+            sending.await
+        } else {
+            self.interrupts.unless(sending).await.inspect_err(|_| self.journal.steps.truncate(fresh))?
+        };
+        for (position, outcome) in outcomes {
+            let step = &mut self.journal.steps[position];
+            (step.outcome, step.at) = (outcome, store::now());
+        }
+        cursor.rereads.compare(&self.journal.steps);
+        if self.play.has_written {
+            self.journal.borrow_times(cursor.first, fresh);
+        }
+        cursor.bytes += self.journal.steps[start..cursor.next].iter().map(Step::size).sum::<usize>();
+        cursor.bytes = cursor.bytes.max(received.into_inner());
+        if has_writes {
+            let outcomes = self.journal.entry_from(fresh);
+            retry_store(|| self.agent.store.record_outcome(&self.lease.sid, &outcomes)).await?;
+            self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
+        }
+        Ok(())
+    }
+
+    /// Tells the ledger which writes the script makes in one `parallel`.
+    pub fn note_together(&self, requests: &[Request], ledger: &mut Ledger) {
+        ledger.together.clear();
+        if requests.len() > 1 && ledger.is_open() {
+            let services = ServiceScope::now(&self.agent.catalog, self.play.scope.clone());
+            let writes = requests.iter().filter_map(|request| self.as_write(request, &services, ledger));
+            ledger.together = writes.map(|(_, write)| write.digest).collect();
+        }
+    }
+
+    /// The position of the earlier step whose answer `request` is to get, if it is not to be sent.
+    fn repeat_of(
+        &mut self,
+        request: &Request,
+        position: usize,
+        route: &Route,
+        write: Write,
+        services: &ServiceScope,
+        ledger: &mut Ledger,
+    ) -> Result<Option<usize>, Halt> {
+        let mut known = HashMap::new();
+        let has_same_method = |earlier: usize| {
+            let Step { service, tool, .. } = &self.journal.steps[earlier];
+            *known.entry((service, tool)).or_insert_with(|| {
+                let other = services.find(service, tool, &self.caller).ok().and_then(|(_, route)| route);
+                other.is_some_and(|other| method_of(&other) == method_of(route))
+            })
+        };
+        match ledger.rule(position, &write, has_same_method) {
+            Ruling::Repeat(earlier) => Ok(Some(earlier)),
+            Ruling::Doubt(doubt) if position >= self.journal.steps.len() => {
+                let point = Point { position, write: Some(write.digest) };
+                Err(self.ask_about_call(point, &new_step(request, self.play.attempt), doubt))
+            }
+            // What a replay has in its journal is settled.
+            Ruling::Send | Ruling::Doubt(_) => Ok(None),
+        }
+    }
+
+    /// `request` as a write, if it is one that could be sent, and that `ledger` might have to stop.
+    fn as_write(
+        &self,
+        request: &Request,
+        services: &ServiceScope,
+        ledger: &Ledger,
+    ) -> Option<(Arc<Route>, Write)> {
+        if !ledger.is_open() {
+            return None;
+        }
+        let route = services.find(&request.service, &request.tool, &self.caller).ok()?.1?;
+        if route.tool.is_read_only || !route.access.allows(&self.caller) {
+            return None;
+        }
+        let params = self.params_of(&route, &ServiceScope::respell(&route, &request.arguments))?;
+        let write = Write {
+            service: route.service.name.to_string(),
+            digest: digest_of(&route, Some(params)),
+            slept: request.slept,
+        };
+        Some((route, write))
+    }
+
+    fn params_of(&self, route: &Route, arguments: &RawValue) -> Option<String> {
+        route.tool.canonical_params(arguments, |part| self.caller.part(part))
+    }
+
+    /// Holds the caller to today's keys.
+    fn renew_caller(&mut self, services: &ServiceScope) -> Result<(), Halt> {
+        let authenticator = &services.catalog.authenticator;
+        let revoked = || {
+            let reason = "The credential that started the play no longer holds".into();
+            Halt::Await(Awaiting::Nothing { reason })
+        };
+        let Some(resumable_identity) = &self.play.resumable_identity else {
+            let holds = self.credential_fingerprint.is_some()
+                && authenticator.credential_fingerprint(&self.caller) == self.credential_fingerprint;
+            return holds.then_some(()).ok_or_else(revoked);
+        };
+        let renewed = authenticator
+            .redeem(resumable_identity)
+            .filter(|renewed| Agent::lets_go_on(renewed, &self.caller.storage_owner()));
+        let address = self.caller.address;
+        self.caller = renewed.ok_or_else(revoked)?;
+        self.caller.address = address;
+        Ok(())
+    }
+
+    fn check_replay(&self, step: &Step, request: &Request, services: &ServiceScope) -> Result<(), Halt> {
+        if !step.is_for(request) {
+            return Err(diverged(step, &format!("called {}", new_step(request, 0).name())));
+        }
+        let is_allowed = services
+            .find(&request.service, &request.tool, &self.caller)
+            .is_ok_and(|(_, route)| route.is_some_and(|route| route.access.allows(&self.caller)));
+        match is_allowed || step.answer().is_err() {
+            true => Ok(()),
+            false => Err(Halt::Failed(format!(
+                "The play has stopped, since its caller may no longer make its earlier call {}",
+                step.name()
+            ))),
+        }
+    }
+
+    /// Adds the step for `request`, and gives its call unless it is settled without one, as by the step `repeat`.
+    fn begin(
+        &mut self,
+        request: &Request,
+        repeat: Option<usize>,
+        series: u32,
+        services: &ServiceScope,
+    ) -> Option<Call> {
+        let mut step = Step { series, ..new_step(request, self.play.attempt) };
+        let mut prepare = || {
+            let unknown = |cause: MethodError| {
+                Outcome::Error(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, cause.to_string()))
+            };
+            let (endpoint, route) =
+                services.find(&request.service, &request.tool, &self.caller).map_err(unknown)?;
+            let arguments = route.as_ref().map_or_else(
+                || request.arguments.clone(),
+                |route| ServiceScope::respell(route, &request.arguments),
+            );
+            if let Some(route) =
+                route.as_ref().filter(|route| !route.tool.is_read_only && route.access.allows(&self.caller))
+            {
+                if self.play.read_only {
+                    return Err(Outcome::Error(not_read_only(&route.name, route.service.name.as_str())));
+                }
+                step.write = Some(digest_of(route, self.params_of(route, &arguments)));
+            }
+            if let Some(earlier) = repeat
+                && route.as_ref().is_some_and(|route| route.access.allows(&self.caller))
+            {
+                return Err(self.journal.steps[earlier].repeated());
+            }
+            let tool = route.as_ref().map_or(&request.tool, |route| &route.name);
+            let context = CallContext {
+                trace: self.context.trace.clone(),
+                hops: self.play.hops,
+                is_for_model: self.play.task.is_some(),
+                gate: Some(self.gate()),
+                ..CallContext::default()
+            };
+            let call = self.agent.pipeline.prepare_nested(
+                &endpoint,
+                tool,
+                Some(&arguments),
+                &self.caller,
+                &context.into(),
+            );
+            call.map_err(|refusal| Outcome::Error(refusal.object()))
+        };
+        let call = prepare().map_err(|outcome| step.outcome = outcome).ok();
+        self.journal.steps.push(step);
+        call
+    }
+}
+
+fn method_of(route: &Route) -> (&str, Option<&str>, &str) {
+    (route.service.name.as_str(), route.service.domain.as_deref(), &route.tool.method)
+}
+
+/// What stands for a write. It is stored, so a change needs a migration.
+fn digest_of(route: &Route, params: Option<String>) -> String {
+    let (service, domain, method) = method_of(route);
+    KeyDigest::hex_of(serde_json::json!([service, domain, method, params]).to_string())
+}
+
+fn new_step(Request { service, tool, arguments, slept }: &Request, attempt: u32) -> Step {
+    let (service, tool, arguments) = (service.clone(), tool.clone(), Raw(arguments.clone()));
+    Step {
+        attempt,
+        at: store::now(),
+        service,
+        tool,
+        arguments,
+        write: None,
+        outcome: Outcome::Pending,
+        slept: *slept,
+        series: 0,
+    }
+}
+
+/// `received` counts each result as it comes, so that calls in parallel cannot together pass the journal's bound.
+async fn send(call: Call, received: &AtomicUsize) -> Outcome {
+    let is_write = !call.route().tool.is_read_only;
+    let fits = |size| received.fetch_add(size, Ordering::Relaxed) + size <= MAX_JOURNAL_BYTES;
+    match call.run().await.map(Output::into_raw) {
+        Ok(result) if fits(result.get().len()) => Outcome::Ok(Raw(result)),
+        Ok(_) if is_write => Outcome::Unknown(format!("it ran, but {}", journal_is_full())),
+        Ok(_) => Outcome::Error(journal_is_full().into()),
+        Err(error) if is_write && error.may_have_run() => Outcome::Unknown(error.to_string()),
+        Err(error) => Outcome::Error(error.object_with_advice()),
+    }
+}
+
+pub fn journal_is_full() -> String {
+    format!("the script's calls and results passed {}", text::size(MAX_JOURNAL_BYTES))
+}
+
+fn not_read_only(tool: &str, service: &str) -> ErrorObject {
+    let advice = format!(
+        "If it changes nothing, the operator can add it to the setting read_only of the service \"{service}\""
+    );
+    ErrorObject::new(
+        jsonrpc::FORBIDDEN,
+        format!("{tool} is not declared read-only, and this script may only read. {advice}"),
+    )
+}
+
+fn diverged(expected: &Step, instead: &str) -> Halt {
+    Halt::Failed(format!(
+        "The play has stopped, since its replay diverged: where it had called {}, the script {instead}",
+        expected.name()
+    ))
+}

@@ -1,0 +1,190 @@
+//! A play as its owner sees it.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::journal::Brief;
+use super::play::{Awaiting, Node, Play, Status, Tokens, name_of};
+use crate::builtin::methods::Raw;
+use crate::identity::{Caller, ResumableIdentity};
+use crate::store::{PlayRow, timestamp};
+use crate::upstream::{Question, Task, TaskState};
+
+const MAX_SHOWN_CALLS: usize = 100;
+
+#[derive(Serialize, JsonSchema)]
+pub struct View {
+    pub play_sid: String,
+    pub status: Status,
+    pub result: Option<Raw>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaiting: Option<Stop>,
+    logs: String,
+    calls: Vec<Brief>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls_omitted: Option<usize>,
+    #[serde(flatten)]
+    written: Option<Written>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodes: Option<Vec<Node>>,
+    #[serde(skip)]
+    round: u32,
+    #[serde(skip)]
+    created_at: i64,
+    #[serde(skip)]
+    updated_at: i64,
+}
+
+/// What a play awaits, with the id by which an answer can name it.
+#[derive(Serialize, JsonSchema)]
+pub struct Stop {
+    #[serde(flatten)]
+    pub awaiting: Awaiting,
+    pub question_id: String,
+}
+
+/// What only a play with a task has.
+#[derive(Serialize, JsonSchema)]
+struct Written {
+    summary: Option<String>,
+    python_code: Option<String>,
+    tokens: Tokens,
+}
+
+/// A play in a list.
+#[derive(Serialize, JsonSchema)]
+pub struct Listed {
+    play_sid: String,
+    status: Status,
+    workflow: String,
+    task: Option<String>,
+    created_at: String,
+    updated_at: String,
+    owner: Owner,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Owner {
+    credential: Option<String>,
+    user: Option<String>,
+    context: Option<String>,
+}
+
+/// A play as an administrator sees it.
+#[derive(Serialize, JsonSchema)]
+pub struct Overview {
+    #[serde(flatten)]
+    listed: Listed,
+    code: Option<String>,
+    /// Those that its owner has stated, without `[auth]`.
+    claims: Option<String>,
+    run: View,
+}
+
+impl Overview {
+    pub fn new(row: &PlayRow, play: Play, calls: Vec<Brief>) -> Self {
+        let claims = match &play.resumable_identity {
+            Some(ResumableIdentity::Stated([_, Some(claims), _])) => {
+                Some(String::from_utf8_lossy(claims).into())
+            }
+            _ => None,
+        };
+        Self {
+            listed: Listed::new(row, &play),
+            code: play.code.clone(),
+            claims,
+            run: View::new(row, play, calls, true),
+        }
+    }
+}
+
+impl View {
+    pub fn new(row: &PlayRow, mut play: Play, mut calls: Vec<Brief>, with_nodes: bool) -> Self {
+        let status = Status::of(row);
+        for node in play.nodes.iter_mut().filter(|_| !status.is_active() && status != Status::AwaitingResume)
+        {
+            // Whoever cancels a play changes only its status.
+            node.status = match node.status {
+                Status::Pending => Status::Skipped,
+                Status::Running | Status::AwaitingResume => status,
+                own => own,
+            };
+        }
+        let omitted = calls.len().saturating_sub(MAX_SHOWN_CALLS);
+        // Reads go first, from the start.
+        let mut to_drop = omitted;
+        calls.retain(|call| call.write || to_drop.checked_sub(1).map(|left| to_drop = left).is_none());
+        calls.drain(..to_drop);
+        let awaiting = play.awaiting.clone().filter(|_| status == Status::AwaitingResume);
+        let awaiting = awaiting.map(|awaiting| Stop { awaiting, question_id: play.question_id() });
+        Self {
+            play_sid: row.sid.clone(),
+            status,
+            result: play.result.and_then(Raw::parse),
+            error: play.error,
+            awaiting,
+            logs: play.logs,
+            calls,
+            calls_omitted: Some(omitted).filter(|count| *count > 0),
+            written: play.task.map(|_| Written {
+                summary: play.summary,
+                python_code: play.code,
+                tokens: play.tokens,
+            }),
+            nodes: with_nodes.then_some(play.nodes),
+            round: play.round,
+            created_at: row.created_at,
+            updated_at: row.updated_at,
+        }
+    }
+
+    /// What a model has said of the play's work.
+    pub fn summary(&self) -> Option<&str> {
+        self.written.as_ref()?.summary.as_deref()
+    }
+
+    /// The play as a task. A stop at which the client cannot be asked completes the task.
+    pub(in crate::builtin::agent) fn task(&self, can_elicit: bool, retention: Duration) -> Task {
+        let state = match (self.status, &self.awaiting) {
+            (Status::Pending | Status::Running, _) => TaskState::Working,
+            (Status::Cancelled, _) => TaskState::Cancelled,
+            (_, Some(Stop { awaiting: Awaiting::Answer { question, options }, question_id }))
+                if can_elicit =>
+            {
+                let options = options.iter().map(name_of).collect();
+                TaskState::InputRequired(Question {
+                    id: question_id.clone(),
+                    text: question.clone(),
+                    options,
+                })
+            }
+            _ => TaskState::Completed,
+        };
+        Task {
+            id: format!("{}.{}", self.play_sid, self.round),
+            state,
+            created_at: timestamp(self.created_at),
+            updated_at: timestamp(self.updated_at),
+            ttl_millis: self.updated_at - self.created_at + retention.as_millis() as i64,
+        }
+    }
+}
+
+impl Listed {
+    pub fn new(row: &PlayRow, play: &Play) -> Self {
+        let [credential, user, context] = Caller::parts_of(&row.owner);
+        Self {
+            play_sid: row.sid.clone(),
+            status: Status::of(row),
+            workflow: play.workflow.clone(),
+            task: play.task.as_ref().map(|task| crate::support::text::clip(task, 200).into()),
+            created_at: timestamp(row.created_at),
+            updated_at: timestamp(row.updated_at),
+            owner: Owner { credential, user, context },
+        }
+    }
+}

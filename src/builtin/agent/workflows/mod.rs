@@ -1,0 +1,5 @@
+//! Workflows: scripts that are kept, and served as tools.
+
+pub mod library;
+pub mod tools;
+pub mod workflow;

@@ -1,0 +1,79 @@
+//! Why a method of a built-in service fails.
+
+use super::agent::PlayError;
+use crate::call::{CallError, Refusal};
+use crate::catalog::Unavailable;
+use crate::jsonrpc::{self, ErrorObject};
+use crate::store;
+use crate::upstream::BuiltinError;
+
+/// A failed method of a built-in service.
+#[derive(Debug, thiserror::Error)]
+pub enum MethodError {
+    /// What the caller asks cannot be done, for this reason. Nothing has changed.
+    #[error("{0}")]
+    Declined(String),
+    /// The gateway is at fault, or cannot do it now. Nothing has changed.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The store cannot be used.
+    #[error(transparent)]
+    Store(#[from] store::Error),
+    /// The method may have made its change.
+    #[error("{0}")]
+    OutcomeUnknown(String),
+    /// A play could not be started, found or changed.
+    #[error(transparent)]
+    Play(#[from] PlayError),
+    /// A call that the method passes on was not made.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// A call that the method passes on has failed.
+    #[error("{0}")]
+    Relayed(CallError),
+}
+
+impl MethodError {
+    /// The error of a store that may have made its change before it failed.
+    pub fn perhaps_stored(error: store::Error) -> Self {
+        Self::OutcomeUnknown(format!("{error}. The outcome is unknown: check before you repeat it"))
+    }
+}
+
+impl From<String> for MethodError {
+    fn from(reason: String) -> Self {
+        Self::Declined(reason)
+    }
+}
+
+impl From<&str> for MethodError {
+    fn from(reason: &str) -> Self {
+        Self::Declined(reason.into())
+    }
+}
+
+impl From<Unavailable> for MethodError {
+    fn from(cause: Unavailable) -> Self {
+        match cause {
+            Unavailable::Unknown(message) => Self::Declined(message),
+            Unavailable::Loading | Unavailable::Failed(_) => Self::Unavailable(cause.to_string()),
+        }
+    }
+}
+
+impl From<MethodError> for BuiltinError {
+    fn from(error: MethodError) -> Self {
+        let text = error.to_string();
+        match error {
+            MethodError::Refused(refusal) => {
+                Self { object: refusal.object(), text, remedy: refusal.remedy() }
+            }
+            MethodError::Relayed(error) => Self { object: error.object(), text, remedy: error.remedy() },
+            MethodError::OutcomeUnknown(_) => ErrorObject::unknown_outcome(text).into(),
+            MethodError::Declined(_)
+            | MethodError::Unavailable(_)
+            | MethodError::Store(_)
+            | MethodError::Play(_) => ErrorObject::new(jsonrpc::SERVER_ERROR, text).into(),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The catalog that is being served.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use arc_swap::ArcSwap;
+use futures_util::{Stream, StreamExt, stream};
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
+use tokio::sync::{Mutex, watch};
+
+use super::{Catalog, Endpoint, Entry, Extension, Route, Unavailable};
+use crate::config::KeyDigest;
+use crate::identity::{Caller, Presented};
+
+/// Holds the current catalog. Readers never wait for a writer.
+pub struct CatalogHandle {
+    /// The reloads that changed something, and those that met an error.
+    pub reloads: [AtomicU64; 2],
+    /// Whoever makes the next catalog holds this.
+    pub(super) writer: Mutex<()>,
+    current: ArcSwap<Catalog>,
+    changes: watch::Sender<()>,
+    /// Changes of one owner's tools. Owners are spread over these, so that one does not wake everyone's streams.
+    own_changes: [watch::Sender<()>; 256],
+}
+
+impl CatalogHandle {
+    /// Starts with `first`.
+    pub fn new(first: Catalog) -> Self {
+        Self {
+            reloads: Default::default(),
+            writer: Mutex::default(),
+            current: ArcSwap::from_pointee(first),
+            changes: watch::Sender::default(),
+            own_changes: std::array::from_fn(|_| watch::Sender::default()),
+        }
+    }
+
+    /// The current snapshot.
+    pub fn current(&self) -> Arc<Catalog> {
+        self.current.load_full()
+    }
+
+    /// Serves a built-in service from now on, and its `agent_tools` wherever the setting of that name is on.
+    pub async fn add_builtin(&self, endpoint: Arc<Endpoint>, agent_tools: &[Arc<Route>]) {
+        let _turn = self.writer.lock().await;
+        let mut next = Catalog::clone(&self.current());
+        next.builtins.insert(endpoint.name.clone(), endpoint);
+        next.agent_tools.extend_from_slice(agent_tools);
+        self.publish(next);
+    }
+
+    /// The entry for `name` in `catalog`. If that is still loading, the one after the first attempt, which
+    /// has a time limit of its own.
+    pub async fn entry(&self, catalog: &Catalog, name: &str) -> Entry {
+        let mut entry = catalog.get(name);
+        let mut changes: Option<watch::Receiver<()>> = None;
+        while let Err(Unavailable::Loading) = entry {
+            match &mut changes {
+                Some(changes) => Box::pin(changes.changed()).await.map_err(|_| Unavailable::Loading)?,
+                None => changes = Some(self.changes.subscribe()),
+            }
+            entry = self.current.load().get(name);
+        }
+        entry
+    }
+
+    /// The same, with the tools that `caller` has there, and for MCP with any agent tools.
+    pub async fn entry_for(&self, catalog: &Catalog, name: &str, caller: &Caller, is_mcp: bool) -> Entry {
+        let endpoint = self.entry(catalog, name).await.map_err(|cause| match cause {
+            Unavailable::Unknown(message) => {
+                Unavailable::Unknown(message + &catalog.suggestion(name, caller))
+            }
+            other => other,
+        })?;
+        match &endpoint.extension {
+            Extension::AgentTools(extended) if is_mcp && !catalog.agent_tools.is_empty() => {
+                Ok(Arc::clone(extended.get_or_init(|| endpoint.with(&catalog.agent_tools).into())))
+            }
+            Extension::Personal(source) if let Some(source) = source.upgrade() => {
+                source.extend(&endpoint, caller).await
+            }
+            _ => Ok(endpoint),
+        }
+    }
+
+    /// Wakes after each change.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Makes the streams of `caller` look again, since its own tools have changed.
+    pub fn announce(&self, caller: &Caller) {
+        self.changes_for(caller).send_replace(());
+    }
+
+    fn changes_for(&self, caller: &Caller) -> &watch::Sender<()> {
+        &self.own_changes[usize::from(KeyDigest::of(caller.storage_owner().as_bytes()).0[0])]
+    }
+
+    /// The catalog as it is now and after each change, with what `caller` is under it. The stream ends when
+    /// what was `presented` no longer lets that caller in.
+    pub fn follow(
+        self: &Arc<Self>,
+        presented: Presented<'_>,
+        caller: &Caller,
+    ) -> impl Stream<Item = (Arc<Catalog>, Caller)> + Send + use<> {
+        // Copies, since the values would keep the buffer of their request alive.
+        let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
+        let headers = presented.headers.iter().filter_map(|(name, value)| Some((name.clone(), copy(value)?)));
+        let kept = Arc::new((HeaderMap::from_iter(headers), presented.peer, presented.route.to_owned()));
+        let mut changes = (self.changes.subscribe(), self.changes_for(caller).subscribe());
+        // The catalog may have been swapped since the caller was let in.
+        changes.0.mark_changed();
+        let handle = Arc::clone(self);
+        stream::unfold(
+            (changes, caller.clone(), std::sync::Weak::new()),
+            move |(mut changes, mut caller, checked_by)| {
+                let (handle, kept) = (Arc::clone(&handle), Arc::clone(&kept));
+                async move {
+                    tokio::select! { all = changes.0.changed() => all, own = changes.1.changed() => own }
+                        .ok()?;
+                    let catalog = handle.current();
+                    let authenticator = Arc::downgrade(&catalog.authenticator);
+                    if !authenticator.ptr_eq(&checked_by) {
+                        let presented = Presented { headers: &kept.0, peer: kept.1, route: &kept.2 };
+                        let again = Box::pin(catalog.authenticator.identify(presented)).await.ok();
+                        caller = again.filter(|again| again.owner() == caller.owner())?;
+                    }
+                    Some(((catalog, caller.clone()), (changes, caller, authenticator)))
+                }
+            },
+        )
+    }
+
+    /// Waits until what was `presented` no longer lets `caller` in.
+    pub fn revoked(
+        self: &Arc<Self>,
+        presented: Presented<'_>,
+        caller: &Caller,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        self.follow(presented, caller).for_each(|_| std::future::ready(()))
+    }
+
+    pub(super) fn publish(&self, next: Catalog) {
+        self.current.store(next.into());
+        self.changes.send_replace(());
+    }
+}

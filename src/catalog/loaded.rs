@@ -1,0 +1,326 @@
+//! One service as it is served: the last version that worked, and what is wrong with the latest.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::compile::{Compiled, Destination, Succession, compile};
+use super::coverage::Coverage;
+use super::{Documents, Entry, Plan, Reading, Source, Unavailable};
+use crate::backend::Backend;
+use crate::config::{BackendAddr, OneOrMany, ServiceSettings, Settings};
+use crate::identity::Caller;
+use crate::openrpc::{Diagnostic, Severity};
+use crate::support::inputs::Inputs;
+use crate::support::text;
+use crate::telemetry::CallStats;
+
+const MAX_LOGGED_WARNINGS: usize = 5;
+
+/// What a service is loaded for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// To take calls, so its program is kept running.
+    Serve,
+    /// To be checked.
+    Check,
+    /// To show its tools, which need no backend.
+    Show,
+}
+
+/// A service in a catalog.
+#[derive(Clone)]
+pub struct LoadedService {
+    /// What the settings ask for.
+    pub plan: Plan,
+    /// Its connections, which a reload keeps if it can.
+    pub backend: Arc<Backend>,
+    /// The counts of its calls.
+    pub stats: Arc<CallStats>,
+    /// The last version that worked, with the time at which it was made.
+    compiled: Option<(Arc<Compiled>, SystemTime)>,
+    /// The latest documents that could be read, whether they are served or not.
+    latest: Option<Documents>,
+    /// What its last version was like, if the file of that has gone.
+    former: Option<Arc<Former>>,
+    purpose: Purpose,
+    /// Why nothing of it is served, whatever its own state.
+    withheld: Option<Diagnostic>,
+    read_error: Option<Diagnostic>,
+    compile_error: Option<Diagnostic>,
+}
+
+/// What a service's rules still guard when its file has gone.
+struct Former {
+    coverage: Coverage,
+    addresses: Vec<BackendAddr>,
+}
+
+impl LoadedService {
+    /// A service that has no document yet.
+    pub fn new(plan: Plan, purpose: Purpose) -> Self {
+        let backend = connect(&plan, &plan.settings, purpose);
+        Self {
+            plan,
+            backend,
+            stats: Arc::default(),
+            compiled: None,
+            latest: None,
+            former: None,
+            purpose,
+            withheld: None,
+            read_error: None,
+            compile_error: None,
+        }
+    }
+
+    /// A service with its documents, for a look at it.
+    pub async fn load(plan: Plan, purpose: Purpose) -> Self {
+        let empty = Self::new(plan, purpose);
+        let fetched = match empty.plan.is_remote() {
+            true => Some(Documents::fetch(&empty.plan, &empty.backend, None).await),
+            false => None,
+        };
+        let own = empty.clone();
+        let work = move || {
+            let reading = fetched.unwrap_or_else(|| Documents::read(&own.plan, &mut Inputs::default()));
+            own.revised(own.plan.clone(), Some(reading))
+        };
+        tokio::task::spawn_blocking(work).await.ok().flatten().unwrap_or(empty)
+    }
+
+    /// The version that is served: the last one that worked.
+    pub fn current(&self) -> Option<&Compiled> {
+        self.compiled.as_ref().filter(|_| self.withheld.is_none()).map(|(compiled, _)| &**compiled)
+    }
+
+    /// When the version that is served was made.
+    pub fn loaded_at(&self) -> Option<SystemTime> {
+        self.current().and(self.compiled.as_ref()).map(|(_, time)| *time)
+    }
+
+    /// The latest documents that could be read.
+    pub fn latest_documents(&self) -> Option<&Documents> {
+        self.latest.as_ref()
+    }
+
+    /// The plan whose rules hold for its forwarded paths. There is none while its rules are refused.
+    pub fn plan_in_force(&self) -> Option<&Plan> {
+        match (&self.withheld, &self.compile_error) {
+            (None, None) => Some(&self.plan),
+            _ => self.current().map(|compiled| &compiled.plan),
+        }
+    }
+
+    /// Whether `caller` may use any of it, and so may know of it.
+    pub fn is_visible_to(&self, caller: &Caller) -> bool {
+        match self.current() {
+            Some(compiled) => compiled.endpoint.is_visible_to(caller),
+            None => self.plan.forward_access().shows(caller),
+        }
+    }
+
+    /// Where its documents send its calls, if the settings do not say.
+    pub(super) fn addresses_in_documents(&self) -> Vec<BackendAddr> {
+        let served = self.compiled.iter().map(|(compiled, _)| &compiled.documents);
+        let all = served.chain(&self.latest).filter(|_| !self.plan.settings.has_backend());
+        all.filter_map(|documents| documents.server(&self.plan).ok()).collect()
+    }
+
+    /// Where its calls went, if its file has gone.
+    pub(super) fn former_addresses(&self) -> &[BackendAddr] {
+        self.former.as_ref().map_or(&[], |former| &former.addresses)
+    }
+
+    /// The service, withheld for `cause` or no longer withheld. `None` if it is so already.
+    pub(super) fn withheld_for(&self, cause: Option<String>) -> Option<Self> {
+        let withheld = cause.map(|cause| self.plan.diagnostic(Severity::Error, &cause));
+        (withheld != self.withheld).then(|| Self { withheld, ..self.clone() })
+    }
+
+    /// Whether it is a file in `specs_dir` that is no OpenRPC document, such as one with shared schemas.
+    pub fn is_stray(&self) -> bool {
+        let is_other_kind = self.read_error.as_ref().is_some_and(|error| error.severity == Severity::Warning);
+        matches!(self.plan.source, Source::Spec(_)) && self.compiled.is_none() && is_other_kind
+    }
+
+    /// How many tools it serves.
+    pub fn tool_count(&self) -> usize {
+        self.current().map_or(0, |compiled| compiled.endpoint.routes.len())
+    }
+
+    /// Warnings about what `[auth]` leaves open to every caller.
+    pub fn open_doors(&self, settings: &Settings) -> Vec<String> {
+        let routes = self.current().into_iter().flat_map(|compiled| &compiled.endpoint.routes);
+        let tools = routes.filter(|route| !route.access.is_restricted()).count();
+        let has_open_paths =
+            !self.plan.settings.forward.written().is_empty() && !self.plan.forward_access().is_restricted();
+        let warnings = [
+            (tools > 0).then(|| {
+                format!("every caller may use {}; add require or contexts", text::count(tools, "tool"))
+            }),
+            has_open_paths.then(|| {
+                r#"every caller may use the paths in forward; add a rule for "*" to require"#.into()
+            }),
+        ];
+        warnings.into_iter().flatten().filter(|_| settings.auth.is_some()).collect()
+    }
+
+    /// Why the latest version is not the one that is served.
+    pub fn error(&self) -> Option<&Diagnostic> {
+        self.withheld.as_ref().or(self.read_error.as_ref()).or(self.compile_error.as_ref())
+    }
+
+    /// What is served under its name.
+    pub fn entry(&self) -> Entry {
+        let unavailable =
+            || self.error().map_or(Unavailable::Loading, |error| Unavailable::Failed(error.text.clone()));
+        self.current().map(|compiled| Arc::clone(&compiled.endpoint)).ok_or_else(unavailable)
+    }
+
+    /// The service under `plan`, after any new `reading` of its documents, or `None` if nothing is different.
+    /// This compiles, so it blocks.
+    pub fn revised(&self, plan: Plan, reading: Option<Reading>) -> Option<Self> {
+        // Such a service takes its address from its document, so one from another source must not stand in.
+        if !plan.settings.has_backend() && plan.source != self.plan.source {
+            let former =
+                self.compiled.as_ref().filter(|_| !self.plan.settings.has_backend()).map(|(compiled, _)| {
+                    Arc::new(Former {
+                        coverage: compiled.coverage.clone(),
+                        addresses: self.addresses_in_documents(),
+                    })
+                });
+            let former = former.or_else(|| self.former.clone());
+            let fresh =
+                Self { former, stats: Arc::clone(&self.stats), ..Self::new(plan.clone(), self.purpose) };
+            return fresh.revised(plan, reading).or(Some(fresh));
+        }
+        let is_replanned = plan != self.plan;
+        let mut next = Self { plan, ..self.clone() };
+        match reading {
+            Some(Ok(documents)) => {
+                next.latest = Some(documents);
+                next.read_error = None;
+            }
+            Some(Err(error)) => next.read_error = Some(error),
+            None => {}
+        }
+        let digest = |loaded: &Self| loaded.latest.as_ref().map(|documents| documents.digest);
+        let is_changed = is_replanned || digest(&next) != digest(self);
+        if is_changed {
+            next.recompile(is_replanned);
+        }
+        (is_changed || next.read_error != self.read_error).then_some(next)
+    }
+
+    /// Whether it serves the very version that `other` does.
+    pub fn has_tools_of(&self, other: &Self) -> bool {
+        self.current().map(std::ptr::from_ref) == other.current().map(std::ptr::from_ref)
+    }
+
+    /// Logs what is new since `before`.
+    pub fn announce(&self, before: Option<&Self>) {
+        let name = &self.plan.name;
+        if let Some(compiled) =
+            self.current().filter(|_| before.is_none_or(|before| !self.has_tools_of(before)))
+        {
+            let mut warnings =
+                compiled.diagnostics.iter().filter(|diagnostic| diagnostic.severity < Severity::Note);
+            warnings.by_ref().take(MAX_LOGGED_WARNINGS).for_each(Diagnostic::log);
+            if let more @ 1.. = warnings.count() {
+                tracing::warn!("service \"{name}\": {more} more warnings; `rpcgate check` lists them");
+            }
+            tracing::info!("service \"{name}\": {} at /mcp/{name}", text::count(self.tool_count(), "tool"));
+        }
+        let old_error = before.and_then(Self::error).map(|error| &error.text);
+        match self.error() {
+            Some(error) if Some(&error.text) == old_error => {}
+            Some(error) if self.current().is_some() => {
+                Diagnostic::new(error.severity, &format!("{}; the last good version stays", error.text))
+                    .log();
+            }
+            Some(error) => error.log(),
+            None if old_error.is_some() && before.is_some_and(|before| self.has_tools_of(before)) => {
+                tracing::info!("service \"{name}\": its document is sound again");
+            }
+            None => {}
+        }
+    }
+
+    /// Serves the latest documents under the plan. Failing that, the last good version stays, and takes on any
+    /// new restrictions.
+    fn recompile(&mut self, is_replanned: bool) {
+        let plan = self.plan.clone();
+        let Some(latest) = self.latest.clone() else {
+            self.backend = self.backend_for(&plan.settings);
+            return;
+        };
+        let last = self.compiled.as_ref().map(|(compiled, _)| Arc::clone(compiled));
+        let former = self.former.clone();
+        let succession = match (&last, &former) {
+            (Some(last), _) => Succession::After(last),
+            (None, Some(former)) => Succession::Returning(&former.coverage),
+            (None, None) => Succession::First,
+        };
+        self.compile_error = self.take(&plan, &latest, succession).err();
+        let Some(last) = last.as_ref().filter(|_| is_replanned && self.compile_error.is_some()) else {
+            return;
+        };
+        if last.documents.digest != latest.digest && self.take(&plan, &last.documents, succession).is_ok() {
+            return;
+        }
+        // The old rules alone must not meet the new keys.
+        if self
+            .take(
+                &last.plan.tightened_by(&plan, &last.documents),
+                &last.documents,
+                Succession::Tightened(last),
+            )
+            .is_err()
+        {
+            self.compiled = None;
+        }
+    }
+
+    /// Serves `documents` under the rules of `plan`, if they compile. The connections always follow the settings.
+    fn take(
+        &mut self,
+        plan: &Plan,
+        documents: &Documents,
+        succession: Succession<'_>,
+    ) -> Result<(), Diagnostic> {
+        let backend = self.backend_for(&self.wiring(documents)?);
+        let access = |names: &_| plan.access(|pattern| pattern.covers(names));
+        let compiled =
+            compile(plan, documents, Destination::JsonRpc(&backend), &self.stats, succession, access)?;
+        self.compiled = Some((compiled.into(), SystemTime::now()));
+        self.backend = backend;
+        Ok(())
+    }
+
+    fn backend_for(&self, wiring: &ServiceSettings) -> Arc<Backend> {
+        match self.backend.is_for(wiring, &self.plan.names) {
+            true => Arc::clone(&self.backend),
+            false => connect(&self.plan, wiring, self.purpose),
+        }
+    }
+
+    /// The plan's settings, with the document's first server as the backend if they have none.
+    fn wiring(&self, documents: &Documents) -> Result<ServiceSettings, Diagnostic> {
+        let mut settings = self.plan.settings.clone();
+        if !settings.has_backend() && self.purpose != Purpose::Show {
+            // Whoever can change the document could otherwise have them sent anywhere.
+            if !settings.headers.is_empty() || settings.oauth.is_some() {
+                let cause = "it is not served, since headers and oauth go only to a backend that the settings name; \
+                    give its table a backend and a spec";
+                return Err(self.plan.diagnostic(Severity::Error, cause));
+            }
+            settings.backend = Some(OneOrMany(vec![documents.server(&self.plan)?]));
+        }
+        Ok(settings)
+    }
+}
+
+fn connect(plan: &Plan, wiring: &ServiceSettings, purpose: Purpose) -> Arc<Backend> {
+    let make = if purpose == Purpose::Serve { Backend::supervised } else { Backend::new };
+    make(&plan.name, wiring, &plan.names).into()
+}

@@ -1,0 +1,98 @@
+//! Replacing a text file at one stroke, in the form in which its owner keeps it.
+
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::support::text;
+
+/// A file that has been read, and may be missing.
+pub struct Rewrite {
+    /// Its path.
+    pub path: PathBuf,
+    /// Its text, as `text::read_file` gives it.
+    pub text: String,
+    bytes: Option<Vec<u8>>,
+}
+
+/// New content that lies ready beside its file.
+pub struct Staged {
+    original: Rewrite,
+    /// Where any links lead.
+    target: PathBuf,
+    new: NamedTempFile,
+}
+
+impl Rewrite {
+    /// Reads at most `limit` bytes.
+    pub fn open(path: &Path, limit: usize) -> Result<Self, String> {
+        let cannot = |cause| format!("cannot read {}: {cause}", path.display());
+        if !path.exists() {
+            return Ok(Self { path: path.into(), text: String::new(), bytes: None });
+        }
+        text::read_file(path, limit).map_err(cannot)?;
+        let bytes = fs::read(path).map_err(|error| cannot(error.to_string()))?;
+        Ok(Self { path: path.into(), text: text::decode(bytes.clone()).map_err(cannot)?, bytes: Some(bytes) })
+    }
+
+    /// Prepares `text` with the file's line ends, byte order mark and owner, and with `mode` or else its own.
+    pub fn stage(self, text: &str, mode: Option<u32>) -> Result<Staged, String> {
+        let old = self.bytes.as_deref().unwrap_or_default();
+        let mark = if old.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+        let text = if memchr::memmem::find(old, b"\r\n").is_some() {
+            text.replace('\n', "\r\n")
+        } else {
+            text.into()
+        };
+        let target = self.path.canonicalize().or_else(|_| std::path::absolute(&self.path));
+        let write = |target: PathBuf| {
+            let metadata = target.metadata().ok();
+            if let Some(metadata) = &metadata {
+                // A rename would get past the file's own permissions.
+                if metadata.permissions().readonly() {
+                    return Err(ErrorKind::PermissionDenied.into());
+                }
+                OpenOptions::new().append(true).open(&target)?;
+            }
+            let mut new = NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
+            if let Some(metadata) = &metadata {
+                let _takes_privilege = fchown(new.as_file(), Some(metadata.uid()), Some(metadata.gid()));
+            }
+            let mode = mode.or(metadata.map(|metadata| metadata.mode())).unwrap_or(0o600);
+            new.as_file().set_permissions(Permissions::from_mode(mode))?;
+            new.write_all([mark, &text].concat().as_bytes())?;
+            new.as_file().sync_all()?;
+            Ok((target, new))
+        };
+        let (target, new) = target.and_then(write).map_err(|error| self.unwritable(&error))?;
+        Ok(Staged { original: self, target, new })
+    }
+
+    fn unwritable(&self, error: &io::Error) -> String {
+        let path = self.path.display();
+        match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                format!(
+                    "{path} or its folder is read-only, so it is unchanged; make the change where the file comes from"
+                )
+            }
+            _ => format!("cannot write {path}, so it is unchanged: {error}"),
+        }
+    }
+}
+
+impl Staged {
+    /// Puts the new content in place, unless someone else has changed the file meanwhile.
+    pub fn commit(self) -> Result<(), String> {
+        if fs::read(&self.target).ok() != self.original.bytes {
+            return Err(format!(
+                "{} has just been changed by someone else; try again",
+                self.original.path.display()
+            ));
+        }
+        self.new.persist(&self.target).map(drop).map_err(|failure| self.original.unwritable(&failure.error))
+    }
+}

@@ -1,0 +1,81 @@
+//! A service inside the gateway as an upstream.
+
+use std::sync::{Arc, Weak};
+
+use futures_util::future::BoxFuture;
+
+use super::{CallContext, Output, UpstreamCall};
+use crate::config::Claim;
+use crate::identity::Caller;
+use crate::jsonrpc::{self, ErrorObject};
+use crate::openrpc::Form;
+
+/// A service that runs in this process. It needs no permit and has no deadline, so the calls that it makes itself
+/// cannot starve.
+pub trait Builtin: Send + Sync {
+    /// Runs `call`. Dropping the future cancels it.
+    fn call(self: Arc<Self>, call: BuiltinCall) -> BoxFuture<'static, Result<Output, BuiltinError>>;
+}
+
+/// A valid call of a built-in service.
+pub struct BuiltinCall {
+    /// The method's name.
+    pub method: String,
+    /// The params, as a JSON object.
+    pub params: Vec<u8>,
+    /// Who is calling.
+    pub caller: Caller,
+    /// What surrounds the call.
+    pub context: Arc<CallContext>,
+}
+
+/// A failed call of a built-in service, in both forms that a transport may need.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct BuiltinError {
+    /// The error for a program.
+    pub object: ErrorObject,
+    /// The error for a model.
+    pub text: String,
+    /// What would get the call through, if it was refused on the way to another service.
+    pub remedy: Option<Remedy>,
+}
+
+/// What a client can do about a refusal.
+#[derive(Debug, Clone)]
+pub enum Remedy {
+    /// Get a token with these scopes.
+    Scopes(Vec<Claim>),
+    /// Wait for this many seconds.
+    Wait(u64),
+}
+
+impl From<ErrorObject> for BuiltinError {
+    fn from(object: ErrorObject) -> Self {
+        Self { text: object.message.clone(), object, remedy: None }
+    }
+}
+
+/// The way to a built-in service.
+#[derive(Clone)]
+pub struct BuiltinUpstream {
+    /// Weak, since such a service reads the catalog that holds this.
+    pub service: Weak<dyn Builtin>,
+    /// Whether the service's output can be a task.
+    pub makes_tasks: bool,
+}
+
+impl BuiltinUpstream {
+    pub(super) fn call(&self, call: UpstreamCall<'_>) -> BoxFuture<'static, Result<Output, BuiltinError>> {
+        let Some(service) = self.service.upgrade() else {
+            let stopping = ErrorObject::new(jsonrpc::SERVER_ERROR, "The gateway is stopping");
+            return Box::pin(std::future::ready(Err(stopping.into())));
+        };
+        service.call(BuiltinCall {
+            method: call.tool.method.clone(),
+            params: call.tool.encode(call.arguments, Form::ByName).unwrap_or_else(|| b"{}".into()),
+            caller: call.caller.clone(),
+            context: call.context.cloned().unwrap_or_default(),
+        })
+    }
+}

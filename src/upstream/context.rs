@@ -1,0 +1,56 @@
+//! What surrounds a call, besides its caller and its arguments.
+
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use tokio::sync::mpsc;
+
+use crate::backend::Gate;
+use crate::telemetry::TraceContext;
+
+/// The header that counts how often a task has been handed on.
+pub const HOPS: HeaderName = HeaderName::from_static("x-delegation-hops");
+
+/// Where a call came from, and the ways back to whoever made it. A call that is made for it shares it.
+#[derive(Default)]
+pub struct CallContext {
+    /// The name of the endpoint that the call came to.
+    pub endpoint: String,
+    /// Where reports of progress go, if they are wanted.
+    pub progress: Option<mpsc::Sender<String>>,
+    /// The call's place in a trace.
+    pub trace: Option<Box<TraceContext>>,
+    /// How often the work that the call is part of has been handed from agent to agent.
+    pub hops: usize,
+    /// What can call it off before it is sent.
+    pub gate: Option<Gate>,
+    /// Whether its result may be shown to a model that the gateway consults.
+    pub is_for_model: bool,
+    /// What its client has declared.
+    pub client: ClientAbilities,
+}
+
+/// What a client can do besides wait for a result.
+#[derive(Clone, Copy, Default)]
+pub struct ClientAbilities {
+    /// Whether it takes a task in place of the result of work that goes on.
+    pub takes_tasks: bool,
+    /// Whether it can put a task's question to its user.
+    pub can_elicit: bool,
+}
+
+impl CallContext {
+    /// The context of a request with `headers` to `endpoint`.
+    pub fn at(endpoint: &str, headers: &HeaderMap, trace: Option<Box<TraceContext>>) -> Self {
+        // A count that cannot be read must not start a loop afresh.
+        let count =
+            |value: &HeaderValue| value.to_str().ok().and_then(|text| text.parse().ok()).unwrap_or(u8::MAX);
+        let hops = headers.get_all(HOPS).iter().map(count).max().unwrap_or(0).into();
+        Self { endpoint: endpoint.into(), trace, hops, ..Self::default() }
+    }
+
+    /// Reports progress, unless the client is behind or has left.
+    pub fn report(&self, text: String) {
+        if let Some(progress) = &self.progress {
+            let _may_be_dropped = progress.try_send(text);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A JSON-RPC backend as an upstream: params in the form that it takes, and advice when it rejects them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use hyper::header::HeaderValue;
+
+use super::{Content, Output, UpstreamCall, UpstreamError, Via};
+use crate::backend::{Backend, Request};
+use crate::config::Name;
+use crate::jsonrpc::Outgoing;
+use crate::net::{Failure, Fault};
+use crate::openrpc::Form;
+use crate::support::budget::Reservation;
+use crate::tool::FormRule;
+
+/// One service, or one domain of it, on a JSON-RPC backend.
+pub struct JsonRpcUpstream {
+    backend: Arc<Backend>,
+    /// The HTTP path of its domain.
+    path: Option<String>,
+    /// The prefix header of a call that came by MCP.
+    mcp_prefix: Option<HeaderValue>,
+    /// The prefix header of a call that came as plain JSON-RPC.
+    plain_prefix: Option<HeaderValue>,
+}
+
+/// What the caller or the operator could change after a rejection. The gateway changes nothing by itself: a backend
+/// that has rejected a value may read the same params in another form as a different call.
+#[derive(Default)]
+pub struct Advice {
+    /// The first optional argument that was left off the list.
+    trimmed: Option<String>,
+    /// The form in which the params went, if nothing says or has shown that the backend takes it.
+    unproven_form: Option<Form>,
+}
+
+impl JsonRpcUpstream {
+    /// The way to `domain` of `service`, or to all of a service that has none.
+    pub fn new(backend: &Arc<Backend>, service: &Name, domain: Option<&str>) -> Self {
+        Self {
+            backend: Arc::clone(backend),
+            path: domain.map(|domain| format!("/api/{domain}/rpc")),
+            mcp_prefix: HeaderValue::try_from(format!("/mcp/{service}")).ok(),
+            plain_prefix: HeaderValue::try_from(format!("/{service}")).ok(),
+        }
+    }
+
+    pub(super) async fn call(&self, call: UpstreamCall<'_>) -> Result<Output, UpstreamError> {
+        let tool = call.tool;
+        let params = tool.encode(call.arguments, tool.form.form());
+        let prefix = if call.via == Via::Mcp { &self.mcp_prefix } else { &self.plain_prefix };
+        let request = Request {
+            message: Outgoing { method: &tool.method, params: params.as_deref() },
+            caller: call.caller,
+            prefix: prefix.as_ref(),
+            path: self.path.as_deref(),
+            trace: call.trace,
+            gate: call.context.and_then(|context| context.gate.as_ref()),
+            is_notification: is_notification(&call),
+            is_batched: call.is_batched,
+            is_repeatable: tool.is_read_only,
+            is_probe: false,
+            timeout: tool.timeout,
+        };
+        let mut reservation = Reservation::default();
+        let json = match self.backend.send(&request, &mut reservation).await {
+            Ok(Ok(_)) if request.is_notification && call.via == Via::Mcp => {
+                r#""Sent. A notification has no reply.""#.into()
+            }
+            Ok(Ok(_)) if request.is_notification => "null".into(),
+            Ok(Ok(result)) => result,
+            Ok(Err(error)) => {
+                let mut advice = self.advise_on_form(&call);
+                if error.is_about_the_request() && tool.form.form() == Form::ByPosition {
+                    advice.trimmed = tool.first_trimmed(call.arguments).map(str::to_owned);
+                }
+                return Err(UpstreamError::Rejected { error, advice, reservation });
+            }
+            Err(failure) => {
+                let advice =
+                    if is_rejection(&failure) { self.advise_on_form(&call) } else { Advice::default() };
+                return Err(UpstreamError::Unanswered { failure, advice });
+            }
+        };
+        if tries_assumed_form(&call) {
+            self.backend.note_params_taken();
+        }
+        Ok(Output { content: Content::Json(json), reservation })
+    }
+
+    fn advise_on_form(&self, call: &UpstreamCall<'_>) -> Advice {
+        let is_unproven = tries_assumed_form(call) && !self.backend.has_taken_params();
+        Advice { trimmed: None, unproven_form: is_unproven.then(|| call.tool.form.form()) }
+    }
+
+    /// Whether its calls go to `backend`.
+    pub fn is_on(&self, backend: &Arc<Backend>) -> bool {
+        Arc::ptr_eq(&self.backend, backend)
+    }
+}
+
+fn is_notification(call: &UpstreamCall<'_>) -> bool {
+    call.tool.is_notification || call.via == Via::Notification
+}
+
+/// Whether the reply to `call` says anything about a form of params that nothing has stated.
+fn tries_assumed_form(call: &UpstreamCall<'_>) -> bool {
+    matches!(call.tool.form, FormRule::Assumed(_)) && !call.arguments.is_empty() && !is_notification(call)
+}
+
+/// Whether a server that gave no JSON-RPC reply may have choked on the params.
+fn is_rejection(failure: &Failure) -> bool {
+    matches!(&failure.fault, Fault::Status(status, _) if matches!(status.as_u16(), 400 | 422 | 500))
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(key) = &self.trimmed {
+            write!(
+                f,
+                "\nSome backends need their optional params too: try giving {key}. The operator can have them sent as \
+                 null, with the setting omitted = \"null\" or the flag --omitted null."
+            )?;
+        }
+        if let Some(form) = self.unproven_form {
+            let other = if form == Form::ByName { "by-position" } else { "by-name" };
+            write!(
+                f,
+                "\nThe params were sent {form}, which the document does not state. If the values are right and every \
+                 call fails, the operator needs the setting params = \"{other}\" or the flag --params {other}."
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! What runs a tool. The call path hands each valid call to an `Upstream`, and gets an `Output` or an
+//! `UpstreamError` whatever its kind.
+
+mod builtin;
+mod context;
+mod json_rpc;
+mod output;
+
+use std::sync::Arc;
+
+pub use builtin::{Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, Remedy};
+pub use context::{CallContext, ClientAbilities, HOPS};
+pub use json_rpc::{Advice, JsonRpcUpstream};
+pub use output::{Content, Output, Question, Task, TaskState};
+
+use crate::identity::Caller;
+use crate::jsonrpc::ErrorObject;
+use crate::net::Failure;
+use crate::support::budget::Reservation;
+use crate::telemetry::TraceContext;
+use crate::tool::{Arguments, Tool};
+
+/// Where a service's calls go.
+pub enum Upstream {
+    /// A JSON-RPC backend.
+    JsonRpc(JsonRpcUpstream),
+    /// A service inside the gateway.
+    Builtin(BuiltinUpstream),
+}
+
+/// How a call came in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    /// As an MCP tool call.
+    Mcp,
+    /// As a JSON-RPC request, whose params may be by position.
+    Request,
+    /// As a JSON-RPC notification, which it stays.
+    Notification,
+}
+
+/// A call that has passed every check.
+pub struct UpstreamCall<'a> {
+    /// The tool to run.
+    pub tool: &'a Tool,
+    /// Its valid arguments.
+    pub arguments: &'a Arguments,
+    /// On whose behalf it is made.
+    pub caller: &'a Caller,
+    /// How it came in.
+    pub via: Via,
+    /// Whether its reply is held until those of a batch have come.
+    pub is_batched: bool,
+    /// Its place in a trace.
+    pub trace: Option<&'a TraceContext>,
+    /// What surrounds it. A client's call has one only if its upstream wants it.
+    pub context: Option<&'a Arc<CallContext>>,
+}
+
+/// Why an upstream has no output.
+pub enum UpstreamError {
+    /// The backend answered with an error.
+    Rejected {
+        /// That error, unchanged.
+        error: ErrorObject,
+        /// What the caller or the operator could change.
+        advice: Advice,
+        /// The error's share of the service's buffered bytes.
+        reservation: Reservation,
+    },
+    /// The backend did not answer. The failure says whether the call may have run.
+    Unanswered {
+        /// What went wrong, and how far the request got.
+        failure: Failure,
+        /// What the caller or the operator could change.
+        advice: Advice,
+    },
+    /// A built-in service failed.
+    Builtin(BuiltinError),
+}
+
+impl Upstream {
+    /// Runs `call`. Dropping the future cancels it.
+    pub async fn call(&self, call: UpstreamCall<'_>) -> Result<Output, UpstreamError> {
+        match self {
+            Self::JsonRpc(upstream) => upstream.call(call).await,
+            Self::Builtin(upstream) => upstream.call(call).await.map_err(UpstreamError::Builtin),
+        }
+    }
+
+    /// Whether it has a use for a `CallContext`, which costs a client's call an allocation.
+    pub fn wants_context(&self) -> bool {
+        match self {
+            Self::JsonRpc(_) => false,
+            Self::Builtin(_) => true,
+        }
+    }
+
+    /// Whether its output can be a task.
+    pub fn makes_tasks(&self) -> bool {
+        match self {
+            Self::JsonRpc(_) => false,
+            Self::Builtin(upstream) => upstream.makes_tasks,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a successful call gives.
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+
+use crate::support::budget::Reservation;
+
+/// A call's result, with its share of its service's buffered bytes.
+pub struct Output {
+    /// The result.
+    pub content: Content,
+    /// To be kept for as long as the result, or a reply that is made of it.
+    pub reservation: Reservation,
+}
+
+/// The kinds of result.
+pub enum Content {
+    /// JSON text, as the upstream wrote it.
+    Json(Bytes),
+    /// Work that goes on. Only a client that takes tasks is given one.
+    Task(Box<Task>),
+}
+
+/// Work that a client follows by its id.
+pub struct Task {
+    /// That id.
+    pub id: String,
+    /// How far the work has got.
+    pub state: TaskState,
+    /// When it began, in the form of RFC 3339.
+    pub created_at: String,
+    /// When it last changed, in the form of RFC 3339.
+    pub updated_at: String,
+    /// For how long from its start it can be asked about, in milliseconds.
+    pub ttl_millis: i64,
+}
+
+/// How far a task has got.
+pub enum TaskState {
+    /// It goes on by itself.
+    Working,
+    /// It waits for a person's answer.
+    InputRequired(Question),
+    /// It has a result, which may tell of a failure.
+    Completed,
+    /// It was stopped.
+    Cancelled,
+}
+
+/// A question for the person behind a client.
+pub struct Question {
+    /// What an answer names, so that it lands on no later question.
+    pub id: String,
+    /// What is asked.
+    pub text: String,
+    /// The only answers. With none, any text is one.
+    pub options: Vec<String>,
+}
+
+impl From<Content> for Output {
+    fn from(content: Content) -> Self {
+        Self { content, reservation: Reservation::default() }
+    }
+}
+
+impl Content {
+    /// The result as JSON text, for a caller who takes no tasks.
+    pub fn into_json(self) -> Bytes {
+        match self {
+            Self::Json(json) => json,
+            Self::Task(task) => serde_json::json!({"task": task.id}).to_string().into(),
+        }
+    }
+}
+
+impl Output {
+    /// A copy of the result, which counts towards a bound of whoever keeps it.
+    pub fn into_raw(self) -> Box<RawValue> {
+        serde_json::from_slice(&self.content.into_json()).unwrap_or_else(|_| RawValue::NULL.to_owned())
+    }
+}

@@ -25,7 +25,9 @@ pub struct Gateway {
 impl Gateway {
     /// Serves `service` from now on.
     pub async fn install(&mut self, service: BuiltinService) {
-        self.catalog.add_builtin(Arc::clone(&service.endpoint), &service.agent_tools).await;
+        self.catalog
+            .add_builtin(Arc::clone(&service.endpoint), &service.agent_tools)
+            .await;
         self.builtins.push(service);
     }
 }

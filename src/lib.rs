@@ -45,7 +45,7 @@ mod net;
 
 mod tool;
 
-mod openrpc;
+mod spec;
 
 mod jsonrpc;
 

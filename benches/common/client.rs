@@ -24,7 +24,12 @@ impl Client {
     pub fn connect(address: SocketAddr) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
-        Ok(Self { stream: BufReader::new(stream), body: Vec::new(), headers: String::new(), session: None })
+        Ok(Self {
+            stream: BufReader::new(stream),
+            body: Vec::new(),
+            headers: String::new(),
+            session: None,
+        })
     }
 
     /// The body of a response that must be 200. That of a stream is empty.
@@ -41,10 +46,14 @@ impl Client {
         if !head.first().is_some_and(|status| status.contains(" 200 ")) {
             return Err(format!("{path} answered {head:?}").into());
         }
-        let header = |name: &str| head.iter().find(|line| line.to_lowercase().starts_with(name));
+        let header = |name: &str| {
+            head.iter()
+                .find(|line| line.to_lowercase().starts_with(name))
+        };
         self.session = header("mcp-session-id").cloned().or(self.session.take());
         self.body.resize(
-            header("content-length: ").map_or(Ok(0), |line| line["content-length: ".len()..].parse())?,
+            header("content-length: ")
+                .map_or(Ok(0), |line| line["content-length: ".len()..].parse())?,
             0,
         );
         self.stream.read_exact(&mut self.body)?;
@@ -55,12 +64,18 @@ impl Client {
     pub fn call(&mut self, path: &str, tool: &str, arguments: &Value) -> Result<Value> {
         let mut reply: Value =
             serde_json::from_slice(self.request("POST", path, &tool_call(tool, arguments))?)?;
-        reply["result"].get_mut("structuredContent").map(Value::take).ok_or_else(|| reply.to_string().into())
+        reply["result"]
+            .get_mut("structuredContent")
+            .map(Value::take)
+            .ok_or_else(|| reply.to_string().into())
     }
 
     /// Waits for a line of a stream that has `text`.
     pub fn wait_for(&mut self, text: &str) -> Result<()> {
         let mut lines = self.stream.by_ref().lines().map_while(std::io::Result::ok);
-        lines.find(|line| line.contains(text)).map(drop).ok_or_else(|| "the stream has ended".into())
+        lines
+            .find(|line| line.contains(text))
+            .map(drop)
+            .ok_or_else(|| "the stream has ended".into())
     }
 }

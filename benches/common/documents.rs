@@ -43,7 +43,9 @@ pub fn many_services(folder: &Path) -> std::io::Result<String> {
     let text = document(100).to_string();
     let service = |number| {
         std::fs::write(folder.join(format!("s{number}.json")), &text)?;
-        Ok(format!("[services.s{number}]\nbackend = 'unix:backend.sock'\nspec = 's{number}.json'\n"))
+        Ok(format!(
+            "[services.s{number}]\nbackend = 'unix:backend.sock'\nspec = 's{number}.json'\n"
+        ))
     };
     (0..100).map(service).collect()
 }

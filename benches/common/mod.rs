@@ -35,11 +35,19 @@ pub fn millis<T>(runs: usize, mut work: impl FnMut() -> Result<T>) -> Result<f64
 
 /// Whether the command line names `part`, or names none.
 pub fn is_wanted(part: &str) -> bool {
-    let named = Vec::from_iter(std::env::args().skip(1).filter(|argument| !argument.starts_with('-')));
+    let named = Vec::from_iter(
+        std::env::args()
+            .skip(1)
+            .filter(|argument| !argument.starts_with('-')),
+    );
     named.is_empty() || named.iter().any(|name| name == part)
 }
 
 /// Prints the head of a table.
 pub fn table(columns: &[&str]) {
-    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+    println!(
+        "\n| {} |\n|{}",
+        columns.join(" | "),
+        "---|".repeat(columns.len())
+    );
 }

@@ -26,13 +26,26 @@ impl Server {
         make: impl FnOnce(SocketAddr) -> Result<Vec<String>>,
     ) -> Result<Self> {
         let address = free_address()?;
-        let pin = core.into_iter().flat_map(|core| ["taskset".into(), "--cpu-list".into(), core.to_string()]);
+        let pin = core
+            .into_iter()
+            .flat_map(|core| ["taskset".into(), "--cpu-list".into(), core.to_string()]);
         let words = Vec::from_iter(pin.chain(make(address)?));
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).current_dir(folder).env("XDG_STATE_HOME", folder).stdout(Stdio::null());
-        let process = command.env("RPCGATE_LOG", "error").env_remove("RPCGATE_API_KEY").spawn()?;
-        let (mut server, deadline) =
-            (Self { name, address, process }, Instant::now() + Duration::from_secs(60));
+        command
+            .args(&words[1..])
+            .current_dir(folder)
+            .env("XDG_STATE_HOME", folder)
+            .stdout(Stdio::null());
+        let process = command
+            .env("RPCGATE_LOG", "error")
+            .env_remove("RPCGATE_API_KEY")
+            .spawn()?;
+        let mut server = Self {
+            name,
+            address,
+            process,
+        };
+        let deadline = Instant::now() + Duration::from_secs(60);
         while TcpStream::connect(address).is_err() {
             if server.process.try_wait()?.is_some() || Instant::now() > deadline {
                 return Err(format!("{name} did not start; is it installed?").into());
@@ -43,7 +56,12 @@ impl Server {
     }
 
     /// The release binary with `settings`, once it is ready.
-    pub fn rpcgate(name: &'static str, folder: &Path, core: Option<usize>, settings: &str) -> Result<Self> {
+    pub fn rpcgate(
+        name: &'static str,
+        folder: &Path,
+        core: Option<usize>,
+        settings: &str,
+    ) -> Result<Self> {
         let file = format!("{name}.toml");
         fs::write(folder.join(&file), settings)?;
         Self::running(name, folder, core, &["serve", "--config", &file])
@@ -58,7 +76,11 @@ impl Server {
     ) -> Result<Self> {
         let server = Self::start(name, folder, core, |address| {
             let words = [&[env!("CARGO_BIN_EXE_rpcgate")], arguments, &["--listen"]].concat();
-            Ok(words.into_iter().map(str::to_owned).chain([address.to_string()]).collect())
+            Ok(words
+                .into_iter()
+                .map(str::to_owned)
+                .chain([address.to_string()])
+                .collect())
         })?;
         server.client()?.request("GET", "/ready", "")?;
         Ok(server)
@@ -73,7 +95,9 @@ impl Server {
         let mut total = Duration::ZERO;
         for thread in fs::read_dir(format!("/proc/{}/task", self.process.id()))? {
             // A thread may end between the listing and the read. Such a thread was idle.
-            let Ok(stat) = fs::read_to_string(thread?.path().join("schedstat")) else { continue };
+            let Ok(stat) = fs::read_to_string(thread?.path().join("schedstat")) else {
+                continue;
+            };
             total += Duration::from_nanos(stat.split(' ').next().unwrap_or_default().parse()?);
         }
         Ok(total)
@@ -93,15 +117,17 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         let pid = rustix::process::Pid::from_child(&self.process);
-        let _has_ended =
-            rustix::process::kill_process(pid, rustix::process::Signal::TERM).map(|()| self.process.wait());
+        let _has_ended = rustix::process::kill_process(pid, rustix::process::Signal::TERM)
+            .map(|()| self.process.wait());
     }
 }
 
 /// A `figure` of the process `id`'s memory.
 pub fn megabytes(id: u32, figure: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(figure)?.trim().strip_suffix(" kB"));
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix(figure)?.trim().strip_suffix(" kB"));
     Ok(kibibytes.ok_or("no such figure in /proc")?.parse::<f64>()? * 1024.0 / 1e6)
 }
 

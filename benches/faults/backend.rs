@@ -32,11 +32,18 @@ pub fn serve(address: &str, ledger: &str) -> Result<()> {
     })
 }
 
-fn converse(mut stream: BufReader<impl Read + Write>, is_http: bool, mut ledger: &File) -> io::Result<()> {
+fn converse(
+    mut stream: BufReader<impl Read + Write>,
+    is_http: bool,
+    mut ledger: &File,
+) -> io::Result<()> {
     let mut previous = String::new();
     loop {
-        let (headers, body) =
-            if is_http { read_http(&mut stream)? } else { (Vec::new(), read_line(&mut stream)?) };
+        let (headers, body) = if is_http {
+            read_http(&mut stream)?
+        } else {
+            (Vec::new(), read_line(&mut stream)?)
+        };
         let request: Value = serde_json::from_str(&body)?;
         // On a stream the identity comes in bound params.
         let mut write = request["params"].clone();
@@ -52,7 +59,10 @@ fn converse(mut stream: BufReader<impl Read + Write>, is_http: bool, mut ledger:
 
         let reply = json!({"jsonrpc": "2.0", "id": request["id"], "result": write}).to_string();
         let frame = |body: &str| match is_http {
-            true => format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()),
+            true => format!(
+                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            ),
             false => format!("{body}\n"),
         };
         let mut dice = fastrand::Rng::with_seed(write["number"].as_u64().unwrap_or(0));
@@ -62,8 +72,14 @@ fn converse(mut stream: BufReader<impl Read + Write>, is_http: bool, mut ledger:
             2 => format!("<garbage> {}", frame(&previous)),
             3 => frame(&previous),
             4 => frame(&reply).repeat(2),
-            5 => frame(r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Parse error"}}"#),
-            6 => frame(&format!(r#"{{"result":"{}","id":{}}}"#, "x".repeat(200_000), request["id"])),
+            5 => frame(
+                r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Parse error"}}"#,
+            ),
+            6 => frame(&format!(
+                r#"{{"result":"{}","id":{}}}"#,
+                "x".repeat(200_000),
+                request["id"]
+            )),
             7 => {
                 std::thread::sleep(CALL_TIMEOUT + Duration::from_millis(20));
                 frame(&reply)
@@ -82,13 +98,18 @@ pub fn read_http(stream: &mut impl BufRead) -> io::Result<(Vec<(String, String)>
     while let Some((name, value)) = read_line(stream)?.split_once(": ") {
         headers.push((name.to_lowercase(), value.to_owned()));
     }
-    let length =
-        headers.iter().find(|(name, _)| name == "content-length").and_then(|(_, value)| value.parse().ok());
+    let length = headers
+        .iter()
+        .find(|(name, _)| name == "content-length")
+        .and_then(|(_, value)| value.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body)?;
     Ok((headers, String::from_utf8_lossy(&body).into()))
 }
 
 fn read_line(stream: &mut impl BufRead) -> io::Result<String> {
-    stream.lines().next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
+    stream
+        .lines()
+        .next()
+        .unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
 }

@@ -51,8 +51,12 @@ fn main() -> Result<()> {
     let mut backends = Backend::start_all(folder)?;
     let gateway = rig::gateway(folder, &backends)?;
 
-    let (next, started, mut dice) = (&AtomicUsize::new(0), Instant::now(), fastrand::Rng::with_seed(1));
-    let (mut kills, mut stalls, mut warm_memory) = (0, 0, None);
+    let next = &AtomicUsize::new(0);
+    let started = Instant::now();
+    let mut dice = fastrand::Rng::with_seed(1);
+    let mut kills = 0;
+    let mut stalls = 0;
+    let mut warm_memory = None;
     let answers = std::thread::scope(|scope| -> Result<Vec<_>> {
         let callers = Vec::from_iter(
             (0..CALLERS).map(|caller| scope.spawn(move || call(gateway.address, caller, next))),
@@ -71,9 +75,13 @@ fn main() -> Result<()> {
                 kills += backends[victim].kill_and_restart(folder).map(|()| 1)?;
             }
         }
-        callers.into_iter().map(|caller| caller.join().map_err(|_| "a caller panicked")?).collect()
+        callers
+            .into_iter()
+            .map(|caller| caller.join().map_err(|_| "a caller panicked")?)
+            .collect()
     })?;
-    let (warm_memory, memory) = (warm_memory.ok_or("the run ended early")?, gateway.resident_megabytes()?);
+    let warm_memory = warm_memory.ok_or("the run ended early")?;
+    let memory = gateway.resident_megabytes()?;
     // A write that is still in a backend's socket must have had its chance to run.
     std::thread::sleep(CALL_TIMEOUT * 5);
     let counts = judge(&answers, &std::fs::read_to_string(folder.join("ledger"))?)?;
@@ -83,12 +91,20 @@ fn main() -> Result<()> {
         started.elapsed().as_secs_f64()
     );
     println!("| The caller was told | Writes | Ran once | Ran twice |\n|---|---|---|---|");
-    counts.iter().for_each(|(told, [all, ran])| println!("| {told:?} | {all} | {ran} | 0 |"));
-    println!("\nMemory: {warm_memory:.1} MB after a fifth of the writes, {memory:.1} MB at the end");
+    for (told, [all, ran]) in counts.iter() {
+        println!("| {told:?} | {all} | {ran} | 0 |");
+    }
+    println!(
+        "\nMemory: {warm_memory:.1} MB after a fifth of the writes, {memory:.1} MB at the end"
+    );
     let count = |told| counts.get(&told).map_or(0, |[all, _]| *all);
-    if count(Told::Done) < WRITES / 2 || count(Told::OutcomeUnknown) == 0 || count(Told::RanButReplyLost) == 0
+    if count(Told::Done) < WRITES / 2
+        || count(Told::OutcomeUnknown) == 0
+        || count(Told::RanButReplyLost) == 0
     {
-        return Err("the run proves little: too few writes worked, or the faults did not bite".into());
+        return Err(
+            "the run proves little: too few writes worked, or the faults did not bite".into(),
+        );
     }
     if memory - warm_memory > MAX_GROWTH_MEGABYTES {
         return Err("memory grew".into());
@@ -108,19 +124,22 @@ fn call(gateway: SocketAddr, caller: usize, next: &AtomicUsize) -> Result<Vec<(u
     let mut answers = Vec::new();
     while let number @ ..WRITES = next.fetch_add(1, Ordering::Relaxed) {
         let params = json!({"name": "write", "arguments": {"number": number}});
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).to_string();
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+            .to_string();
         let service = SERVICES[number % SERVICES.len()];
-        let head = format!("POST /mcp/{service} HTTP/1.1\r\nHost: localhost\r\nX-Api-Key: key-{caller}");
-        stream
-            .get_mut()
-            .write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
+        let head =
+            format!("POST /mcp/{service} HTTP/1.1\r\nHost: localhost\r\nX-Api-Key: key-{caller}");
+        stream.get_mut().write_all(
+            format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+        )?;
         let (_, reply) = backend::read_http(&mut stream)
             .map_err(|error| format!("write {number} got no answer: {error}"))?;
 
         let result = &serde_json::from_str::<Value>(&reply)?["result"];
         let text = result["content"][0]["text"].as_str().unwrap_or_default();
-        let is_own =
-            |quoted: &str| quoted.split(|c: char| !c.is_ascii_digit()).next() == Some(&caller.to_string());
+        let is_own = |quoted: &str| {
+            quoted.split(|c: char| !c.is_ascii_digit()).next() == Some(&caller.to_string())
+        };
         let told = match result["isError"].as_bool() {
             Some(false) if serde_json::from_str::<Value>(text)? == expected(number, caller) => {
                 Some(Told::Done)
@@ -135,7 +154,10 @@ fn call(gateway: SocketAddr, caller: usize, next: &AtomicUsize) -> Result<Vec<(u
             .find_map(|(words, told)| text.contains(words).then_some(told)),
             _ => None,
         };
-        answers.push((number, told.ok_or_else(|| format!("write {number} of user-{caller} got {reply}"))?));
+        answers.push((
+            number,
+            told.ok_or_else(|| format!("write {number} of user-{caller} got {reply}"))?,
+        ));
     }
     Ok(answers)
 }
@@ -145,7 +167,13 @@ fn judge(answers: &[Vec<(usize, Told)>], ledger: &str) -> Result<BTreeMap<Told, 
     let mut ran: HashMap<u64, Value> = HashMap::new();
     for line in ledger.lines() {
         let write: Value = serde_json::from_str(line)?;
-        if ran.insert(write["number"].as_u64().ok_or("a write has no number")?, write).is_some() {
+        if ran
+            .insert(
+                write["number"].as_u64().ok_or("a write has no number")?,
+                write,
+            )
+            .is_some()
+        {
             return Err(format!("ran twice: {line}").into());
         }
     }
@@ -164,7 +192,8 @@ fn judge(answers: &[Vec<(usize, Told)>], ledger: &str) -> Result<BTreeMap<Told, 
                 .into());
             }
             let [all, ran] = counts.entry(told).or_default();
-            (*all, *ran) = (*all + 1, *ran + usize::from(write.is_some()));
+            *all = *all + 1;
+            *ran = *ran + usize::from(write.is_some());
         }
     }
     match counts.values().map(|[all, _]| all).sum() {

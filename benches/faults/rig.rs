@@ -32,14 +32,22 @@ impl Backend {
                 "http" => format!("http://{}", free_address()?),
                 scheme => format!("{scheme}:{}/{replica}.sock", folder.display()),
             };
-            backends.push(Self { process: Self::spawn(&address, folder)?, address });
+            backends.push(Self {
+                process: Self::spawn(&address, folder)?,
+                address,
+            });
         }
         Ok(backends)
     }
 
     fn spawn(address: &str, folder: &Path) -> Result<Process> {
         let mut command = Command::new(std::env::current_exe()?);
-        Ok(Process(command.args(["backend", address]).arg(folder.join("ledger")).spawn()?))
+        Ok(Process(
+            command
+                .args(["backend", address])
+                .arg(folder.join("ledger"))
+                .spawn()?,
+        ))
     }
 
     pub fn kill_and_restart(&mut self, folder: &Path) -> Result<()> {
@@ -72,12 +80,18 @@ pub fn gateway(folder: &Path, backends: &[Backend]) -> Result<Server> {
     );
     for (service, replicas) in SERVICES.iter().zip(backends.chunks(2)) {
         let replicas = Vec::from_iter(replicas.iter().map(|replica| &replica.address));
-        let bind = if *service == "ipc" { "bind = { user = 'user', claims = 'claims' }" } else { "" };
-        settings += &format!("[services.{service}]\nspec = 'spec.json'\nbackend = {replicas:?}\n{bind}\n");
+        let bind = if *service == "ipc" {
+            "bind = { user = 'user', claims = 'claims' }"
+        } else {
+            ""
+        };
+        settings +=
+            &format!("[services.{service}]\nspec = 'spec.json'\nbackend = {replicas:?}\n{bind}\n");
     }
     for caller in 0..CALLERS {
-        settings +=
-            &format!("[auth.keys.user-{caller}]\nkey = 'key-{caller}'\nclaims = ['claim-{caller}']\n");
+        settings += &format!(
+            "[auth.keys.user-{caller}]\nkey = 'key-{caller}'\nclaims = ['claim-{caller}']\n"
+        );
     }
     Server::rpcgate("rpcgate", folder, None, &settings)
 }

@@ -14,19 +14,22 @@ const CHANGES: usize = 21;
 type Save = fn(&Path, &str) -> std::io::Result<()>;
 
 pub fn run(folder: &Path) -> Result<()> {
-    let (settings, started) = (many_services(folder)?, Instant::now());
+    let settings = many_services(folder)?;
+    let started = Instant::now();
     let gateway = Server::rpcgate("rpcgate", folder, None, &settings)?;
-    let (ready, memory) = (started.elapsed().as_millis(), gateway.peak_megabytes()?);
+    let ready = started.elapsed().as_millis();
+    let memory = gateway.peak_megabytes()?;
     println!("| 100 services of 100 tools, until ready | {ready} ms, {memory:.0} MB |");
 
     // Every tool has most of these words, which is the worst case.
-    let (mut client, query) =
-        (gateway.client()?, json!({"query": "update the record of kind 42 with a note"}));
+    let mut client = gateway.client()?;
+    let query = json!({"query": "update the record of kind 42 with a note"});
     let mut search = || match client.call("/mcp", "search_tools", &query)? {
         hits if hits["result"][0]["tool"] == "records_update42" => Ok(()),
         hits => Err(hits.to_string().into()),
     };
-    let (first, later) = (millis(1, &mut search)?, millis(101, &mut search)?);
+    let first = millis(1, &mut search)?;
+    let later = millis(101, &mut search)?;
     println!(
         "| The first search of them, which builds the index | {first:.0} ms, {:.0} MB |",
         gateway.peak_megabytes()?
@@ -54,7 +57,12 @@ pub fn run(folder: &Path) -> Result<()> {
         fs::remove_file(folder.join("s0.json"))?;
         symlink("data/s0.json", folder.join("s0.json"))?;
         by_link(folder, &document(100).to_string())?;
-        let gateway = Server::rpcgate("rpcgate", folder, None, &format!("watch = '{mode}'\n{settings}"))?;
+        let gateway = Server::rpcgate(
+            "rpcgate",
+            folder,
+            None,
+            &format!("watch = '{mode}'\n{settings}"),
+        )?;
         let millis = changes(&gateway, folder, save)?;
         let slowest = millis.iter().copied().fold(0.0, f64::max);
         println!(

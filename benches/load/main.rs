@@ -12,7 +12,9 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use common::{Result, SHOP, Server, backend, document, is_wanted, median, megabytes, millis, table};
+use common::{
+    Result, SHOP, Server, backend, document, is_wanted, median, megabytes, millis, table,
+};
 
 const STREAMS: usize = 10_000;
 
@@ -35,11 +37,17 @@ fn main() -> Result<()> {
 
 fn start(folder: &Path) -> Result<()> {
     let demo = Server::running("demo", folder, None, &["demo"])?;
-    demo.client()?.call("/mcp/shop", "order_get", &json!({"id": 1}))?;
-    println!("| The demo, after one call | {:.0} MB |", demo.peak_megabytes()?);
+    demo.client()?
+        .call("/mcp/shop", "order_get", &json!({"id": 1}))?;
+    println!(
+        "| The demo, after one call | {:.0} MB |",
+        demo.peak_megabytes()?
+    );
     for methods in [10, 1000, 10_000] {
         std::fs::write(folder.join("spec.json"), document(methods).to_string())?;
-        let runs = (0..5).map(|_| first_list(folder, methods)).collect::<Result<Vec<_>>>()?;
+        let runs = (0..5)
+            .map(|_| first_list(folder, methods))
+            .collect::<Result<Vec<_>>>()?;
         let [millis, memory] = [0, 1].map(|at| median(runs.iter().map(|run| run[at])));
         println!(
             "| `stdio` from its start to its list, with one document of {methods} methods | {millis:.0} ms, {memory:.0} MB |"
@@ -50,17 +58,34 @@ fn start(folder: &Path) -> Result<()> {
 
 /// The milliseconds until `rpcgate stdio` has listed its tools, and its peak resident megabytes by then.
 fn first_list(folder: &Path, methods: usize) -> Result<[f64; 2]> {
-    let (started, mut command) = (Instant::now(), Command::new(env!("CARGO_BIN_EXE_rpcgate")));
-    command.args(["stdio", "--backend", "unix:backend.sock", "--spec", "spec.json"]).current_dir(folder);
-    command.env("RPCGATE_LOG", "warn").env("XDG_STATE_HOME", folder);
-    let mut gateway = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let started = Instant::now();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rpcgate"));
+    command
+        .args([
+            "stdio",
+            "--backend",
+            "unix:backend.sock",
+            "--spec",
+            "spec.json",
+        ])
+        .current_dir(folder);
+    command
+        .env("RPCGATE_LOG", "warn")
+        .env("XDG_STATE_HOME", folder);
+    let mut gateway = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
     writeln!(
         gateway.stdin.as_ref().ok_or("no stdin")?,
         r#"{{"jsonrpc":"2.0","id":1,"method":"tools/list"}}"#
     )?;
     let mut reply = String::new();
     BufReader::new(gateway.stdout.take().ok_or("no stdout")?).read_line(&mut reply)?;
-    let figures = [started.elapsed().as_secs_f64() * 1e3, megabytes(gateway.id(), "VmHWM:")?];
+    let figures = [
+        started.elapsed().as_secs_f64() * 1e3,
+        megabytes(gateway.id(), "VmHWM:")?,
+    ];
     gateway.wait()?;
     (reply.matches(r#""name":"records_"#).count() == methods)
         .then_some(figures)
@@ -78,7 +103,13 @@ fn shop(folder: &Path) -> Result<Server> {
 
 fn streams(folder: &Path) -> Result<()> {
     use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
-    setrlimit(Nofile, Rlimit { current: getrlimit(Nofile).maximum, ..getrlimit(Nofile) })?;
+    setrlimit(
+        Nofile,
+        Rlimit {
+            current: getrlimit(Nofile).maximum,
+            ..getrlimit(Nofile)
+        },
+    )?;
     let gateway = shop(folder)?;
     let before = gateway.resident_megabytes()?;
     let open = |_| {
@@ -105,13 +136,23 @@ fn scripts(folder: &Path) -> Result<()> {
         let script = json!({"code": format!("result = len([shop.order_get(id=1) for _ in range({calls})])")});
         millis(runs, || {
             let play = client.call("/mcp", "run_script", &script)?;
-            if play["result"] == calls { Ok(()) } else { Err(play.to_string().into()) }
+            if play["result"] == calls {
+                Ok(())
+            } else {
+                Err(play.to_string().into())
+            }
         })
     };
-    println!("| The first script, with the self-check and a new store | {:.0} ms |", run(1, 0)?);
-    let (empty, busy) = (run(21, 0)?, run(9, 1000)?);
+    println!(
+        "| The first script, with the self-check and a new store | {:.0} ms |",
+        run(1, 0)?
+    );
+    let empty = run(21, 0)?;
+    let busy = run(9, 1000)?;
     println!("| A later script that makes no call | {empty:.0} ms |");
-    let direct = millis(1001, || client.call("/mcp/shop", "order_get", &json!({"id": 1})))?;
+    let direct = millis(1001, || {
+        client.call("/mcp/shop", "order_get", &json!({"id": 1}))
+    })?;
     println!(
         "| A read-only call in a script, and the same call over HTTP | {:.2} ms, and {direct:.2} ms |",
         (busy - empty) / 1000.0

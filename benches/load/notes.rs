@@ -13,10 +13,14 @@ const VOCABULARY: f64 = 20_000.0;
 
 pub fn run(folder: &Path) -> Result<()> {
     let server = std::env::var("RPCGATE_TEST_POSTGRES").ok();
-    let settings = server.as_ref().map(|url| format!("store = '{url}'")).unwrap_or_default();
+    let settings = server
+        .as_ref()
+        .map(|url| format!("store = '{url}'"))
+        .unwrap_or_default();
     let gateway = Server::rpcgate("rpcgate", folder, None, &settings)?;
     for author in 0..AUTHORS {
-        let (mut client, mut random) = (member(&gateway, author)?, fastrand::Rng::with_seed(author));
+        let mut client = member(&gateway, author)?;
+        let mut random = fastrand::Rng::with_seed(author);
         for _ in 0..NOTES_EACH {
             // As in prose, a word's share falls with its rank: `word1` is in most notes.
             let words = Vec::from_iter(
@@ -29,13 +33,20 @@ pub fn run(folder: &Path) -> Result<()> {
             )?;
         }
     }
-    let (mut client, database) =
-        (member(&gateway, 0)?, if server.is_some() { "PostgreSQL" } else { "SQLite" });
+    let mut client = member(&gateway, 0)?;
+    let database = if server.is_some() {
+        "PostgreSQL"
+    } else {
+        "SQLite"
+    };
     for (kind, query) in [
         ("no query", ""),
         ("two rare words", "word5000 word9000"),
         ("the three commonest words", "word1 word2 word3"),
-        ("eight words of all kinds", "word1 word4 word12 word40 word150 word600 word2500 word9000"),
+        (
+            "eight words of all kinds",
+            "word1 word4 word12 word40 word150 word600 word2500 word9000",
+        ),
     ] {
         let millis = millis(21, || {
             match client.call("/mcp/workspace", "recall_memory", &json!({"query": query}))? {

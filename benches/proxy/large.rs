@@ -17,12 +17,14 @@ fn take_turns(turns: [Turn<'_>; 2], calls: usize, mark: &str) -> Result<[f64; 2]
     let mut measured = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for ((server, [method, path, body]), micros) in turns.iter().zip(&mut measured) {
-            let (mut client, before) = (server.client()?, server.cpu_time()?);
+            let mut client = server.client()?;
+            let before = server.cpu_time()?;
             for _ in 0..calls {
                 memchr::memmem::find(client.request(method, path, body)?, mark.as_bytes())
                     .ok_or("a call has failed")?;
             }
-            micros.push(server.cpu_time()?.saturating_sub(before).as_secs_f64() * 1e6 / calls as f64);
+            micros
+                .push(server.cpu_time()?.saturating_sub(before).as_secs_f64() * 1e6 / calls as f64);
         }
     }
     Ok(measured.map(median))
@@ -41,13 +43,19 @@ pub fn results(bench: Bench<'_>, nginx: &Server) -> Result<()> {
         let gateway = bench.gateway("rpcgate", "")?;
         let ask = |bytes: usize| tool_call("order_list", &json!({"customer": bytes.to_string()}));
         gateway.client()?.request("POST", "/mcp/shop", &ask(100))?;
-        let (at_rest, ours) = (gateway.peak_megabytes()?, ask(megabytes * 1_000_000));
+        let at_rest = gateway.peak_megabytes()?;
+        let ours = ask(megabytes * 1_000_000);
         // The reply has the result twice, so nginx is given as many bytes to forward.
         let theirs = ask(gateway.client()?.request("POST", "/mcp/shop", &ours)?.len());
-        let turns = [(&gateway, ["POST", "/mcp/shop", &ours]), (nginx, ["POST", "/large", &theirs])];
-        let [ours, theirs] = take_turns(turns, 1 + 50 / megabytes, SUCCESS_MARK)?.map(|micros| micros / 1e3);
+        let turns = [
+            (&gateway, ["POST", "/mcp/shop", &ours]),
+            (nginx, ["POST", "/large", &theirs]),
+        ];
+        let [ours, theirs] =
+            take_turns(turns, 1 + 50 / megabytes, SUCCESS_MARK)?.map(|micros| micros / 1e3);
 
-        let (result, mut escaped) = (orders(megabytes * 1_000_000), Vec::new());
+        let result = orders(megabytes * 1_000_000);
+        let mut escaped = Vec::new();
         let floor = millis(ROUNDS, || {
             escaped.clear();
             Ok(serde_json::to_writer(
@@ -66,14 +74,35 @@ pub fn results(bench: Bench<'_>, nginx: &Server) -> Result<()> {
 
 pub fn list(bench: Bench<'_>, nginx: &Server) -> Result<()> {
     std::fs::write(bench.folder.join("wide.json"), document(240).to_string())?;
-    let gateway =
-        bench.gateway("rpcgate", "[services.wide]\nbackend = 'unix:backend.sock'\nspec = 'wide.json'")?;
-    let request = ["POST", "/mcp/wide", r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#];
-    let list = gateway.client()?.request(request[0], request[1], request[2])?.to_vec();
+    let gateway = bench.gateway(
+        "rpcgate",
+        "[services.wide]\nbackend = 'unix:backend.sock'\nspec = 'wide.json'",
+    )?;
+    let request = [
+        "POST",
+        "/mcp/wide",
+        r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#,
+    ];
+    let list = gateway
+        .client()?
+        .request(request[0], request[1], request[2])?
+        .to_vec();
     std::fs::write(bench.folder.join("list.json"), &list)?;
-    let [ours, theirs] =
-        take_turns([(&gateway, request), (nginx, ["GET", "/list.json", ""])], 500, "update239")?;
-    table(&["List of 240 tools", "rpcgate's CPU", "nginx's, from a file", "Against nginx"]);
-    println!("| {} kB | {ours:.0} µs | {theirs:.0} µs | {:.2} |", list.len() / 1000, ours / theirs);
+    let [ours, theirs] = take_turns(
+        [(&gateway, request), (nginx, ["GET", "/list.json", ""])],
+        500,
+        "update239",
+    )?;
+    table(&[
+        "List of 240 tools",
+        "rpcgate's CPU",
+        "nginx's, from a file",
+        "Against nginx",
+    ]);
+    println!(
+        "| {} kB | {ours:.0} µs | {theirs:.0} µs | {:.2} |",
+        list.len() / 1000,
+        ours / theirs
+    );
     Ok(())
 }

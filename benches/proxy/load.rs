@@ -29,15 +29,18 @@ pub struct Call {
 impl Call {
     /// A call in a session that it opens with `gateway`.
     pub fn in_session(gateway: &Server, credential: &str) -> Result<Self> {
-        let body =
-            r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}"#;
+        let body = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}"#;
         let mut client = gateway.client()?;
         client.headers = format!("{credential}\r\n");
         client.request("POST", PATH, body)?;
         let session = client.session.ok_or("no session")?;
         Ok(Self {
             name: "2025-11-25",
-            headers: vec!["MCP-Protocol-Version: 2025-11-25".into(), session, credential.into()],
+            headers: vec![
+                "MCP-Protocol-Version: 2025-11-25".into(),
+                session,
+                credential.into(),
+            ],
             meta: "",
         })
     }
@@ -54,12 +57,18 @@ impl Call {
             r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1.0.0"},"#,
             r#""io.modelcontextprotocol/clientCapabilities":{}}"#,
         );
-        Self { name: "2026-07-28", headers: headers.map(str::to_owned).into(), meta }
+        Self {
+            name: "2026-07-28",
+            headers: headers.map(str::to_owned).into(),
+            meta,
+        }
     }
 
     fn script(&self) -> String {
-        let params =
-            format!(r#"{{"name":"order_create","arguments":{{"sku":"MUG-1","quantity":2}}{}}}"#, self.meta);
+        let params = format!(
+            r#"{{"name":"order_create","arguments":{{"sku":"MUG-1","quantity":2}}{}}}"#,
+            self.meta
+        );
         format!(
             r#"
             wrk.method = "POST"
@@ -101,13 +110,18 @@ pub fn run(folder: &Path, proxy: &Server, call: &Call, turns: Turns) -> Result<R
     let script = folder.join("call.lua");
     fs::write(&script, call.script())?;
     let mut wrk = Command::new("wrk");
-    wrk.args(["-t1", &format!("-c{}", turns.connections), "-d60s", "-s"]).arg(script);
-    for header in COMMON_HEADERS.into_iter().chain(call.headers.iter().map(String::as_str)) {
+    wrk.args(["-t1", &format!("-c{}", turns.connections), "-d60s", "-s"])
+        .arg(script);
+    for header in COMMON_HEADERS
+        .into_iter()
+        .chain(call.headers.iter().map(String::as_str))
+    {
         wrk.args(["-H", header]);
     }
 
     let before = proxy.cpu_time()?;
-    wrk.arg(format!("http://{}{PATH}", proxy.address)).stdout(Stdio::piped());
+    wrk.arg(format!("http://{}{PATH}", proxy.address))
+        .stdout(Stdio::piped());
     let mut wrk = wrk.spawn().map_err(|error| format!("wrk: {error}"))?;
     while wrk.try_wait()?.is_none() && !catches_interrupt(wrk.id())? {
         std::thread::sleep(Duration::from_millis(1));
@@ -119,10 +133,18 @@ pub fn run(folder: &Path, proxy: &Server, call: &Call, turns: Turns) -> Result<R
     let cpu = proxy.cpu_time()?.saturating_sub(before);
 
     let output = String::from_utf8_lossy(&output.stdout);
-    let line = output.lines().find_map(|line| line.strip_prefix("figures")).unwrap_or_default();
-    let figures: Vec<f64> = line.split_whitespace().filter_map(|figure| figure.parse().ok()).collect();
+    let line = output
+        .lines()
+        .find_map(|line| line.strip_prefix("figures"))
+        .unwrap_or_default();
+    let figures: Vec<f64> = line
+        .split_whitespace()
+        .filter_map(|figure| figure.parse().ok())
+        .collect();
     match figures[..] {
-        [calls, successes, micros, 0.0, p50_micros, p99_micros] if calls > 0.0 && successes == calls => {
+        [calls, successes, micros, 0.0, p50_micros, p99_micros]
+            if calls > 0.0 && successes == calls =>
+        {
             Ok(Round {
                 cpu_micros: cpu.as_secs_f64() * 1e6 / calls,
                 rate: calls * 1e6 / micros,
@@ -137,6 +159,9 @@ pub fn run(folder: &Path, proxy: &Server, call: &Call, turns: Turns) -> Result<R
 /// Until it does, an interrupt ends wrk without its figures.
 fn catches_interrupt(process: u32) -> Result<bool> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).ok_or("no SigCgt in /proc")?;
+    let mask = status
+        .lines()
+        .find_map(|line| line.strip_prefix("SigCgt:"))
+        .ok_or("no SigCgt in /proc")?;
     Ok(u64::from_str_radix(mask.trim(), 16)? & (1 << (Signal::INT.as_raw() - 1)) != 0)
 }

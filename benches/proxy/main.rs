@@ -27,7 +27,8 @@ pub struct Bench<'a> {
 impl Bench<'_> {
     /// rpcgate with default settings, but for `more` in and after the table of `shop`.
     fn gateway(self, name: &'static str, more: &str) -> Result<Server> {
-        let settings = format!("[services.shop]\nbackend = 'unix:backend.sock'\nspec = '{SHOP}'\n{more}");
+        let settings =
+            format!("[services.shop]\nbackend = 'unix:backend.sock'\nspec = '{SHOP}'\n{more}");
         Server::rpcgate(name, self.folder, self.core, &settings)
     }
 }
@@ -45,8 +46,18 @@ fn main() -> Result<()> {
 
     let folder = tempfile::tempdir()?;
     backend::start(folder.path())?;
-    let bench = Bench { folder: folder.path(), core: Some(proxy_core) };
+    let bench = Bench {
+        folder: folder.path(),
+        core: Some(proxy_core),
+    };
     let nginx = peers::nginx(bench)?;
-    let parts = [("small", small::run as fn(_, _) -> _), ("large", large::results), ("list", large::list)];
-    parts.into_iter().filter(|(name, _)| is_wanted(name)).try_for_each(|(_, run)| run(bench, &nginx))
+    let parts = [
+        ("small", small::run as fn(_, _) -> _),
+        ("large", large::results),
+        ("list", large::list),
+    ];
+    parts
+        .into_iter()
+        .filter(|(name, _)| is_wanted(name))
+        .try_for_each(|(_, run)| run(bench, &nginx))
 }

@@ -26,8 +26,22 @@ pub fn nginx(Bench { folder, core }: Bench<'_>) -> Result<Server> {
         );
         std::fs::write(folder.join("nginx.conf"), config)?;
         // Debian keeps it outside an ordinary user's PATH.
-        let program = if std::fs::exists("/usr/sbin/nginx")? { "/usr/sbin/nginx" } else { "nginx" };
-        Ok([program, "-e", "stderr", "-c", "nginx.conf", "-p", &folder_name].map(str::to_owned).into())
+        let program = if std::fs::exists("/usr/sbin/nginx")? {
+            "/usr/sbin/nginx"
+        } else {
+            "nginx"
+        };
+        Ok([
+            program,
+            "-e",
+            "stderr",
+            "-c",
+            "nginx.conf",
+            "-p",
+            &folder_name,
+        ]
+        .map(str::to_owned)
+        .into())
     })
 }
 

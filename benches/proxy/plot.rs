@@ -9,13 +9,24 @@ const ROW: usize = 24;
 pub fn bars(bars: &[(&str, &str, f64)]) -> String {
     let height = 48 + ROW * bars.len();
     let bar = |(row, (request, proxy, ratio)): (usize, &(&str, &str, f64))| {
-        let (y, width, colour) =
-            (38 + ROW * row, ratio * UNIT, if *proxy == "nginx" { "#98a1b0" } else { "#3b5bdb" });
-        let label = |x: f64, text: &str| format!(r#"<text x="{x:.0}" y="{}">{text}</text>"#, y + 13);
-        let texts =
-            [label(12.0, request), label(96.0, proxy), label(LEFT + width + 6.0, &format!("{ratio:.2}"))]
-                .concat();
-        format!(r#"<rect x="{LEFT}" y="{y}" width="{width:.0}" height="17" fill="{colour}"/>{texts}"#) + "\n"
+        let y = 38 + ROW * row;
+        let width = ratio * UNIT;
+        let colour = if *proxy == "nginx" {
+            "#98a1b0"
+        } else {
+            "#3b5bdb"
+        };
+        let label =
+            |x: f64, text: &str| format!(r#"<text x="{x:.0}" y="{}">{text}</text>"#, y + 13);
+        let texts = [
+            label(12.0, request),
+            label(96.0, proxy),
+            label(LEFT + width + 6.0, &format!("{ratio:.2}")),
+        ]
+        .concat();
+        format!(
+            r#"<rect x="{LEFT}" y="{y}" width="{width:.0}" height="17" fill="{colour}"/>{texts}"#
+        ) + "\n"
     };
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" font-family="sans-serif" font-size="13">

@@ -7,18 +7,36 @@ use crate::load::{self, Call, Round, Turns};
 use crate::{Bench, credentials, peers, plot};
 
 /// A virtual machine's speed changes within a second, so the turns are short and many.
-const BUSY: Turns = Turns { connections: 32, time: Duration::from_millis(150), rounds: 101 };
-const ALONE: Turns = Turns { connections: 1, ..BUSY };
+const BUSY: Turns = Turns {
+    connections: 32,
+    time: Duration::from_millis(150),
+    rounds: 101,
+};
+const ALONE: Turns = Turns {
+    connections: 1,
+    ..BUSY
+};
 /// Long enough that the calls which a slow proxy has in flight at the end count for little.
-const LONG: Turns = Turns { time: Duration::from_secs(3), rounds: 9, ..BUSY };
+const LONG: Turns = Turns {
+    time: Duration::from_secs(3),
+    rounds: 9,
+    ..BUSY
+};
 const POLICY: &str = "require = { '*' = 'shop.read', 'order_*' = 'shop.write' }";
 
 pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
-    let (key, token) = (credentials::key(), credentials::token(bench.folder)?);
+    let key = credentials::key();
+    let token = credentials::token(bench.folder)?;
     let plain = bench.gateway("rpcgate", "")?;
     let with_key = bench.gateway("rpcgate with a key", &format!("{POLICY}\n{}", key.settings))?;
-    let with_token = bench.gateway("rpcgate with a JWT", &format!("{POLICY}\n{}", token.settings))?;
-    let crowded = bench.gateway("rpcgate with 10,000 more tools", &many_services(bench.folder)?)?;
+    let with_token = bench.gateway(
+        "rpcgate with a JWT",
+        &format!("{POLICY}\n{}", token.settings),
+    )?;
+    let crowded = bench.gateway(
+        "rpcgate with 10,000 more tools",
+        &many_services(bench.folder)?,
+    )?;
 
     // All get a credential, whether they look at it or not. nginx forwards any session id, while each gateway
     // knows only its own.
@@ -35,7 +53,15 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
         stateless.push((gateway, Call::stateless(header)));
     }
 
-    table(&["Request", "Proxy", "CPU per call", "Against nginx", "Calls a second", "p99", "Memory"]);
+    table(&[
+        "Request",
+        "Proxy",
+        "CPU per call",
+        "Against nginx",
+        "Calls a second",
+        "p99",
+        "Memory",
+    ]);
     let mut bars = Vec::new();
     for contest in [&in_session, &stateless] {
         let measured = take_turns(bench, contest, BUSY)?;
@@ -47,7 +73,9 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
             ]
             .map(|figure| median(rounds.iter().map(figure)));
             let ratio = against(rounds, &measured[0], |round| round.cpu_micros);
-            let (request, name, memory) = (call.name, proxy.name, proxy.peak_megabytes()?);
+            let request = call.name;
+            let name = proxy.name;
+            let memory = proxy.peak_megabytes()?;
             println!(
                 "| {request} | {name} | {cpu:.1} µs | {ratio:.2} | {rate:.0} | {:.1} ms | {memory:.0} MB |",
                 p99 / 1e3
@@ -55,15 +83,27 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
             bars.push((request, name, ratio));
         }
     }
-    table(&["Request, on one connection", "nginx's p50", "rpcgate's p50", "Against nginx"]);
+    table(&[
+        "Request, on one connection",
+        "nginx's p50",
+        "rpcgate's p50",
+        "Against nginx",
+    ]);
     for contest in [&in_session[..2], &stateless[..2]] {
         let measured = take_turns(bench, contest, ALONE)?;
-        let [theirs, ours] = [0, 1].map(|at| median(measured[at].iter().map(|round| round.p50_micros)));
+        let [theirs, ours] =
+            [0, 1].map(|at| median(measured[at].iter().map(|round| round.p50_micros)));
         let ratio = against(&measured[1], &measured[0], |round| round.p50_micros);
-        println!("| {} | {theirs:.0} µs | {ours:.0} µs | {ratio:.2} |", contest[0].1.name);
+        println!(
+            "| {} | {theirs:.0} µs | {ours:.0} µs | {ratio:.2} |",
+            contest[0].1.name
+        );
     }
     if let Some(fastmcp) = peers::fastmcp(bench)? {
-        rates(bench, &[&fastmcp, &plain].map(|proxy| (proxy, Call::stateless(&key.header))))?;
+        rates(
+            bench,
+            &[&fastmcp, &plain].map(|proxy| (proxy, Call::stateless(&key.header))),
+        )?;
     }
     let file = concat!(env!("CARGO_TARGET_TMPDIR"), "/proxy.svg");
     println!("\nThe plot is in {file}.");
@@ -71,19 +111,33 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
 }
 
 fn rates(bench: Bench<'_>, contest: &[(&Server, Call)]) -> Result<()> {
-    table(&["Proxy", "CPU per call", "Calls a second", "Against FastMCP's rate", "Memory"]);
+    table(&[
+        "Proxy",
+        "CPU per call",
+        "Calls a second",
+        "Against FastMCP's rate",
+        "Memory",
+    ]);
     let measured = take_turns(bench, contest, LONG)?;
     for ((proxy, _), rounds) in contest.iter().zip(&measured) {
         let cpu = median(rounds.iter().map(|round| round.cpu_micros));
         let rate = median(rounds.iter().map(|round| round.rate));
-        let (ratio, memory) = (against(rounds, &measured[0], |round| round.rate), proxy.peak_megabytes()?);
-        println!("| {} | {cpu:.0} µs | {rate:.0} | {ratio:.0} | {memory:.0} MB |", proxy.name);
+        let ratio = against(rounds, &measured[0], |round| round.rate);
+        let memory = proxy.peak_megabytes()?;
+        println!(
+            "| {} | {cpu:.0} µs | {rate:.0} | {ratio:.0} | {memory:.0} MB |",
+            proxy.name
+        );
     }
     Ok(())
 }
 
 /// Each proxy's rounds, after one to warm up.
-fn take_turns(bench: Bench<'_>, contest: &[(&Server, Call)], turns: Turns) -> Result<Vec<Vec<Round>>> {
+fn take_turns(
+    bench: Bench<'_>,
+    contest: &[(&Server, Call)],
+    turns: Turns,
+) -> Result<Vec<Vec<Round>>> {
     let mut measured = Vec::from_iter(contest.iter().map(|_| Vec::new()));
     for round in 0..=turns.rounds {
         for ((proxy, call), rounds) in contest.iter().zip(&mut measured) {
@@ -96,5 +150,9 @@ fn take_turns(bench: Bench<'_>, contest: &[(&Server, Call)], turns: Turns) -> Re
 
 /// The median of the ratios within each round.
 fn against(ours: &[Round], theirs: &[Round], figure: fn(&Round) -> f64) -> f64 {
-    median(ours.iter().zip(theirs).map(|(ours, theirs)| figure(ours) / figure(theirs)))
+    median(
+        ours.iter()
+            .zip(theirs)
+            .map(|(ours, theirs)| figure(ours) / figure(theirs)),
+    )
 }

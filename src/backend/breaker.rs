@@ -26,7 +26,11 @@ pub enum Change {
 
 impl Breaker {
     pub fn new(settings: BreakerSettings) -> Self {
-        Self { settings, failures: AtomicUsize::new(0), open: Mutex::default() }
+        Self {
+            settings,
+            failures: AtomicUsize::new(0),
+            open: Mutex::default(),
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -56,7 +60,8 @@ impl Breaker {
                 if !(1..=failures).contains(&self.settings.failures.0) {
                     return None;
                 }
-                let before = open.replace((Instant::now() + self.settings.pause.0, fault.for_log()));
+                let before =
+                    open.replace((Instant::now() + self.settings.pause.0, fault.for_log()));
                 before.is_none().then_some(Change::Opened)
             }
             // The replica was not asked.
@@ -77,18 +82,30 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn it_opens_at_its_limit_and_lets_one_trial_through_after_each_pause() {
-        let (settings, outage) = (BreakerSettings::default(), Fault::Disconnected("x".into()));
+        let settings = BreakerSettings::default();
+        let outage = Fault::Disconnected("x".into());
         let breaker = Breaker::new(settings);
         for interruption in [None, Some(&Fault::Garbled("x".into()))] {
-            (0..4).for_each(|_| assert_eq!(breaker.record(Some(&outage)), None));
+            for _ in 0..4 {
+                assert_eq!(breaker.record(Some(&outage)), None);
+            }
             assert_eq!(breaker.record(interruption), None);
         }
-        assert_eq!((0..5).map(|_| breaker.record(Some(&outage))).last(), Some(Some(Change::Opened)));
+        assert_eq!(
+            (0..5).map(|_| breaker.record(Some(&outage))).last(),
+            Some(Some(Change::Opened))
+        );
         for _ in 0..2 {
             assert!(breaker.admit().is_err());
             tokio::time::advance(settings.pause.0).await;
-            assert_eq!([breaker.admit().is_ok(), breaker.admit().is_ok()], [true, false]);
+            assert_eq!(
+                [breaker.admit().is_ok(), breaker.admit().is_ok()],
+                [true, false]
+            );
         }
-        assert_eq!((breaker.record(None), breaker.admit().is_ok()), (Some(Change::Closed), true));
+        assert_eq!(
+            (breaker.record(None), breaker.admit().is_ok()),
+            (Some(Change::Closed), true)
+        );
     }
 }

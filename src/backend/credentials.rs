@@ -48,7 +48,15 @@ const LABELS: [&str; 17] = [
     "workspace",
 ];
 /// After one of these words, a key is no credential.
-const OPEN_KEYS: [&str; 7] = ["sort", "primary", "partition", "cache", "routing", "idempotency", "public"];
+const OPEN_KEYS: [&str; 7] = [
+    "sort",
+    "primary",
+    "partition",
+    "cache",
+    "routing",
+    "idempotency",
+    "public",
+];
 const MIN_RANDOM_LENGTH: usize = 20;
 
 /// The credentials in `settings`.
@@ -63,27 +71,47 @@ pub fn of(settings: &ServiceSettings, names: &IdentityHeaders) -> Secrets {
             found.extend(in_url(url));
         }
     }
-    let variables = settings.env.iter().filter(|(name, value)| is_credential(name, value));
+    let variables = settings
+        .env
+        .iter()
+        .filter(|(name, value)| is_credential(name, value));
     found.extend(variables.map(|(_, value)| value.clone()));
-    let urls = settings.env.values().filter_map(|value| Url::parse(value).ok());
+    let urls = settings
+        .env
+        .values()
+        .filter_map(|value| Url::parse(value).ok());
     found.extend(urls.filter_map(|url| url.password().map(str::to_owned)));
-    found.extend(settings.oauth.as_ref().map(|oauth| oauth.client_secret.0.clone()));
+    found.extend(
+        settings
+            .oauth
+            .as_ref()
+            .map(|oauth| oauth.client_secret.0.clone()),
+    );
     Secrets::whole(found)
 }
 
 fn in_headers(headers: &HeaderMap, names: &IdentityHeaders) -> Vec<String> {
     let mut found = Vec::new();
-    for (name, value) in headers.iter().filter(|(name, _)| !names.all().contains(name)) {
+    for (name, value) in headers
+        .iter()
+        .filter(|(name, _)| !names.all().contains(name))
+    {
         let Ok(value) = value.to_str() else { continue };
         let (scheme, rest) = value.split_once(' ').unwrap_or(("", value));
         if name == COOKIE {
             let cookies = value.split(';').filter_map(|cookie| cookie.split_once('='));
             found.extend(cookies.map(|(_, value)| value.trim().to_owned()));
-        } else if name == AUTHORIZATION || name == PROXY_AUTHORIZATION || is_credential(name.as_str(), rest) {
+        } else if name == AUTHORIZATION
+            || name == PROXY_AUTHORIZATION
+            || is_credential(name.as_str(), rest)
+        {
             found.push(rest.trim().into());
         }
         if scheme.eq_ignore_ascii_case("basic") {
-            let pair = BASE64_STANDARD.decode(rest.trim()).ok().and_then(|pair| String::from_utf8(pair).ok());
+            let pair = BASE64_STANDARD
+                .decode(rest.trim())
+                .ok()
+                .and_then(|pair| String::from_utf8(pair).ok());
             found.extend(pair.and_then(|pair| Some(pair.split_once(':')?.1.to_owned())));
         }
     }
@@ -91,17 +119,26 @@ fn in_headers(headers: &HeaderMap, names: &IdentityHeaders) -> Vec<String> {
 }
 
 fn in_url(url: &Url) -> Vec<String> {
-    let fields = url.query_pairs().filter(|(name, value)| is_credential(name, value));
+    let fields = url
+        .query_pairs()
+        .filter(|(name, value)| is_credential(name, value));
     let path = Vec::from_iter(url.path().split('/'));
     let is_unlabelled = |pair: &&[&str]| !LABELS.contains(&pair[0].trim_end_matches('s'));
-    let segments =
-        path.windows(2).filter(is_unlabelled).map(|pair| pair[1]).filter(|segment| looks_random(segment));
-    fields.map(|(_, value)| value.into_owned()).chain(segments.map(str::to_owned)).collect()
+    let segments = path
+        .windows(2)
+        .filter(is_unlabelled)
+        .map(|pair| pair[1])
+        .filter(|segment| looks_random(segment));
+    fields
+        .map(|(_, value)| value.into_owned())
+        .chain(segments.map(str::to_owned))
+        .collect()
 }
 
 fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_lowercase();
-    let has_ending = |endings: &[&str], name: &str| endings.iter().any(|ending| name.ends_with(ending));
+    let has_ending =
+        |endings: &[&str], name: &str| endings.iter().any(|ending| name.ends_with(ending));
     let is_open_key = name
         .strip_suffix("key")
         .is_some_and(|kind| has_ending(&OPEN_KEYS, kind.trim_end_matches(['_', '-'])));
@@ -125,10 +162,23 @@ mod tests {
 
     #[test]
     fn a_credential_is_told_from_a_setting_by_the_end_of_its_name() {
-        for name in ["X-Api-Key", "apikey", "DB_PASSWORD", "MNEMONIC", "SECRET_KEY_BASE", "X-Auth"] {
+        for name in [
+            "X-Api-Key",
+            "apikey",
+            "DB_PASSWORD",
+            "MNEMONIC",
+            "SECRET_KEY_BASE",
+            "X-Auth",
+        ] {
             assert!(is_credential(name, "plain words"), "{name}");
         }
-        for name in ["SORT_KEY", "AUTH_MODE", "GIT_AUTHOR_NAME", "TOKEN_ADDRESS", "SECRET_FILE"] {
+        for name in [
+            "SORT_KEY",
+            "AUTH_MODE",
+            "GIT_AUTHOR_NAME",
+            "TOKEN_ADDRESS",
+            "SECRET_FILE",
+        ] {
             assert!(!is_credential(name, "plain words"), "{name}");
         }
     }
@@ -136,7 +186,13 @@ mod tests {
     #[test]
     fn a_random_part_of_a_path_is_a_credential_unless_it_is_labelled() {
         let id = "3f2b8c1e-9d4a-4b7e-a6f1-0c5d2e8b9a47";
-        let found = |before: &str| in_url(&format!("http://localhost{before}/{id}/rpc").parse().unwrap());
+        let found = |before: &str| {
+            in_url(
+                &format!("http://localhost{before}/{id}/rpc")
+                    .parse()
+                    .unwrap(),
+            )
+        };
         assert_eq!([found(""), found("/v3")], [[id], [id]]);
         assert!(found("/tenants").is_empty() && found("/ext/bc").is_empty());
     }

@@ -1,19 +1,17 @@
 //! Getting documents from a backend or a URL.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use hyper::HeaderMap;
 use serde_json::Value;
 use url::Url;
 
 use super::http::HttpBackend;
-use super::{Backend, Request, Wire};
+use super::{Backend, BackendRequest, Wire};
 use crate::config::BackendAddr;
 use crate::identity::Caller;
-use crate::jsonrpc::Outgoing;
-use crate::net::{self, DOWNLOAD_TIMEOUT, Fault};
-use crate::openrpc::MAX_DOCUMENT_BYTES;
+
+use crate::net::{self, DOWNLOAD_TIMEOUT, Fault, ProxyUse, WebClient};
+use crate::spec::MAX_DOCUMENT_BYTES;
 use crate::support::budget::Reservation;
 use crate::support::text;
 
@@ -21,35 +19,50 @@ const MAX_DOMAINS: usize = 256;
 const MAX_DOMAIN_BYTES: usize = 64;
 
 /// The text of a service's one document, or for each of its domains the name and the text or why there is none.
-pub type Fetched = Vec<(Option<String>, Result<Bytes, String>)>;
+pub type Fetched = Vec<(Option<String>, Result<Bytes, DiscoveryError>)>;
 
-pub(super) fn discovery(caller: &Caller, timeout: Duration) -> Request<'_> {
-    Request {
-        message: Outgoing { method: "rpc.discover", params: None },
-        caller,
-        prefix: None,
-        path: None,
-        trace: None,
-        gate: None,
-        is_notification: false,
-        is_repeatable: true,
-        is_probe: true,
-        is_batched: false,
-        timeout,
-    }
+/// Why a backend or URL gives no document.
+#[derive(Debug, thiserror::Error)]
+pub enum DiscoveryError {
+    /// The backend cannot be asked.
+    #[error("the backend {0}")]
+    Backend(#[from] Fault),
+    /// It has answered each way to ask as is described here.
+    #[error("the backend offers no document, so give the service a spec: {0}")]
+    NoDocument(String),
+    /// The server of `spec` cannot be asked.
+    #[error("cannot download the spec: its server {0}")]
+    Download(Fault),
+    /// The backend lists too many domains.
+    #[error("the backend has more than {MAX_DOMAINS} domains")]
+    TooManyDomains,
+    /// This domain's document cannot be had.
+    #[error("for the domain {}, the backend {}", .0, .1.for_log())]
+    Domain(String, Fault),
+    /// This domain cannot be part of a path.
+    #[error("the domain {} is not a plain name", text::excerpt(.0))]
+    DomainName(String),
 }
 
 impl Backend {
     /// The backend's own documents. One that `had_domains` loses them only by saying so, and not by a fault.
-    pub async fn discover(&self, had_domains: bool) -> Result<Fetched, String> {
-        let settings = &self.wiring.0;
+    pub async fn discover(&self, had_domains: bool) -> Result<Fetched, DiscoveryError> {
+        let settings = &self.settings;
         let may_have_domains = settings.path.is_none()
-            && settings.replicas().iter().all(|replica| matches!(replica, BackendAddr::Unix(_)));
+            && settings
+                .replicas()
+                .iter()
+                .all(|replica| matches!(replica, BackendAddr::Unix(_)));
         let mut unreached = None;
         for http in self.http_replicas().filter(|_| may_have_domains) {
-            match get(http, "/api/domains.json", MAX_DOCUMENT_BYTES).await.map(|list| domains_in(&list)) {
+            match get(http, "/api/domains.json", MAX_DOCUMENT_BYTES)
+                .await
+                .map(|list| domains_in(&list))
+            {
                 Ok(domains) if !domains.is_empty() => return documents_of(http, domains).await,
-                Err(fault @ (Fault::Unreachable { .. } | Fault::TimedOut(_))) => unreached = Some(fault),
+                Err(fault @ (Fault::Unreachable { .. } | Fault::TimedOut(_))) => {
+                    unreached = Some(fault)
+                }
                 Err(fault)
                     if had_domains
                         && !matches!(&fault, Fault::Status(status, _) if status.as_u16() == 404) =>
@@ -60,15 +73,19 @@ impl Backend {
             }
         }
         match unreached {
-            Some(fault) => Err(format!("the backend {fault}")),
+            Some(fault) => Err(fault.into()),
             None => Ok(vec![(None, Ok(self.discover_one().await?))]),
         }
     }
 
     /// From `rpc.discover`, or else from `openrpc.json` in the folder of the RPC path or at the root.
-    async fn discover_one(&self) -> Result<Bytes, String> {
-        let answer =
-            self.send(&discovery(&Caller::default(), DOWNLOAD_TIMEOUT), &mut Reservation::default()).await;
+    async fn discover_one(&self) -> Result<Bytes, DiscoveryError> {
+        let answer = self
+            .send(
+                &BackendRequest::discovery(&Caller::default(), DOWNLOAD_TIMEOUT),
+                &mut Reservation::default(),
+            )
+            .await;
         let mut tried = match answer.map_err(|failure| failure.fault) {
             Ok(Ok(result)) if memchr::memmem::find(&result, b"methods").is_some() => {
                 // Some servers return the document as a string.
@@ -77,13 +94,14 @@ impl Backend {
             Ok(Ok(other)) => format!("rpc.discover returned {}", text::excerpt(other)),
             Ok(Err(error)) => format!("rpc.discover returned {}", text::excerpt(error.to_string())),
             Err(fault @ (Fault::Unreachable { .. } | Fault::TimedOut(_) | Fault::NoToken(_))) => {
-                return Err(format!("the backend {fault}"));
+                return Err(fault.into());
             }
             Err(fault) => format!("to rpc.discover it {fault}"),
         };
         for http in self.http_replicas() {
             let folder = http.path().rsplit_once('/').unwrap_or_default().0;
-            let mut document = get(http, &format!("{folder}/openrpc.json"), MAX_DOCUMENT_BYTES).await;
+            let mut document =
+                get(http, &format!("{folder}/openrpc.json"), MAX_DOCUMENT_BYTES).await;
             if document.is_err() && !folder.is_empty() {
                 document = get(http, "/openrpc.json", MAX_DOCUMENT_BYTES).await;
             }
@@ -92,27 +110,37 @@ impl Backend {
                 Err(fault) => tried += &format!("; to GET openrpc.json it {fault}"),
             }
         }
-        Err(format!("the backend offers no document, so give the service a spec: {tried}"))
+        Err(DiscoveryError::NoDocument(tried))
     }
 
     /// Downloads a document. With `headers`, its server is the backend's own and gets the backend's token too.
-    pub async fn download(&self, url: &Url, headers: Option<&HeaderMap>) -> Result<Fetched, String> {
-        let headers = match headers {
-            Some(headers) => {
-                self.shared.with_token(headers).await.map_err(|fault| format!("the backend {fault}"))?
-            }
-            None => HeaderMap::new(),
-        };
-        let document = net::download(url, &headers, &self.shared.trust, MAX_DOCUMENT_BYTES).await;
-        let document = document.map_err(|fault| format!("cannot download the spec: its server {fault}"))?;
+    pub async fn download(
+        &self,
+        url: &Url,
+        headers: Option<&HeaderMap>,
+    ) -> Result<Fetched, DiscoveryError> {
+        let mut client = WebClient::new(
+            url,
+            &HeaderMap::new(),
+            &self.shared.trust,
+            MAX_DOCUMENT_BYTES,
+        );
+        if let Some(headers) = headers {
+            client.headers = self.shared.with_token(headers).await?;
+            // No proxy sees the backend's calls, so none may see its credentials here.
+            client.proxy = ProxyUse::Never;
+        }
+        let document = client.download().await.map_err(DiscoveryError::Download)?;
         Ok(vec![(None, Ok(document))])
     }
 
     pub(super) fn http_replicas(&self) -> impl Iterator<Item = &HttpBackend> {
-        self.replicas.iter().filter_map(|replica| match &replica.wire {
-            Wire::Http(http) => Some(&**http),
-            Wire::Stream(_) => None,
-        })
+        self.replicas
+            .iter()
+            .filter_map(|replica| match &replica.wire {
+                Wire::Http(http) => Some(&**http),
+                Wire::Stream(_) => None,
+            })
     }
 }
 
@@ -122,9 +150,15 @@ async fn get(http: &HttpBackend, path: &str, limit: usize) -> Result<Bytes, Faul
 
 /// The body's form is not published, so this takes names or objects with a `name`, bare or under `domains`.
 fn domains_in(list: &[u8]) -> Vec<String> {
-    let list = text::decode(list.into()).ok().and_then(|list| serde_json::from_str(&list).ok());
+    let list = crate::support::file::decode(list)
+        .ok()
+        .and_then(|list| serde_json::from_str(&list).ok());
     let list: Value = list.unwrap_or_default();
-    let items = list.as_array().or_else(|| list["domains"].as_array()).into_iter().flatten();
+    let items = list
+        .as_array()
+        .or_else(|| list["domains"].as_array())
+        .into_iter()
+        .flatten();
     let mut names = Vec::from_iter(
         items.filter_map(|item| Some(item.as_str().or_else(|| item["name"].as_str())?.to_owned())),
     );
@@ -133,24 +167,28 @@ fn domains_in(list: &[u8]) -> Vec<String> {
     names
 }
 
-async fn documents_of(http: &HttpBackend, domains: Vec<String>) -> Result<Fetched, String> {
+async fn documents_of(http: &HttpBackend, domains: Vec<String>) -> Result<Fetched, DiscoveryError> {
     if domains.len() > MAX_DOMAINS {
-        return Err(format!("the backend has more than {MAX_DOMAINS} domains"));
+        return Err(DiscoveryError::TooManyDomains);
     }
-    let (mut documents, mut room) = (Vec::new(), MAX_DOCUMENT_BYTES);
+    let mut documents = Vec::new();
+    let mut room = MAX_DOCUMENT_BYTES;
     for domain in domains {
         // It becomes part of paths.
-        let is_plain = domain.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        let document =
-            match is_plain && (1..=MAX_DOMAIN_BYTES).contains(&domain.len()) && !domain.starts_with('.') {
-                true => match get(http, &format!("/api/{domain}/openrpc.json"), room).await {
-                    // The other domains would each take as long.
-                    Err(fault @ Fault::TimedOut(_)) => return Err(format!("the backend {fault}")),
-                    document => document
-                        .map_err(|fault| format!("for the domain {domain}, the backend {}", fault.for_log())),
-                },
-                false => Err(format!("the domain {} is not a plain name", text::excerpt(&domain))),
-            };
+        let is_plain = domain
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        let document = match is_plain
+            && (1..=MAX_DOMAIN_BYTES).contains(&domain.len())
+            && !domain.starts_with('.')
+        {
+            true => match get(http, &format!("/api/{domain}/openrpc.json"), room).await {
+                // The other domains would each take as long.
+                Err(fault @ Fault::TimedOut(_)) => return Err(fault.into()),
+                document => document.map_err(|fault| DiscoveryError::Domain(domain.clone(), fault)),
+            },
+            false => Err(DiscoveryError::DomainName(domain.clone())),
+        };
         room -= document.as_ref().map_or(0, Bytes::len);
         documents.push((Some(domain), document));
     }

@@ -20,7 +20,7 @@ impl Backend {
     }
 
     /// Sends `request`, once, to the first replica that can be reached, and waits for the head of the response.
-    /// The permit is its place among the service's relays.
+    /// The permit counts it among the service's relays.
     pub async fn forward(
         &self,
         request: Relayed,
@@ -29,14 +29,20 @@ impl Backend {
         timeout: Duration,
     ) -> Result<(Response<Incoming>, OwnedSemaphorePermit), Failure> {
         let permit = Arc::clone(&self.relays).try_acquire_owned();
-        let permit = permit.map_err(|_| Failure { fault: Fault::Busy, delivery: Delivery::NotSent })?;
+        let permit = permit.map_err(|_| Failure {
+            fault: Fault::Busy,
+            delivery: Delivery::NotSent,
+        })?;
         let mut fault = no_replica();
         for replica in self.in_turn().take(self.replicas.len()) {
-            let Wire::Http(http) = &replica.wire else { continue };
+            let Wire::Http(http) = &replica.wire else {
+                continue;
+            };
             let opened = match replica.breaker.admit() {
-                Ok(()) => {
-                    http.relay(caller, prefix).await.inspect_err(|fault| replica.record(Some(fault), true))
-                }
+                Ok(()) => http
+                    .relay(caller, prefix)
+                    .await
+                    .inspect_err(|fault| replica.record(Some(fault), true)),
                 Err(paused) => Err(paused),
             };
             match opened {
@@ -47,11 +53,17 @@ impl Backend {
                         .inspect(|_| replica.record(None, true));
                     return response
                         .map(|response| (response, permit))
-                        .map_err(|fault| Failure { fault, delivery: Delivery::Unknown });
+                        .map_err(|fault| Failure {
+                            fault,
+                            delivery: Delivery::Unknown,
+                        });
                 }
                 Err(cause) => fault = cause,
             }
         }
-        Err(Failure { fault, delivery: Delivery::NotSent })
+        Err(Failure {
+            fault,
+            delivery: Delivery::NotSent,
+        })
     }
 }

@@ -28,6 +28,10 @@ impl Gate {
             () = self.closed.cancelled() => {}
             answer = &mut sending => return answer,
         }
-        if tracker.get() == Delivery::NotSent { Err(Fault::Withdrawn) } else { sending.await }
+        if tracker.get() == Delivery::NotSent {
+            Err(Fault::Withdrawn)
+        } else {
+            sending.await
+        }
     }
 }

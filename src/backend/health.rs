@@ -29,7 +29,9 @@ impl Vitals {
     pub fn health(&self) -> Health {
         match self.is_up.load(Ordering::Relaxed) {
             true => Health::Up,
-            false => lock(&self.outage).clone().map_or(Health::Unknown, Health::Down),
+            false => lock(&self.outage)
+                .clone()
+                .map_or(Health::Unknown, Health::Down),
         }
     }
 
@@ -40,7 +42,9 @@ impl Vitals {
 
     /// Takes in how a request ended, and returns whether the replica has come back with it.
     pub fn record(&self, fault: Option<&Fault>, is_call: bool) -> bool {
-        if let Some(fault) = fault.filter(|fault| fault.is_outage() || matches!(fault, Fault::NoToken(_))) {
+        if let Some(fault) =
+            fault.filter(|fault| fault.is_outage() || matches!(fault, Fault::NoToken(_)))
+        {
             *lock(&self.outage) = Some(fault.for_log());
             self.is_up.store(false, Ordering::Relaxed);
             return false;

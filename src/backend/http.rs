@@ -8,11 +8,13 @@ use hyper::StatusCode;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use tokio::time::Instant;
 
-use super::{MAX_ID, Request, Shared};
+use super::{Awaited, BackendRequest, MAX_ID, Shared};
 use crate::config::IdentityHeaders;
 use crate::identity::Caller;
 use crate::jsonrpc::{ErrorObject, Incoming, Outcome};
-use crate::net::{Delivery, Fault, FieldName, Head, HttpClient, HttpRequest, Relay, Secrets, Tracker};
+use crate::net::{
+    Delivery, Fault, FieldName, Head, HttpClient, HttpRequest, Relay, Room, Secrets, Tracker,
+};
 use crate::support::budget::Reservation;
 use crate::support::text;
 
@@ -52,7 +54,7 @@ impl HttpBackend {
 
     pub async fn send(
         &self,
-        request: &Request<'_>,
+        request: &BackendRequest<'_>,
         deadline: Instant,
         tracker: &Tracker,
         reservation: &mut Reservation,
@@ -61,40 +63,66 @@ impl HttpBackend {
             true => Box::pin(self.shared.token_well_before(deadline)).await?,
             false => None,
         };
-        let id =
-            (!request.is_notification).then(|| 1 + self.requests.fetch_add(1, Ordering::Relaxed) % MAX_ID);
+        let id = (!request.is_notification())
+            .then(|| 1 + self.requests.fetch_add(1, Ordering::Relaxed) % MAX_ID);
         let add_headers = |http: &mut HttpRequest| {
-            let [context, claims, user] = request.caller.header_values();
+            let [context, claims, user] = request.http.caller.header_values();
             for ((name, fallback), value) in
-                self.identity_headers.iter().zip([context, claims, user, request.prefix])
+                self.identity_headers
+                    .iter()
+                    .zip([context, claims, user, request.http.prefix])
             {
-                value.or(fallback.as_ref()).into_iter().for_each(|value| http.header(name, value));
+                if let Some(value) = value.or(fallback.as_ref()) {
+                    http.header(name, value);
+                }
             }
-            token.iter().for_each(|token| http.header(&self.authorization, &token.header));
-            request.trace.iter().for_each(|trace| http.headers(&trace.headers()));
+            if let Some(token) = &token {
+                http.header(&self.authorization, &token.header);
+            }
+            if let Some(trace) = request.http.trace {
+                http.headers(&trace.headers());
+            }
         };
         let message = request.message.encode(id);
-        let mut response = self.client.post(request.path, &message, add_headers, tracker).await?;
+        let mut response = self
+            .client
+            .post(request.http.path, &message, add_headers, tracker)
+            .await?;
         let mut moved_to = None;
         for _ in 0..MAX_REDIRECTS {
-            let Some(path) = self.client.repost_path(moved_to.as_deref().or(request.path), &response.head)
+            let Some(path) = self
+                .client
+                .repost_path(moved_to.as_deref().or(request.http.path), &response.head)
             else {
                 break;
             };
             tracker.set(Delivery::NotSent);
-            response = Box::pin(self.client.post(Some(&path), &message, add_headers, tracker)).await?;
+            response = Box::pin(
+                self.client
+                    .post(Some(&path), &message, add_headers, tracker),
+            )
+            .await?;
             moved_to = Some(path);
         }
         let status = response.head.status;
         if status == StatusCode::UNAUTHORIZED {
             self.shared.discard(token.as_ref());
         }
-        let room = (&self.shared.budget, reservation, (!request.is_batched).then_some(deadline));
-        let body = response.bytes_within(self.shared.limits.reply, Some(room)).await;
+        let room = Room {
+            budget: &self.shared.budget,
+            reservation,
+            deadline: (request.reply != Awaited::InBatch).then_some(deadline),
+        };
+        let body = response
+            .bytes_within(self.shared.limits.reply, Some(room))
+            .await;
         if status.is_success() && matches!(body, Err(Fault::TooLarge(_) | Fault::NoRoom(_))) {
             tracker.set(Delivery::Answered);
         }
-        let secrets = || self.secrets.and(token.as_ref().and_then(|token| token.header.to_str().ok()));
+        let secrets = || {
+            self.secrets
+                .and(token.as_ref().and_then(|token| token.header.to_str().ok()))
+        };
         let body = body?;
         let unanswered = |cause: String| {
             // A reply that is garbled may still show that the call has run.
@@ -106,8 +134,9 @@ impl HttpBackend {
 
         // Some servers send errors with a 4xx or 5xx status. But a proxy's error page may be JSON too, so
         // under such a status only the id, or a code of JSON-RPC's own, shows that the backend answered.
-        let is_ours =
-            |outcome: &Outcome| status.is_success() || outcome.as_ref().is_err_and(ErrorObject::is_standard);
+        let is_ours = |outcome: &Outcome| {
+            status.is_success() || outcome.as_ref().is_err_and(ErrorObject::is_standard)
+        };
         let cause = match Incoming::parse(&body) {
             Incoming::Reply(answered, outcome)
                 if answered.map_or_else(|| is_ours(&outcome), |_| answered == id) =>
@@ -115,10 +144,12 @@ impl HttpBackend {
                 return Ok(outcome.map_err(|error| secrets().hide_in_error(error)));
             }
             // It may be another caller's, so none of it is shown.
-            Incoming::Reply(other @ Some(_), _) | Incoming::Garbled(other @ Some(_), _) if other != id => {
+            Incoming::Reply(other @ Some(_), _) | Incoming::Garbled(other @ Some(_), _)
+                if other != id =>
+            {
                 let cause = "its id is not that of the request".into();
                 return match status.is_success() {
-                    true if request.is_notification => Ok(Ok(Bytes::new())),
+                    true if request.is_notification() => Ok(Ok(Bytes::new())),
                     true => Err(Fault::Garbled(cause)),
                     false => Err(unanswered(cause)),
                 };
@@ -127,13 +158,16 @@ impl HttpBackend {
                 return Ok(Ok("null".into()));
             }
             _ if !status.is_success() => return Err(unanswered(secrets().excerpt(&body))),
-            _ if request.is_notification => return Ok(Ok(Bytes::new())),
+            _ if request.is_notification() => return Ok(Ok(Bytes::new())),
             Incoming::Reply(..) => "it has no id",
             Incoming::Void(_) => "its id is not that of the request",
             Incoming::Garbled(_, cause) => cause,
             Incoming::Request(_) | Incoming::Notification => "it has neither a result nor an error",
         };
-        Err(Fault::Garbled(format!("{cause}: {}", secrets().excerpt(&body))))
+        Err(Fault::Garbled(format!(
+            "{cause}: {}",
+            secrets().excerpt(&body)
+        )))
     }
 
     /// The path to which calls go.
@@ -151,17 +185,33 @@ impl HttpBackend {
             return body;
         }
         let body = body.unwrap_or_default();
-        let token = headers.get(AUTHORIZATION).and_then(|token| token.to_str().ok());
-        Err(Fault::Status(status, self.secrets.and(token).excerpt(&body)))
+        let token = headers
+            .get(AUTHORIZATION)
+            .and_then(|token| token.to_str().ok());
+        Err(Fault::Status(
+            status,
+            self.secrets.and(token).excerpt(&body),
+        ))
     }
 
     /// A connection for one request of `caller` that is passed through.
-    pub async fn relay(&self, caller: &Caller, prefix: Option<&HeaderValue>) -> Result<Relay, Fault> {
+    pub async fn relay(
+        &self,
+        caller: &Caller,
+        prefix: Option<&HeaderValue>,
+    ) -> Result<Relay, Fault> {
         let mut headers = self.shared.with_token(&HeaderMap::new()).await?;
         let [context, claims, user] = caller.header_values();
-        let values = self.identity_headers.iter().zip([context, claims, user, prefix]);
+        let values = self
+            .identity_headers
+            .iter()
+            .zip([context, claims, user, prefix]);
         for (name, ((_, fallback), value)) in self.names.all().into_iter().zip(values) {
-            headers.extend(value.or(fallback.as_ref()).map(|value| (name.clone(), value.clone())));
+            headers.extend(
+                value
+                    .or(fallback.as_ref())
+                    .map(|value| (name.clone(), value.clone())),
+            );
         }
         let mut relay = self.client.relay().await?;
         relay.headers.extend(headers);
@@ -179,7 +229,10 @@ fn advice_in(head: &Head) -> String {
     let mut advice = String::new();
     for (name, label) in [(LOCATION, "Location"), (RETRY_AFTER, "Retry-After")] {
         // A query may hold a credential of the server's own making.
-        if let Some(value) = head.header(name).and_then(|value| value.split(|byte| *byte == b'?').next()) {
+        if let Some(value) = head
+            .header(name)
+            .and_then(|value| value.split(|byte| *byte == b'?').next())
+        {
             advice += &format!(
                 " ({label}: {})",
                 text::printable(&text::clip(&String::from_utf8_lossy(value), 500))

@@ -10,15 +10,16 @@ mod http;
 mod oauth;
 mod probe;
 mod replica;
+mod request;
 mod retry;
 mod shared;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::Duration;
 
-use hyper::header::HeaderValue;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,13 +27,14 @@ use tokio_util::task::AbortOnDropHandle;
 pub use discover::Fetched;
 pub use gate::Gate;
 pub use health::Health;
+pub use request::{Awaited, BackendRequest, HttpParts, RequestKind};
 
 use crate::config::{IdentityHeaders, Name, ServiceSettings};
-use crate::identity::Caller;
-use crate::jsonrpc::{self, Outcome, Outgoing};
+
+use crate::jsonrpc::{self, Outcome};
 use crate::net::{Delivery, Failure, Fault, Secrets, Tracker};
 use crate::support::budget::Reservation;
-use crate::telemetry::TraceContext;
+
 use replica::{Replica, Wire};
 use retry::{Next, Retry};
 use shared::Shared;
@@ -40,43 +42,18 @@ use shared::Shared;
 /// Some servers keep ids in 32 signed bits.
 const MAX_ID: u32 = i32::MAX as u32;
 
-/// A request and how to send it.
-pub struct Request<'a> {
-    /// The method and params.
-    pub message: Outgoing<'a>,
-    /// On whose behalf it is sent.
-    pub caller: &'a Caller,
-    /// The route by which the call came.
-    pub prefix: Option<&'a HeaderValue>,
-    /// The HTTP path to post it to, in place of the backend's own.
-    pub path: Option<&'a str>,
-    /// Its place in a trace.
-    pub trace: Option<&'a TraceContext>,
-    /// What can call it off before it is sent.
-    pub gate: Option<&'a Gate>,
-    /// Whether it has no id. Its outcome is then an empty result.
-    pub is_notification: bool,
-    /// Whether running it twice does no harm.
-    pub is_repeatable: bool,
-    /// Whether it is the gateway's own look at the backend, which neither queue nor breaker holds back.
-    pub is_probe: bool,
-    /// Whether its reply is held until others have come, so that it must not wait for their room.
-    pub is_batched: bool,
-    /// How long it may take, waiting and connecting included.
-    pub timeout: Duration,
-}
-
 /// One service's replicas, with all the state that outlives a catalog. It connects when it is first used.
 pub struct Backend {
     has_taken_params: AtomicBool,
     replicas: Vec<Replica>,
     /// What it was made from.
-    wiring: Box<(ServiceSettings, IdentityHeaders)>,
+    settings: Box<ServiceSettings>,
+    names: IdentityHeaders,
     shared: Arc<Shared>,
     turn: AtomicUsize,
     in_flight: Semaphore,
     waiting: Semaphore,
-    /// Places for requests that are passed through, which may last long and so take none from calls.
+    /// Permits for requests that are passed through, which may last long and so take none from calls.
     relays: Arc<Semaphore>,
     /// The task that keeps its program running.
     supervisor: Option<AbortOnDropHandle<()>>,
@@ -89,7 +66,8 @@ impl Backend {
         Self {
             has_taken_params: AtomicBool::new(false),
             replicas: Replica::all(name, settings, names, &shared),
-            wiring: (settings.clone(), names.clone()).into(),
+            settings: settings.clone().into(),
+            names: names.clone(),
             supervisor: None,
             turn: AtomicUsize::new(0),
             in_flight: Semaphore::new(shared.limits.in_flight),
@@ -99,26 +77,40 @@ impl Backend {
         }
     }
 
-    /// The same, but a `command` starts at once and is kept running.
+    /// A backend for serving, whose `command` starts at once and is kept running.
     pub fn supervised(name: &Name, settings: &ServiceSettings, names: &IdentityHeaders) -> Self {
         let mut backend = Self::new(name, settings, names);
-        if let ([Replica { wire: Wire::Stream(program), .. }], [_, ..]) =
-            (backend.replicas.as_slice(), settings.command.as_slice())
+        if let (
+            [
+                Replica {
+                    wire: Wire::Stream(program),
+                    ..
+                },
+            ],
+            [_, ..],
+        ) = (backend.replicas.as_slice(), settings.command.as_slice())
         {
-            backend.supervisor = Some(AbortOnDropHandle::new(tokio::spawn(Arc::clone(program).keep_open())));
+            backend.supervisor = Some(AbortOnDropHandle::new(tokio::spawn(
+                Arc::clone(program).keep_open(),
+            )));
         }
         backend
     }
 
     /// Whether it will do for `settings`, so that its connections can stay.
     pub fn is_for(&self, settings: &ServiceSettings, names: &IdentityHeaders) -> bool {
-        self.wiring.0.has_backend_of(settings) && self.wiring.1 == *names
+        self.settings.has_backend_of(settings) && self.names == *names
     }
 
     /// Its addresses, or its program, without what may be secret.
     pub fn addresses(&self) -> Vec<String> {
-        let settings = &self.wiring.0;
-        settings.replicas().iter().map(ToString::to_string).chain(settings.command.first().cloned()).collect()
+        let settings = &self.settings;
+        settings
+            .replicas()
+            .iter()
+            .map(ToString::to_string)
+            .chain(settings.command.first().cloned())
+            .collect()
     }
 
     /// What it is sent that no caller may see.
@@ -150,7 +142,10 @@ impl Backend {
 
     /// How many of its replicas have an open breaker.
     pub fn open_breakers(&self) -> usize {
-        self.replicas.iter().filter(|replica| replica.breaker.is_open()).count()
+        self.replicas
+            .iter()
+            .filter(|replica| replica.breaker.is_open())
+            .count()
     }
 
     /// Waits for a sign that its document may have changed: a reconnect, or a method that it does not know.
@@ -161,24 +156,34 @@ impl Backend {
     /// Sends `request` and waits for its reply. `reservation` is made to cover the larger of the two.
     pub async fn send(
         &self,
-        request: &Request<'_>,
+        request: &BackendRequest<'_>,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Failure> {
         if request.gate.is_some_and(|gate| gate.closed.is_cancelled()) {
-            return Err(Failure { fault: Fault::Withdrawn, delivery: Delivery::NotSent });
+            return Err(Failure {
+                fault: Fault::Withdrawn,
+                delivery: Delivery::NotSent,
+            });
         }
         let tracker = Tracker::default();
         let answer = match request.gate {
             Some(gate) => {
-                Box::pin(gate.guard(&tracker, self.admit_and_send(request, &tracker, reservation))).await
+                Box::pin(gate.guard(
+                    &tracker,
+                    self.admit_and_send(request, &tracker, reservation),
+                ))
+                .await
             }
             None => self.admit_and_send(request, &tracker, reservation).await,
         };
-        if matches!(&answer, Ok(Err(error)) if error.code == Some(jsonrpc::METHOD_NOT_FOUND) && !request.is_probe)
+        if matches!(&answer, Ok(Err(error)) if error.code == Some(jsonrpc::METHOD_NOT_FOUND) && !request.is_probe())
         {
             self.shared.refresh_hint.notify_one();
         }
-        let outcome = answer.map_err(|fault| Failure { fault, delivery: tracker.get() })?;
+        let outcome = answer.map_err(|fault| Failure {
+            fault,
+            delivery: tracker.get(),
+        })?;
         let credentials = self.shared.credentials();
         Ok(match outcome {
             Ok(result) => Ok(credentials.hide_in_json(result)),
@@ -188,21 +193,22 @@ impl Backend {
 
     async fn admit_and_send(
         &self,
-        request: &Request<'_>,
+        request: &BackendRequest<'_>,
         tracker: &Tracker,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
         let deadline = Instant::now() + request.timeout;
         let _permit = self.admit(request, reservation).await?;
-        self.try_replicas(request, deadline, tracker, reservation).await
+        self.try_replicas(request, deadline, tracker, reservation)
+            .await
     }
 
     async fn admit(
         &self,
-        request: &Request<'_>,
+        request: &BackendRequest<'_>,
         reservation: &mut Reservation,
     ) -> Result<Option<SemaphorePermit<'_>>, Fault> {
-        if request.is_probe {
+        if request.is_probe() {
             return Ok(None);
         }
         let budget = &self.shared.budget;
@@ -230,24 +236,40 @@ impl Backend {
     /// The replicas, round and round, from the one whose turn it is.
     fn in_turn(&self) -> impl Iterator<Item = &Replica> {
         let count = self.replicas.len();
-        let first = if count > 1 { self.turn.fetch_add(1, Ordering::Relaxed) % count } else { 0 };
+        let first = if count > 1 {
+            self.turn.fetch_add(1, Ordering::Relaxed) % count
+        } else {
+            0
+        };
         self.replicas.iter().cycle().skip(first)
     }
 
     async fn try_replicas(
         &self,
-        request: &Request<'_>,
+        request: &BackendRequest<'_>,
         deadline: Instant,
         tracker: &Tracker,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
-        let mut retry = Retry::new(self.replicas.len(), request.is_repeatable, self.shared.uses_tokens());
+        let mut retry = Retry::new(
+            self.replicas.len(),
+            request.kind != RequestKind::Write,
+            self.shared.uses_tokens(),
+        );
         for replica in self.in_turn() {
-            let fault =
-                match replica.send(request, (deadline, retry.spare_replicas()), tracker, reservation).await {
-                    Ok(outcome) => return Ok(outcome),
-                    Err(fault) => fault,
-                };
+            let fault = match replica
+                .send(
+                    request,
+                    deadline,
+                    retry.spare_replicas(),
+                    tracker,
+                    reservation,
+                )
+                .await
+            {
+                Ok(outcome) => return Ok(outcome),
+                Err(fault) => fault,
+            };
             match retry.after(&fault, tracker.get()) {
                 Next::TryAgain => tracker.set(Delivery::NotSent),
                 Next::GiveUp(delivery) => {
@@ -261,5 +283,8 @@ impl Backend {
 }
 
 fn no_replica() -> Fault {
-    Fault::Unreachable { address: "any address".into(), cause: "none is set".into() }
+    Fault::Unreachable {
+        address: "any address".into(),
+        cause: "none is set".into(),
+    }
 }

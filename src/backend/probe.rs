@@ -5,8 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::discover::discovery;
-use super::{Backend, Health, Replica, Wire};
+use super::{Backend, BackendRequest, Health, Replica, Wire};
 use crate::identity::Caller;
 use crate::net::{self, Fault, Tracker};
 use crate::support::budget::Reservation;
@@ -35,28 +34,43 @@ impl Backend {
 
     /// Makes a round trip to each replica that no call has lately shown to be up, or with `is_forced` to all.
     pub async fn probe(&self, is_forced: bool) {
-        let due = self.replicas.iter().filter(|replica| is_forced || !replica.vitals.take_proof());
+        let due = self
+            .replicas
+            .iter()
+            .filter(|replica| is_forced || !replica.vitals.take_proof());
         join_all(due.map(|replica| self.probe_one(replica))).await;
     }
 
     async fn probe_one(&self, replica: &Replica) {
         let asks_rpc = match &replica.wire {
-            Wire::Http(http) => match net::within(TIMEOUT, http.get("/health", MAX_REPLY_BYTES)).await {
-                // Some small servers hang up on anything but a POST.
-                Err(Fault::Disconnected(_)) => true,
-                // Any reply proves life, but for a proxy's word that there is none behind it.
-                answer => {
-                    return replica.record(answer.as_ref().err().filter(|fault| !is_answer(fault)), false);
+            Wire::Http(http) => {
+                match net::within(TIMEOUT, http.get("/health", MAX_REPLY_BYTES)).await {
+                    // Some small servers hang up on anything but a POST.
+                    Err(Fault::Disconnected(_)) => true,
+                    // Any reply proves life, but for a proxy's word that there is none behind it.
+                    answer => {
+                        return replica.record(
+                            answer.as_ref().err().filter(|fault| !is_answer(fault)),
+                            false,
+                        );
+                    }
                 }
-            },
+            }
             // A backend that hangs up on the probe would take the calls on its stream with it.
             Wire::Stream(_) => self.load().0 == 0,
         };
         if asks_rpc {
             let caller = Caller::default();
-            let (request, tracker) = (discovery(&caller, TIMEOUT), Tracker::default());
+            let request = BackendRequest::discovery(&caller, TIMEOUT);
+            let tracker = Tracker::default();
             let _is_recorded = replica
-                .send(&request, (Instant::now() + TIMEOUT, 0), &tracker, &mut Reservation::default())
+                .send(
+                    &request,
+                    Instant::now() + TIMEOUT,
+                    0,
+                    &tracker,
+                    &mut Reservation::default(),
+                )
                 .await;
         }
     }

@@ -11,7 +11,7 @@ use super::breaker::{Breaker, Change};
 use super::health::Vitals;
 use super::http::HttpBackend;
 use super::stream::{Connector, Program, StreamBackend};
-use super::{Request, Shared};
+use super::{BackendRequest, Shared};
 use crate::config::{BackendAddr, IdentityHeaders, Name, ServiceSettings};
 use crate::jsonrpc::Outcome;
 use crate::net::{Delivery, Fault, HttpClient, Secrets, Target, Tracker};
@@ -39,25 +39,40 @@ impl Replica {
         names: &IdentityHeaders,
         shared: &Arc<Shared>,
     ) -> Vec<Self> {
-        let (headers, path) = (&settings.headers, settings.path.as_deref().unwrap_or("/rpc"));
+        let headers = &settings.headers;
+        let path = settings.path.as_deref().unwrap_or("/rpc");
         let http = |url: Option<&Url>, connect: &dyn Fn(&HeaderMap) -> HttpClient| {
-            Wire::Http(HttpBackend::new(shared, headers, Secrets::of(headers, url), names, connect).into())
+            Wire::Http(
+                HttpBackend::new(shared, headers, Secrets::of(headers, url), names, connect).into(),
+            )
         };
         let stream = |connector| Wire::Stream(StreamBackend::new(connector, shared).into());
         let wire_to = |address: &BackendAddr| match address {
-            BackendAddr::Http(url) => {
-                http(Some(url), &|headers| HttpClient::for_url(url, headers, &shared.trust))
-            }
-            BackendAddr::Unix(socket) => http(None, &|headers| HttpClient::for_socket(socket, path, headers)),
-            BackendAddr::Tcp(url) => {
-                stream(Connector::Socket(Target::Url(url.clone(), shared.trust.clone())))
-            }
+            BackendAddr::Http(url) => http(Some(url), &|headers| {
+                HttpClient::for_url(url, headers, &shared.trust)
+            }),
+            BackendAddr::Unix(socket) => http(None, &|headers| {
+                HttpClient::for_socket(socket, path, headers)
+            }),
+            BackendAddr::Tcp(url) => stream(Connector::Socket(Target::Url(
+                url.clone(),
+                shared.trust.clone(),
+            ))),
             BackendAddr::Ipc(socket) => stream(Connector::Socket(Target::Unix(socket.clone()))),
-            BackendAddr::WebSocket(url) => stream(Connector::WebSocket(url.clone(), headers.clone())),
+            BackendAddr::WebSocket(url) => {
+                stream(Connector::WebSocket(url.clone(), headers.clone()))
+            }
         };
-        let addresses = settings.replicas().iter().map(|address| (address.to_string(), wire_to(address)));
-        let program = (!settings.command.is_empty())
-            .then(|| ("its program".into(), stream(Connector::Program(Program::new(settings).into()))));
+        let addresses = settings
+            .replicas()
+            .iter()
+            .map(|address| (address.to_string(), wire_to(address)));
+        let program = (!settings.command.is_empty()).then(|| {
+            (
+                "its program".into(),
+                stream(Connector::Program(Program::new(settings).into())),
+            )
+        });
         let replica = |(address, wire): (String, Wire)| Self {
             wire,
             breaker: Breaker::new(settings.breaker),
@@ -72,12 +87,13 @@ impl Replica {
     /// `rivals` is the number of replicas that could still take the request. Each keeps a share of the time.
     pub async fn send(
         &self,
-        request: &Request<'_>,
-        (deadline, rivals): (Instant, usize),
+        request: &BackendRequest<'_>,
+        deadline: Instant,
+        rivals: usize,
         tracker: &Tracker,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
-        if !request.is_probe {
+        if !request.is_probe() {
             self.breaker.admit()?;
         }
         let mut sending = pin!(async {
@@ -105,7 +121,7 @@ impl Replica {
             }
         };
         if !matches!(answer, Err(Fault::Withdrawn)) {
-            self.record(answer.as_ref().err(), !request.is_probe);
+            self.record(answer.as_ref().err(), !request.is_probe());
         }
         answer
     }
@@ -117,14 +133,18 @@ impl Replica {
         }
         // A probe can close the breaker but not open it, since some backends hang up on a method they lack.
         if is_call || fault.is_none() {
-            let Self { service, address, .. } = self;
+            let Self {
+                service, address, ..
+            } = self;
             match self.breaker.record(fault) {
                 Some(Change::Opened) => {
                     tracing::warn!(
                         "service \"{service}\": {address} keeps failing, so calls to it are paused"
                     )
                 }
-                Some(Change::Closed) => tracing::info!("service \"{service}\": {address} answers again"),
+                Some(Change::Closed) => {
+                    tracing::info!("service \"{service}\": {address} answers again")
+                }
                 None => {}
             }
         }

@@ -33,7 +33,12 @@ pub enum Next {
 
 impl Retry {
     pub fn new(replicas: usize, is_repeatable: bool, renews_token: bool) -> Self {
-        Self { attempt: Attempt::First, replicas_left: replicas, is_repeatable, renews_token }
+        Self {
+            attempt: Attempt::First,
+            replicas_left: replicas,
+            is_repeatable,
+            renews_token,
+        }
     }
 
     /// How many replicas could follow the present one.
@@ -45,7 +50,8 @@ impl Retry {
     pub fn after(&mut self, fault: &Fault, delivery: Delivery) -> Next {
         match delivery {
             Delivery::NotSent
-                if self.replicas_left > 1 && !matches!(fault, Fault::TimedOut(_) | Fault::Withdrawn) =>
+                if self.replicas_left > 1
+                    && !matches!(fault, Fault::TimedOut(_) | Fault::Withdrawn) =>
             {
                 self.replicas_left -= 1;
                 Next::TryAgain
@@ -54,7 +60,9 @@ impl Retry {
                 Next::GiveUp(Delivery::Unknown)
             }
             Delivery::Unknown | Delivery::Refused
-                if self.is_repeatable && self.attempt == Attempt::First && self.is_passing(fault) =>
+                if self.is_repeatable
+                    && self.attempt == Attempt::First
+                    && self.is_passing(fault) =>
             {
                 self.attempt = Attempt::AfterPossibleDelivery;
                 Next::TryAgain
@@ -93,15 +101,24 @@ mod tests {
     #[test]
     fn no_replica_is_tried_once_the_time_is_up_or_the_call_is_withdrawn() {
         for fault in [Fault::TimedOut(Duration::ZERO), Fault::Withdrawn] {
-            assert_eq!(Retry::new(3, true, false).after(&fault, NotSent), GiveUp(NotSent));
+            assert_eq!(
+                Retry::new(3, true, false).after(&fault, NotSent),
+                GiveUp(NotSent)
+            );
         }
     }
 
     #[test]
     fn a_write_that_may_have_arrived_never_goes_again_and_a_read_once() {
-        assert_eq!(Retry::new(3, false, true).after(&broken(), Unknown), GiveUp(Unknown));
+        assert_eq!(
+            Retry::new(3, false, true).after(&broken(), Unknown),
+            GiveUp(Unknown)
+        );
         let mut read = Retry::new(3, true, false);
-        assert_eq!([(); 2].map(|()| read.after(&broken(), Unknown)), [TryAgain, GiveUp(Unknown)]);
+        assert_eq!(
+            [(); 2].map(|()| read.after(&broken(), Unknown)),
+            [TryAgain, GiveUp(Unknown)]
+        );
     }
 
     #[test]
@@ -114,8 +131,9 @@ mod tests {
     #[test]
     fn only_a_read_with_a_token_goes_again_after_a_401() {
         let refusal = Fault::Status(StatusCode::UNAUTHORIZED, String::new());
-        let after =
-            |is_repeatable, renews_token| Retry::new(1, is_repeatable, renews_token).after(&refusal, Refused);
+        let after = |is_repeatable, renews_token| {
+            Retry::new(1, is_repeatable, renews_token).after(&refusal, Refused)
+        };
         assert_eq!(
             [after(true, true), after(true, false), after(false, true)],
             [TryAgain, GiveUp(Refused), GiveUp(Refused)]

@@ -29,8 +29,12 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(settings: &ServiceSettings, names: &IdentityHeaders) -> Self {
-        let (limits, trust) = (settings.limits(), Trust::new(settings.ca.as_ref()));
-        let tokens = settings.oauth.as_ref().map(|oauth| TokenSource::new(oauth, &trust).into());
+        let limits = settings.limits();
+        let trust = Trust::new(settings.ca.as_ref());
+        let tokens = settings
+            .oauth
+            .as_ref()
+            .map(|oauth| TokenSource::new(oauth, &trust).into());
         let longest_timeout_millis = AtomicU64::new(settings.timeout().as_millis() as u64);
         Self {
             limits,
@@ -49,7 +53,8 @@ impl Shared {
     }
 
     pub fn extend_message_timeout(&self, timeout: Duration) {
-        self.longest_timeout_millis.fetch_max(timeout.as_millis() as u64, Ordering::Relaxed);
+        self.longest_timeout_millis
+            .fetch_max(timeout.as_millis() as u64, Ordering::Relaxed);
     }
 
     /// The credentials in its settings, and its latest tokens.
@@ -58,7 +63,9 @@ impl Shared {
             Some(tokens) => Cow::Owned(
                 tokens
                     .latest()
-                    .fold(self.credentials.clone(), |all, token| all.and(token.header.to_str().ok())),
+                    .fold(self.credentials.clone(), |all, token| {
+                        all.and(token.header.to_str().ok())
+                    }),
             ),
             None => Cow::Borrowed(&self.credentials),
         }
@@ -76,7 +83,8 @@ impl Shared {
         }
     }
 
-    /// The same, but it gives up first, lest a token server that hangs count as a backend that does.
+    /// The token to send, if it comes in half the time until `deadline`. A token server that hangs must not count as a
+    /// backend that does.
     pub async fn token_well_before(&self, deadline: Instant) -> Result<Option<Arc<Token>>, Fault> {
         let token = tokio::time::timeout((deadline - Instant::now()) / 2, self.token()).await;
         token.unwrap_or_else(|_| Err(Fault::NoToken("did not answer in time".into())))
@@ -85,12 +93,18 @@ impl Shared {
     /// `headers`, and the token if there is one.
     pub async fn with_token(&self, headers: &HeaderMap) -> Result<HeaderMap, Fault> {
         let mut headers = headers.clone();
-        headers.extend(self.token().await?.map(|token| (AUTHORIZATION, token.header.clone())));
+        headers.extend(
+            self.token()
+                .await?
+                .map(|token| (AUTHORIZATION, token.header.clone())),
+        );
         Ok(headers)
     }
 
     /// Forgets a token that the backend has refused.
     pub fn discard(&self, token: Option<&Arc<Token>>) {
-        self.tokens.iter().zip(token).for_each(|(tokens, token)| tokens.discard(token));
+        if let (Some(tokens), Some(token)) = (&self.tokens, token) {
+            tokens.discard(token);
+        }
     }
 }

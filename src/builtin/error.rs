@@ -3,8 +3,11 @@
 use super::agent::PlayError;
 use crate::call::{CallError, Refusal};
 use crate::catalog::Unavailable;
+use crate::config::ValueError;
 use crate::jsonrpc::{self, ErrorObject};
 use crate::store;
+use crate::support::file::FileError;
+use crate::support::rewrite::RewriteError;
 use crate::upstream::BuiltinError;
 
 /// A failed method of a built-in service.
@@ -16,6 +19,15 @@ pub enum MethodError {
     /// The gateway is at fault, or cannot do it now. Nothing has changed.
     #[error("{0}")]
     Unavailable(String),
+    /// A name or address is not valid.
+    #[error(transparent)]
+    Value(#[from] ValueError),
+    /// A file that is to be changed cannot be read.
+    #[error(transparent)]
+    Unreadable(#[from] FileError),
+    /// A file cannot be changed.
+    #[error(transparent)]
+    Unwritable(#[from] RewriteError),
     /// The store cannot be used.
     #[error(transparent)]
     Store(#[from] store::Error),
@@ -30,13 +42,15 @@ pub enum MethodError {
     Refused(#[from] Refusal),
     /// A call that the method passes on has failed.
     #[error("{0}")]
-    Relayed(CallError),
+    Nested(CallError),
 }
 
 impl MethodError {
     /// The error of a store that may have made its change before it failed.
     pub fn perhaps_stored(error: store::Error) -> Self {
-        Self::OutcomeUnknown(format!("{error}. The outcome is unknown: check before you repeat it"))
+        Self::OutcomeUnknown(format!(
+            "{error}. The outcome is unknown: check before you repeat it"
+        ))
     }
 }
 
@@ -65,13 +79,22 @@ impl From<MethodError> for BuiltinError {
     fn from(error: MethodError) -> Self {
         let text = error.to_string();
         match error {
-            MethodError::Refused(refusal) => {
-                Self { object: refusal.object(), text, remedy: refusal.remedy() }
-            }
-            MethodError::Relayed(error) => Self { object: error.object(), text, remedy: error.remedy() },
+            MethodError::Refused(refusal) => Self {
+                object: refusal.object(),
+                text,
+                remedy: refusal.remedy(),
+            },
+            MethodError::Nested(error) => Self {
+                object: error.object(),
+                text,
+                remedy: error.remedy(),
+            },
             MethodError::OutcomeUnknown(_) => ErrorObject::unknown_outcome(text).into(),
             MethodError::Declined(_)
             | MethodError::Unavailable(_)
+            | MethodError::Value(_)
+            | MethodError::Unreadable(_)
+            | MethodError::Unwritable(_)
             | MethodError::Store(_)
             | MethodError::Play(_) => ErrorObject::new(jsonrpc::SERVER_ERROR, text).into(),
         }

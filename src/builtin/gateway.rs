@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::agent::stubs;
-use super::methods::{BuiltinService, MethodCall, Methods, Nothing, Raw, Relayed};
+use super::agent::{self, stubs};
+use super::methods::{BuiltinService, MethodCall, Methods, NestedOutput, Nothing, Raw};
 use super::scope::ServiceScope;
 use crate::builtin::MethodError;
 use crate::call::Pipeline;
@@ -18,7 +18,13 @@ use crate::support::text;
 /// The service's name.
 pub const NAME: &str = "gateway";
 /// The tools of `agent` that are served here too.
-const FROM_AGENT: [&str; 5] = ["run_script", "service_agent", "play_status", "play_resume", "play_cancel"];
+const FROM_AGENT: [&str; 5] = [
+    "run_script",
+    "service_agent",
+    "play_status",
+    "play_resume",
+    "play_cancel",
+];
 const MAX_SIGNATURE_BYTES: usize = 300;
 const ABOUT: &str = "Every service of this gateway. Find tools with search_tools, and use one with call_tool. \
     For work that takes several calls, use service_agent or run_script, so that only the answer comes back.";
@@ -34,18 +40,33 @@ pub fn service(
     pipeline: &Arc<Pipeline>,
     agent: &BuiltinService,
 ) -> Result<BuiltinService, MethodError> {
-    let own = Methods::new(Directory { catalog: Arc::clone(handle), pipeline: Arc::clone(pipeline) })
-        .read("list_services", "List the services that you may use.", list_services)
-        .read("search_tools", "Find tools of any service by plain words.", search_tools)
-        .read("describe_tool", "Get a tool's full description, input schema and Python stub.", describe_tool)
-        .write("call_tool", "Call a tool of any service.", call_tool)
-        .serve(
-            NAME,
-            ABOUT,
-            |method| {
-                if method == "call_tool" { Access::unmetered() } else { Access::default() }
-            },
-        )?;
+    let own = Methods::new(Directory {
+        catalog: Arc::clone(handle),
+        pipeline: Arc::clone(pipeline),
+    })
+    .read(
+        "list_services",
+        "List the services that you may use.",
+        list_services,
+    )
+    .read(
+        "search_tools",
+        "Find tools of any service by plain words.",
+        search_tools,
+    )
+    .read(
+        "describe_tool",
+        "Get a tool's full description, input schema and Python stub.",
+        describe_tool,
+    )
+    .write("call_tool", "Call a tool of any service.", call_tool)
+    .serve(NAME, ABOUT, |method| {
+        if method == "call_tool" {
+            Access::unmetered()
+        } else {
+            Access::default()
+        }
+    })?;
     Ok(own.map_endpoint(|endpoint| endpoint.with(&agent.routes(&FROM_AGENT))))
 }
 
@@ -53,11 +74,18 @@ impl MethodCall<Directory> {
     /// The services, and `agent` if the caller has workflows there.
     async fn endpoints(&self) -> Vec<Arc<Endpoint>> {
         let services = ServiceScope::once_loaded(&self.catalog, None).await;
-        let fixed = services.catalog.get("agent").map_or(0, |agent| agent.routes.len());
-        let workflows = self.endpoint("agent").await.ok().filter(|agent| agent.routes.len() > fixed);
+        let fixed = services
+            .catalog
+            .get(agent::NAME)
+            .map_or(0, |agent| agent.routes.len());
+        let workflows = self
+            .endpoint(agent::NAME)
+            .await
+            .ok()
+            .filter(|agent| agent.routes.len() > fixed);
         let workflows = workflows.map(|agent| {
             Endpoint::new(
-                "agent".into(),
+                agent::NAME.into(),
                 "Workflows".into(),
                 String::new(),
                 agent.routes[fixed..].into(),
@@ -70,8 +98,11 @@ impl MethodCall<Directory> {
 
     async fn endpoint(&self, service: &str) -> Result<Arc<Endpoint>, MethodError> {
         let mut services = ServiceScope::now(&self.catalog, None);
-        if service == "agent" {
-            return Ok(self.catalog.entry_for(&services.catalog, service, &self.caller, false).await?);
+        if service == agent::NAME {
+            return Ok(self
+                .catalog
+                .entry_for(&services.catalog, service, &self.caller, false)
+                .await?);
         }
         services.wait_for(&self.catalog, service).await;
         Ok(services.find(service, "", &self.caller)?.0)
@@ -86,14 +117,31 @@ struct ServiceRow {
     tools: usize,
 }
 
-async fn list_services(call: MethodCall<Directory>, _: Nothing) -> Result<Vec<ServiceRow>, MethodError> {
+async fn list_services(
+    call: MethodCall<Directory>,
+    _: Nothing,
+) -> Result<Vec<ServiceRow>, MethodError> {
     let row = |endpoint: &Arc<Endpoint>| ServiceRow {
         service: endpoint.name.clone(),
         title: text::clip(&endpoint.title, 100).into(),
-        description: text::clip(endpoint.instructions.lines().next().unwrap_or_default(), 200).into(),
-        tools: endpoint.routes.iter().filter(|route| route.access.shows(&call.caller)).count(),
+        description: text::clip(
+            endpoint.instructions.lines().next().unwrap_or_default(),
+            200,
+        )
+        .into(),
+        tools: endpoint
+            .routes
+            .iter()
+            .filter(|route| route.access.shows(&call.caller))
+            .count(),
     };
-    Ok(call.endpoints().await.iter().map(row).filter(|row| row.tools > 0).collect())
+    Ok(call
+        .endpoints()
+        .await
+        .iter()
+        .map(row)
+        .filter(|row| row.tools > 0)
+        .collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -117,7 +165,11 @@ struct Hit {
 
 async fn search_tools(
     call: MethodCall<Directory>,
-    Search { query, service, limit }: Search,
+    Search {
+        query,
+        service,
+        limit,
+    }: Search,
 ) -> Result<Vec<Hit>, MethodError> {
     let endpoints = match service {
         Some(service) => vec![call.endpoint(&service).await?],
@@ -127,7 +179,11 @@ async fn search_tools(
     let hits = hits.into_iter().map(|(endpoint, route)| Hit {
         service: endpoint.name.clone(),
         tool: route.name.clone(),
-        signature: format!("{}{}", route.name, text::clip(&route.tool.signature, MAX_SIGNATURE_BYTES)),
+        signature: format!(
+            "{}{}",
+            route.name,
+            text::clip(&route.tool.signature, MAX_SIGNATURE_BYTES)
+        ),
         summary: route.tool.summary.clone(),
     });
     Ok(hits.collect())
@@ -154,13 +210,17 @@ async fn describe_tool(
         ("service".into(), service.as_str().into()),
         ("tool".into(), route.name.as_str().into()),
     ]);
-    described
-        .extend(serde_json::from_slice::<Map<String, Value>>(&listing).map_err(|error| error.to_string())?);
-    // A script cannot call a workflow.
     described.extend(
-        (service != "agent")
-            .then(|| ("python".into(), stubs::of(&[(Arc::clone(&endpoint), Arc::clone(route))]).into())),
+        serde_json::from_slice::<Map<String, Value>>(&listing)
+            .map_err(|error| error.to_string())?,
     );
+    // A script cannot call a workflow.
+    described.extend((service != agent::NAME).then(|| {
+        (
+            "python".into(),
+            stubs::of(&[(Arc::clone(&endpoint), Arc::clone(route))]).into(),
+        )
+    }));
     Ok(described)
 }
 
@@ -174,10 +234,20 @@ struct ToolCall {
 
 async fn call_tool(
     call: MethodCall<Directory>,
-    ToolCall { service, tool, arguments }: ToolCall,
-) -> Result<Relayed, MethodError> {
+    ToolCall {
+        service,
+        tool,
+        arguments,
+    }: ToolCall,
+) -> Result<NestedOutput, MethodError> {
     let endpoint = call.endpoint(&service).await?;
     let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
-    let nested = call.pipeline.prepare_nested(&endpoint, &tool, arguments, &call.caller, &call.context)?;
-    nested.run().await.map(Relayed).map_err(MethodError::Relayed)
+    let nested =
+        call.pipeline
+            .prepare_nested(&endpoint, &tool, arguments, &call.caller, &call.context)?;
+    nested
+        .run()
+        .await
+        .map(NestedOutput)
+        .map_err(MethodError::Nested)
 }

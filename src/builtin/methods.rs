@@ -1,4 +1,4 @@
-//! A built-in service from typed functions. Their types make its document, and that makes its tools.
+//! A built-in service from typed functions. Their types make its spec, and that makes its tools.
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -18,14 +18,16 @@ use crate::catalog::{Destination, Documents, Endpoint, Plan, Route, Succession, 
 use crate::config::{Name, ServiceSettings};
 use crate::identity::{Access, Caller};
 use crate::jsonrpc::{self, ErrorObject};
-use crate::openrpc::Document;
-use crate::upstream::{Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, CallContext, Content, Output};
+use crate::spec::{Info, SchemaTool, ServiceSpec, from_schemas};
+use crate::upstream::{
+    Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, CallContext, Content, Output,
+};
 
 /// A built-in service. It answers for as long as this is kept.
 pub struct BuiltinService {
     /// Its tools.
     pub endpoint: Arc<Endpoint>,
-    /// Those of its tools that the setting `agent_tools` adds to other endpoints.
+    /// The tools that the setting `agent_tools` adds to other endpoints.
     pub agent_tools: Vec<Arc<Route>>,
     _methods: Arc<dyn Builtin>,
 }
@@ -33,12 +35,19 @@ pub struct BuiltinService {
 impl BuiltinService {
     /// This service with the endpoint that `change` makes of its own.
     pub(super) fn map_endpoint(self, change: impl FnOnce(&Endpoint) -> Endpoint) -> Self {
-        Self { endpoint: change(&self.endpoint).into(), ..self }
+        Self {
+            endpoint: change(&self.endpoint).into(),
+            ..self
+        }
     }
 
     /// Its tools that have `names`.
     pub(super) fn routes(&self, names: &[&str]) -> Vec<Arc<Route>> {
-        names.iter().filter_map(|name| self.endpoint.route(name)).cloned().collect()
+        names
+            .iter()
+            .filter_map(|name| self.endpoint.route(name))
+            .cloned()
+            .collect()
     }
 }
 
@@ -57,15 +66,16 @@ impl<T: Serialize + JsonSchema> MethodOutput for T {
     }
 
     fn into_output(self) -> Result<Output, MethodError> {
-        let json = serde_json::to_vec(&self).map_err(|error| MethodError::Unavailable(error.to_string()))?;
+        let json = serde_json::to_vec(&self)
+            .map_err(|error| MethodError::Unavailable(error.to_string()))?;
         Ok(Content::Json(json.into()).into())
     }
 }
 
 /// The output of a call that a method has passed on, unchanged.
-pub struct Relayed(pub Output);
+pub struct NestedOutput(pub Output);
 
-impl MethodOutput for Relayed {
+impl MethodOutput for NestedOutput {
     fn schema(generator: &mut SchemaGenerator) -> Schema {
         generator.subschema_for::<Raw>()
     }
@@ -77,7 +87,7 @@ impl MethodOutput for Relayed {
 
 /// What a method gets besides its params. It dereferences to the service's state.
 pub struct MethodCall<S> {
-    /// That state.
+    /// The service's state.
     pub state: Arc<S>,
     /// Who is calling.
     pub caller: Caller,
@@ -123,7 +133,10 @@ impl From<serde_json::Number> for Count {
 impl Page {
     /// The first `limit`.
     pub fn first(limit: usize) -> Self {
-        Self { limit: Some(Count(limit)), offset: None }
+        Self {
+            limit: Some(Count(limit)),
+            offset: None,
+        }
     }
 
     /// How many.
@@ -140,8 +153,9 @@ impl Page {
 /// Stored JSON as its type.
 pub fn read_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>, MethodError> {
     let read = |body: &String| {
-        serde_json::from_str(body)
-            .map_err(|_| MethodError::Unavailable("What is stored cannot be read by this version".into()))
+        serde_json::from_str(body).map_err(|_| {
+            MethodError::Unavailable("What is stored cannot be read by this version".into())
+        })
     };
     bodies.iter().map(read).collect()
 }
@@ -163,14 +177,15 @@ impl Raw {
     }
 }
 
-type Handler<S> =
-    Box<dyn Fn(MethodCall<S>, &[u8]) -> BoxFuture<'static, Result<Output, BuiltinError>> + Send + Sync>;
+type Handler<S> = Box<
+    dyn Fn(MethodCall<S>, &[u8]) -> BoxFuture<'static, Result<Output, BuiltinError>> + Send + Sync,
+>;
 
 /// A service's methods. Each is an `async fn(MethodCall<S>, Params) -> Result<Output, MethodError>`, where the fields of
 /// `Params` are its params and their doc comments its documentation.
 pub struct Methods<S> {
     table: Table<S>,
-    described: Vec<Value>,
+    tools: Vec<SchemaTool>,
     generator: SchemaGenerator,
     makes_tasks: bool,
 }
@@ -183,19 +198,23 @@ struct Table<S> {
 impl<S: Send + Sync + 'static> Methods<S> {
     /// A service with `state` and no method yet.
     pub fn new(state: impl Into<Arc<S>>) -> Self {
-        let schemas =
-            SchemaSettings::draft07().with(|schemas| schemas.definitions_path = "/components/schemas".into());
         Self {
-            table: Table { state: state.into(), handlers: HashMap::new() },
-            described: Vec::new(),
-            generator: schemas.into_generator(),
+            table: Table {
+                state: state.into(),
+                handlers: HashMap::new(),
+            },
+            tools: Vec::new(),
+            generator: SchemaSettings::draft07().into_generator(),
             makes_tasks: false,
         }
     }
 
     /// Marks the service as one whose methods can answer with a task.
     pub fn with_tasks(self) -> Self {
-        Self { makes_tasks: true, ..self }
+        Self {
+            makes_tasks: true,
+            ..self
+        }
     }
 
     /// Adds a method that changes nothing.
@@ -212,7 +231,9 @@ impl<S: Send + Sync + 'static> Methods<S> {
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
         let mut all = self.write(name, summary, method);
-        all.described.last_mut().into_iter().for_each(|added| added["x-read-only"] = true.into());
+        if let Some(added) = all.tools.last_mut() {
+            added.is_read_only = true;
+        }
         all
     }
 
@@ -229,13 +250,19 @@ impl<S: Send + Sync + 'static> Methods<S> {
         E: Into<MethodError>,
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
-        let (params, result) = (P::json_schema(&mut self.generator), R::schema(&mut self.generator));
-        self.described.push(describe(name, summary, params.as_value(), result.as_value()));
+        self.tools.push(SchemaTool {
+            name: name.into(),
+            summary: summary.into(),
+            input: P::json_schema(&mut self.generator).into(),
+            output: Some(R::schema(&mut self.generator).into()),
+            ..SchemaTool::default()
+        });
         let handler = move |context, params: &[u8]| {
             let running = serde_json::from_slice(params).map(|params| method(context, params));
             async move {
-                let running =
-                    running.map_err(|error| ErrorObject::new(jsonrpc::INVALID_PARAMS, error.to_string()))?;
+                let running = running.map_err(|error| {
+                    ErrorObject::new(jsonrpc::INVALID_PARAMS, error.to_string())
+                })?;
                 let output = running.await.map_err(Into::<MethodError>::into)?;
                 Ok(output.into_output()?)
             }
@@ -252,45 +279,42 @@ impl<S: Send + Sync + 'static> Methods<S> {
         description: &str,
         access: impl Fn(&str) -> Access,
     ) -> Result<BuiltinService, MethodError> {
-        let document = json!({
-            "info": {"title": name, "description": description, "version": env!("CARGO_PKG_VERSION")},
-            "methods": self.described,
-            "components": {"schemas": self.generator.take_definitions(true)},
-        });
+        let info = Info {
+            title: name.into(),
+            description: description.into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            server_url: None,
+        };
+        let shared = json!({"definitions": self.generator.take_definitions(true)});
+        let spec = from_schemas(info, shared, self.tools);
         let methods: Arc<dyn Builtin> = Arc::new(self.table);
         let service: Weak<dyn Builtin> = Arc::downgrade(&methods);
-        let endpoint =
-            endpoint(name, document, &BuiltinUpstream { service, makes_tasks: self.makes_tasks }, access)?;
-        Ok(BuiltinService { endpoint, agent_tools: Vec::new(), _methods: methods })
+        let endpoint = endpoint(
+            name,
+            spec,
+            &BuiltinUpstream {
+                service,
+                makes_tasks: self.makes_tasks,
+            },
+            access,
+        )?;
+        Ok(BuiltinService {
+            endpoint,
+            agent_tools: Vec::new(),
+            _methods: methods,
+        })
     }
 }
 
-/// A method whose params are the properties of `object`.
-fn describe(name: &str, summary: &str, object: &Value, result: &Value) -> Value {
-    let params = object["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
-        let is_required =
-            object["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
-        json!({"name": name, "required": is_required, "description": schema["description"], "schema": schema})
-    });
-    json!({
-        "name": name,
-        "summary": summary,
-        "paramStructure": "by-name",
-        "params": Vec::from_iter(params),
-        "result": {"name": "result", "schema": result},
-    })
-}
-
-/// The endpoint of the service `name`, whose `document` is answered by `upstream`.
+/// The endpoint of the service `name`, whose `spec` is answered by `upstream`.
 pub fn endpoint(
     name: &'static str,
-    document: Value,
+    spec: ServiceSpec,
     upstream: &BuiltinUpstream,
     access: impl Fn(&str) -> Access,
 ) -> Result<Arc<Endpoint>, MethodError> {
-    let document = Document::parse(name, document.to_string().into()).map_err(|error| error.to_string())?;
-    let plan = Plan::new(Name::reserved(name), ServiceSettings::default());
-    let documents = Documents::of(document, 0);
+    let plan = Plan::new(Name::fixed(name), ServiceSettings::default());
+    let documents = Documents::of(spec, 0);
     let compiled = compile(
         &plan,
         &documents,
@@ -303,13 +327,30 @@ pub fn endpoint(
 }
 
 impl<S: Send + Sync> Builtin for Table<S> {
-    fn call(self: Arc<Self>, call: BuiltinCall) -> BoxFuture<'static, Result<Output, BuiltinError>> {
-        let BuiltinCall { method, params, caller, context } = call;
+    fn call(
+        self: Arc<Self>,
+        call: BuiltinCall,
+    ) -> BoxFuture<'static, Result<Output, BuiltinError>> {
+        let BuiltinCall {
+            method,
+            params,
+            caller,
+            context,
+        } = call;
         match self.handlers.get(method.as_str()) {
-            Some(handler) => handler(MethodCall { state: Arc::clone(&self.state), caller, context }, &params),
-            None => std::future::ready(Err(
-                ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, "Method not found").into()
-            ))
+            Some(handler) => handler(
+                MethodCall {
+                    state: Arc::clone(&self.state),
+                    caller,
+                    context,
+                },
+                &params,
+            ),
+            None => std::future::ready(Err(ErrorObject::new(
+                jsonrpc::METHOD_NOT_FOUND,
+                "Method not found",
+            )
+            .into()))
             .boxed(),
         }
     }

@@ -10,3 +10,23 @@ pub mod workspace;
 
 pub use error::MethodError;
 pub use methods::{BuiltinService, Raw};
+
+use crate::config::Name;
+
+/// `name`, if it is that of a built-in endpoint through which every service can be reached.
+pub fn spanning_endpoint(name: &str) -> Option<Name> {
+    let all = [gateway::NAME, agent::NAME, workspace::NAME];
+    all.into_iter().find(|own| *own == name).map(Name::fixed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_service_can_take_the_name_of_a_built_in_one() {
+        for name in [gateway::NAME, agent::NAME, workspace::NAME, router::NAME] {
+            assert!(name.parse::<Name>().is_err(), "{name}");
+        }
+    }
+}

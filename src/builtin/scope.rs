@@ -40,10 +40,13 @@ pub fn python_name(name: &str) -> String {
 
 impl ServiceScope {
     pub fn now(handle: &CatalogHandle, scope: Option<String>) -> Self {
-        Self { catalog: handle.current(), scope }
+        Self {
+            catalog: handle.current(),
+            scope,
+        }
     }
 
-    /// The same, after a moment for services that are still loading.
+    /// The services in `scope`, after a moment for those that are still loading.
     pub async fn once_loaded(handle: &CatalogHandle, scope: Option<String>) -> Self {
         let mut services = Self::now(handle, scope);
         let names = Vec::from_iter(services.names().map(str::to_owned));
@@ -66,13 +69,17 @@ impl ServiceScope {
 
     /// The services that are loaded.
     pub fn endpoints(&self) -> Vec<Arc<Endpoint>> {
-        self.names().filter_map(|name| self.catalog.get(name).ok()).collect()
+        self.names()
+            .filter_map(|name| self.catalog.get(name).ok())
+            .collect()
     }
 
     /// The name of the global of each service that `caller` may know of, with the service's own.
     pub fn globals(&self, caller: &Caller) -> Vec<(String, String)> {
-        let mut globals =
-            Vec::from_iter(self.names_for(caller).map(|name| (python_name(name), name.to_owned())));
+        let mut globals = Vec::from_iter(
+            self.names_for(caller)
+                .map(|name| (python_name(name), name.to_owned())),
+        );
         // Of `a-b` and `a_b`, the one that is spelt so comes last and wins.
         globals.sort_by_key(|(global, name)| global == name);
         globals
@@ -96,14 +103,22 @@ impl ServiceScope {
             .catalog
             .get(service)
             .map_err(|_| format!("The service \"{service}\" is not loaded; try again later"))?;
-        let mut spelt = endpoint.routes.iter().filter(|route| python_name(&route.name) == tool);
-        let route = endpoint.route(tool).or_else(|| spelt.next().filter(|_| spelt.next().is_none())).cloned();
+        let mut spelt = endpoint
+            .routes
+            .iter()
+            .filter(|route| python_name(&route.name) == tool);
+        let route = endpoint
+            .route(tool)
+            .or_else(|| spelt.next().filter(|_| spelt.next().is_none()))
+            .cloned();
         Ok((endpoint, route))
     }
 
-    /// Those of `tools` that are still there for `caller`.
+    /// The tools among `tools` that are still there for `caller`.
     pub fn chosen(&self, tools: &[(String, String)], caller: &Caller) -> Vec<Found> {
-        let found = tools.iter().filter_map(|(service, tool)| self.find(service, tool, caller).ok());
+        let found = tools
+            .iter()
+            .filter_map(|(service, tool)| self.find(service, tool, caller).ok());
         found
             .filter_map(|(endpoint, route)| {
                 Some((endpoint, route.filter(|route| route.access.allows(caller))?))
@@ -114,8 +129,9 @@ impl ServiceScope {
     /// `arguments` with the tool's own keys where Python had to spell them otherwise.
     pub fn respell(route: &Route, arguments: &RawValue) -> Box<RawValue> {
         let keys = || route.tool.params().map(|(key, ..)| key);
-        let members =
-            raw::from_object(arguments.get()).ok().filter(|_| keys().any(|key| python_name(key) != key));
+        let members = raw::from_object(arguments.get())
+            .ok()
+            .filter(|_| keys().any(|key| python_name(key) != key));
         let respelt = members.and_then(|Members(members)| {
             let key = |given: &str| {
                 Value::from(
@@ -127,8 +143,12 @@ impl ServiceScope {
             };
             RawValue::from_string(format!(
                 "{{{}}}",
-                Vec::from_iter(members.iter().map(|(given, value)| format!("{}:{value}", key(given))))
-                    .join(",")
+                Vec::from_iter(
+                    members
+                        .iter()
+                        .map(|(given, value)| format!("{}:{value}", key(given)))
+                )
+                .join(",")
             ))
             .ok()
         });
@@ -159,7 +179,8 @@ impl ServiceScope {
     }
 
     fn names_for(&self, caller: &Caller) -> impl Iterator<Item = &str> {
-        self.names().filter(|name| self.scope.is_some() || self.catalog.is_visible_to(name, caller))
+        self.names()
+            .filter(|name| self.scope.is_some() || self.catalog.is_visible_to(name, caller))
     }
 
     fn has(&self, service: &str) -> bool {

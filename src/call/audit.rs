@@ -19,6 +19,14 @@ const MAX_BACKLOG_BYTES: usize = 16 << 20;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The log cannot be opened.
+#[derive(Debug, thiserror::Error)]
+#[error("audit: cannot write to {}: {error}", path.display())]
+pub struct AuditError {
+    path: PathBuf,
+    error: io::Error,
+}
+
 /// A handle on the log. Dropping it waits, for a limited time, until all is written.
 pub struct Audit {
     /// Whether records have the arguments.
@@ -44,9 +52,12 @@ struct State {
 }
 
 impl Audit {
-    pub fn open(settings: &AuditSettings) -> Result<Self, String> {
+    pub fn open(settings: &AuditSettings) -> Result<Self, AuditError> {
         let path = settings.file.clone();
-        let cannot = |error| format!("audit: cannot write to {}: {error}", settings.file.display());
+        let cannot = |error| AuditError {
+            path: settings.file.clone(),
+            error,
+        };
         open(&path).map_err(cannot)?;
         let shared = Arc::<Shared>::default();
         let writer = Arc::clone(&shared);
@@ -54,7 +65,10 @@ impl Audit {
             .name("audit".into())
             .spawn(move || writer.write_to(path))
             .map_err(cannot)?;
-        Ok(Self { has_arguments: settings.arguments, shared })
+        Ok(Self {
+            has_arguments: settings.arguments,
+            shared,
+        })
     }
 
     /// Whether a further call can be recorded.
@@ -71,7 +85,8 @@ impl Audit {
     pub fn write(&self, fields: Map<String, Value>, arguments: Option<&RawValue>) {
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         let members = Value::Object(fields).to_string();
-        let mut line = format!(r#"{{"time":"{time}",{}"#, &members[1..members.len() - 1]).into_bytes();
+        let mut line =
+            format!(r#"{{"time":"{time}",{}"#, &members[1..members.len() - 1]).into_bytes();
         if let Some(arguments) = arguments.filter(|_| self.has_arguments) {
             line.extend_from_slice(br#","arguments":"#);
             raw::push_one_line(&mut line, arguments.get().as_bytes());
@@ -93,7 +108,10 @@ impl Drop for Audit {
         let mut state = lock(&self.shared.state);
         state.is_closed = true;
         self.shared.changed.notify_all();
-        let waited = self.shared.changed.wait_timeout_while(state, FLUSH_TIMEOUT, |state| state.backlog > 0);
+        let waited = self
+            .shared
+            .changed
+            .wait_timeout_while(state, FLUSH_TIMEOUT, |state| state.backlog > 0);
         if waited.is_ok_and(|(_, result)| result.timed_out()) {
             tracing::error!("audit: stopping with records that could not be written");
         }
@@ -104,8 +122,9 @@ impl Shared {
     fn write_to(&self, path: PathBuf) {
         let mut unwritten = Vec::new();
         loop {
-            let waited =
-                self.changed.wait_while(lock(&self.state), |state| state.backlog == 0 && !state.is_closed);
+            let waited = self.changed.wait_while(lock(&self.state), |state| {
+                state.backlog == 0 && !state.is_closed
+            });
             let mut state = waited.unwrap_or_else(PoisonError::into_inner);
             if state.is_closed && (state.backlog == 0 || state.is_failing) {
                 return;
@@ -148,5 +167,9 @@ fn append(path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
 }

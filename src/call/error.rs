@@ -12,6 +12,7 @@ use crate::config::{Claim, Rate};
 use crate::jsonrpc::{self, ErrorObject};
 use crate::net::{Delivery, Failure, Fault};
 use crate::support::budget::Reservation;
+use crate::tool::ArgumentError;
 use crate::upstream::{Remedy, UpstreamError};
 
 /// Why a call was not made.
@@ -53,8 +54,14 @@ impl Refusal {
         let (code, data) = match self {
             Self::Unknown(_) => (jsonrpc::METHOD_NOT_FOUND, None),
             Self::Scope(_) => (jsonrpc::FORBIDDEN, None),
-            Self::Limited { seconds, .. } => (jsonrpc::TOO_MANY_CALLS, Some(json!({"retry_after": seconds}))),
-            Self::Unrecorded => (jsonrpc::INTERNAL_ERROR, Some(json!({"outcome": Ending::NotSent.name()}))),
+            Self::Limited { seconds, .. } => (
+                jsonrpc::TOO_MANY_CALLS,
+                Some(json!({"retry_after": seconds})),
+            ),
+            Self::Unrecorded => (
+                jsonrpc::INTERNAL_ERROR,
+                Some(json!({"outcome": Ending::NotSent.name()})),
+            ),
             Self::Arguments(error) => return error.object(),
         };
         ErrorObject {
@@ -73,7 +80,7 @@ pub struct CallError {
 
 pub enum Cause {
     /// The gateway refused the arguments.
-    Arguments(String),
+    Arguments(ArgumentError),
     /// The upstream gave no output.
     Upstream(UpstreamError),
 }
@@ -87,7 +94,11 @@ impl CallError {
             Cause::Upstream(UpstreamError::Builtin(error)) => record.end_with(&error.object),
             Cause::Upstream(UpstreamError::Unanswered { failure, .. }) => record.fail(failure),
         }
-        Self { route: Arc::clone(&record.subject), ending: record.ending, cause: cause.into() }
+        Self {
+            route: Arc::clone(&record.subject),
+            ending: record.ending,
+            cause: cause.into(),
+        }
     }
 
     /// Whether the upstream may have run the call without saying how it went.
@@ -97,7 +108,10 @@ impl CallError {
 
     /// Whether the backend gave no answer.
     pub fn is_unanswered(&self) -> bool {
-        matches!(*self.cause, Cause::Upstream(UpstreamError::Unanswered { .. }))
+        matches!(
+            *self.cause,
+            Cause::Upstream(UpstreamError::Unanswered { .. })
+        )
     }
 
     /// What the client can do about it, if the call was refused on its way through a built-in service.
@@ -149,28 +163,52 @@ impl fmt::Debug for CallError {
 
 impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Route { name, tool, service, .. } = &*self.route;
+        let Route {
+            name,
+            tool,
+            service,
+            ..
+        } = &*self.route;
         match &*self.cause {
-            Cause::Arguments(problems) => write!(f, "{name}: {problems}. Expected: {name}{}", tool.signature),
+            Cause::Arguments(problems) => {
+                write!(f, "{name}: {problems}. Expected: {name}{}", tool.signature)
+            }
             Cause::Upstream(UpstreamError::Builtin(error)) => error.fmt(f),
             Cause::Upstream(UpstreamError::Rejected { error, advice, .. }) => {
                 write!(f, "{name}: the service returned {error}{advice}")
             }
-            Cause::Upstream(UpstreamError::Unanswered { failure: Failure { fault, delivery }, advice }) => {
+            Cause::Upstream(UpstreamError::Unanswered {
+                failure: Failure { fault, delivery },
+                advice,
+            }) => {
                 let next = match (fault, delivery) {
-                    (_, Delivery::NotSent) => "The call was not sent, so it is safe to try again later.",
+                    (_, Delivery::NotSent) => {
+                        "The call was not sent, so it is safe to try again later."
+                    }
                     (_, Delivery::Refused) => "The call was not run.",
-                    (Fault::TooLarge(_), _) if tool.is_read_only => "The call ran. Ask for less at a time.",
+                    (Fault::TooLarge(_), _) if tool.is_read_only => {
+                        "The call ran. Ask for less at a time."
+                    }
                     (_, Delivery::Unknown | Delivery::Answered) if tool.is_read_only => {
                         "The method only reads, so it is safe to try again."
                     }
-                    (_, Delivery::Answered) => "The call ran, but its reply is lost. Do not repeat it.",
+                    (_, Delivery::Answered) => {
+                        "The call ran, but its reply is lost. Do not repeat it."
+                    }
                     (_, Delivery::Unknown) => {
                         "The outcome is unknown: the call may have run. Check before you repeat it."
                     }
                 };
-                let state = if matches!(fault, Fault::Unreachable { .. }) { "is down: it " } else { "" };
-                write!(f, "{name}: the backend of \"{}\" {state}{fault}. {next}{advice}", service.name)
+                let state = if matches!(fault, Fault::Unreachable { .. }) {
+                    "is down: it "
+                } else {
+                    ""
+                };
+                write!(
+                    f,
+                    "{name}: the backend of \"{}\" {state}{fault}. {next}{advice}",
+                    service.name
+                )
             }
         }
     }

@@ -45,21 +45,32 @@ impl Pipeline {
     pub fn prepare_forward(
         self: &Arc<Self>,
         service: &Arc<LoadedService>,
-        (method, path): (&Method, &str),
+        method: &Method,
+        path: &str,
         caller: &Caller,
         trace: Option<Box<TraceContext>>,
     ) -> Result<ForwardedRequest, Refusal> {
-        let target = Target { service: Arc::clone(service), method: method.clone(), path: path.into() };
-        let unknown = || "Nothing is served at this path, or nothing that this caller may use".to_owned();
-        let is_listed =
-            |plan: &&Plan| plan.settings.forward.matches(path) && service.plan.settings.forward.matches(path);
+        let target = Target {
+            service: Arc::clone(service),
+            method: method.clone(),
+            path: path.into(),
+        };
+        let unknown =
+            || "Nothing is served at this path, or nothing that this caller may use".to_owned();
+        let is_listed = |plan: &&Plan| {
+            plan.settings.forward.matches(path) && service.plan.settings.forward.matches(path)
+        };
         let plan = service.plan_in_force().filter(is_listed);
-        let Some(plan) = plan.filter(|_| !may_lead_to_rpc(path, service.backend.rpc_paths())) else {
+        let Some(plan) = plan.filter(|_| !may_lead_to_rpc(path, service.backend.rpc_paths()))
+        else {
             self.record_refusal(caller, &target, Ending::Forbidden);
             return Err(Refusal::Unknown(unknown()));
         };
         self.admit(&target, &plan.forward_access(), caller, unknown)?;
-        Ok(ForwardedRequest { record: Record::begin(self, target, caller, None, trace), permit: None })
+        Ok(ForwardedRequest {
+            record: Record::begin(self, target, caller, None, trace),
+            permit: None,
+        })
     }
 }
 
@@ -73,15 +84,30 @@ impl ForwardedRequest {
     pub async fn send(&mut self, mut request: Relayed) -> Result<Response<Incoming>, Failure> {
         let LoadedService { plan, backend, .. } = &*self.record.subject.service;
         let prefix = HeaderValue::try_from(format!("/{}", plan.name)).ok();
-        request
-            .headers_mut()
-            .extend(self.record.trace.as_ref().map(|trace| trace.headers()).unwrap_or_default());
-        let sent =
-            backend.forward(request, &self.record.caller, prefix.as_ref(), plan.settings.timeout()).await;
+        request.headers_mut().extend(
+            self.record
+                .trace
+                .as_ref()
+                .map(|trace| trace.headers())
+                .unwrap_or_default(),
+        );
+        let sent = backend
+            .forward(
+                request,
+                &self.record.caller,
+                prefix.as_ref(),
+                plan.settings.timeout(),
+            )
+            .await;
         let (response, permit) = sent.inspect_err(|failure| self.record.fail(failure))?;
         let status = response.status();
-        self.record.ending = if status.as_u16() < 400 { Ending::Ok } else { Ending::Error };
-        (self.record.code, self.permit) = (Some(status.as_u16().into()), Some(permit));
+        self.record.ending = if status.as_u16() < 400 {
+            Ending::Ok
+        } else {
+            Ending::Error
+        };
+        self.record.code = Some(status.as_u16().into());
+        self.permit = Some(permit);
         Ok(response)
     }
 }
@@ -89,12 +115,19 @@ impl ForwardedRequest {
 /// Whether a server might take `path` for one where it has JSON-RPC or its document. Servers differ in what
 /// they decode and tidy, so a path that any would change counts too.
 fn may_lead_to_rpc<'a>(path: &str, mut rpc_paths: impl Iterator<Item = &'a str>) -> bool {
-    let plain = |path: &str| percent_decode_str(path).decode_utf8_lossy().to_uppercase().to_lowercase();
-    let (slashes, path) = (path.matches('/').count(), plain(path));
+    let plain = |path: &str| {
+        percent_decode_str(path)
+            .decode_utf8_lossy()
+            .to_uppercase()
+            .to_lowercase()
+    };
+    let slashes = path.matches('/').count();
+    let path = plain(path);
     let is_odd = |c: char| c.is_control() || matches!(c, '\\' | ';' | '%' | '?' | '#');
     let is_at = |path: &str, start: &str| {
         let is_part_of_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-        path.strip_prefix(start).is_some_and(|rest| !rest.starts_with(is_part_of_name))
+        path.strip_prefix(start)
+            .is_some_and(|rest| !rest.starts_with(is_part_of_name))
     };
     let is_bad_segment = |segment: &str| {
         (!segment.is_empty() && segment.trim_matches(['.', ' ']).is_empty())

@@ -58,17 +58,25 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_period_of_calls_may_come_at_once_and_then_they_come_evenly() {
-        let (limiter, owner, rate) = (Limiter::default(), Bytes::from("a"), "4/s".parse().unwrap());
+        let limiter = Limiter::default();
+        let owner = Bytes::from("a");
+        let rate = "4/s".parse().unwrap();
         for (wait, allowed) in [(0, 4), (249, 0), (1, 1), (500, 2), (60_000, 4)] {
             tokio::time::advance(Duration::from_millis(wait)).await;
-            assert_eq!((0..9).filter(|_| limiter.count(&owner, rate).is_ok()).count(), allowed);
+            assert_eq!(
+                (0..9)
+                    .filter(|_| limiter.count(&owner, rate).is_ok())
+                    .count(),
+                allowed
+            );
         }
         assert_eq!(limiter.count(&owner, rate), Err(Duration::from_millis(250)));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_full_table_refuses_new_callers_until_old_ones_are_paid_up() {
-        let (limiter, rate) = (Limiter::default(), "1/s".parse().unwrap());
+        let limiter = Limiter::default();
+        let rate = "1/s".parse().unwrap();
         let count = |number: usize| limiter.count(&number.to_string().into(), rate).is_ok();
         assert!((0..MAX_CALLERS).all(count) && !count(MAX_CALLERS));
         tokio::time::advance(SWEEP_PAUSE).await;

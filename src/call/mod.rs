@@ -1,6 +1,8 @@
 //! The one call path: authorize, limit, bind and validate, send, record. Nothing else calls a backend's methods.
 
+mod admit;
 mod audit;
+mod bind;
 mod error;
 mod forward;
 mod limiter;
@@ -21,11 +23,11 @@ pub use send::Call;
 
 use crate::catalog::Endpoint;
 use crate::config::{Rate, Settings};
-use crate::identity::{Access, Caller};
+use crate::identity::Caller;
 use crate::telemetry::{Ending, Exporter, TraceContext};
 use crate::upstream::{CallContext, Via};
-use audit::Audit;
-use error::Cause;
+use audit::{Audit, AuditError};
+
 use limiter::Limiter;
 use record::{Record, Subject};
 use tail::Tail;
@@ -64,10 +66,13 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    const RECORDED_REFUSALS: Rate = Rate { calls: 1000, period: Duration::from_secs(100) };
+    const RECORDED_REFUSALS: Rate = Rate {
+        calls: 1000,
+        period: Duration::from_secs(100),
+    };
 
     /// The path as `settings` have it. It opens the audit log.
-    pub fn new(settings: &Settings, exporter: Option<Exporter>) -> Result<Self, String> {
+    pub fn new(settings: &Settings, exporter: Option<Exporter>) -> Result<Self, AuditError> {
         Ok(Self {
             unauthenticated: AtomicU64::new(0),
             unknown_tools: AtomicU64::new(0),
@@ -88,7 +93,14 @@ impl Pipeline {
         endpoint: &Endpoint,
         invocation: Invocation<'_>,
     ) -> Result<Call, Refusal> {
-        let Invocation { tool, arguments, caller, via, is_batched, trace } = invocation;
+        let Invocation {
+            tool,
+            arguments,
+            caller,
+            via,
+            is_batched,
+            trace,
+        } = invocation;
         let unknown = || endpoint.unknown_tool(tool, caller);
         let Some(route) = endpoint.route(tool) else {
             self.record_unknown_tool(caller, endpoint, tool);
@@ -99,19 +111,14 @@ impl Pipeline {
         // Management is given secrets, which no log may hold.
         let recorded = arguments.filter(|_| !route.access.needs_admin());
         let mut record = Record::begin(self, Arc::clone(route), caller, recorded, trace);
-        let bind = |arguments: Option<&RawValue>| {
-            route.tool.bind(arguments, self.max_depth, |part| caller.part(part))
-        };
-        let bound = match arguments {
-            Some(list) if via != Via::Mcp && list.get().starts_with('[') => {
-                route.tool.name_positional(list).and_then(|named| bind(Some(&named)))
-            }
-            named => bind(named),
-        };
-        match bound {
-            Ok(arguments) => Ok(Call { record, arguments, via, is_batched, context: None }),
-            Err(problems) => Err(Refusal::Arguments(CallError::new(&mut record, Cause::Arguments(problems)))),
-        }
+        let arguments = self.bind(&mut record, arguments, via)?;
+        Ok(Call {
+            record,
+            arguments,
+            via,
+            is_batched,
+            context: None,
+        })
     }
 
     /// Prepares a call that the gateway makes on a caller's behalf, as a part of the call that has `context`.
@@ -124,36 +131,18 @@ impl Pipeline {
         context: &Arc<CallContext>,
     ) -> Result<Call, Refusal> {
         let trace = context.trace.clone();
-        let invocation = Invocation { tool, arguments, caller, via: Via::Mcp, is_batched: false, trace };
-        Ok(Call { context: Some(Arc::clone(context)), ..self.prepare(endpoint, invocation)? })
-    }
-
-    /// Checks all that costs less than validation. A caller without `access` is told that it is `unknown`.
-    fn admit(
-        &self,
-        subject: &impl Subject,
-        access: &Access,
-        caller: &Caller,
-        unknown: impl FnOnce() -> String,
-    ) -> Result<(), Refusal> {
-        let (ending, refusal) = if !access.allows(caller) {
-            let wanted = access.claims_wanted_of(caller).filter(|_| caller.has_token());
-            (
-                Ending::Forbidden,
-                wanted.map_or_else(|| Refusal::Unknown(unknown()), |claims| Refusal::Scope(claims.to_vec())),
-            )
-        } else if let Some(rate) = caller.rate.filter(|_| access.is_metered())
-            && let Err(wait) = self.limiter.count(caller.owner(), rate)
-        {
-            let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
-            (Ending::RateLimited, Refusal::Limited { rate, seconds })
-        } else if self.audit.as_ref().is_some_and(|audit| !audit.keeps_up()) {
-            (Ending::NotSent, Refusal::Unrecorded)
-        } else {
-            return Ok(());
+        let invocation = Invocation {
+            tool,
+            arguments,
+            caller,
+            via: Via::Mcp,
+            is_batched: false,
+            trace,
         };
-        self.record_refusal(caller, subject, ending);
-        Err(refusal)
+        Ok(Call {
+            context: Some(Arc::clone(context)),
+            ..self.prepare(endpoint, invocation)?
+        })
     }
 
     /// Waits until no call is in flight.

@@ -58,7 +58,7 @@ pub struct Record<S: Subject = Arc<Route>> {
     pub subject: S,
     pub caller: Caller,
     pub ending: Ending,
-    /// That of the backend's error, or its HTTP status for a path.
+    /// The code of the upstream's error, or the HTTP status of a forwarded request.
     pub code: Option<i64>,
     /// What the backend is told of the trace.
     pub trace: Option<Box<TraceContext>>,
@@ -78,9 +78,13 @@ impl<S: Subject> Record<S> {
         arguments: Option<&RawValue>,
         mut trace: Option<Box<TraceContext>>,
     ) -> Self {
-        let is_kept = pipeline.audit.as_ref().is_some_and(|audit| audit.has_arguments);
+        let is_kept = pipeline
+            .audit
+            .as_ref()
+            .is_some_and(|audit| audit.has_arguments);
         let span = pipeline.exporter.as_ref().map(|exporter| {
-            let (span, onward) = exporter.start(subject.service().0, subject.method(), trace.as_deref());
+            let (span, onward) =
+                exporter.start(subject.service().0, subject.method(), trace.as_deref());
             trace = Some(onward.into());
             span.into()
         });
@@ -107,8 +111,12 @@ impl<S: Subject> Record<S> {
     /// Takes in that the backend did not answer.
     pub fn fail(&mut self, Failure { fault, delivery }: &Failure) {
         // These come as fast as callers send, so a line for each would flood the log.
-        if !matches!(fault, Fault::Paused(_) | Fault::Busy | Fault::NoToken(_) | Fault::Withdrawn) {
-            let (service, method) = (self.subject.service().0, self.subject.method());
+        if !matches!(
+            fault,
+            Fault::Paused(_) | Fault::Busy | Fault::NoToken(_) | Fault::Withdrawn
+        ) {
+            let service = self.subject.service().0;
+            let method = self.subject.method();
             tracing::warn!(service, method, "the backend {}", fault.for_log());
         }
         self.ending = match delivery {
@@ -121,9 +129,12 @@ impl<S: Subject> Record<S> {
 
 impl<S: Subject> Drop for Record<S> {
     fn drop(&mut self) {
-        let ((service, stats), duration) = (self.subject.service(), self.started.elapsed());
+        let (service, stats) = self.subject.service();
+        let duration = self.started.elapsed();
         stats.count(self.ending, Some(duration));
-        self.span.iter_mut().for_each(|span| span.end(self.ending, self.code));
+        if let Some(span) = &mut self.span {
+            span.end(self.ending, self.code);
+        }
         tracing::debug!(
             service,
             method = self.subject.method(),
@@ -141,7 +152,9 @@ impl<S: Subject> Drop for Record<S> {
         if !self.subject.is_management() {
             self.pipeline.tail.add(line);
         }
-        self.pipeline.audit.iter().for_each(|audit| audit.write(line(), self.arguments.as_deref()));
+        if let Some(audit) = &self.pipeline.audit {
+            audit.write(line(), self.arguments.as_deref());
+        }
     }
 }
 
@@ -155,21 +168,29 @@ impl Pipeline {
     pub(super) fn record_refusal(&self, caller: &Caller, subject: &impl Subject, ending: Ending) {
         let (service, stats) = subject.service();
         stats.count(ending, None);
-        tracing::debug!(service, method = subject.method(), outcome = ending.name(), "call");
+        tracing::debug!(
+            service,
+            method = subject.method(),
+            outcome = ending.name(),
+            "call"
+        );
         if !subject.is_management() {
-            self.tail.add(|| fields(Some(caller), caller.address, describe(subject, ending)));
+            self.tail
+                .add(|| fields(Some(caller), caller.address, describe(subject, ending)));
         }
         self.audit_refusal(Some(caller), caller.address, || describe(subject, ending));
     }
 
     pub(super) fn record_unknown_tool(&self, caller: &Caller, endpoint: &Endpoint, tool: &str) {
         let service = &endpoint.name;
-        let (tool, outcome) = (text::clip(tool, 200), "unknown_tool");
+        let tool = text::clip(tool, 200);
+        let outcome = "unknown_tool";
         self.unknown_tools.fetch_add(1, Ordering::Relaxed);
         tracing::debug!(service, ?tool, outcome, "call");
         let what = || json!({"service": service, "tool": tool, "outcome": outcome});
         if !endpoint.routes.first().is_some_and(Subject::is_management) {
-            self.tail.add(|| fields(Some(caller), caller.address, what()));
+            self.tail
+                .add(|| fields(Some(caller), caller.address, what()));
         }
         self.audit_refusal(Some(caller), caller.address, what);
     }
@@ -183,9 +204,16 @@ impl Pipeline {
     }
 
     /// Refusals cost their senders nothing, so only so many get a line each, lest they fill the disk.
-    fn audit_refusal(&self, caller: Option<&Caller>, address: Option<IpAddr>, what: impl FnOnce() -> Value) {
+    fn audit_refusal(
+        &self,
+        caller: Option<&Caller>,
+        address: Option<IpAddr>,
+        what: impl FnOnce() -> Value,
+    ) {
         let Some(audit) = &self.audit else { return };
-        let owner = caller.map(|caller| caller.owner().clone()).unwrap_or_default();
+        let owner = caller
+            .map(|caller| caller.owner().clone())
+            .unwrap_or_default();
         match audit.keeps_up() && self.refusals.count(&owner, Self::RECORDED_REFUSALS).is_ok() {
             true => audit.write(fields(caller, address, what()), None),
             false => audit.skip(),
@@ -198,8 +226,11 @@ fn fields(caller: Option<&Caller>, address: Option<IpAddr>, what: Value) -> Map<
     fn text(value: Option<&HeaderValue>) -> Option<Cow<'_, str>> {
         value.map(|value| String::from_utf8_lossy(value.as_bytes()))
     }
-    let [context, _, user] = caller.map(Caller::header_values).unwrap_or_default().map(text);
-    let who = json!({"credential": caller.and_then(Caller::source), "user": user, "context": context, "address": address});
+    let [context, _, user] = caller
+        .map(|caller| caller.header_values())
+        .unwrap_or_default()
+        .map(text);
+    let who = json!({"credential": caller.and_then(|caller| caller.credential().label()), "user": user, "context": context, "address": address});
     let members = [who, what].into_iter().flat_map(|object| match object {
         Value::Object(members) => members,
         _ => Map::new(),

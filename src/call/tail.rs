@@ -35,9 +35,17 @@ impl Tail {
             return;
         }
         let mut call = describe();
-        call.insert("time".into(), humantime::format_rfc3339_millis(SystemTime::now()).to_string().into());
+        call.insert(
+            "time".into(),
+            humantime::format_rfc3339_millis(SystemTime::now())
+                .to_string()
+                .into(),
+        );
         let mut kept = lock(&self.kept);
-        if kept.asked_at.is_none_or(|asked_at| asked_at.elapsed() > INTEREST) {
+        if kept
+            .asked_at
+            .is_none_or(|asked_at| asked_at.elapsed() > INTEREST)
+        {
             return self.is_followed.store(false, Ordering::Relaxed);
         }
         if kept.calls.len() == MAX_CALLS {
@@ -54,6 +62,13 @@ impl Tail {
         self.is_followed.store(true, Ordering::Relaxed);
         // A number that is too high is from before a restart.
         let new = kept.count.checked_sub(after).unwrap_or(kept.count) as usize;
-        (kept.calls.iter().skip(kept.calls.len().saturating_sub(new)).cloned().collect(), kept.count)
+        (
+            kept.calls
+                .iter()
+                .skip(kept.calls.len().saturating_sub(new))
+                .cloned()
+                .collect(),
+            kept.count,
+        )
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::coverage::Coverage;
+use super::coverage::{Coverage, Gaps};
 use super::toolset::joined;
 use super::{Documents, Endpoint, Extension, Plan, Route, Service};
 use crate::backend::Backend;
 use crate::config::{MethodNames, ServiceSettings};
 use crate::identity::Access;
-use crate::openrpc::{Diagnostic, Form, Severity};
+use crate::spec::{Diagnostic, Form, Severity};
 use crate::support::text;
 use crate::telemetry::CallStats;
 use crate::tool;
@@ -25,7 +25,7 @@ pub struct Compiled {
     pub documents: Documents,
     /// All its tools.
     pub endpoint: Arc<Endpoint>,
-    /// Those of each domain, if it has such.
+    /// The tools of each domain, if the service has domains.
     pub domains: Vec<Arc<Endpoint>>,
     /// Warnings and notes.
     pub diagnostics: Vec<Diagnostic>,
@@ -36,16 +36,22 @@ pub struct Compiled {
 impl Compiled {
     /// The form in which it sends the params of `domain` to `backend`, where nothing states one.
     fn assumed_form(&self, domain: &Option<String>, destination: Destination<'_>) -> Option<Form> {
-        let Destination::JsonRpc(backend) = destination else { return None };
+        let Destination::JsonRpc(backend) = destination else {
+            return None;
+        };
         let is_alike = |route: &&Arc<Route>| {
             route.service.domain == *domain
                 && matches!(&route.service.upstream, Upstream::JsonRpc(upstream) if upstream.is_on(backend))
-                && route.method().is_some_and(|method| !method.params.is_empty())
+                && route.spec().is_some_and(|method| !method.params.is_empty())
         };
-        self.endpoint.routes.iter().filter(is_alike).find_map(|route| match route.tool.form {
-            FormRule::Assumed(form) => Some(form),
-            FormRule::Fixed(_) => None,
-        })
+        self.endpoint
+            .routes
+            .iter()
+            .filter(is_alike)
+            .find_map(|route| match route.tool.form {
+                FormRule::Assumed(form) => Some(form),
+                FormRule::Fixed(_) => None,
+            })
     }
 }
 
@@ -61,7 +67,9 @@ pub enum Destination<'a> {
 impl Destination<'_> {
     fn upstream(self, plan: &Plan, domain: Option<&str>) -> Upstream {
         match self {
-            Self::JsonRpc(backend) => Upstream::JsonRpc(JsonRpcUpstream::new(backend, &plan.name, domain)),
+            Self::JsonRpc(backend) => {
+                Upstream::JsonRpc(JsonRpcUpstream::new(backend, &plan.name, domain))
+            }
             Self::Builtin(upstream) => Upstream::Builtin(upstream.clone()),
         }
     }
@@ -89,15 +97,23 @@ pub fn compile(
     succession: Succession<'_>,
     access: impl Fn(&MethodNames) -> Access,
 ) -> Result<Compiled, Diagnostic> {
-    let refuse = |cause: String| plan.diagnostic(Severity::Error, &cause);
+    let refuse = |cause: &str| plan.diagnostic(Severity::Error, cause);
     let mut names = Vec::new();
     for (domain, document) in &documents.parts {
-        names.push(tool::name_tools(document, domain.as_deref(), &plan.settings).map_err(refuse)?);
+        names.push(
+            tool::name_tools(document, domain.as_deref(), &plan.settings)
+                .map_err(|error| refuse(&error.to_string()))?,
+        );
     }
-    let (coverage, warnings) = check_rules(plan, documents, names.concat(), succession).map_err(refuse)?;
+    let (coverage, Gaps { errors, warnings }) =
+        check_rules(plan, documents, names.concat(), succession);
+    if !errors.is_empty() {
+        return Err(refuse(&errors.join(". ")));
+    }
     // Remarks on the settings come first, since the log shows only a few.
     let warnings = warnings.iter().chain(&documents.faults);
-    let mut diagnostics = Vec::from_iter(warnings.map(|cause| plan.diagnostic(Severity::Warning, cause)));
+    let mut diagnostics =
+        Vec::from_iter(warnings.map(|cause| plan.diagnostic(Severity::Warning, cause)));
 
     let finish = |endpoint: Endpoint| {
         Arc::new(endpoint.extended_by(Extension::agent_tools_if(plan.settings.agent_tools)))
@@ -107,11 +123,15 @@ pub fn compile(
     bound.dedup();
     let mut endpoints: Vec<Arc<Endpoint>> = Vec::new();
     for ((domain, original), names) in documents.parts.iter().zip(&names) {
-        let document = original.hiding(&bound).map_or_else(|| Arc::clone(original), Arc::new);
+        let document = original
+            .hiding(&bound)
+            .map_or_else(|| Arc::clone(original), Arc::new);
         let form = tool::assumed_form(&document);
         let form_in_use = match succession {
             Succession::First | Succession::Returning(_) => None,
-            Succession::After(last) | Succession::Tightened(last) => last.assumed_form(domain, destination),
+            Succession::After(last) | Succession::Tightened(last) => {
+                last.assumed_form(domain, destination)
+            }
         };
         if let Some(kept) = form_in_use.filter(|kept| *kept != form) {
             let cause = format!(
@@ -119,12 +139,17 @@ pub fn compile(
             );
             diagnostics.push(plan.diagnostic(Severity::Warning, &cause));
         }
-        let (tools, findings) = tool::convert(&document, names, &plan.settings, form_in_use.unwrap_or(form));
+        let (tools, findings) = tool::convert(
+            &document,
+            names,
+            &plan.settings,
+            form_in_use.unwrap_or(form),
+        );
         diagnostics.extend(original.diagnostics(&findings));
         let service = Arc::new(Service {
             name: plan.name.clone(),
             domain: domain.clone(),
-            document: Arc::clone(&document),
+            spec: Arc::clone(&document),
             upstream: destination.upstream(plan, domain.as_deref()),
             stats: Arc::clone(stats),
         });
@@ -134,19 +159,39 @@ pub fn compile(
             tool: tool.into(),
             service: Arc::clone(&service),
         };
-        let name =
-            domain.as_ref().map_or_else(|| plan.name.to_string(), |domain| format!("{}/{domain}", plan.name));
-        let title = if document.title.is_empty() { name.clone() } else { document.title.clone() };
-        let instructions = text::clip(&document.description, MAX_INSTRUCTIONS_BYTES).into();
+        let name = domain.as_ref().map_or_else(
+            || plan.name.to_string(),
+            |domain| format!("{}/{domain}", plan.name),
+        );
+        let title = if document.info.title.is_empty() {
+            name.clone()
+        } else {
+            document.info.title.clone()
+        };
+        let instructions = text::clip(&document.info.description, MAX_INSTRUCTIONS_BYTES).into();
         let routes = tools.into_iter().map(route).map(Arc::new).collect();
-        endpoints.push(finish(Endpoint::new(name, title, instructions, routes, true)));
+        endpoints.push(finish(Endpoint::new(
+            name,
+            title,
+            instructions,
+            routes,
+            true,
+        )));
     }
     let endpoint = match documents.parts.as_slice() {
         [(None, _)] => endpoints.remove(0),
         _ => {
             let routes = Vec::from_iter(endpoints.iter().flat_map(|endpoint| &endpoint.routes));
-            let routes = joined(&routes, |route| route.service.domain.as_deref().unwrap_or_default());
-            finish(Endpoint::new(plan.name.to_string(), plan.name.to_string(), String::new(), routes, true))
+            let routes = joined(&routes, |route| {
+                route.service.domain.as_deref().unwrap_or_default()
+            });
+            finish(Endpoint::new(
+                plan.name.to_string(),
+                plan.name.to_string(),
+                String::new(),
+                routes,
+                true,
+            ))
         }
     };
     Ok(Compiled {
@@ -159,37 +204,42 @@ pub fn compile(
     })
 }
 
-/// What the plan's restrictions match, and the warnings about its patterns.
+/// What the plan's restrictions match, and what is wrong with its patterns.
 fn check_rules(
     plan: &Plan,
     documents: &Documents,
     names: Vec<MethodNames>,
     succession: Succession<'_>,
-) -> Result<(Coverage, Vec<String>), String> {
+) -> (Coverage, Gaps) {
     let last = match succession {
         Succession::First => None,
         Succession::Returning(last) => Some(last),
         Succession::After(last) => Some(&last.coverage),
-        Succession::Tightened(last) => return Ok((last.coverage.clone(), Vec::new())),
+        Succession::Tightened(last) => return (last.coverage.clone(), Gaps::default()),
     };
     let (coverage, mut gaps) = Coverage::check(&plan.settings, documents, names, last);
-    if !gaps.errors.is_empty() {
-        return Err(gaps.errors.join(". "));
-    }
-    gaps.warnings.extend(idle_patterns(&plan.settings, coverage.methods()));
-    Ok((coverage, gaps.warnings))
+
+    gaps.warnings
+        .extend(idle_patterns(&plan.settings, coverage.methods()));
+    (coverage, gaps)
 }
 
 /// Warnings about the patterns that allow something, and so leave nothing open when they match nothing.
 fn idle_patterns(settings: &ServiceSettings, methods: &[MethodNames]) -> Vec<String> {
-    let includes =
-        settings.rules.tables().iter().filter_map(|table| Some(("include", table.include.as_ref()?)));
+    let includes = settings
+        .rules
+        .tables()
+        .iter()
+        .filter_map(|table| Some(("include", table.include.as_ref()?)));
     let mut warnings = Vec::new();
-    for (key, patterns) in
-        includes.chain([("read_only", &settings.read_only), ("unbound", &settings.unbound)])
-    {
+    for (key, patterns) in includes.chain([
+        ("read_only", &settings.read_only),
+        ("unbound", &settings.unbound),
+    ]) {
         let unmatched = patterns.unmatched(methods);
-        warnings.extend(unmatched.map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")));
+        warnings.extend(
+            unmatched.map(|pattern| format!("{key}: the pattern {pattern:?} matches no method")),
+        );
     }
     warnings
 }

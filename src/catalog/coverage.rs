@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::Documents;
 use super::words::{self, Stems};
 use crate::config::{MethodNames, Patterns, RuleSource, ServiceSettings};
-use crate::openrpc::Method;
+use crate::spec::ToolSpec;
 use crate::support::text;
 
 /// With more pairs than this of lost and new methods, a rename is assumed and not looked for.
@@ -27,9 +27,9 @@ pub struct Coverage {
 /// What is wrong with a service's restrictions.
 #[derive(Default)]
 pub struct Gaps {
-    /// Those that would leave a method open.
+    /// The gaps that would leave a method open.
     pub errors: Vec<String>,
-    /// Those that are taken to be meant for methods which the service does not have.
+    /// The restrictions that are taken to be meant for methods which the service does not have.
     pub warnings: Vec<String>,
 }
 
@@ -59,12 +59,26 @@ impl Coverage {
         names: Vec<MethodNames>,
         last: Option<&Self>,
     ) -> (Self, Gaps) {
-        let params_of = |method: &Method| method.params.iter().map(|param| param.name.clone()).collect();
-        let params =
-            documents.parts.iter().flat_map(|(_, document)| &document.methods).map(params_of).collect();
+        let params_of = |method: &ToolSpec| {
+            method
+                .params
+                .iter()
+                .map(|param| param.name.clone())
+                .collect()
+        };
+        let params = documents
+            .parts
+            .iter()
+            .flat_map(|(_, document)| &document.tools)
+            .map(params_of)
+            .collect();
         // A domain that is missing may have the method.
         let is_whole = documents.faults.is_empty();
-        let mut coverage = Self { methods: names, params, ..Self::default() };
+        let mut coverage = Self {
+            methods: names,
+            params,
+            ..Self::default()
+        };
         let mut gaps = Gaps::default();
         for target in targets(settings, documents, &coverage.methods) {
             let id = (target.key, target.text.clone());
@@ -78,8 +92,9 @@ impl Coverage {
             // `exclude = ["debug_*"]` may be there for methods to come.
             let is_precaution = target.key == Key::Exclude && !is_literal(&target.text) && !is_new;
             if was_matched == Some(true) {
-                gaps.errors
-                    .push(format!("{cause}, though it did before; correct it, or restart if that is meant"));
+                gaps.errors.push(format!(
+                    "{cause}, though it did before; correct it, or restart if that is meant"
+                ));
             } else if is_precaution {
                 gaps.warnings.push(cause);
             } else if target.source == RuleSource::Service && is_whole {
@@ -94,8 +109,11 @@ impl Coverage {
         }
         if let Some(last) = last {
             coverage.note_gone(last, settings);
-            gaps.errors.extend(coverage.escape_by_rename(last, settings));
-            coverage.gone.drain(..coverage.gone.len().saturating_sub(MAX_GONE));
+            gaps.errors
+                .extend(coverage.escape_by_rename(last, settings));
+            coverage
+                .gone
+                .drain(..coverage.gone.len().saturating_sub(MAX_GONE));
         }
         (coverage, gaps)
     }
@@ -107,17 +125,25 @@ impl Coverage {
 
     fn describe(&self, Target { key, text, .. }: &Target) -> String {
         let methods = || self.methods.iter().map(|names| names.method.as_str());
-        let hint = || text::nearest(text, methods()).map(|name| format!(" (did you mean {name:?}?)"));
+        let hint =
+            || text::nearest(text, methods()).map(|name| format!(" (did you mean {name:?}?)"));
         match key {
             Key::Bind => {
                 let hint = text::suggestion(text, self.params.iter().flatten().map(String::as_str));
                 format!("bind: no method has a param {text:?}{hint}")
             }
             Key::Methods => {
-                format!("methods: there is no method {text:?}{}", text::suggestion(text, methods()))
+                format!(
+                    "methods: there is no method {text:?}{}",
+                    text::suggestion(text, methods())
+                )
             }
             Key::Require | Key::Exclude => {
-                let key = if *key == Key::Require { "require" } else { "exclude" };
+                let key = if *key == Key::Require {
+                    "require"
+                } else {
+                    "exclude"
+                };
                 let hint = is_literal(text).then(hint).flatten().unwrap_or_default();
                 format!("{key}: the pattern {text:?} matches no method{hint}")
             }
@@ -149,16 +175,25 @@ impl Coverage {
                         && text::is_slip(&wanted.concat(), &part.concat()))
             })
         };
-        self.methods.iter().map(|names| names.method.as_str()).find(is_near)
+        self.methods
+            .iter()
+            .map(|names| names.method.as_str())
+            .find(is_near)
     }
 
     fn note_gone(&mut self, last: &Self, settings: &ServiceSettings) {
         let rules = &settings.rules;
         let is_restricted = |names: &MethodNames| {
             rules.exclude(names)
-                || !rules.claims(|pattern| !pattern.is_everything() && pattern.covers(names)).is_empty()
+                || !rules
+                    .claims(|pattern| !pattern.is_everything() && pattern.covers(names))
+                    .is_empty()
         };
-        let present: HashSet<&str> = self.methods.iter().map(|names| names.method.as_str()).collect();
+        let present: HashSet<&str> = self
+            .methods
+            .iter()
+            .map(|names| names.method.as_str())
+            .collect();
         let earlier = last.gone.iter().map(|(names, params)| (names, params));
         self.gone = earlier
             .chain(last.methods.iter().zip(&last.params))
@@ -170,17 +205,25 @@ impl Coverage {
     /// A pattern such as `order_*` still matches others when one of its methods gets a name outside it.
     fn escape_by_rename(&self, last: &Self, settings: &ServiceSettings) -> Option<String> {
         let rules = &settings.rules;
-        let claims =
-            |names: &MethodNames| rules.claims(|pattern| !pattern.is_everything() && pattern.covers(names));
+        let claims = |names: &MethodNames| {
+            rules.claims(|pattern| !pattern.is_everything() && pattern.covers(names))
+        };
         let lost = &self.gone;
         let mut added = self.without(last);
-        added.retain(|(names, _)| settings.serves(names) && settings.method(&names.method).is_none());
+        added.retain(|(names, _)| {
+            settings.serves(names) && settings.method(&names.method).is_none()
+        });
         if lost.len() * added.len() > MAX_COMPARISONS {
-            return Some(format!("{} restricted methods are gone; restart if that is meant", lost.len()));
+            return Some(format!(
+                "{} restricted methods are gone; restart if that is meant",
+                lost.len()
+            ));
         }
         let mut stems = Stems::default();
         let added = Vec::from_iter(
-            added.into_iter().map(|(new, params)| (new, params, stems.of(&new.method), claims(new))),
+            added
+                .into_iter()
+                .map(|(new, params)| (new, params, stems.of(&new.method), claims(new))),
         );
         for (old, old_params) in lost {
             let old_words = stems.of(&old.method);
@@ -189,7 +232,9 @@ impl Coverage {
             for (new, params, words, claims) in &added {
                 let is_alike = old_words.iter().any(|word| words.contains(word))
                     || (!params.is_empty() && *params == old_params);
-                if is_alike && (is_excluded || !old_claims.iter().all(|claim| claims.contains(claim))) {
+                if is_alike
+                    && (is_excluded || !old_claims.iter().all(|claim| claims.contains(claim)))
+                {
                     return Some(format!(
                         "{:?} is gone, and its restrictions do not cover the new {:?}; extend them, or set \
                          enabled = true under methods for the new one",
@@ -203,7 +248,11 @@ impl Coverage {
 
     /// Its methods that `other` lacks, with the names of their params.
     fn without(&self, other: &Self) -> Vec<(&MethodNames, &Vec<String>)> {
-        let known: HashSet<&str> = other.methods.iter().map(|names| names.method.as_str()).collect();
+        let known: HashSet<&str> = other
+            .methods
+            .iter()
+            .map(|names| names.method.as_str())
+            .collect();
         self.methods
             .iter()
             .zip(&self.params)
@@ -212,7 +261,11 @@ impl Coverage {
     }
 }
 
-fn targets(settings: &ServiceSettings, documents: &Documents, methods: &[MethodNames]) -> Vec<Target> {
+fn targets(
+    settings: &ServiceSettings,
+    documents: &Documents,
+    methods: &[MethodNames],
+) -> Vec<Target> {
     let mut targets = Vec::new();
     for table in settings.rules.tables() {
         let source = table.source;
@@ -224,16 +277,29 @@ fn targets(settings: &ServiceSettings, documents: &Documents, methods: &[MethodN
                 is_matched: documents.have_param(text),
             });
         }
-        let required = table.require.iter().map(|(patterns, _)| (Key::Require, patterns));
+        let required = table
+            .require
+            .iter()
+            .map(|(patterns, _)| (Key::Require, patterns));
         let all: Vec<(Key, &Patterns)> = required.chain([(Key::Exclude, &table.exclude)]).collect();
-        for (key, patterns) in all.into_iter().filter(|(_, patterns)| !patterns.is_everything()) {
+        for (key, patterns) in all
+            .into_iter()
+            .filter(|(_, patterns)| !patterns.is_everything())
+        {
             for (text, is_matched) in patterns.usage(methods) {
-                targets.push(Target { key, text, source, is_matched });
+                targets.push(Target {
+                    key,
+                    text,
+                    source,
+                    is_matched,
+                });
             }
         }
     }
-    let known: HashSet<&str> =
-        methods.iter().flat_map(|names| [&names.method, names.method.trim()]).collect();
+    let known: HashSet<&str> = methods
+        .iter()
+        .flat_map(|names| [&names.method, names.method.trim()])
+        .collect();
     for text in settings.methods.keys() {
         let is_matched = known.contains(text.as_str());
         targets.push(Target {

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use super::{Plan, Source};
 use crate::backend::{Backend, Fetched};
-use crate::config::{BackendAddr, SpecSource, display_url};
-use crate::openrpc::{Diagnostic, Document, ReadError, Severity};
+use crate::config::{BackendAddr, SpecSource, ValueError, display_url};
+use crate::spec::{Diagnostic, ReadError, ServiceSpec, Severity, openrpc};
 use crate::support::inputs::Inputs;
 
 /// A service's one document, or one for each of its domains.
 #[derive(Clone)]
 pub struct Documents {
     /// Each with its domain.
-    pub parts: Vec<(Option<String>, Arc<Document>)>,
+    pub parts: Vec<(Option<String>, Arc<ServiceSpec>)>,
     /// Why some domains are missing, or are as they were before.
     pub faults: Vec<String>,
     /// Stands for their text.
@@ -25,15 +25,19 @@ pub type Reading = Result<Documents, Diagnostic>;
 
 impl Documents {
     /// Just `document`.
-    pub fn of(document: Document, digest: u64) -> Self {
-        Self { parts: vec![(None, document.into())], faults: Vec::new(), digest }
+    pub fn of(document: ServiceSpec, digest: u64) -> Self {
+        Self {
+            parts: vec![(None, document.into())],
+            faults: Vec::new(),
+            digest,
+        }
     }
 
     /// Whether some method has the param `key`, or the member of a param to which that is a dotted path.
     pub(super) fn have_param(&self, key: &str) -> bool {
         self.parts.iter().any(|(_, document)| {
             document
-                .methods
+                .tools
                 .iter()
                 .flat_map(|method| &method.params)
                 .any(|param| document.reaches(param, key))
@@ -42,14 +46,19 @@ impl Documents {
 
     /// The address in the first document's `servers[0].url`.
     pub(super) fn server(&self, plan: &Plan) -> Result<BackendAddr, Diagnostic> {
-        let url = self.parts.first().and_then(|(_, document)| document.server_url.as_deref());
-        let mut address: BackendAddr =
-            url.ok_or_else(|| "there is none".into()).and_then(str::parse).map_err(|cause| {
-                plan.diagnostic(
-                    Severity::Warning,
-                    &format!("it needs a backend, or a usable servers[0].url: {cause}"),
-                )
-            })?;
+        let url = self
+            .parts
+            .first()
+            .and_then(|(_, document)| document.info.server_url.as_deref());
+        let address = url
+            .ok_or(ValueError::Malformed("there is none"))
+            .and_then(str::parse);
+        let mut address: BackendAddr = address.map_err(|cause| {
+            plan.diagnostic(
+                Severity::Warning,
+                &format!("it needs a backend, or a usable servers[0].url: {cause}"),
+            )
+        })?;
         if let Some(SpecSource::File(path)) = &plan.settings.spec {
             address.anchor(path.parent().unwrap_or(path));
         }
@@ -64,11 +73,11 @@ impl Documents {
                 "it has no backend, and no file in specs_dir or socket in socket_dir has its name",
             ));
         };
-        match Document::read(path, inputs) {
+        match openrpc::read(path, inputs) {
             Ok(document) => Ok(Self::of(document, inputs.digest())),
             // A folder of documents may also hold the schemas that they refer to.
-            Err(ReadError::OtherKind(cause)) if matches!(plan.source, Source::Spec(_)) => {
-                Err(plan.diagnostic(Severity::Warning, &cause))
+            Err(error @ ReadError::OtherKind { .. }) if matches!(plan.source, Source::Spec(_)) => {
+                Err(plan.diagnostic(Severity::Warning, &error.to_string()))
             }
             Err(error) => Err(plan.diagnostic(Severity::Error, &error.to_string())),
         }
@@ -81,45 +90,68 @@ impl Documents {
             Some(SpecSource::Url(url)) => {
                 // The backend's headers hold its credentials, which no other server may see.
                 let is_own = |replica: &BackendAddr| matches!(replica, BackendAddr::Http(own) if own.origin() == url.origin());
-                let headers = plan.settings.replicas().iter().any(is_own).then_some(&plan.settings.headers);
+                let headers = plan
+                    .settings
+                    .replicas()
+                    .iter()
+                    .any(is_own)
+                    .then_some(&plan.settings.headers);
                 (display_url(url), backend.download(url, headers).await)
             }
             _ => (
                 "(discovered)".into(),
-                backend.discover(old.iter().any(|(domain, _)| domain.is_some())).await,
+                backend
+                    .discover(old.iter().any(|(domain, _)| domain.is_some()))
+                    .await,
             ),
         };
-        let fetched = fetched.map_err(|cause| plan.diagnostic(Severity::Warning, &cause))?;
-        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&fetched);
+        let fetched =
+            fetched.map_err(|cause| plan.diagnostic(Severity::Warning, &cause.to_string()))?;
+        let texts = fetched
+            .iter()
+            .map(|(domain, text)| (domain, text.as_ref().map_err(ToString::to_string)));
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(Vec::from_iter(texts));
         if let Some(known) = known.filter(|known| known.digest == digest) {
             return Ok(known.clone());
         }
-        let parsed = tokio::task::spawn_blocking(move || Self::parse(&name, fetched, &old, digest)).await;
-        parsed
-            .unwrap_or_else(|error| Err(error.to_string()))
-            .map_err(|cause| plan.diagnostic(Severity::Error, &cause))
+        let count = fetched.len();
+        let parsed =
+            tokio::task::spawn_blocking(move || Self::parse(&name, fetched, &old, digest)).await;
+        match parsed {
+            Ok(all) if all.faults.len() < count => Ok(all),
+            Ok(all) => Err(plan.diagnostic(Severity::Error, &all.faults.join("; "))),
+            Err(error) => Err(plan.diagnostic(Severity::Error, &error.to_string())),
+        }
     }
 
     /// A domain whose document is broken keeps its `old` one, and does not hold back the others.
     fn parse(
         name: &str,
         fetched: Fetched,
-        old: &[(Option<String>, Arc<Document>)],
+        old: &[(Option<String>, Arc<ServiceSpec>)],
         digest: u64,
-    ) -> Result<Self, String> {
-        let mut all = Self { parts: Vec::new(), faults: Vec::new(), digest };
-        let count = fetched.len();
+    ) -> Self {
+        let mut all = Self {
+            parts: Vec::new(),
+            faults: Vec::new(),
+            digest,
+        };
         for (domain, text) in fetched {
-            let name = domain.as_ref().map_or_else(|| name.into(), |domain| format!("(domain {domain})"));
-            match text.and_then(|text| Document::parse(&name, text.into()).map_err(|error| error.to_string()))
-            {
-                Ok(document) => all.parts.push((domain, document.into())),
-                Err(cause) => {
-                    all.faults.push(cause);
-                    all.parts.extend(old.iter().find(|(known, _)| *known == domain).cloned());
+            let name = domain
+                .as_ref()
+                .map_or_else(|| name.into(), |domain| format!("(domain {domain})"));
+            let fault = match text.map(|text| openrpc::parse(&name, &text)) {
+                Ok(Ok(spec)) => {
+                    all.parts.push((domain, spec.into()));
+                    continue;
                 }
-            }
+                Ok(Err(error)) => error.to_string(),
+                Err(error) => error.to_string(),
+            };
+            all.faults.push(fault);
+            all.parts
+                .extend(old.iter().find(|(known, _)| *known == domain).cloned());
         }
-        if all.faults.len() == count { Err(all.faults.join("; ")) } else { Ok(all) }
+        all
     }
 }

@@ -12,7 +12,8 @@ use super::Unavailable;
 use super::search::Index;
 use crate::config::{MethodNames, Name};
 use crate::identity::{Access, Caller};
-use crate::openrpc::{Document, Export, Method};
+use crate::spec::openrpc::{Export, SchemaTable};
+use crate::spec::{ServiceSpec, ToolSpec};
 use crate::support::text;
 use crate::telemetry::CallStats;
 use crate::tool::Tool;
@@ -25,7 +26,7 @@ pub struct Service {
     /// The domain that these calls are for, if it has several.
     pub domain: Option<String>,
     /// What its tools were made from.
-    pub document: Arc<Document>,
+    pub spec: Arc<ServiceSpec>,
     /// The counts of its calls.
     pub stats: Arc<CallStats>,
     /// Where its calls go.
@@ -49,12 +50,16 @@ impl Route {
     /// The names by which settings may mean its method.
     pub fn names(&self) -> MethodNames {
         let with_domain = self.service.domain.as_ref().map(|_| self.name.clone());
-        MethodNames { method: self.tool.method.clone(), tool: self.tool.name.clone(), with_domain }
+        MethodNames {
+            method: self.tool.method.clone(),
+            tool: self.tool.name.clone(),
+            with_domain,
+        }
     }
 
-    /// The method that its tool was made from.
-    pub fn method(&self) -> Option<&Method> {
-        self.service.document.methods.get(self.tool.position)
+    /// What its tool was made from.
+    pub fn spec(&self) -> Option<&ToolSpec> {
+        self.service.spec.tools.get(self.tool.position)
     }
 }
 
@@ -80,7 +85,11 @@ pub enum Extension {
 
 impl Extension {
     pub(super) fn agent_tools_if(is_wanted: bool) -> Self {
-        if is_wanted { Self::AgentTools(OnceLock::new()) } else { Self::None }
+        if is_wanted {
+            Self::AgentTools(OnceLock::new())
+        } else {
+            Self::None
+        }
     }
 }
 
@@ -116,18 +125,28 @@ impl Endpoint {
         let mut aliases: HashMap<&str, Option<&Arc<Route>>> = HashMap::new();
         for route in routes.iter().filter(|_| has_aliases) {
             for alias in [&route.tool.method, &route.tool.name] {
-                aliases.entry(alias).or_insert(Some(route)).take_if(|first| !Arc::ptr_eq(first, route));
+                aliases
+                    .entry(alias)
+                    .or_insert(Some(route))
+                    .take_if(|first| !Arc::ptr_eq(first, route));
             }
         }
         let mut by_name: HashMap<_, _> = aliases
             .into_iter()
             .filter_map(|(alias, route)| Some((alias.to_owned(), Arc::clone(route?))))
             .collect();
-        by_name.extend(routes.iter().map(|route| (route.name.clone(), Arc::clone(route))));
+        by_name.extend(
+            routes
+                .iter()
+                .map(|route| (route.name.clone(), Arc::clone(route))),
+        );
         let list = serialise(&routes, true);
         let has_output_schemas = routes.iter().any(|route| route.tool.has_output_schema());
-        let list_without_output_schemas =
-            if has_output_schemas { serialise(&routes, false) } else { list.clone() };
+        let list_without_output_schemas = if has_output_schemas {
+            serialise(&routes, false)
+        } else {
+            list.clone()
+        };
         let is_open = [Access::is_open_without_auth, Access::is_open]
             .map(|is_open| routes.iter().all(|route| is_open(&route.access)));
         Self {
@@ -144,9 +163,12 @@ impl Endpoint {
         }
     }
 
-    /// The same, with those of `more` whose names are free.
+    /// A copy of this endpoint that also has the routes of `more` whose names are free.
     pub fn with(&self, more: &[Arc<Route>]) -> Self {
-        let routes = self.routes.iter().chain(more.iter().filter(|route| self.route(&route.name).is_none()));
+        let routes = self.routes.iter().chain(
+            more.iter()
+                .filter(|route| self.route(&route.name).is_none()),
+        );
         let mut all = Self::new(
             self.name.clone(),
             self.title.clone(),
@@ -158,14 +180,16 @@ impl Endpoint {
         all
     }
 
-    /// The same, with `extension`.
+    /// This endpoint, serving `extension` too.
     pub fn extended_by(self, extension: Extension) -> Self {
         Self { extension, ..self }
     }
 
     /// Whether one of its tools can answer with a task.
     pub fn makes_tasks(&self) -> bool {
-        self.routes.iter().any(|route| route.service.upstream.makes_tasks())
+        self.routes
+            .iter()
+            .any(|route| route.service.upstream.makes_tasks())
     }
 
     /// Whether every caller who comes in as `caller` does gets the same list.
@@ -190,9 +214,16 @@ impl Endpoint {
     /// The error for `name`, with the nearest tool. It does not tell `caller` whether a tool that it may not
     /// use exists.
     pub fn unknown_tool(&self, name: &str, caller: &Caller) -> String {
-        let allowed = self.routes.iter().filter(|route| route.access.allows(caller));
+        let allowed = self
+            .routes
+            .iter()
+            .filter(|route| route.access.allows(caller));
         let hint = text::suggestion(name, allowed.map(|route| route.name.as_str()));
-        let or_else = if self.is_open_to(caller) { "" } else { ", or one that this caller may not use" };
+        let or_else = if self.is_open_to(caller) {
+            ""
+        } else {
+            ", or one that this caller may not use"
+        };
         format!("Unknown tool {}{or_else}{hint}", text::excerpt(name))
     }
 
@@ -201,14 +232,24 @@ impl Endpoint {
         if self.is_open_to(caller) || self.routes.iter().all(|route| route.access.shows(caller)) {
             return self.tools_json(with_output_schemas).clone();
         }
-        serialise(self.routes.iter().filter(|route| route.access.shows(caller)), with_output_schemas)
+        serialise(
+            self.routes
+                .iter()
+                .filter(|route| route.access.shows(caller)),
+            with_output_schemas,
+        )
     }
 
     /// Stands for the list that `caller` sees.
     pub fn digest_for(&self, caller: &Caller) -> u64 {
         let mut digest = DefaultHasher::new();
-        let shown = self.routes.iter().filter(|route| route.access.shows(caller));
-        shown.for_each(|route| (&route.name, route.tool.listing_digest).hash(&mut digest));
+        let shown = self
+            .routes
+            .iter()
+            .filter(|route| route.access.shows(caller));
+        for route in shown {
+            (&route.name, route.tool.listing_digest).hash(&mut digest);
+        }
         digest.finish()
     }
 
@@ -216,40 +257,79 @@ impl Endpoint {
     pub fn document_for(&self, caller: Option<&Caller>) -> Value {
         let mut export = Export::default();
         let shown = Vec::from_iter(
-            self.routes.iter().filter(|route| caller.is_none_or(|caller| route.access.shows(caller))),
+            self.routes
+                .iter()
+                .filter(|route| caller.is_none_or(|caller| route.access.shows(caller))),
         );
         for routes in shown.chunk_by(|a, b| Arc::ptr_eq(&a.service, &b.service)) {
-            let Service { name, domain, document, .. } = &*routes[0].service;
-            let prefix =
-                format!("{name}.{}", domain.as_ref().map(|domain| format!("{domain}.")).unwrap_or_default());
-            for (Route { name, tool, .. }, method) in
-                routes.iter().filter_map(|route| Some((&***route, route.method()?)))
+            let Service {
+                name, domain, spec, ..
+            } = &*routes[0].service;
+            let prefix = format!(
+                "{name}.{}",
+                domain
+                    .as_ref()
+                    .map(|domain| format!("{domain}."))
+                    .unwrap_or_default()
+            );
+            for (Route { name, tool, .. }, method) in routes
+                .iter()
+                .filter_map(|route| Some((&***route, route.spec()?)))
             {
                 // Where several documents are joined, only the tools' names are unique.
-                let (name, prefix) =
-                    if *name == tool.name { (&tool.method, "") } else { (name, prefix.as_str()) };
-                let params = method.params.iter().filter(|param| !tool.is_bound(&param.name));
-                export.add(name, method, params, (&document.definitions, prefix), tool.is_read_only);
+                let (name, prefix) = if *name == tool.name {
+                    (&tool.method, "")
+                } else {
+                    (name, prefix.as_str())
+                };
+                let params = method
+                    .params
+                    .iter()
+                    .filter(|param| !tool.is_bound(&param.name));
+                export.add(
+                    name,
+                    method,
+                    params,
+                    SchemaTable {
+                        definitions: &spec.definitions,
+                        prefix,
+                    },
+                    tool.is_read_only,
+                );
             }
         }
         if caller.is_some_and(|caller| !self.is_visible_to(caller)) {
             return export.finish(json!({"title": self.name, "version": ""}));
         }
-        let version = self.routes.first().map_or("", |route| &route.service.document.version);
-        export.finish(json!({"title": self.title, "description": self.instructions, "version": version}))
+        let version = self
+            .routes
+            .first()
+            .map_or("", |route| &route.service.spec.info.version);
+        export.finish(
+            json!({"title": self.title, "description": self.instructions, "version": version}),
+        )
     }
 
     /// The JSON list of all its tools.
     pub fn tools_json(&self, with_output_schemas: bool) -> &Bytes {
-        if with_output_schemas { &self.list } else { &self.list_without_output_schemas }
+        if with_output_schemas {
+            &self.list
+        } else {
+            &self.list_without_output_schemas
+        }
     }
 }
 
-fn serialise<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>, with_output_schemas: bool) -> Bytes {
+fn serialise<'a>(
+    routes: impl IntoIterator<Item = &'a Arc<Route>>,
+    with_output_schemas: bool,
+) -> Bytes {
     let mut list = vec![b'['];
     for (index, route) in routes.into_iter().enumerate() {
         list.extend((index > 0).then_some(b','));
-        route.tool.write_listing(&mut list, &route.name, with_output_schemas);
+        route
+            .tool
+            .write_listing(&mut list, &route.name, with_output_schemas);
     }
     list.push(b']');
     list.into_boxed_slice().into()

@@ -58,7 +58,9 @@ impl CatalogHandle {
         let mut changes: Option<watch::Receiver<()>> = None;
         while let Err(Unavailable::Loading) = entry {
             match &mut changes {
-                Some(changes) => Box::pin(changes.changed()).await.map_err(|_| Unavailable::Loading)?,
+                Some(changes) => Box::pin(changes.changed())
+                    .await
+                    .map_err(|_| Unavailable::Loading)?,
                 None => changes = Some(self.changes.subscribe()),
             }
             entry = self.current.load().get(name);
@@ -66,17 +68,28 @@ impl CatalogHandle {
         entry
     }
 
-    /// The same, with the tools that `caller` has there, and for MCP with any agent tools.
-    pub async fn entry_for(&self, catalog: &Catalog, name: &str, caller: &Caller, is_mcp: bool) -> Entry {
-        let endpoint = self.entry(catalog, name).await.map_err(|cause| match cause {
-            Unavailable::Unknown(message) => {
-                Unavailable::Unknown(message + &catalog.suggestion(name, caller))
-            }
-            other => other,
-        })?;
+    /// The loaded entry for `name`, with the tools that `caller` has there, and for MCP with any agent tools.
+    pub async fn entry_for(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        caller: &Caller,
+        is_mcp: bool,
+    ) -> Entry {
+        let endpoint = self
+            .entry(catalog, name)
+            .await
+            .map_err(|cause| match cause {
+                Unavailable::Unknown(message) => {
+                    Unavailable::Unknown(message + &catalog.suggestion(name, caller))
+                }
+                other => other,
+            })?;
         match &endpoint.extension {
             Extension::AgentTools(extended) if is_mcp && !catalog.agent_tools.is_empty() => {
-                Ok(Arc::clone(extended.get_or_init(|| endpoint.with(&catalog.agent_tools).into())))
+                Ok(Arc::clone(extended.get_or_init(|| {
+                    endpoint.with(&catalog.agent_tools).into()
+                })))
             }
             Extension::Personal(source) if let Some(source) = source.upgrade() => {
                 source.extend(&endpoint, caller).await
@@ -108,24 +121,43 @@ impl CatalogHandle {
     ) -> impl Stream<Item = (Arc<Catalog>, Caller)> + Send + use<> {
         // Copies, since the values would keep the buffer of their request alive.
         let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
-        let headers = presented.headers.iter().filter_map(|(name, value)| Some((name.clone(), copy(value)?)));
-        let kept = Arc::new((HeaderMap::from_iter(headers), presented.peer, presented.route.to_owned()));
-        let mut changes = (self.changes.subscribe(), self.changes_for(caller).subscribe());
+        let headers = presented
+            .headers
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), copy(value)?)));
+        let kept = Arc::new((HeaderMap::from_iter(headers), presented.route.to_owned()));
+        let Presented {
+            peer,
+            takes_admin_token,
+            ..
+        } = presented;
+        let mut changes = (
+            self.changes.subscribe(),
+            self.changes_for(caller).subscribe(),
+        );
         // The catalog may have been swapped since the caller was let in.
         changes.0.mark_changed();
         let handle = Arc::clone(self);
         stream::unfold(
             (changes, caller.clone(), std::sync::Weak::new()),
             move |(mut changes, mut caller, checked_by)| {
-                let (handle, kept) = (Arc::clone(&handle), Arc::clone(&kept));
+                let handle = Arc::clone(&handle);
+                let kept = Arc::clone(&kept);
                 async move {
                     tokio::select! { all = changes.0.changed() => all, own = changes.1.changed() => own }
                         .ok()?;
                     let catalog = handle.current();
                     let authenticator = Arc::downgrade(&catalog.authenticator);
                     if !authenticator.ptr_eq(&checked_by) {
-                        let presented = Presented { headers: &kept.0, peer: kept.1, route: &kept.2 };
-                        let again = Box::pin(catalog.authenticator.identify(presented)).await.ok();
+                        let presented = Presented {
+                            headers: &kept.0,
+                            peer,
+                            route: &kept.1,
+                            takes_admin_token,
+                        };
+                        let again = Box::pin(catalog.authenticator.identify(presented))
+                            .await
+                            .ok();
                         caller = again.filter(|again| again.owner() == caller.owner())?;
                     }
                     Some(((catalog, caller.clone()), (changes, caller, authenticator)))
@@ -140,11 +172,69 @@ impl CatalogHandle {
         presented: Presented<'_>,
         caller: &Caller,
     ) -> impl Future<Output = ()> + Send + use<> {
-        self.follow(presented, caller).for_each(|_| std::future::ready(()))
+        self.follow(presented, caller)
+            .for_each(|_| std::future::ready(()))
     }
 
     pub(super) fn publish(&self, next: Catalog) {
         self.current.store(next.into());
         self.changes.send_replace(());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::catalog::{Documents, LoadedService, Plan, Purpose, Reading};
+    use crate::config::{Name, ServiceSettings};
+    use crate::spec::{Diagnostic, Info, SchemaTool, Severity, from_schemas};
+
+    fn publish(handle: &CatalogHandle, service: LoadedService) {
+        let catalog = handle.current();
+        handle.publish(catalog.followed_by(
+            &catalog.settings,
+            [(Name::fixed("a"), service.into())].into(),
+        ));
+    }
+
+    fn read(handle: &CatalogHandle, reading: Reading) {
+        let service = Arc::clone(&handle.current().services["a"]);
+        publish(
+            handle,
+            service
+                .revised(service.plan.clone(), Some(reading))
+                .unwrap(),
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_waits_only_while_its_service_is_loading() {
+        let handle = CatalogHandle::new(Catalog::new(Arc::default()));
+        let plan = Plan::new(Name::fixed("a"), ServiceSettings::default());
+        publish(&handle, LoadedService::new(plan, Purpose::Show));
+        let unreadable = || Err(Diagnostic::new(Severity::Error, "gone"));
+
+        let first = handle.current();
+        let mut waiting = pin!(handle.entry(&first, "a"));
+        assert!(
+            tokio::time::timeout(Duration::from_hours(1), &mut waiting)
+                .await
+                .is_err()
+        );
+        read(&handle, unreadable());
+        assert!(matches!(waiting.await, Err(Unavailable::Failed(cause)) if cause == "gone"));
+
+        let tool = SchemaTool {
+            name: "f".into(),
+            ..SchemaTool::default()
+        };
+        let spec = from_schemas(Info::default(), serde_json::Value::Null, vec![tool]);
+        read(&handle, Ok(Documents::of(spec, 1)));
+        read(&handle, unreadable());
+        let stale = handle.entry(&handle.current(), "a").await;
+        assert!(stale.is_ok_and(|endpoint| endpoint.route("f").is_some()));
     }
 }

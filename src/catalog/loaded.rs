@@ -5,11 +5,12 @@ use std::time::SystemTime;
 
 use super::compile::{Compiled, Destination, Succession, compile};
 use super::coverage::Coverage;
+use super::state::{LoadError, LoadState};
 use super::{Documents, Entry, Plan, Reading, Source, Unavailable};
 use crate::backend::Backend;
 use crate::config::{BackendAddr, OneOrMany, ServiceSettings, Settings};
 use crate::identity::Caller;
-use crate::openrpc::{Diagnostic, Severity};
+use crate::spec::{Diagnostic, Severity};
 use crate::support::inputs::Inputs;
 use crate::support::text;
 use crate::telemetry::CallStats;
@@ -36,8 +37,7 @@ pub struct LoadedService {
     pub backend: Arc<Backend>,
     /// The counts of its calls.
     pub stats: Arc<CallStats>,
-    /// The last version that worked, with the time at which it was made.
-    compiled: Option<(Arc<Compiled>, SystemTime)>,
+    state: LoadState<Version>,
     /// The latest documents that could be read, whether they are served or not.
     latest: Option<Documents>,
     /// What its last version was like, if the file of that has gone.
@@ -45,8 +45,13 @@ pub struct LoadedService {
     purpose: Purpose,
     /// Why nothing of it is served, whatever its own state.
     withheld: Option<Diagnostic>,
-    read_error: Option<Diagnostic>,
-    compile_error: Option<Diagnostic>,
+}
+
+/// Tools that have been compiled.
+#[derive(Clone)]
+struct Version {
+    compiled: Arc<Compiled>,
+    made_at: SystemTime,
 }
 
 /// What a service's rules still guard when its file has gone.
@@ -63,13 +68,11 @@ impl LoadedService {
             plan,
             backend,
             stats: Arc::default(),
-            compiled: None,
+            state: LoadState::Loading,
             latest: None,
             former: None,
             purpose,
             withheld: None,
-            read_error: None,
-            compile_error: None,
         }
     }
 
@@ -82,20 +85,42 @@ impl LoadedService {
         };
         let own = empty.clone();
         let work = move || {
-            let reading = fetched.unwrap_or_else(|| Documents::read(&own.plan, &mut Inputs::default()));
+            let reading =
+                fetched.unwrap_or_else(|| Documents::read(&own.plan, &mut Inputs::default()));
             own.revised(own.plan.clone(), Some(reading))
         };
-        tokio::task::spawn_blocking(work).await.ok().flatten().unwrap_or(empty)
+        tokio::task::spawn_blocking(work)
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or(empty)
+    }
+
+    /// How far it has been loaded. A service that is withheld counts as failed.
+    pub fn state(&self) -> LoadState<&Compiled> {
+        match (&self.withheld, &self.state) {
+            (Some(cause), _) => LoadState::Failed(LoadError::Refused(cause.clone())),
+            (None, LoadState::Loading) => LoadState::Loading,
+            (None, LoadState::Ready(version)) => LoadState::Ready(&version.compiled),
+            (None, LoadState::Stale(version, error)) => {
+                LoadState::Stale(&version.compiled, error.clone())
+            }
+            (None, LoadState::Failed(error)) => LoadState::Failed(error.clone()),
+        }
+    }
+
+    fn served(&self) -> Option<&Version> {
+        self.state.version().filter(|_| self.withheld.is_none())
     }
 
     /// The version that is served: the last one that worked.
     pub fn current(&self) -> Option<&Compiled> {
-        self.compiled.as_ref().filter(|_| self.withheld.is_none()).map(|(compiled, _)| &**compiled)
+        self.served().map(|version| &*version.compiled)
     }
 
     /// When the version that is served was made.
     pub fn loaded_at(&self) -> Option<SystemTime> {
-        self.current().and(self.compiled.as_ref()).map(|(_, time)| *time)
+        self.served().map(|version| version.made_at)
     }
 
     /// The latest documents that could be read.
@@ -105,7 +130,7 @@ impl LoadedService {
 
     /// The plan whose rules hold for its forwarded paths. There is none while its rules are refused.
     pub fn plan_in_force(&self) -> Option<&Plan> {
-        match (&self.withheld, &self.compile_error) {
+        match (&self.withheld, self.state.refusal()) {
             (None, None) => Some(&self.plan),
             _ => self.current().map(|compiled| &compiled.plan),
         }
@@ -121,9 +146,16 @@ impl LoadedService {
 
     /// Where its documents send its calls, if the settings do not say.
     pub(super) fn addresses_in_documents(&self) -> Vec<BackendAddr> {
-        let served = self.compiled.iter().map(|(compiled, _)| &compiled.documents);
-        let all = served.chain(&self.latest).filter(|_| !self.plan.settings.has_backend());
-        all.filter_map(|documents| documents.server(&self.plan).ok()).collect()
+        let served = self
+            .state
+            .version()
+            .into_iter()
+            .map(|version| &version.compiled.documents);
+        let all = served
+            .chain(&self.latest)
+            .filter(|_| !self.plan.settings.has_backend());
+        all.filter_map(|documents| documents.server(&self.plan).ok())
+            .collect()
     }
 
     /// Where its calls went, if its file has gone.
@@ -134,47 +166,73 @@ impl LoadedService {
     /// The service, withheld for `cause` or no longer withheld. `None` if it is so already.
     pub(super) fn withheld_for(&self, cause: Option<String>) -> Option<Self> {
         let withheld = cause.map(|cause| self.plan.diagnostic(Severity::Error, &cause));
-        (withheld != self.withheld).then(|| Self { withheld, ..self.clone() })
+        (withheld != self.withheld).then(|| Self {
+            withheld,
+            ..self.clone()
+        })
     }
 
     /// Whether it is a file in `specs_dir` that is no OpenRPC document, such as one with shared schemas.
     pub fn is_stray(&self) -> bool {
-        let is_other_kind = self.read_error.as_ref().is_some_and(|error| error.severity == Severity::Warning);
-        matches!(self.plan.source, Source::Spec(_)) && self.compiled.is_none() && is_other_kind
+        let is_other_kind = self
+            .state
+            .read_error()
+            .is_some_and(|error| error.severity == Severity::Warning);
+        matches!(self.plan.source, Source::Spec(_))
+            && self.state.version().is_none()
+            && is_other_kind
     }
 
     /// How many tools it serves.
     pub fn tool_count(&self) -> usize {
-        self.current().map_or(0, |compiled| compiled.endpoint.routes.len())
+        self.current()
+            .map_or(0, |compiled| compiled.endpoint.routes.len())
     }
 
     /// Warnings about what `[auth]` leaves open to every caller.
     pub fn open_doors(&self, settings: &Settings) -> Vec<String> {
-        let routes = self.current().into_iter().flat_map(|compiled| &compiled.endpoint.routes);
+        let routes = self
+            .current()
+            .into_iter()
+            .flat_map(|compiled| &compiled.endpoint.routes);
         let tools = routes.filter(|route| !route.access.is_restricted()).count();
-        let has_open_paths =
-            !self.plan.settings.forward.written().is_empty() && !self.plan.forward_access().is_restricted();
+        let has_open_paths = !self.plan.settings.forward.written().is_empty()
+            && !self.plan.forward_access().is_restricted();
         let warnings = [
             (tools > 0).then(|| {
-                format!("every caller may use {}; add require or contexts", text::count(tools, "tool"))
+                format!(
+                    "every caller may use {}; add require or contexts",
+                    text::count(tools, "tool")
+                )
             }),
             has_open_paths.then(|| {
                 r#"every caller may use the paths in forward; add a rule for "*" to require"#.into()
             }),
         ];
-        warnings.into_iter().flatten().filter(|_| settings.auth.is_some()).collect()
+        warnings
+            .into_iter()
+            .flatten()
+            .filter(|_| settings.auth.is_some())
+            .collect()
     }
 
     /// Why the latest version is not the one that is served.
     pub fn error(&self) -> Option<&Diagnostic> {
-        self.withheld.as_ref().or(self.read_error.as_ref()).or(self.compile_error.as_ref())
+        self.withheld
+            .as_ref()
+            .or(self.state.read_error())
+            .or(self.state.refusal())
     }
 
     /// What is served under its name.
     pub fn entry(&self) -> Entry {
-        let unavailable =
-            || self.error().map_or(Unavailable::Loading, |error| Unavailable::Failed(error.text.clone()));
-        self.current().map(|compiled| Arc::clone(&compiled.endpoint)).ok_or_else(unavailable)
+        match self.state() {
+            LoadState::Loading => Err(Unavailable::Loading),
+            LoadState::Ready(compiled) | LoadState::Stale(compiled, _) => {
+                Ok(Arc::clone(&compiled.endpoint))
+            }
+            LoadState::Failed(error) => Err(Unavailable::Failed(error.diagnostic().text.clone())),
+        }
     }
 
     /// The service under `plan`, after any new `reading` of its documents, or `None` if nothing is different.
@@ -182,26 +240,35 @@ impl LoadedService {
     pub fn revised(&self, plan: Plan, reading: Option<Reading>) -> Option<Self> {
         // Such a service takes its address from its document, so one from another source must not stand in.
         if !plan.settings.has_backend() && plan.source != self.plan.source {
-            let former =
-                self.compiled.as_ref().filter(|_| !self.plan.settings.has_backend()).map(|(compiled, _)| {
+            let former = self
+                .state
+                .version()
+                .filter(|_| !self.plan.settings.has_backend())
+                .map(|Version { compiled, .. }| {
                     Arc::new(Former {
                         coverage: compiled.coverage.clone(),
                         addresses: self.addresses_in_documents(),
                     })
                 });
             let former = former.or_else(|| self.former.clone());
-            let fresh =
-                Self { former, stats: Arc::clone(&self.stats), ..Self::new(plan.clone(), self.purpose) };
+            let fresh = Self {
+                former,
+                stats: Arc::clone(&self.stats),
+                ..Self::new(plan.clone(), self.purpose)
+            };
             return fresh.revised(plan, reading).or(Some(fresh));
         }
         let is_replanned = plan != self.plan;
-        let mut next = Self { plan, ..self.clone() };
+        let mut next = Self {
+            plan,
+            ..self.clone()
+        };
         match reading {
             Some(Ok(documents)) => {
                 next.latest = Some(documents);
-                next.read_error = None;
+                next.state = self.state.after_reading(None);
             }
-            Some(Err(error)) => next.read_error = Some(error),
+            Some(Err(error)) => next.state = self.state.after_reading(Some(error)),
             None => {}
         }
         let digest = |loaded: &Self| loaded.latest.as_ref().map(|documents| documents.digest);
@@ -209,7 +276,7 @@ impl LoadedService {
         if is_changed {
             next.recompile(is_replanned);
         }
-        (is_changed || next.read_error != self.read_error).then_some(next)
+        (is_changed || next.state.read_error() != self.state.read_error()).then_some(next)
     }
 
     /// Whether it serves the very version that `other` does.
@@ -220,26 +287,42 @@ impl LoadedService {
     /// Logs what is new since `before`.
     pub fn announce(&self, before: Option<&Self>) {
         let name = &self.plan.name;
-        if let Some(compiled) =
-            self.current().filter(|_| before.is_none_or(|before| !self.has_tools_of(before)))
+        if let Some(compiled) = self
+            .current()
+            .filter(|_| before.is_none_or(|before| !self.has_tools_of(before)))
         {
-            let mut warnings =
-                compiled.diagnostics.iter().filter(|diagnostic| diagnostic.severity < Severity::Note);
-            warnings.by_ref().take(MAX_LOGGED_WARNINGS).for_each(Diagnostic::log);
+            let mut warnings = compiled
+                .diagnostics
+                .iter()
+                .filter(|diagnostic| diagnostic.severity < Severity::Note);
+            warnings
+                .by_ref()
+                .take(MAX_LOGGED_WARNINGS)
+                .for_each(Diagnostic::log);
             if let more @ 1.. = warnings.count() {
-                tracing::warn!("service \"{name}\": {more} more warnings; `rpcgate check` lists them");
+                tracing::warn!(
+                    "service \"{name}\": {more} more warnings; `rpcgate check` lists them"
+                );
             }
-            tracing::info!("service \"{name}\": {} at /mcp/{name}", text::count(self.tool_count(), "tool"));
+            tracing::info!(
+                "service \"{name}\": {} at /mcp/{name}",
+                text::count(self.tool_count(), "tool")
+            );
         }
         let old_error = before.and_then(Self::error).map(|error| &error.text);
         match self.error() {
             Some(error) if Some(&error.text) == old_error => {}
             Some(error) if self.current().is_some() => {
-                Diagnostic::new(error.severity, &format!("{}; the last good version stays", error.text))
-                    .log();
+                Diagnostic::new(
+                    error.severity,
+                    &format!("{}; the last good version stays", error.text),
+                )
+                .log();
             }
             Some(error) => error.log(),
-            None if old_error.is_some() && before.is_some_and(|before| self.has_tools_of(before)) => {
+            None if old_error.is_some()
+                && before.is_some_and(|before| self.has_tools_of(before)) =>
+            {
                 tracing::info!("service \"{name}\": its document is sound again");
             }
             None => {}
@@ -254,47 +337,58 @@ impl LoadedService {
             self.backend = self.backend_for(&plan.settings);
             return;
         };
-        let last = self.compiled.as_ref().map(|(compiled, _)| Arc::clone(compiled));
+        let last = self.state.version().cloned();
         let former = self.former.clone();
         let succession = match (&last, &former) {
-            (Some(last), _) => Succession::After(last),
+            (Some(last), _) => Succession::After(&last.compiled),
             (None, Some(former)) => Succession::Returning(&former.coverage),
             (None, None) => Succession::First,
         };
-        self.compile_error = self.take(&plan, &latest, succession).err();
-        let Some(last) = last.as_ref().filter(|_| is_replanned && self.compile_error.is_some()) else {
-            return;
+        self.state = match (self.take(&plan, &latest, succession), &last) {
+            (Ok(version), _) => self.state.after_compiling(Some(version), None),
+            (Err(refusal), Some(last)) if is_replanned => {
+                let version = self.fall_back(&plan, &last.compiled, &latest);
+                self.state.after_compiling(version, Some(refusal))
+            }
+            (Err(refusal), _) => self.state.after_compiling(last.clone(), Some(refusal)),
         };
-        if last.documents.digest != latest.digest && self.take(&plan, &last.documents, succession).is_ok() {
-            return;
-        }
-        // The old rules alone must not meet the new keys.
-        if self
-            .take(
-                &last.plan.tightened_by(&plan, &last.documents),
-                &last.documents,
-                Succession::Tightened(last),
-            )
-            .is_err()
-        {
-            self.compiled = None;
-        }
     }
 
-    /// Serves `documents` under the rules of `plan`, if they compile. The connections always follow the settings.
+    /// The documents of `last` under `plan`, or failing that under both its own restrictions and those of `plan`.
+    fn fall_back(&mut self, plan: &Plan, last: &Compiled, refused: &Documents) -> Option<Version> {
+        if last.documents.digest != refused.digest
+            && let Ok(version) = self.take(plan, &last.documents, Succession::After(last))
+        {
+            return Some(version);
+        }
+        // The old rules alone must not meet the new keys.
+        let tightened = last.plan.tightened_by(plan, &last.documents);
+        self.take(&tightened, &last.documents, Succession::Tightened(last))
+            .ok()
+    }
+
+    /// Compiles `documents` under the rules of `plan`. The connections always follow the settings.
     fn take(
         &mut self,
         plan: &Plan,
         documents: &Documents,
         succession: Succession<'_>,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<Version, Diagnostic> {
         let backend = self.backend_for(&self.wiring(documents)?);
         let access = |names: &_| plan.access(|pattern| pattern.covers(names));
-        let compiled =
-            compile(plan, documents, Destination::JsonRpc(&backend), &self.stats, succession, access)?;
-        self.compiled = Some((compiled.into(), SystemTime::now()));
+        let compiled = compile(
+            plan,
+            documents,
+            Destination::JsonRpc(&backend),
+            &self.stats,
+            succession,
+            access,
+        )?;
         self.backend = backend;
-        Ok(())
+        Ok(Version {
+            compiled: compiled.into(),
+            made_at: SystemTime::now(),
+        })
     }
 
     fn backend_for(&self, wiring: &ServiceSettings) -> Arc<Backend> {
@@ -321,6 +415,10 @@ impl LoadedService {
 }
 
 fn connect(plan: &Plan, wiring: &ServiceSettings, purpose: Purpose) -> Arc<Backend> {
-    let make = if purpose == Purpose::Serve { Backend::supervised } else { Backend::new };
+    let make = if purpose == Purpose::Serve {
+        Backend::supervised
+    } else {
+        Backend::new
+    };
     make(&plan.name, wiring, &plan.names).into()
 }

@@ -11,6 +11,7 @@ mod plan;
 mod reload;
 mod search;
 mod settings;
+mod state;
 mod toolset;
 mod watcher;
 mod withheld;
@@ -28,6 +29,7 @@ pub use plan::{Plan, Plans, Source};
 pub use reload::{Reloader, Reloads, Report};
 pub use search::search;
 pub use settings::SettingsSource;
+pub use state::LoadState;
 pub use withheld::withhold;
 
 use crate::config::{Name, Settings};
@@ -101,7 +103,10 @@ impl Catalog {
         let mut entries = BTreeMap::new();
         for (name, loaded) in &services {
             entries.insert(name.to_string(), loaded.entry());
-            let domains = loaded.current().into_iter().flat_map(|compiled| &compiled.domains);
+            let domains = loaded
+                .current()
+                .into_iter()
+                .flat_map(|compiled| &compiled.domains);
             entries.extend(domains.map(|domain| (domain.name.clone(), Ok(Arc::clone(domain)))));
         }
         let mut next = Self {
@@ -117,11 +122,16 @@ impl Catalog {
         };
         for (name, toolset) in &settings.toolsets {
             let is_same = |service: &Name| {
-                self.services.get(service).map(Arc::as_ptr) == next.services.get(service).map(Arc::as_ptr)
+                self.services.get(service).map(Arc::as_ptr)
+                    == next.services.get(service).map(Arc::as_ptr)
             };
-            let is_unchanged =
-                self.settings.toolsets.get(name) == Some(toolset) && toolset.tools.keys().all(is_same);
-            let kept = self.entries.get(name.as_str()).filter(|_| is_unchanged).cloned();
+            let is_unchanged = self.settings.toolsets.get(name) == Some(toolset)
+                && toolset.tools.keys().all(is_same);
+            let kept = self
+                .entries
+                .get(name.as_str())
+                .filter(|_| is_unchanged)
+                .cloned();
             let entry = kept.unwrap_or_else(|| next.toolset(name, toolset));
             next.entries.insert(name.to_string(), entry);
         }
@@ -135,11 +145,24 @@ impl Catalog {
 
     /// The endpoint called `name`.
     pub fn get(&self, name: &str) -> Entry {
-        let own = self.entries.get(name).cloned().or_else(|| self.builtins.get(name).cloned().map(Ok));
+        let own = self
+            .entries
+            .get(name)
+            .cloned()
+            .or_else(|| self.builtins.get(name).cloned().map(Ok));
         // There is no telling which domains a service has before it has loaded.
-        let of_service = || self.entries.get(name.split_once('/')?.0).filter(|entry| entry.is_err()).cloned();
-        own.or_else(of_service)
-            .unwrap_or_else(|| Err(Unavailable::Unknown(format!("Unknown service {}", text::excerpt(name)))))
+        let of_service = || {
+            self.entries
+                .get(name.split_once('/')?.0)
+                .filter(|entry| entry.is_err())
+                .cloned()
+        };
+        own.or_else(of_service).unwrap_or_else(|| {
+            Err(Unavailable::Unknown(format!(
+                "Unknown service {}",
+                text::excerpt(name)
+            )))
+        })
     }
 
     /// Whether `caller` may use any of the endpoint `name`, and so may be told of it.
@@ -149,13 +172,18 @@ impl Catalog {
         }
         match self.services.get(name) {
             Some(loaded) => loaded.is_visible_to(caller),
-            None => self.get(name).is_ok_and(|endpoint| endpoint.is_visible_to(caller)),
+            None => self
+                .get(name)
+                .is_ok_and(|endpoint| endpoint.is_visible_to(caller)),
         }
     }
 
     /// A clause to follow "unknown service", with the nearest of those that `caller` may use.
     pub fn suggestion(&self, wanted: &str, caller: &Caller) -> String {
-        text::suggestion(wanted, self.names().filter(|name| self.is_visible_to(name, caller)))
+        text::suggestion(
+            wanted,
+            self.names().filter(|name| self.is_visible_to(name, caller)),
+        )
     }
 
     /// Whether `name` is that of an endpoint which is not built in.
@@ -170,7 +198,9 @@ impl Catalog {
 
     /// The services to report on.
     pub fn listed(&self) -> impl Iterator<Item = (&Name, &Arc<LoadedService>)> {
-        self.services.iter().filter(|(_, loaded)| !loaded.is_stray())
+        self.services
+            .iter()
+            .filter(|(_, loaded)| !loaded.is_stray())
     }
 
     /// The services that are not built in.

@@ -21,10 +21,19 @@ const PROBE_INTERVAL: Interval = Interval::seconds(10);
 const PROBE_INTERVAL_WHILE_DOWN: Duration = Duration::from_secs(1);
 
 /// Looks after `loaded` until the handle is dropped.
-pub fn start(handle: &Arc<CatalogHandle>, loaded: &LoadedService, may_probe: bool) -> AbortOnDropHandle<()> {
-    let (handle, name, backend) = (Arc::clone(handle), loaded.plan.name.clone(), Arc::clone(&loaded.backend));
+pub fn start(
+    handle: &Arc<CatalogHandle>,
+    loaded: &LoadedService,
+    may_probe: bool,
+) -> AbortOnDropHandle<()> {
+    let handle = Arc::clone(handle);
+    let name = loaded.plan.name.clone();
+    let backend = Arc::clone(&loaded.backend);
     let settings = &loaded.plan.settings;
-    let refresh = loaded.plan.is_remote().then(|| settings.refresh.unwrap_or(REFRESH).0);
+    let refresh = loaded
+        .plan
+        .is_remote()
+        .then(|| settings.refresh.unwrap_or(REFRESH).0);
     let probes = (may_probe && settings.probe != Some(false))
         .then(|| settings.probe_interval.unwrap_or(PROBE_INTERVAL).0);
     AbortOnDropHandle::new(tokio::spawn(async move {
@@ -45,9 +54,18 @@ async fn keep_fresh(
         let has_worked = handle.refresh(name).await;
         // The fetch may itself have reconnected.
         backend.refresh_hinted().now_or_never();
-        let wait = if has_worked { period } else { retry.min(period) };
-        retry = if has_worked { FIRST_RETRY } else { LAST_RETRY.min(retry * 2) };
-        let _either_way = timeout(wait, sleep(HINT_PAUSE).then(|()| backend.refresh_hinted())).await;
+        let wait = if has_worked {
+            period
+        } else {
+            retry.min(period)
+        };
+        retry = if has_worked {
+            FIRST_RETRY
+        } else {
+            LAST_RETRY.min(retry * 2)
+        };
+        let _either_way =
+            timeout(wait, sleep(HINT_PAUSE).then(|()| backend.refresh_hinted())).await;
     }
 }
 
@@ -56,12 +74,19 @@ async fn keep_probing(name: &Name, backend: &Backend, interval: Duration) -> Opt
     loop {
         backend.probe(false).await;
         match (backend.health(), was_down) {
-            (Health::Down(cause), false) => tracing::warn!("service \"{name}\" is down: its backend {cause}"),
+            (Health::Down(cause), false) => {
+                tracing::warn!("service \"{name}\" is down: its backend {cause}")
+            }
             (Health::Up, true) => tracing::info!("service \"{name}\" is up again"),
             _ => {}
         }
         was_down = matches!(backend.health(), Health::Down(_));
-        sleep(if was_down { interval.min(PROBE_INTERVAL_WHILE_DOWN) } else { interval }).await;
+        sleep(if was_down {
+            interval.min(PROBE_INTERVAL_WHILE_DOWN)
+        } else {
+            interval
+        })
+        .await;
     }
 }
 
@@ -69,7 +94,12 @@ impl CatalogHandle {
     /// Fetches the documents of the service `name` if they are remote, and serves them if they have changed.
     /// Returns whether they could be read.
     pub async fn refresh(self: &Arc<Self>, name: &Name) -> bool {
-        let Some(asked) = self.current().services.get(name).filter(|loaded| loaded.plan.is_remote()).cloned()
+        let Some(asked) = self
+            .current()
+            .services
+            .get(name)
+            .filter(|loaded| loaded.plan.is_remote())
+            .cloned()
         else {
             return false;
         };
@@ -79,7 +109,11 @@ impl CatalogHandle {
         let _turn = self.writer.lock().await;
         let catalog = self.current();
         // A reload may have come between, and has then asked again.
-        let current = catalog.services.get(name).filter(|current| current.plan == asked.plan).cloned();
+        let current = catalog
+            .services
+            .get(name)
+            .filter(|current| current.plan == asked.plan)
+            .cloned();
         let work = move || {
             let current = current?;
             let revised = current.revised(current.plan.clone(), Some(reading))?;

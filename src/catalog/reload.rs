@@ -17,13 +17,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::settings::{SettingsReader, SettingsSource, Trigger};
 use super::watcher::Watcher;
 use super::{
-    Catalog, CatalogHandle, Documents, LoadedService, Plan, Plans, Purpose, Source, monitor, withhold,
+    Catalog, CatalogHandle, Documents, LoadedService, Plan, Plans, Purpose, Source, monitor,
+    withhold,
 };
 use crate::config::{Name, Settings};
-use crate::openrpc::Severity;
+use crate::spec::Severity;
 use crate::support::inputs::Inputs;
 
-/// Requests past this many wait for a place. All that have one share the next reload.
+/// Requests past this many wait to be queued. All that are queued share the next reload.
 const MAX_WAITING: usize = 256;
 /// Some editors move a file away before they write it anew.
 const VANISH_GRACE: Duration = Duration::from_millis(100);
@@ -92,7 +93,8 @@ impl Reloader {
     /// their documents arrive. `settings` are what `source` has made of `inputs`.
     pub async fn start(
         source: SettingsSource,
-        (settings, inputs): (Arc<Settings>, Inputs),
+        settings: Arc<Settings>,
+        inputs: Inputs,
         only: Option<Name>,
     ) -> (Arc<CatalogHandle>, Reloads) {
         let handle = Arc::new(CatalogHandle::new(Catalog::new(Arc::clone(&settings))));
@@ -112,24 +114,39 @@ impl Reloader {
         (handle, Reloads(sender))
     }
 
-    async fn run(mut self, mut requests: mpsc::Receiver<Request>, _keeps_it_open: mpsc::Sender<Request>) {
+    async fn run(
+        mut self,
+        mut requests: mpsc::Receiver<Request>,
+        _keeps_it_open: mpsc::Sender<Request>,
+    ) {
         loop {
             let own = self.services.values().map(|upkeep| &upkeep.inputs);
-            let inputs = own.chain([&self.settings.inputs, &self.folders]).cloned().collect();
+            let inputs = own
+                .chain([&self.settings.inputs, &self.folders])
+                .cloned()
+                .collect();
             let mut asked = Vec::new();
             tokio::select! {
                 _ = requests.recv_many(&mut asked, MAX_WAITING) => {}
                 () = self.watcher.changed(inputs) => {}
                 Some(()) = OptionFuture::from(self.settings.held_until.map(|until| sleep_until(until.into()))) => {}
             }
-            let forgotten = Vec::from_iter(asked.iter().filter_map(|request| request.forget.clone()));
+            let forgotten =
+                Vec::from_iter(asked.iter().filter_map(|request| request.forget.clone()));
             let before = self.catalog.current().revision;
-            let trigger = if asked.is_empty() { Trigger::Noticed } else { Trigger::Asked };
+            let trigger = if asked.is_empty() {
+                Trigger::Noticed
+            } else {
+                Trigger::Asked
+            };
             let report = self.reload(trigger, &forgotten).await;
             if report.revision != before {
-                self.catalog.reloads[usize::from(!report.errors.is_empty())].fetch_add(1, Ordering::Relaxed);
+                self.catalog.reloads[usize::from(!report.errors.is_empty())]
+                    .fetch_add(1, Ordering::Relaxed);
             }
-            asked.into_iter().for_each(|request| drop(request.reply.send(report.clone())));
+            for request in asked {
+                drop(request.reply.send(report.clone()));
+            }
         }
     }
 
@@ -139,10 +156,15 @@ impl Reloader {
         let old = handle.current();
         self.settings.read(trigger, &self.watcher).await;
         let settings = Arc::clone(&self.settings.in_force);
-        let settings_error = self.settings.error.clone();
+        let settings_error = self.settings.error.as_ref().map(ToString::to_string);
         let plans = self.plan(&old, &settings, forgotten).await;
         let mut errors = Vec::from_iter(settings_error.clone());
-        errors.extend(settings.dead_keys.iter().map(|cause| format!("{cause}; that key is refused")));
+        errors.extend(
+            settings
+                .dead_keys
+                .iter()
+                .map(|cause| format!("{cause}; that key is refused")),
+        );
         errors.extend(
             plans
                 .diagnostics
@@ -150,7 +172,9 @@ impl Reloader {
                 .filter(|remark| remark.severity == Severity::Error)
                 .map(|remark| remark.text.clone()),
         );
-        let (services, restless) = self.load(&old, self.wanted(&plans.plans, &settings), trigger).await;
+        let (services, restless) = self
+            .load(&old, self.wanted(&plans.plans, &settings), trigger)
+            .await;
         let own = Arc::clone(&settings);
         let marked = spawn_blocking(move || {
             let mut services = services;
@@ -165,7 +189,9 @@ impl Reloader {
         let mut report = Report::between(&old, &settings, &services, errors);
         report.needs_restart = settings.needs_restart(&self.at_start);
         let is_same = |(name, loaded): (&Name, &Arc<LoadedService>)| {
-            old.services.get(name).is_some_and(|old| Arc::ptr_eq(old, loaded))
+            old.services
+                .get(name)
+                .is_some_and(|old| Arc::ptr_eq(old, loaded))
         };
         let has_same_services = report.removed.is_empty() && services.iter().all(is_same);
         if old.revision == 0
@@ -174,20 +200,30 @@ impl Reloader {
             || settings_error != old.settings_error
         {
             report.log(&old, settings_error.as_ref());
-            let (base, needs_restart) = (Arc::clone(&old), report.needs_restart.clone());
+            let base = Arc::clone(&old);
+            let needs_restart = report.needs_restart.clone();
             let next = spawn_blocking(move || Catalog {
                 settings_error,
                 needs_restart,
                 ..base.followed_by(&settings, services)
             });
-            next.await.into_iter().for_each(|next| handle.publish(next));
+            if let Ok(next) = next.await {
+                handle.publish(next);
+            }
         }
         let catalog = handle.current();
-        for (name, loaded) in catalog.services.iter().filter(|(name, _)| restless.contains(name)) {
+        for (name, loaded) in catalog
+            .services
+            .iter()
+            .filter(|(name, _)| restless.contains(name))
+        {
             self.services.entry(name.clone()).or_default().monitor =
                 Some(monitor::start(&handle, loaded, self.only.is_none()));
         }
-        Report { revision: catalog.revision, ..report }
+        Report {
+            revision: catalog.revision,
+            ..report
+        }
     }
 
     async fn plan(&mut self, old: &Catalog, settings: &Arc<Settings>, forgotten: &[Name]) -> Plans {
@@ -195,33 +231,50 @@ impl Reloader {
             .services
             .values()
             .filter(|loaded| loaded.current().is_some() && !forgotten.contains(&loaded.plan.name));
-        let (known, own) =
-            (Vec::from_iter(served.map(|loaded| loaded.plan.source.clone())), Arc::clone(settings));
+        let known = Vec::from_iter(served.map(|loaded| loaded.plan.source.clone()));
+        let own = Arc::clone(settings);
         let work = spawn_blocking(move || {
-            if known.iter().any(|source| matches!(source, Source::Spec(path) if !path.exists())) {
+            if known
+                .iter()
+                .any(|source| matches!(source, Source::Spec(path) if !path.exists()))
+            {
                 std::thread::sleep(VANISH_GRACE);
             }
             let mut inputs = Inputs::default();
             (Plans::new(&own, &known, &mut inputs), inputs)
         });
         let unchanged = || Plans {
-            plans: old.services.values().map(|loaded| loaded.plan.clone()).collect(),
+            plans: old
+                .services
+                .values()
+                .map(|loaded| loaded.plan.clone())
+                .collect(),
             ..Plans::default()
         };
-        let (plans, inputs) = work.await.unwrap_or_else(|_| (unchanged(), Inputs::default()));
+        let (plans, inputs) = work
+            .await
+            .unwrap_or_else(|_| (unchanged(), Inputs::default()));
         self.folders = inputs.into();
-        plans
+        for remark in plans
             .diagnostics
             .iter()
             .filter(|remark| !self.remarks.contains(&remark.text))
-            .for_each(|remark| remark.log());
-        self.remarks = plans.diagnostics.iter().map(|remark| remark.text.clone()).collect();
+        {
+            remark.log();
+        }
+        self.remarks = plans
+            .diagnostics
+            .iter()
+            .map(|remark| remark.text.clone())
+            .collect();
         plans
     }
 
-    /// Those of `plans` that this gateway loads.
+    /// The plans among `plans` that this gateway loads.
     fn wanted(&self, plans: &[Plan], settings: &Settings) -> Vec<Plan> {
-        let Some(only) = &self.only else { return plans.into() };
+        let Some(only) = &self.only else {
+            return plans.into();
+        };
         let members = settings.toolsets.get(only).map(|toolset| &toolset.tools);
         let is_wanted = |plan: &&Plan| {
             plan.name == *only || members.is_some_and(|members| members.contains_key(&plan.name))
@@ -236,7 +289,8 @@ impl Reloader {
         plans: Vec<Plan>,
         trigger: Trigger,
     ) -> (BTreeMap<Name, Arc<LoadedService>>, Vec<Name>) {
-        self.services.retain(|name, _| plans.iter().any(|plan| plan.name == *name));
+        self.services
+            .retain(|name, _| plans.iter().any(|plan| plan.name == *name));
         let jobs = Vec::from_iter(plans.into_iter().map(|plan| {
             let inputs = self
                 .services
@@ -249,14 +303,19 @@ impl Reloader {
         let mut done = stream::iter(jobs)
             .map(|(before, plan, inputs)| async move {
                 let own = before.clone();
-                (before, spawn_blocking(move || load_one(own, plan, inputs)).await)
+                (
+                    before,
+                    spawn_blocking(move || load_one(own, plan, inputs)).await,
+                )
             })
             .buffered(cores)
             .boxed();
 
-        let (mut services, mut restless) = (BTreeMap::new(), Vec::new());
+        let mut services = BTreeMap::new();
+        let mut restless = Vec::new();
         while let Some((before, outcome)) = done.next().await {
-            let Some((loaded, inputs)) = outcome.ok().or_else(|| Some((before.clone()?, None))) else {
+            let Some((loaded, inputs)) = outcome.ok().or_else(|| Some((before.clone()?, None)))
+            else {
                 continue;
             };
             let name = loaded.plan.name.clone();
@@ -297,14 +356,22 @@ fn load_one(
     }
     let reading = (is_stale && !plan.is_remote()).then(|| Documents::read(&plan, &mut inputs));
     let is_read = is_stale || plan.is_remote();
-    (before.revised(plan, reading).map_or(before, Arc::new), is_read.then_some(inputs))
+    (
+        before.revised(plan, reading).map_or(before, Arc::new),
+        is_read.then_some(inputs),
+    )
 }
 
 impl Report {
-    /// The same, but with all that has changed from `before` to `after`, whichever reload took it in.
+    /// This report, with all that has changed from `before` to `after`, whichever reload took it in.
     pub fn since(self, before: &Catalog, after: &Catalog) -> Self {
         let changes = Self::between(before, &after.settings, &after.services, Vec::new());
-        Self { revision: after.revision, needs_restart: self.needs_restart, errors: self.errors, ..changes }
+        Self {
+            revision: after.revision,
+            needs_restart: self.needs_restart,
+            errors: self.errors,
+            ..changes
+        }
     }
 
     fn between(
@@ -313,22 +380,32 @@ impl Report {
         services: &BTreeMap<Name, Arc<LoadedService>>,
         errors: Vec<String>,
     ) -> Self {
-        let mut report =
-            Self { settings_changed: !Arc::ptr_eq(settings, &old.settings), errors, ..Self::default() };
+        let mut report = Self {
+            settings_changed: !Arc::ptr_eq(settings, &old.settings),
+            errors,
+            ..Self::default()
+        };
         for (name, loaded) in services {
             match old.services.get(name) {
                 None => report.added.push(name.to_string()),
-                Some(before) if !loaded.has_tools_of(before) => report.changed.push(name.to_string()),
+                Some(before) if !loaded.has_tools_of(before) => {
+                    report.changed.push(name.to_string())
+                }
                 Some(_) => {}
             }
             // A half-written file in specs_dir may look like one that is no service.
             let error = loaded.error().filter(|error| {
-                error.severity == Severity::Error || (loaded.current().is_some() && !loaded.plan.is_remote())
+                error.severity == Severity::Error
+                    || (loaded.current().is_some() && !loaded.plan.is_remote())
             });
             report.errors.extend(error.map(|error| error.text.clone()));
         }
-        report.removed =
-            old.services.keys().filter(|name| !services.contains_key(*name)).map(Name::to_string).collect();
+        report.removed = old
+            .services
+            .keys()
+            .filter(|name| !services.contains_key(*name))
+            .map(Name::to_string)
+            .collect();
         report
     }
 
@@ -343,8 +420,13 @@ impl Report {
             _ => {}
         }
         if self.settings_changed && !self.needs_restart.is_empty() {
-            tracing::warn!("a change of {} needs a restart", self.needs_restart.join(", "));
+            tracing::warn!(
+                "a change of {} needs a restart",
+                self.needs_restart.join(", ")
+            );
         }
-        self.removed.iter().for_each(|name| tracing::info!("service \"{name}\" is removed"));
+        for name in &self.removed {
+            tracing::info!("service \"{name}\" is removed");
+        }
     }
 }

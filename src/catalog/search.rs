@@ -27,7 +27,8 @@ pub struct Index {
 
 impl Index {
     pub fn of(endpoint: &Endpoint) -> Self {
-        let (mut index, mut stems) = (Self::default(), Stems::default());
+        let mut index = Self::default();
+        let mut stems = Stems::default();
         let mut count = |counts: &mut HashMap<String, f32>, field: &str, bytes, weight| {
             let field = words::prose(&text::clip(field, 4 * bytes));
             for word in stems.of(&text::clip(&field, bytes)) {
@@ -35,35 +36,63 @@ impl Index {
             }
         };
         let mut of_service = HashMap::new();
-        count(&mut of_service, &format!("{} {}", endpoint.name, endpoint.title), 200, 3.0);
+        count(
+            &mut of_service,
+            &format!("{} {}", endpoint.name, endpoint.title),
+            200,
+            3.0,
+        );
         count(&mut of_service, &endpoint.instructions, 300, 0.5);
         let shared = of_service.values().sum::<f32>();
 
         for (position, route) in (0..).zip(&endpoint.routes) {
-            let (tool, mut counts) = (&route.tool, of_service.clone());
+            let tool = &route.tool;
+            let mut counts = of_service.clone();
             // The two names are mostly the same words.
-            count(&mut counts, &format!("{} {}", route.name, tool.method), 400, 1.5);
+            count(
+                &mut counts,
+                &format!("{} {}", route.name, tool.method),
+                400,
+                1.5,
+            );
             count(&mut counts, &tool.summary, 200, 2.0);
-            if let Some(method) = route.method() {
+            if let Some(method) = route.spec() {
                 count(&mut counts, &method.description, 500, 1.0);
-                for param in method.params.iter().filter(|param| !tool.is_bound(&param.name)) {
+                for param in method
+                    .params
+                    .iter()
+                    .filter(|param| !tool.is_bound(&param.name))
+                {
                     count(&mut counts, &param.name, 200, 1.0);
                     count(&mut counts, &param.description, 200, 0.5);
                 }
                 if let Some(result) = &method.result {
-                    count(&mut counts, &format!("{} {}", result.name, result.description), 200, 1.0);
+                    count(
+                        &mut counts,
+                        &format!("{} {}", result.name, result.description),
+                        200,
+                        1.0,
+                    );
                 }
             }
-            index.lengths.push(1.0 + counts.values().sum::<f32>() - shared);
+            index
+                .lengths
+                .push(1.0 + counts.values().sum::<f32>() - shared);
             for (word, count) in counts {
-                index.postings.entry(word).or_default().push((position, count));
+                index
+                    .postings
+                    .entry(word)
+                    .or_default()
+                    .push((position, count));
             }
         }
         index
     }
 
     fn longer_words<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
-        let later = self.postings.range::<str, _>((Bound::Excluded(word), Bound::Unbounded));
+        let later = self
+            .postings
+            .range::<str, _>((Bound::Excluded(word), Bound::Unbounded));
         later
             .map(|(other, _)| other.as_str())
             .take_while(move |other| other.starts_with(word))
@@ -83,17 +112,26 @@ struct Field<'a> {
 
 impl<'a> Field<'a> {
     fn of(endpoints: &'a [Arc<Endpoint>], caller: &Caller) -> Self {
-        let (mut indexes, mut lengths) = (Vec::new(), Vec::new());
+        let mut indexes = Vec::new();
+        let mut lengths = Vec::new();
         for endpoint in endpoints {
-            let (index, is_open) = (endpoint.index(), endpoint.is_open_to(caller));
+            let index = endpoint.index();
+            let is_open = endpoint.is_open_to(caller);
             indexes.push((index, lengths.len()));
             let tools = endpoint.routes.iter().zip(&index.lengths);
             lengths.extend(
-                tools.map(|(route, length)| (is_open || route.access.shows(caller)).then_some(*length)),
+                tools.map(|(route, length)| {
+                    (is_open || route.access.shows(caller)).then_some(*length)
+                }),
             );
         }
         let shown = lengths.iter().flatten().count() as f32;
-        Self { indexes, shown, mean_length: lengths.iter().flatten().sum::<f32>() / shown, lengths }
+        Self {
+            indexes,
+            shown,
+            mean_length: lengths.iter().flatten().sum::<f32>() / shown,
+            lengths,
+        }
     }
 
     /// How rare `word` is, and how well each tool that has it matches.
@@ -103,13 +141,20 @@ impl<'a> Field<'a> {
             matches.extend(index.postings.get(word).into_iter().flatten().filter_map(
                 |&(position, count)| {
                     let tool = first + position as usize;
-                    let length = 1.0 - LENGTH_EFFECT + LENGTH_EFFECT * self.lengths[tool]? / self.mean_length;
-                    Some((tool, count * (SATURATION + 1.0) / (count + SATURATION * length)))
+                    let length = 1.0 - LENGTH_EFFECT
+                        + LENGTH_EFFECT * self.lengths[tool]? / self.mean_length;
+                    Some((
+                        tool,
+                        count * (SATURATION + 1.0) / (count + SATURATION * length),
+                    ))
                 },
             ));
         }
         let holding = matches.len() as f32;
-        ((1.0 + (self.shown - holding + 0.5) / (holding + 0.5)).ln(), matches)
+        (
+            (1.0 + (self.shown - holding + 0.5) / (holding + 0.5)).ln(),
+            matches,
+        )
     }
 
     /// Each tool's score for `word`, or for the best that it has in its place.
@@ -117,14 +162,23 @@ impl<'a> Field<'a> {
         let mut near = BTreeSet::from_iter(words::synonyms(word));
         if word.len() >= SHORTEST_PREFIX && word.starts_with(char::is_alphabetic) {
             near.extend((SHORTEST_PREFIX..word.len().min(20)).filter_map(|end| word.get(..end)));
-            near.extend(self.indexes.iter().flat_map(|(index, _)| index.longer_words(word)));
+            near.extend(
+                self.indexes
+                    .iter()
+                    .flat_map(|(index, _)| index.longer_words(word)),
+            );
         }
         near.remove(word);
-        let ((rarity, exact), mut scores) = (self.matches(word), vec![0.0_f32; self.lengths.len()]);
-        exact.into_iter().for_each(|(tool, fit)| scores[tool] = rarity * fit);
+        let (rarity, exact) = self.matches(word);
+        let mut scores = vec![0.0_f32; self.lengths.len()];
+        for (tool, fit) in exact {
+            scores[tool] = rarity * fit;
+        }
         for (own_rarity, matches) in near.into_iter().map(|other| self.matches(other)) {
             let weight = NEAR_MATCH * own_rarity.min(rarity);
-            matches.into_iter().for_each(|(tool, fit)| scores[tool] = scores[tool].max(weight * fit));
+            for (tool, fit) in matches {
+                scores[tool] = scores[tool].max(weight * fit);
+            }
         }
         scores
     }
@@ -141,7 +195,9 @@ pub fn search(
     let field = Field::of(endpoints, caller);
     let mut hits = Vec::from_iter((0..field.lengths.len()).map(|tool| (0.0_f32, tool)));
     for word in BTreeSet::from_iter(Stems::default().of(&text::clip(query, MAX_QUERY_BYTES))) {
-        hits.iter_mut().zip(field.scores(&word)).for_each(|((sum, _), score)| *sum += score);
+        for ((sum, _), score) in hits.iter_mut().zip(field.scores(&word)) {
+            *sum += score;
+        }
     }
     hits.retain(|(score, _)| *score > 0.0);
     let best_first = |a: &(f32, usize), b: &(f32, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
@@ -152,7 +208,10 @@ pub fn search(
     hits.sort_by(best_first);
     let found = |(_, tool): (f32, usize)| {
         let at = field.indexes.partition_point(|(_, first)| *first <= tool) - 1;
-        (Arc::clone(&endpoints[at]), Arc::clone(&endpoints[at].routes[tool - field.indexes[at].1]))
+        (
+            Arc::clone(&endpoints[at]),
+            Arc::clone(&endpoints[at].routes[tool - field.indexes[at].1]),
+        )
     };
     hits.into_iter().map(found).collect()
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::task::spawn_blocking;
 
 use super::watcher::{LastWrite, Watcher};
-use crate::config::{AuthSettings, Settings, check_public_url};
+use crate::config::{AuthSettings, Settings, SettingsError, check_public_url};
 use crate::support::inputs::{Change, Inputs};
 
 /// Half a settings file is often valid. One that is written in place must be still for this long before it may
@@ -18,7 +18,7 @@ const STILLNESS: Duration = Duration::from_secs(2);
 const REREAD_PAUSE: Duration = Duration::from_millis(20);
 
 /// Reads the settings. It blocks, and notes what it has looked at.
-pub type SettingsSource = Arc<dyn Fn(&mut Inputs) -> Result<Settings, String> + Send + Sync>;
+pub type SettingsSource = Arc<dyn Fn(&mut Inputs) -> Result<Settings, SettingsError> + Send + Sync>;
 
 /// Whether anyone has asked for a reload.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ pub struct SettingsReader {
     /// That version, less the credentials that have been revoked since.
     pub in_force: Arc<Settings>,
     /// Why the files are not in force as they stand.
-    pub error: Option<String>,
+    pub error: Option<SettingsError>,
     /// The files whose latest change was in place, each with when that was seen.
     rewritten: BTreeMap<PathBuf, Instant>,
     /// When to look again at a version that is being held back.
@@ -70,7 +70,9 @@ impl SettingsReader {
             (is_due || known.may_have_changed()).then(|| (source(&mut inputs), inputs))
         });
         let was_held = self.held_until.take().is_some();
-        let Ok(Some((settings, inputs))) = read.await else { return };
+        let Ok(Some((settings, inputs))) = read.await else {
+            return;
+        };
         self.note_changes(&inputs, watcher);
         let digest = inputs.digest();
         self.inputs = inputs.into();
@@ -82,7 +84,11 @@ impl SettingsReader {
         }
         match settings.and_then(|new| self.vet(new, trigger)) {
             Err(error) => self.error = Some(error),
-            Ok(new) if trigger == Trigger::Noticed && new.loosen(&self.good.0) && self.hold(watcher) => {
+            Ok(new)
+                if trigger == Trigger::Noticed
+                    && new.loosen(&self.good.0)
+                    && self.hold(watcher) =>
+            {
                 if !was_held && !self.rewritten.is_empty() {
                     tracing::info!(
                         "the new settings may loosen access, so they wait until their files are still"
@@ -94,10 +100,10 @@ impl SettingsReader {
         self.revoke().await;
     }
 
-    fn vet(&self, mut new: Settings, trigger: Trigger) -> Result<Settings, String> {
+    fn vet(&self, mut new: Settings, trigger: Trigger) -> Result<Settings, SettingsError> {
         let old = &self.good.0;
         if new.is_blank && !old.is_blank && trigger == Trigger::Noticed {
-            return Err("the settings file is empty; if that is meant, run `rpcgate reload`".into());
+            return Err(SettingsError::Emptied);
         }
         // Deleting the last key must revoke it, and must not open the gateway to everyone.
         if new.auth.is_none() && old.auth.is_some() {
@@ -124,10 +130,13 @@ impl SettingsReader {
     }
 
     fn note_changes(&mut self, inputs: &Inputs, watcher: &Watcher) {
-        self.rewritten.retain(|path, _| inputs.files().any(|file| file == path));
+        self.rewritten
+            .retain(|path, _| inputs.files().any(|file| file == path));
         for (path, change) in inputs.changes_since(&self.inputs) {
             let is_in_place = match (change, watcher.last_write(path)) {
-                (Change::Rewritten, _) | (_, Some(LastWrite::Open(_) | LastWrite::Closed(_))) => true,
+                (Change::Rewritten, _) | (_, Some(LastWrite::Open(_) | LastWrite::Closed(_))) => {
+                    true
+                }
                 (Change::Replaced, _) | (_, Some(LastWrite::Renamed)) => false,
                 (Change::Created, None) => true,
             };
@@ -146,10 +155,7 @@ impl SettingsReader {
         for (path, seen) in &self.rewritten {
             let still_since = match watcher.last_write(path) {
                 Some(LastWrite::Open(_)) if seen.elapsed() >= STILLNESS => {
-                    let path = path.display();
-                    self.error = Some(format!(
-                        "{path} is still open for writing; if it is whole, run `rpcgate reload`"
-                    ));
+                    self.error = Some(SettingsError::StillOpen(path.clone()));
                     now
                 }
                 Some(LastWrite::Closed(at)) => at.max(*seen),
@@ -167,13 +173,17 @@ impl SettingsReader {
         let in_force = Arc::clone(&self.in_force);
         let mut inputs = Inputs::clone(&self.inputs);
         let work = spawn_blocking(move || (good.without_revoked(&in_force, &mut inputs), inputs));
-        let Ok((reduced, inputs)) = work.await else { return };
+        let Ok((reduced, inputs)) = work.await else {
+            return;
+        };
         self.inputs = inputs.into();
         match reduced {
             None => self.in_force = Arc::clone(&self.good.0),
             Some(reduced) if reduced.has_credentials_of(&self.in_force) => {}
             Some(reduced) => {
-                tracing::info!("the credentials that are gone from the files are refused from now on");
+                tracing::info!(
+                    "the credentials that are gone from the files are refused from now on"
+                );
                 self.in_force = reduced.into();
             }
         }

@@ -14,8 +14,13 @@ impl Catalog {
         let mut causes = Vec::new();
         for (service, patterns) in &settings.tools {
             match self.get(service.as_str()) {
-                Ok(endpoint) => chosen
-                    .extend(endpoint.routes.iter().filter(|route| patterns.covers(&route.names())).cloned()),
+                Ok(endpoint) => chosen.extend(
+                    endpoint
+                        .routes
+                        .iter()
+                        .filter(|route| patterns.covers(&route.names()))
+                        .cloned(),
+                ),
                 Err(Unavailable::Loading) => return Err(Unavailable::Loading),
                 Err(cause) => causes.push(cause.to_string()),
             }
@@ -23,12 +28,21 @@ impl Catalog {
         if chosen.is_empty() && !causes.is_empty() {
             return Err(Unavailable::Failed(causes.join("; ")));
         }
-        let routes = joined(&Vec::from_iter(&chosen), |route| route.service.name.as_str());
+        let routes = joined(&Vec::from_iter(&chosen), |route| {
+            route.service.name.as_str()
+        });
         let instructions = settings.description.clone().unwrap_or_default();
         // While a service is missing, there is no telling whether a bare name would be ambiguous.
-        let endpoint =
-            Endpoint::new(name.to_string(), name.to_string(), instructions, routes, causes.is_empty());
-        Ok(endpoint.extended_by(Extension::agent_tools_if(settings.agent_tools)).into())
+        let endpoint = Endpoint::new(
+            name.to_string(),
+            name.to_string(),
+            instructions,
+            routes,
+            causes.is_empty(),
+        );
+        Ok(endpoint
+            .extended_by(Extension::agent_tools_if(settings.agent_tools))
+            .into())
     }
 }
 
@@ -36,11 +50,29 @@ impl Catalog {
 pub fn joined(routes: &[&Arc<Route>], group: impl Fn(&Route) -> &str) -> Vec<Arc<Route>> {
     let join = |route: &Route, separator| format!("{}{separator}{}", group(route), route.name);
     let mut uses: HashMap<String, usize> = HashMap::new();
-    routes.iter().for_each(|route| *uses.entry(join(route, "__")).or_default() += 1);
+    for route in routes {
+        *uses.entry(join(route, "__")).or_default() += 1;
+    }
     // `a__b` with `c` and `a` with `b__c` would be the same. No tool's name has a dot, so that keeps them apart.
-    let distinct = Vec::from_iter(
-        routes.iter().map(|route| join(route, if uses[&join(route, "__")] > 1 { "." } else { "__" })),
-    );
+    let distinct = Vec::from_iter(routes.iter().map(|route| {
+        join(
+            route,
+            if uses[&join(route, "__")] > 1 {
+                "."
+            } else {
+                "__"
+            },
+        )
+    }));
     let names = tool::tool_names(&Vec::from_iter(distinct.iter().map(String::as_str)));
-    routes.iter().zip(names).map(|(route, name)| Arc::new(Route { name, ..Route::clone(route) })).collect()
+    routes
+        .iter()
+        .zip(names)
+        .map(|(route, name)| {
+            Arc::new(Route {
+                name,
+                ..Route::clone(route)
+            })
+        })
+        .collect()
 }

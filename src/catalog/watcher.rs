@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use notify::event::{AccessKind, AccessMode, ModifyKind};
-use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{
+    Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
+};
 use tokio::sync::Notify;
 
 use crate::config::WatchMode;
@@ -58,7 +60,11 @@ struct Folders {
 
 impl Watcher {
     pub fn new(mode: WatchMode) -> Self {
-        Self { mode, signals: Arc::default(), folders: Arc::default() }
+        Self {
+            mode,
+            signals: Arc::default(),
+            folders: Arc::default(),
+        }
     }
 
     /// Waits until one of `inputs` may have changed and is fit to read.
@@ -70,16 +76,24 @@ impl Watcher {
         // A folder may have been replaced by one of the same name.
         let mut is_renewing = true;
         loop {
-            let (signals, folders, inputs) =
-                (Arc::clone(&self.signals), Arc::clone(&self.folders), Arc::clone(&inputs));
-            let (wants_events, renew) = (self.mode == WatchMode::Auto, std::mem::take(&mut is_renewing));
+            let signals = Arc::clone(&self.signals);
+            let folders = Arc::clone(&self.folders);
+            let inputs = Arc::clone(&inputs);
+            let wants_events = self.mode == WatchMode::Auto;
+            let renew = std::mem::take(&mut is_renewing);
             let look = move || {
                 let has_events = wants_events && lock(&folders).cover(&inputs, &signals, renew);
-                (inputs.iter().any(|inputs| inputs.may_have_changed()), has_events)
+                (
+                    inputs.iter().any(|inputs| inputs.may_have_changed()),
+                    has_events,
+                )
             };
             match tokio::task::spawn_blocking(look).await.unwrap_or_default() {
                 (true, _) => return self.settled().await,
-                (false, has_events) => self.woken(if has_events { SLOW_POLL } else { FAST_POLL }).await,
+                (false, has_events) => {
+                    self.woken(if has_events { SLOW_POLL } else { FAST_POLL })
+                        .await
+                }
             };
             tokio::time::sleep(QUIET / 4).await;
         }
@@ -95,10 +109,9 @@ impl Watcher {
         let started = Instant::now();
         loop {
             let is_noisy = self.woken(QUIET).await && started.elapsed() < MAX_NOISE;
-            let is_under_way =
-                |write: &LastWrite| matches!(write, LastWrite::Open(at) if at.elapsed() < MAX_WRITING);
-            let is_writing =
-                started.elapsed() < MAX_WRITING && lock(&self.signals.writes).values().any(is_under_way);
+            let is_under_way = |write: &LastWrite| matches!(write, LastWrite::Open(at) if at.elapsed() < MAX_WRITING);
+            let is_writing = started.elapsed() < MAX_WRITING
+                && lock(&self.signals.writes).values().any(is_under_way);
             if !is_noisy && !is_writing {
                 return;
             }
@@ -106,17 +119,23 @@ impl Watcher {
     }
 
     async fn woken(&self, within: Duration) -> bool {
-        tokio::time::timeout(within, self.signals.wake.notified()).await.is_ok()
+        tokio::time::timeout(within, self.signals.wake.notified())
+            .await
+            .is_ok()
     }
 }
 
 impl Signals {
     fn take(&self, event: &Event) {
-        let is_input =
-            |path: &&PathBuf| path.file_name().is_some_and(|name| lock(&self.names).contains(name));
+        let is_input = |path: &&PathBuf| {
+            path.file_name()
+                .is_some_and(|name| lock(&self.names).contains(name))
+        };
         let mut inputs = event.paths.iter().filter(is_input).peekable();
-        let is_about_content =
-            matches!(event.kind, EventKind::Access(_) | EventKind::Modify(ModifyKind::Data(_)));
+        let is_about_content = matches!(
+            event.kind,
+            EventKind::Access(_) | EventKind::Modify(ModifyKind::Data(_))
+        );
         if is_about_content && inputs.peek().is_none() {
             return;
         }
@@ -127,10 +146,13 @@ impl Signals {
                 (EventKind::Modify(ModifyKind::Data(_)), _) if cfg!(target_os = "linux") => {
                     Some(LastWrite::Open(Instant::now()))
                 }
-                (EventKind::Access(AccessKind::Close(AccessMode::Write)), Some(LastWrite::Open(_))) => {
-                    Some(LastWrite::Closed(Instant::now()))
+                (
+                    EventKind::Access(AccessKind::Close(AccessMode::Write)),
+                    Some(LastWrite::Open(_)),
+                ) => Some(LastWrite::Closed(Instant::now())),
+                (EventKind::Modify(ModifyKind::Name(_)), _) => {
+                    path.exists().then_some(LastWrite::Renamed)
                 }
-                (EventKind::Modify(ModifyKind::Name(_)), _) => path.exists().then_some(LastWrite::Renamed),
                 (EventKind::Remove(_), _) => None,
                 (_, earlier) => earlier,
             };
@@ -146,19 +168,33 @@ impl Folders {
         let files = || inputs.iter().flat_map(|inputs| inputs.files());
         let targets = Vec::from_iter(files().filter_map(|file| file.canonicalize().ok()));
         let files = || files().chain(targets.iter().map(PathBuf::as_path));
-        *lock(&signals.names) = files().filter_map(Path::file_name).map(OsString::from).collect();
+        *lock(&signals.names) = files()
+            .filter_map(Path::file_name)
+            .map(OsString::from)
+            .collect();
 
-        let paths = files()
-            .map(|file| (file, 1))
-            .chain(inputs.iter().flat_map(|inputs| inputs.folders()).map(|folder| (folder, 0)));
-        let starts =
-            BTreeSet::from_iter(paths.filter_map(|(path, up)| {
-                Some(std::path::absolute(path).ok()?.ancestors().nth(up)?.to_owned())
-            }));
+        let paths = files().map(|file| (file, 1)).chain(
+            inputs
+                .iter()
+                .flat_map(|inputs| inputs.folders())
+                .map(|folder| (folder, 0)),
+        );
+        let starts = BTreeSet::from_iter(paths.filter_map(|(path, up)| {
+            Some(
+                std::path::absolute(path)
+                    .ok()?
+                    .ancestors()
+                    .nth(up)?
+                    .to_owned(),
+            )
+        }));
         let mut wanted = BTreeSet::new();
         for start in &starts {
             // The nearest folder that exists, and wherever a link on the way can be swapped.
-            let links = start.ancestors().filter(|path| path.is_symlink()).filter_map(Path::parent);
+            let links = start
+                .ancestors()
+                .filter(|path| path.is_symlink())
+                .filter_map(Path::parent);
             wanted.extend(
                 start
                     .ancestors()
@@ -187,9 +223,10 @@ impl Folders {
             None if wanted.is_empty() => return Ok(()),
             None => {
                 let signals = Arc::clone(signals);
-                let take = move |event: notify::Result<Event>| signals.take(&event.unwrap_or_default());
-                let config =
-                    Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+                let take =
+                    move |event: notify::Result<Event>| signals.take(&event.unwrap_or_default());
+                let config = Config::default()
+                    .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
                 self.events.insert(RecommendedWatcher::new(take, config)?)
             }
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::plan::resolved;
 use super::{Documents, LoadedService, Plan, Source};
 use crate::config::{BackendAddr, Name, Settings, is_loopback};
-use crate::openrpc;
+use crate::spec;
 use crate::support::inputs::Inputs;
 use crate::support::text;
 
@@ -25,9 +25,16 @@ impl Server {
                 Self::Socket(resolved(path).unwrap_or_else(|| path.clone()))
             }
             BackendAddr::Http(url) | BackendAddr::Tcp(url) | BackendAddr::WebSocket(url) => {
-                let host = url.host_str().unwrap_or_default().trim_end_matches('.').to_lowercase();
+                let host = url
+                    .host_str()
+                    .unwrap_or_default()
+                    .trim_end_matches('.')
+                    .to_lowercase();
                 let is_local = is_loopback(&host) || matches!(&*host, "0.0.0.0" | "[::]");
-                Self::Host(if is_local { "localhost".into() } else { host }, url.port_or_known_default())
+                Self::Host(
+                    if is_local { "localhost".into() } else { host },
+                    url.port_or_known_default(),
+                )
             }
         }
     }
@@ -44,23 +51,37 @@ struct Configured<'a> {
 impl Configured<'_> {
     /// Whether its document cannot be loaded, but has one of `addresses` in its text.
     fn broken_file_names(&self, addresses: &[BackendAddr]) -> bool {
-        let Source::Spec(path) = &self.plan.source else { return false };
-        let read = || Inputs::default().read(path, openrpc::MAX_DOCUMENT_BYTES).unwrap_or_default();
+        let Source::Spec(path) = &self.plan.source else {
+            return false;
+        };
+        let read = || {
+            Inputs::default()
+                .read(path, spec::MAX_DOCUMENT_BYTES)
+                .unwrap_or_default()
+        };
         self.servers.is_empty()
-            && addresses.iter().any(|address| read().contains(address.written().trim_end_matches('/')))
+            && addresses
+                .iter()
+                .any(|address| read().contains(address.written().trim_end_matches('/')))
     }
 }
 
 /// Marks those of `services` that must be withheld, and clears the mark of the others. `plans` are all the
 /// services that the settings ask for, loaded or not. This may read files, so it blocks.
-pub fn withhold(services: &mut BTreeMap<Name, Arc<LoadedService>>, plans: &[Plan], settings: &Settings) {
+pub fn withhold(
+    services: &mut BTreeMap<Name, Arc<LoadedService>>,
+    plans: &[Plan],
+    settings: &Settings,
+) {
     let is_found = |plan: &Plan| matches!(plan.source, Source::Spec(_) | Source::Socket(_));
     let mut configured = Vec::new();
     if services.values().any(|loaded| is_found(&loaded.plan)) {
-        let has_rules =
-            |plan: &&Plan| plan.settings.has_backend() || settings.services.contains_key(&plan.name);
-        let has_table =
-            |plan: &Plan| plan.source == Source::Settings || settings.services.contains_key(&plan.name);
+        let has_rules = |plan: &&Plan| {
+            plan.settings.has_backend() || settings.services.contains_key(&plan.name)
+        };
+        let has_table = |plan: &Plan| {
+            plan.source == Source::Settings || settings.services.contains_key(&plan.name)
+        };
         for plan in plans.iter().filter(has_rules) {
             configured.push(Configured {
                 plan,
@@ -88,22 +109,35 @@ fn servers_of(plan: &Plan, loaded: Option<&Arc<LoadedService>>) -> Vec<Server> {
         (Some(loaded), Source::Awaited) => loaded.former_addresses().to_vec(),
         (None, Source::Spec(_)) => {
             let documents = Documents::read(plan, &mut Inputs::default());
-            documents.ok().and_then(|documents| documents.server(plan).ok()).into_iter().collect()
+            documents
+                .ok()
+                .and_then(|documents| documents.server(plan).ok())
+                .into_iter()
+                .collect()
         }
         _ => plan.settings.replicas().to_vec(),
     };
     addresses.iter().map(Server::at).collect()
 }
 
-fn mistyped_table(found: &LoadedService, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
+fn mistyped_table(
+    found: &LoadedService,
+    has_table: bool,
+    configured: &[Configured<'_>],
+) -> Option<String> {
     let name = found.plan.name.as_str();
     let is_copy_of = |table: &str| {
-        let suffix = name.strip_prefix(table).filter(|_| matches!(found.plan.source, Source::Spec(_)));
+        let suffix = name
+            .strip_prefix(table)
+            .filter(|_| matches!(found.plan.source, Source::Spec(_)));
         suffix.is_some_and(|suffix| suffix.starts_with(['-', '_']))
     };
-    let idle =
-        configured.iter().filter(|other| other.servers.is_empty() && !other.plan.settings.has_backend());
-    let mut tables = idle.map(|other| other.plan.name.as_str()).filter(|_| !has_table);
+    let idle = configured
+        .iter()
+        .filter(|other| other.servers.is_empty() && !other.plan.settings.has_backend());
+    let mut tables = idle
+        .map(|other| other.plan.name.as_str())
+        .filter(|_| !has_table);
     let table = tables.find(|table| text::is_slip(table, name) || is_copy_of(table))?;
     Some(format!(
         "it is not served, since [services.{table}] matches no service and may be meant for it; correct that \
@@ -111,14 +145,22 @@ fn mistyped_table(found: &LoadedService, has_table: bool, configured: &[Configur
     ))
 }
 
-fn second_door(found: &LoadedService, has_table: bool, configured: &[Configured<'_>]) -> Option<String> {
+fn second_door(
+    found: &LoadedService,
+    has_table: bool,
+    configured: &[Configured<'_>],
+) -> Option<String> {
     let is_socket = matches!(found.plan.source, Source::Socket(_));
-    let addresses =
-        if is_socket { found.plan.settings.replicas().to_vec() } else { found.addresses_in_documents() };
+    let addresses = if is_socket {
+        found.plan.settings.replicas().to_vec()
+    } else {
+        found.addresses_in_documents()
+    };
     let own = Vec::from_iter(addresses.iter().map(Server::at));
     // Two found services that each have a table are both meant, as the two halves of one API may be.
-    let mut others =
-        configured.iter().filter(|other| (other.plan.settings.has_backend() && !is_socket) || !has_table);
+    let mut others = configured
+        .iter()
+        .filter(|other| (other.plan.settings.has_backend() && !is_socket) || !has_table);
     let other = others.find(|other| {
         other.plan.name != found.plan.name
             && (other.has_table || !is_socket)

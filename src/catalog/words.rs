@@ -32,15 +32,21 @@ pub struct Stems(HashMap<String, Option<String>>);
 impl Stems {
     pub fn of(&mut self, text: &str) -> Vec<String> {
         let words = split(text).into_iter();
-        let stem =
-            |word: &String| (!is_filler(word)).then(|| Stemmer::create(Algorithm::English).stem(word).into());
-        words.filter_map(|word| self.0.entry(word).or_insert_with_key(stem).clone()).collect()
+        let stem = |word: &String| {
+            (!is_filler(word)).then(|| Stemmer::create(Algorithm::English).stem(word).into())
+        };
+        words
+            .filter_map(|word| self.0.entry(word).or_insert_with_key(stem).clone())
+            .collect()
     }
 }
 
 /// The words of `text` and the parts of its names, in lower case.
 pub fn split(text: &str) -> Vec<String> {
-    text.split(|c: char| !c.is_alphanumeric()).flat_map(parts).map(str::to_lowercase).collect()
+    text.split(|c: char| !c.is_alphanumeric())
+        .flat_map(parts)
+        .map(str::to_lowercase)
+        .collect()
 }
 
 /// Whether `word` says nothing about what is sought.
@@ -52,12 +58,19 @@ pub fn is_filler(word: &str) -> bool {
 pub fn synonyms(stem: &str) -> impl Iterator<Item = &str> {
     static GROUPS: LazyLock<[Vec<String>; SYNONYMS.len()]> =
         LazyLock::new(|| SYNONYMS.map(|group| Stems::default().of(group)));
-    GROUPS.iter().filter(move |group| group.iter().any(|own| own == stem)).flatten().map(String::as_str)
+    GROUPS
+        .iter()
+        .filter(move |group| group.iter().any(|own| own == stem))
+        .flatten()
+        .map(String::as_str)
 }
 
 /// `markdown` without its blocks of code and its addresses.
 pub fn prose(markdown: &str) -> String {
-    let words = markdown.split("```").step_by(2).flat_map(str::split_whitespace);
+    let words = markdown
+        .split("```")
+        .step_by(2)
+        .flat_map(str::split_whitespace);
     Vec::from_iter(words.filter(|word| !word.contains("://"))).join(" ")
 }
 
@@ -66,17 +79,24 @@ fn parts(word: &str) -> Vec<&str> {
     let chars = Vec::from_iter(word.char_indices());
     let is_unspaced = |c: char| c >= '\u{2E80}';
     let is_start = |at: &usize| {
-        let (before, own, after) = (chars[at - 1].1, chars[*at].1, chars.get(at + 1).map(|(_, c)| *c));
-        let ends_acronym =
-            after.is_some_and(|after| after.is_lowercase()) && !(after == Some('s') && at + 2 == chars.len());
+        let before = chars[at - 1].1;
+        let own = chars[*at].1;
+        let after = chars.get(at + 1).map(|(_, c)| *c);
+        let ends_acronym = after.is_some_and(|after| after.is_lowercase())
+            && !(after == Some('s') && at + 2 == chars.len());
         is_unspaced(before)
             || is_unspaced(own)
             || (own.is_uppercase() && (!before.is_uppercase() || ends_acronym))
     };
     let cuts = Vec::from_iter(
-        [0].into_iter().chain((1..chars.len()).filter(is_start).map(|at| chars[at].0)).chain([word.len()]),
+        [0].into_iter()
+            .chain((1..chars.len()).filter(is_start).map(|at| chars[at].0))
+            .chain([word.len()]),
     );
-    cuts.windows(2).map(|cut| &word[cut[0]..cut[1]]).filter(|part| !part.is_empty()).collect()
+    cuts.windows(2)
+        .map(|cut| &word[cut[0]..cut[1]])
+        .filter(|part| !part.is_empty())
+        .collect()
 }
 
 #[cfg(test)]
@@ -87,7 +107,9 @@ mod tests {
     fn names_are_split_and_words_are_stemmed() {
         assert_eq!(
             Stems::default().of("eth_getBlockByHash, HTTPServer IDs of 订单"),
-            ["eth", "get", "block", "hash", "http", "server", "id", "订", "单"]
+            [
+                "eth", "get", "block", "hash", "http", "server", "id", "订", "单"
+            ]
         );
     }
 }

@@ -15,6 +15,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use super::CliError;
 use super::remote::{Remote, mirror_headers};
 use crate::config::{Limits, Size};
 use crate::jsonrpc::{self, Request};
@@ -35,13 +36,21 @@ struct Bridge {
 /// Bridges until the input has ended and every call has been answered.
 pub async fn run(remote: Remote, shutdown: CancellationToken) -> io::Result<()> {
     // The gateway has its own limit on a message, which is not known here.
-    let limits = Limits { request: Size(Size::MAX), ..Limits::default() };
+    let limits = Limits {
+        request: Size(Size::MAX),
+        ..Limits::default()
+    };
     stdio::run(&limits, shutdown, async |mut input, output| {
-        let bridge = Arc::new(Bridge { remote, output, session: Mutex::default() });
+        let bridge = Arc::new(Bridge {
+            remote,
+            output,
+            session: Mutex::default(),
+        });
         let slots = Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS));
         let mut cancellable: HashMap<String, AbortHandle> = HashMap::new();
         // These end with the input, while calls are left to finish.
-        let (mut subscriptions, mut session_stream) = (JoinSet::new(), JoinSet::new());
+        let mut subscriptions = JoinSet::new();
+        let mut session_stream = JoinSet::new();
 
         while let Some(message) = input.next().await? {
             let request = std::str::from_utf8(&message)
@@ -60,13 +69,18 @@ pub async fn run(remote: Remote, shutdown: CancellationToken) -> io::Result<()> 
                 session_stream.spawn(Arc::clone(&bridge).follow_session());
                 continue;
             }
-            if let Some(Params { request_id: Some(cancelled), .. }) = request
+            if let Some(Params {
+                request_id: Some(cancelled),
+                ..
+            }) = request
                 .as_ref()
                 .filter(|_| method == "notifications/cancelled")
                 .and_then(|request| request.params.as_ref())
             {
                 // Closing the connection cancels a stateless call, and the notification any other.
-                cancellable.remove(cancelled.get()).iter().for_each(AbortHandle::abort);
+                if let Some(task) = cancellable.remove(cancelled.get()) {
+                    task.abort();
+                }
             }
             let slot = Arc::clone(&slots).acquire_owned().await;
             let relay = async move {
@@ -89,17 +103,25 @@ pub async fn run(remote: Remote, shutdown: CancellationToken) -> io::Result<()> 
 
 impl Bridge {
     async fn relay(self: Arc<Self>, message: Bytes, mirrors: HeaderMap) {
-        let Err(cause) = self.try_relay(&message, mirrors).await else { return };
+        let Err(error) = self.try_relay(&message, mirrors).await else {
+            return;
+        };
+        let cause = error.to_string();
         tracing::warn!("{}", text::printable(&cause));
         if let Some(errors) = errors_for(&String::from_utf8_lossy(&message), &cause) {
             let _client_has_left = self.write(&errors).await;
         }
     }
 
-    async fn try_relay(&self, message: &Bytes, mirrors: HeaderMap) -> Result<(), String> {
-        let mut headers = if mirrors.is_empty() { lock(&self.session).clone() } else { mirrors };
+    async fn try_relay(&self, message: &Bytes, mirrors: HeaderMap) -> Result<(), CliError> {
+        let mut headers = if mirrors.is_empty() {
+            lock(&self.session).clone()
+        } else {
+            mirrors
+        };
         let mut messages = self.remote.post(&headers, message).await?;
-        if messages.status() == StatusCode::NOT_FOUND && headers.remove(headers::SESSION).is_some() {
+        if messages.status() == StatusCode::NOT_FOUND && headers.remove(headers::SESSION).is_some()
+        {
             // A gateway that does not know the session has run nothing, and it serves without one too.
             lock(&self.session).remove(headers::SESSION);
             messages = self.remote.post(&headers, message).await?;
@@ -112,12 +134,15 @@ impl Bridge {
                 return self.write(&body).await;
             }
             // An error without an id would leave the client waiting.
-            let cause =
-                error["error"]["message"].as_str().map_or_else(|| text::excerpt(&body), str::to_owned);
-            return Err(format!("the gateway answered HTTP {}: {cause}", messages.status()));
+            let cause = error["error"]["message"]
+                .as_str()
+                .map_or_else(|| text::excerpt(&body), str::to_owned);
+            return Err(format!("the gateway answered HTTP {}: {cause}", messages.status()).into());
         }
         while let Some(reply) = messages.next().await? {
-            messages.session().into_iter().for_each(|session| self.remember(session, &reply));
+            if let Some(session) = messages.session() {
+                self.remember(session, &reply);
+            }
             self.write(&reply).await?;
         }
         Ok(())
@@ -151,12 +176,19 @@ impl Bridge {
     }
 
     /// The URL may lead to something other than a gateway, and stdout must carry only the protocol.
-    async fn write(&self, message: &[u8]) -> Result<(), String> {
-        serde_json::from_slice::<&RawValue>(message)
-            .map_err(|_| format!("the gateway's answer is not JSON: {}", text::excerpt(message)))?;
+    async fn write(&self, message: &[u8]) -> Result<(), CliError> {
+        serde_json::from_slice::<&RawValue>(message).map_err(|_| {
+            format!(
+                "the gateway's answer is not JSON: {}",
+                text::excerpt(message)
+            )
+        })?;
         let mut line = Vec::new();
         jsonrpc::raw::push_one_line(&mut line, message);
-        self.output.send(line.into()).await.map_err(|_| "the client has left".into())
+        self.output
+            .send(line.into())
+            .await
+            .map_err(|_| "the client has left".into())
     }
 }
 
@@ -167,10 +199,19 @@ fn errors_for(message: &str, cause: &str) -> Option<Bytes> {
             Ok(request) => request?.id?,
             Err(invalid) => invalid.id.unwrap_or(RawValue::NULL),
         };
-        Some(jsonrpc::error_reply(Some(id), jsonrpc::INTERNAL_ERROR, cause, None))
+        Some(jsonrpc::error_reply(
+            Some(id),
+            jsonrpc::INTERNAL_ERROR,
+            cause,
+            None,
+        ))
     };
     match serde_json::from_str::<Vec<&RawValue>>(message) {
-        Ok(batch) => jsonrpc::batch_reply(batch.into_iter().filter_map(|message| error_for(message.get()))),
+        Ok(batch) => jsonrpc::batch_reply(
+            batch
+                .into_iter()
+                .filter_map(|message| error_for(message.get())),
+        ),
         Err(_) => error_for(message),
     }
 }

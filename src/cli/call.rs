@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::remote::{Remote, mirror_headers};
 use super::running::GatewayFlags;
-use super::{Outcome, process};
+use super::{Exit, process};
 use crate::config::Size;
 use crate::jsonrpc::{Outgoing, Request};
 use crate::mcp::Revision;
-use crate::support::text;
+use crate::support::{file, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,11 +26,10 @@ pub struct Args {
     gateway: GatewayFlags,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> Exit {
     let arguments = match args.arguments.as_str() {
-        "-" => {
-            text::read_file("/dev/stdin".as_ref(), Size::MAX).map_err(|cause| format!("stdin: {cause}"))?
-        }
+        "-" => file::read("/dev/stdin".as_ref(), Size::MAX)
+            .map_err(|error| format!("stdin: {}", error.cause))?,
         _ => args.arguments,
     };
     let arguments: &RawValue = serde_json::from_str(&arguments)
@@ -39,18 +38,29 @@ pub async fn run(args: Args) -> Outcome {
         let result = args.gateway.manage(&args.tool, arguments.get()).await?;
         return process::print(format_args!("{result:#}")).map(|()| ExitCode::SUCCESS);
     }
-    let remote = Remote::new(&args.gateway.url()?, Some(&args.service), &args.gateway.headers.parse()?)?;
+    let remote = Remote::new(
+        &args.gateway.url()?,
+        Some(&args.service),
+        &args.gateway.headers.parse()?,
+    )?;
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": Revision::V2026_07_28.name(),
         "io.modelcontextprotocol/clientCapabilities": {},
     });
-    let params = format!(r#"{{"name":{},"arguments":{arguments},"_meta":{meta}}}"#, Value::from(args.tool));
+    let params = format!(
+        r#"{{"name":{},"arguments":{arguments},"_meta":{meta}}}"#,
+        Value::from(args.tool)
+    );
     let headers = mirror_headers(&Request {
         id: None,
         method: "tools/call".into(),
         params: serde_json::from_str(&params).ok(),
     });
-    let message = Outgoing { method: "tools/call", params: Some(params.as_bytes()) }.encode(Some(1));
+    let message = Outgoing {
+        method: "tools/call",
+        params: Some(params.as_bytes()),
+    }
+    .encode(Some(1));
 
     let mut messages = remote.post(&headers, &message).await?;
     let body = messages.next().await?.unwrap_or_default();
@@ -65,13 +75,22 @@ pub async fn run(args: Args) -> Outcome {
     }
     let reply = serde_json::from_slice::<Reply>(&body).unwrap_or_default();
     let result = reply.result.unwrap_or_default();
-    match (result.content[0]["text"].as_str(), reply.error["message"].as_str()) {
+    match (
+        result.content[0]["text"].as_str(),
+        reply.error["message"].as_str(),
+    ) {
         (Some(text), _) if !result.is_error => process::print(text).map(|()| ExitCode::SUCCESS),
-        (Some(error), _) | (None, Some(error)) => {
-            Err(error.lines().map(text::printable).collect::<Vec<_>>().join("\n"))
-        }
-        (None, None) => {
-            Err(format!("the gateway answered HTTP {}: {}", messages.status(), text::excerpt(body)))
-        }
+        (Some(error), _) | (None, Some(error)) => Err(error
+            .lines()
+            .map(text::printable)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .into()),
+        (None, None) => Err(format!(
+            "the gateway answered HTTP {}: {}",
+            messages.status(),
+            text::excerpt(body)
+        )
+        .into()),
     }
 }

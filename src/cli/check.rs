@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use super::CliError;
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Outcome, process, tools};
+use super::{Exit, process, tools};
 use crate::builtin::agent;
 use crate::catalog::{Catalog, Endpoint, LoadedService, Plans, Purpose, withhold};
 use crate::config::{
     Name, Settings, SpecSource, ToolsetSettings, access_warnings, check_listen, display_url,
 };
 use crate::identity::load_issuer_keys;
-use crate::openrpc::{Diagnostic, Severity};
 use crate::sandbox::Sandbox;
+use crate::spec::{Diagnostic, Severity};
 use crate::store::Store;
 use crate::support::inputs::Inputs;
 use crate::support::text::count;
@@ -33,28 +34,44 @@ pub struct Args {
     specs: Vec<String>,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> Exit {
     let mut report = Report::default();
     if args.config.is_some() || args.specs.is_empty() {
-        match (ServeFlags { config: args.config, ..ServeFlags::default() })
-            .settings(&mut Inputs::default())
-            .and_then(with_environment_key)
+        match (ServeFlags {
+            config: args.config,
+            ..ServeFlags::default()
+        })
+        .settings(&mut Inputs::default())
+        .and_then(with_environment_key)
         {
             Ok(settings) => report.check_settings(&settings.into()).await?,
             Err(cause) => report.add(Severity::Error, &cause)?,
         }
     }
     for spec in &args.specs {
-        let label =
-            if let Ok(SpecSource::Url(url)) = spec.parse() { display_url(&url) } else { spec.clone() };
+        let label = if let Ok(SpecSource::Url(url)) = spec.parse() {
+            display_url(&url)
+        } else {
+            spec.clone()
+        };
         match tools::load(spec).await {
             Ok(loaded) if loaded.current().is_some() => report.add_service(&label, &loaded)?,
-            failed => report
-                .add(Severity::Error, &failed.map_or_else(|cause| cause, |loaded| tools::cause(&loaded)))?,
+            failed => report.add(
+                Severity::Error,
+                failed.map_or_else(|cause| cause.to_string(), |loaded| tools::cause(&loaded)),
+            )?,
         }
     }
-    process::print(format_args!("{}, {}", count(report.errors, "error"), count(report.warnings, "warning")))?;
-    Ok(if report.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    process::print(format_args!(
+        "{}, {}",
+        count(report.errors, "error"),
+        count(report.warnings, "warning")
+    ))?;
+    Ok(if report.errors == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 #[derive(Default)]
@@ -64,21 +81,31 @@ struct Report {
 }
 
 impl Report {
-    async fn check_settings(&mut self, settings: &Arc<Settings>) -> Result<(), String> {
-        settings.dead_keys.iter().try_for_each(|cause| self.add(Severity::Error, cause))?;
+    async fn check_settings(&mut self, settings: &Arc<Settings>) -> Result<(), CliError> {
+        settings
+            .dead_keys
+            .iter()
+            .try_for_each(|cause| self.add(Severity::Error, cause))?;
         check_listen(settings).or_else(|cause| self.add(Severity::Error, &cause))?;
-        access_warnings(settings).iter().try_for_each(|warning| self.add(Severity::Warning, warning))?;
+        access_warnings(settings)
+            .iter()
+            .try_for_each(|warning| self.add(Severity::Warning, warning))?;
         if let Some(jwt) = settings.auth.as_ref().and_then(|auth| auth.jwt.as_ref()) {
             let severity = if matches!(jwt.jwks, Some(SpecSource::File(_))) {
                 Severity::Error
             } else {
                 Severity::Warning
             };
-            load_issuer_keys(jwt).await.map(drop).or_else(|cause| self.add(severity, &cause))?;
+            load_issuer_keys(jwt)
+                .await
+                .map(drop)
+                .or_else(|cause| self.add(severity, &cause))?;
         }
         self.check_agent(settings).await?;
         let Plans { plans, diagnostics } = Plans::of(settings);
-        diagnostics.iter().try_for_each(|diagnostic| self.print(diagnostic))?;
+        diagnostics
+            .iter()
+            .try_for_each(|diagnostic| self.print(diagnostic))?;
         if plans.is_empty() {
             self.add(
                 Severity::Warning,
@@ -87,13 +114,18 @@ impl Report {
         }
         let mut services = BTreeMap::new();
         for plan in &plans {
-            services
-                .insert(plan.name.clone(), LoadedService::load(plan.clone(), Purpose::Check).await.into());
+            services.insert(
+                plan.name.clone(),
+                LoadedService::load(plan.clone(), Purpose::Check)
+                    .await
+                    .into(),
+            );
         }
         withhold(&mut services, &plans, settings);
         for (name, loaded) in &services {
             let plan = &loaded.plan;
-            if !plan.settings.carries_identity() && plan.settings.rules.bindings().next().is_none() {
+            if !plan.settings.carries_identity() && plan.settings.rules.bindings().next().is_none()
+            {
                 let message = "this kind of backend has no per-request headers, so it is not told who is calling except through bind";
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
@@ -103,13 +135,15 @@ impl Report {
             self.add_service(name.as_str(), loaded)?;
         }
         let services = Catalog::new(Arc::default()).followed_by(&Arc::default(), services);
-        settings.toolsets.iter().try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))
+        settings
+            .toolsets
+            .iter()
+            .try_for_each(|(name, toolset)| self.check_toolset(name, toolset, &services))
     }
 
     /// The rest of the gateway works without a sandbox or a store, so these are warnings.
-    async fn check_agent(&mut self, settings: &Settings) -> Result<(), String> {
-        agent::template_errors(settings)
-            .try_for_each(|error| self.add(Severity::Error, &error.to_string()))?;
+    async fn check_agent(&mut self, settings: &Settings) -> Result<(), CliError> {
+        agent::template_errors(settings).try_for_each(|error| self.add(Severity::Error, error))?;
         let proof = Sandbox::new(settings.agent.python.clone(), 1).prove().await;
         proof.or_else(|cause| self.add(Severity::Warning, &cause))?;
         Store::new(settings, None)
@@ -124,31 +158,45 @@ impl Report {
         name: &Name,
         toolset: &ToolsetSettings,
         services: &Catalog,
-    ) -> Result<(), String> {
+    ) -> Result<(), CliError> {
         for (service, patterns) in &toolset.tools {
-            let Ok(endpoint) = services.get(service.as_str()) else { continue };
-            for pattern in
-                patterns.unmatched(&Vec::from_iter(endpoint.routes.iter().map(|route| route.names())))
-            {
-                let cause = format!("the pattern {pattern:?} matches no method that \"{service}\" serves");
-                self.add(Severity::Warning, &format!("{}toolset \"{name}\": {cause}", toolset.origin.place))?;
+            let Ok(endpoint) = services.get(service.as_str()) else {
+                continue;
+            };
+            for pattern in patterns.unmatched(&Vec::from_iter(
+                endpoint.routes.iter().map(|route| route.names()),
+            )) {
+                let cause =
+                    format!("the pattern {pattern:?} matches no method that \"{service}\" serves");
+                self.add(
+                    Severity::Warning,
+                    &format!("{}toolset \"{name}\": {cause}", toolset.origin.location),
+                )?;
             }
         }
-        services
-            .toolset(name, toolset)
-            .iter()
-            .try_for_each(|endpoint| self.add_endpoint(name.as_str(), endpoint))
+        if let Ok(endpoint) = services.toolset(name, toolset) {
+            self.add_endpoint(name.as_str(), &endpoint)?;
+        }
+        Ok(())
     }
 
-    fn add_service(&mut self, label: &str, loaded: &LoadedService) -> Result<(), String> {
-        let remarks = loaded.current().into_iter().flat_map(|compiled| &compiled.diagnostics);
-        remarks.chain(loaded.error()).try_for_each(|remark| self.print(remark))?;
-        loaded.entry().iter().try_for_each(|endpoint| self.add_endpoint(label, endpoint))
+    fn add_service(&mut self, label: &str, loaded: &LoadedService) -> Result<(), CliError> {
+        let remarks = loaded
+            .current()
+            .into_iter()
+            .flat_map(|compiled| &compiled.diagnostics);
+        remarks
+            .chain(loaded.error())
+            .try_for_each(|remark| self.print(remark))?;
+        if let Ok(endpoint) = loaded.entry() {
+            self.add_endpoint(label, &endpoint)?;
+        }
+        Ok(())
     }
 
-    fn add_endpoint(&mut self, label: &str, endpoint: &Endpoint) -> Result<(), String> {
-        let (tools, tokens) =
-            (endpoint.routes.len(), endpoint.tools_json(true).len().div_ceil(BYTES_PER_TOKEN));
+    fn add_endpoint(&mut self, label: &str, endpoint: &Endpoint) -> Result<(), CliError> {
+        let tools = endpoint.routes.len();
+        let tokens = endpoint.tools_json(true).len().div_ceil(BYTES_PER_TOKEN);
         if tools == 0 {
             self.add(Severity::Warning, &format!("{label}: there are no tools"))?;
         } else if tools > MAX_TOOLS {
@@ -158,14 +206,17 @@ impl Report {
                 &format!("{label}: many clients take at most {MAX_TOOLS} tools; {advice}"),
             )?;
         }
-        process::print(format_args!("{label}: {}, about {tokens} tokens", count(tools, "tool")))
+        process::print(format_args!(
+            "{label}: {}, about {tokens} tokens",
+            count(tools, "tool")
+        ))
     }
 
-    fn add(&mut self, severity: Severity, text: &str) -> Result<(), String> {
-        self.print(&Diagnostic::new(severity, text))
+    fn add(&mut self, severity: Severity, text: impl ToString) -> Result<(), CliError> {
+        self.print(&Diagnostic::new(severity, &text.to_string()))
     }
 
-    fn print(&mut self, diagnostic: &Diagnostic) -> Result<(), String> {
+    fn print(&mut self, diagnostic: &Diagnostic) -> Result<(), CliError> {
         self.errors += usize::from(diagnostic.severity == Severity::Error);
         self.warnings += usize::from(diagnostic.severity == Severity::Warning);
         process::print(diagnostic)

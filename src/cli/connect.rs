@@ -6,20 +6,24 @@ use std::process::ExitCode;
 use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
+use super::CliError;
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Outcome, process};
+use super::{Exit, process};
 use crate::builtin::router::ClientEntry;
+use crate::builtin::spanning_endpoint;
 use crate::catalog::Plans;
-use crate::config::{BackendAddr, ListenAddr, Name, Settings, SpecSource, check_listen};
+use crate::config::{
+    BackendAddr, ListenAddr, Name, Settings, SpecSource, ValueError, check_listen,
+};
 use crate::support::inputs::Inputs;
 use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The client
-    client: Client,
+    client: ClientApp,
     /// The service, or gateway for all of them through a few tools [default: an entry for each]
-    #[arg(value_parser = Name::of_endpoint)]
+    #[arg(value_parser = endpoint_name)]
     service: Option<Name>,
     /// Let the client start rpcgate itself, as Claude Desktop always does
     #[arg(long)]
@@ -29,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
-pub enum Client {
+pub enum ClientApp {
     ClaudeDesktop,
     ClaudeCode,
     Cursor,
@@ -47,21 +51,32 @@ pub enum Link {
 
 impl Link {
     /// A link to `service` through a gateway that runs at `base`.
-    pub fn to_running(client: Client, base: &str, service: &str) -> Self {
-        match client == Client::ClaudeDesktop || base.starts_with("unix:") {
+    pub fn to_running(client: ClientApp, base: &str, service: &str) -> Self {
+        match client == ClientApp::ClaudeDesktop || base.starts_with("unix:") {
             true => Self::bridge(base, service),
             false => Self::Url(format!("{base}/mcp/{service}")),
         }
     }
 
     fn bridge(base: &str, service: &str) -> Self {
-        Self::Command(["stdio", service, "--connect", base].map(str::to_owned).into())
+        Self::Command(
+            ["stdio", service, "--connect", base]
+                .map(str::to_owned)
+                .into(),
+        )
     }
 }
 
-pub fn run(mut args: Args) -> Outcome {
+fn endpoint_name(name: &str) -> Result<Name, ValueError> {
+    spanning_endpoint(name).map_or_else(|| name.parse(), Ok)
+}
+
+pub fn run(mut args: Args) -> Exit {
     if args.flags.backend.is_some() && args.flags.name.is_none() {
-        args.flags.name = args.service.clone().filter(|name| !Name::FOR_ALL.contains(&name.as_str()));
+        args.flags.name = args
+            .service
+            .clone()
+            .filter(|name| spanning_endpoint(name.as_str()).is_none());
     }
     let settings = args.flags.settings(&mut Inputs::default())?;
     let file_has_auth = settings.auth.is_some();
@@ -71,23 +86,27 @@ pub fn run(mut args: Args) -> Outcome {
     let services = match args.service {
         // Without settings of its own, the entry is for a gateway that runs with others.
         Some(name)
-            if known.contains(&name) || Name::FOR_ALL.contains(&name.as_str()) || own_flags.is_none() =>
+            if known.contains(&name)
+                || spanning_endpoint(name.as_str()).is_some()
+                || own_flags.is_none() =>
         {
             vec![name]
         }
         Some(name) => {
             let hint = text::suggestion(name.as_str(), known.iter().map(Name::as_str));
-            return Err(format!("unknown service \"{name}\"{hint}"));
+            return Err(format!("unknown service \"{name}\"{hint}").into());
         }
         None if known.is_empty() => {
-            return Err("there are no services here; name one, or give --config or --backend".into());
+            return Err(
+                "there are no services here; name one, or give --config or --backend".into(),
+            );
         }
         None => known,
     };
 
     check_listen(&settings)?;
     let base = base_url(&settings)?;
-    let starts_it = args.stdio || args.client == Client::ClaudeDesktop;
+    let starts_it = args.stdio || args.client == ClientApp::ClaudeDesktop;
     let link = |service: &Name| match &own_flags {
         Some(flags) if starts_it => {
             Link::Command([&["stdio".into(), service.to_string()], flags.as_slice()].concat())
@@ -95,7 +114,12 @@ pub fn run(mut args: Args) -> Outcome {
         None if starts_it => Link::bridge(&base, service.as_str()),
         _ => Link::to_running(args.client, &base, service.as_str()),
     };
-    process::print(entry(args.client, services.iter().map(|service| (service.as_str(), link(service))))?)?;
+    process::print(entry(
+        args.client,
+        services
+            .iter()
+            .map(|service| (service.as_str(), link(service))),
+    )?)?;
     process::tell(format_args!("Add this to {}.", args.client.file()));
     let is_in_process = starts_it && own_flags.is_some();
     if settings.auth.is_some() && (!is_in_process || file_has_auth) {
@@ -104,7 +128,9 @@ pub fn run(mut args: Args) -> Outcome {
         } else {
             "the header `Authorization: Bearer KEY`"
         };
-        process::tell(format_args!("The gateway asks for an API key, so add {how}."));
+        process::tell(format_args!(
+            "The gateway asks for an API key, so add {how}."
+        ));
     }
     if !is_in_process {
         process::tell(format_args!("It needs the gateway running at {base}."));
@@ -113,53 +139,83 @@ pub fn run(mut args: Args) -> Outcome {
 }
 
 /// Every client's entry for `service` of a gateway that listens at `address`.
-pub fn entries(settings: &Settings, address: &ListenAddr, service: &str) -> Result<Vec<ClientEntry>, String> {
+pub fn entries(
+    settings: &Settings,
+    address: &ListenAddr,
+    service: &str,
+) -> Result<Vec<ClientEntry>, CliError> {
     let base = settings
         .public_url
         .as_ref()
         .map_or_else(|| url_under(settings, address), |url| Ok(url.base().into()))?;
-    let of_client = |&client: &Client| {
-        let name = client.to_possible_value().map(|name| name.get_name().to_owned()).unwrap_or_default();
-        let entry = entry(client, [(service, Link::to_running(client, &base, service))].into_iter())?;
-        Ok(ClientEntry { client: name, file: client.file(), entry })
+    let of_client = |&client: &ClientApp| {
+        let name = client
+            .to_possible_value()
+            .map(|name| name.get_name().to_owned())
+            .unwrap_or_default();
+        let entry = entry(
+            client,
+            [(service, Link::to_running(client, &base, service))].into_iter(),
+        )?;
+        Ok(ClientEntry {
+            client: name,
+            file: client.file(),
+            entry,
+        })
     };
-    Client::value_variants().iter().map(of_client).collect()
+    ClientApp::value_variants().iter().map(of_client).collect()
 }
 
 /// The text to put into `client`'s settings.
-pub fn entry<'a>(client: Client, links: impl Iterator<Item = (&'a str, Link)>) -> Result<String, String> {
-    let program =
-        std::env::current_exe().map_err(|error| format!("cannot find this program's path: {error}"))?;
+pub fn entry<'a>(
+    client: ClientApp,
+    links: impl Iterator<Item = (&'a str, Link)>,
+) -> Result<String, CliError> {
+    let program = std::env::current_exe()
+        .map_err(|error| format!("cannot find this program's path: {error}"))?;
     let mut servers = Map::new();
     for (name, link) in links {
         let (kind, mut server) = match link {
             Link::Url(url) => ("http", json!({"url": url})),
-            Link::Command(args) => ("stdio", json!({"command": absolute(&program)?, "args": args})),
+            Link::Command(args) => (
+                "stdio",
+                json!({"command": absolute(&program)?, "args": args}),
+            ),
         };
-        if let (Client::ClaudeCode | Client::Vscode, Some(server)) = (client, server.as_object_mut()) {
+        if let (ClientApp::ClaudeCode | ClientApp::Vscode, Some(server)) =
+            (client, server.as_object_mut())
+        {
             server.shift_insert(0, "type".into(), kind.into());
         }
         servers.insert(name.into(), server);
     }
     Ok(match client {
-        Client::Codex => {
-            servers.iter().map(|(name, server)| toml_table(name, server)).collect::<Vec<_>>().join("\n\n")
-        }
-        Client::Vscode => format!("{:#}", json!({"servers": servers})),
+        ClientApp::Codex => servers
+            .iter()
+            .map(|(name, server)| toml_table(name, server))
+            .collect::<Vec<_>>()
+            .join("\n\n"),
+        ClientApp::Vscode => format!("{:#}", json!({"servers": servers})),
         _ => format!("{:#}", json!({"mcpServers": servers})),
     })
 }
 
 /// JSON's strings and lists of strings are valid TOML.
 fn toml_table(name: &str, server: &Value) -> String {
-    let lines = server.as_object().into_iter().flatten().map(|(key, value)| format!("\n{key} = {value}"));
+    let lines = server
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| format!("\n{key} = {value}"));
     format!("[mcp_servers.{name}]{}", lines.collect::<String>())
 }
 
-impl Client {
+impl ClientApp {
     fn file(self) -> &'static str {
         match self {
-            Self::ClaudeDesktop => "claude_desktop_config.json (Settings > Developer > Edit Config)",
+            Self::ClaudeDesktop => {
+                "claude_desktop_config.json (Settings > Developer > Edit Config)"
+            }
             Self::ClaudeCode => ".mcp.json in your project",
             Self::Cursor => "~/.cursor/mcp.json",
             Self::Vscode => ".vscode/mcp.json",
@@ -169,22 +225,28 @@ impl Client {
     }
 }
 
-fn base_url(settings: &Settings) -> Result<String, String> {
-    settings.public_url.as_ref().map_or_else(|| local_url(settings), |url| Ok(url.base().into()))
+fn base_url(settings: &Settings) -> Result<String, CliError> {
+    settings
+        .public_url
+        .as_ref()
+        .map_or_else(|| local_url(settings), |url| Ok(url.base().into()))
 }
 
 /// Where a client on this machine finds the services.
-pub fn local_url(settings: &Settings) -> Result<String, String> {
+pub fn local_url(settings: &Settings) -> Result<String, CliError> {
     url_under(settings, &preferred(settings.listen.0.iter()))
 }
 
 /// The one of `addresses` that most clients can use.
 pub fn preferred<'a>(addresses: impl Iterator<Item = &'a ListenAddr>) -> ListenAddr {
-    addresses.min_by_key(|address| matches!(address, ListenAddr::Unix(_))).cloned().unwrap_or_default()
+    addresses
+        .min_by_key(|address| matches!(address, ListenAddr::Unix(_)))
+        .cloned()
+        .unwrap_or_default()
 }
 
-/// The same as `url_of`, with the scheme that `settings` give the listener.
-pub fn url_under(settings: &Settings, address: &ListenAddr) -> Result<String, String> {
+/// A listener's address as a client can use it, with the scheme that `settings` give the listener.
+pub fn url_under(settings: &Settings, address: &ListenAddr) -> Result<String, CliError> {
     let url = url_of(address)?;
     Ok(url
         .strip_prefix("http:")
@@ -193,38 +255,54 @@ pub fn url_under(settings: &Settings, address: &ListenAddr) -> Result<String, St
 }
 
 /// A listener's address, as a client in any folder can use it.
-pub fn url_of(address: &ListenAddr) -> Result<String, String> {
+pub fn url_of(address: &ListenAddr) -> Result<String, CliError> {
     match address {
-        ListenAddr::Tcp(address) if address.port() == 0 => Err("a client needs a fixed port, not 0".into()),
-        ListenAddr::Tcp(any) if any.ip().is_unspecified() => Ok(format!("http://localhost:{}", any.port())),
+        ListenAddr::Tcp(address) if address.port() == 0 => {
+            Err("a client needs a fixed port, not 0".into())
+        }
+        ListenAddr::Tcp(any) if any.ip().is_unspecified() => {
+            Ok(format!("http://localhost:{}", any.port()))
+        }
         ListenAddr::Tcp(_) => Ok(address.to_string()),
         ListenAddr::Unix(path) => Ok(format!("unix:{}", absolute(path)?)),
     }
 }
 
 /// The flags that give these settings in any folder, if there are such.
-fn absolute_flags(flags: &ServeFlags, settings: &Settings) -> Result<Option<Vec<String>>, String> {
+fn absolute_flags(
+    flags: &ServeFlags,
+    settings: &Settings,
+) -> Result<Option<Vec<String>>, CliError> {
     if let Some(file) = flags.config_file() {
         return Ok(Some(vec!["--config".into(), absolute(file)?]));
     }
-    let Some(service) = settings.services.values().next() else { return Ok(None) };
+    let Some(service) = settings.services.values().next() else {
+        return Ok(None);
+    };
     let mut service = service.clone();
     service.anchor(
-        &std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?,
+        &std::env::current_dir()
+            .map_err(|error| format!("cannot find the current folder: {error}"))?,
     );
     let mut flags = Vec::from_iter(
-        service.replicas().iter().map(BackendAddr::written).flat_map(|url| ["--backend".into(), url]),
+        service
+            .replicas()
+            .iter()
+            .map(BackendAddr::written)
+            .flat_map(|url| ["--backend".into(), url]),
     );
     match &service.spec {
         Some(SpecSource::File(path)) if !path.exists() => {
-            return Err(format!("--spec: there is no {}", path.display()));
+            return Err(format!("--spec: there is no {}", path.display()).into());
         }
         Some(SpecSource::File(path)) => flags.extend(["--spec".into(), absolute(path)?]),
         Some(SpecSource::Url(url)) => flags.extend(["--spec".into(), url.to_string()]),
         None => {}
     }
     let params = service.params.and_then(|params| params.to_possible_value());
-    let omitted = service.omitted.and_then(|omitted| omitted.to_possible_value());
+    let omitted = service
+        .omitted
+        .and_then(|omitted| omitted.to_possible_value());
     for (flag, value) in [("--params", params), ("--omitted", omitted)] {
         if let Some(value) = value {
             flags.extend([flag.into(), value.get_name().into()]);
@@ -233,7 +311,10 @@ fn absolute_flags(flags: &ServeFlags, settings: &Settings) -> Result<Option<Vec<
     Ok(Some(flags))
 }
 
-fn absolute(path: &Path) -> Result<String, String> {
-    let absolute = std::path::absolute(path).ok().and_then(|path| path.into_os_string().into_string().ok());
-    absolute.ok_or_else(|| format!("{} cannot be written as an absolute path", path.display()))
+fn absolute(path: &Path) -> Result<String, CliError> {
+    let absolute = std::path::absolute(path)
+        .ok()
+        .and_then(|path| path.into_os_string().into_string().ok());
+    Ok(absolute
+        .ok_or_else(|| format!("{} cannot be written as an absolute path", path.display()))?)
 }

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
+use super::CliError;
 use crate::config::{
-    AuthSettings, BackendAddr, ListenAddr, Name, Omitted, OneOrMany, ParamsMode, ServiceSettings, Settings,
-    SpecSource,
+    AuthSettings, BackendAddr, ListenAddr, Name, Omitted, OneOrMany, ParamsMode, ServiceSettings,
+    Settings, SettingsError, SpecSource,
 };
 use crate::support::inputs::Inputs;
 
@@ -53,21 +54,30 @@ impl ServeFlags {
         self.config.as_deref().or(default)
     }
 
-    /// The same flags, with the settings file named, so that neither its coming nor its going changes their meaning.
+    /// A copy of these flags with the settings file named, so that neither its coming nor its going changes their meaning.
     pub fn pinned(&self) -> Self {
-        Self { config: self.config_file().map(Path::to_owned), is_pinned: true, ..self.clone() }
+        Self {
+            config: self.config_file().map(Path::to_owned),
+            is_pinned: true,
+            ..self.clone()
+        }
     }
 
-    pub fn settings(&self, inputs: &mut Inputs) -> Result<Settings, String> {
+    pub fn settings(&self, inputs: &mut Inputs) -> Result<Settings, SettingsError> {
         let mut settings = match (self.config_file(), &self.backend) {
             (Some(path), _) => Settings::load(path, inputs)?,
-            (None, Some(backend)) => {
-                Settings { services: [self.service(backend)?].into(), ..Settings::default() }
-            }
+            (None, Some(backend)) => Settings {
+                services: [self.service(backend)?].into(),
+                ..Settings::default()
+            },
             (None, None) => {
-                let specs_dir =
-                    Some(PathBuf::from(DEFAULT_SPECS_DIR)).filter(|folder| inputs.is_folder(folder));
-                Settings { specs_dir, socket_dir: socket_folder(inputs), ..Settings::default() }
+                let specs_dir = Some(PathBuf::from(DEFAULT_SPECS_DIR))
+                    .filter(|folder| inputs.is_folder(folder));
+                Settings {
+                    specs_dir,
+                    socket_dir: socket_folder(inputs),
+                    ..Settings::default()
+                }
             }
         };
         if !self.listen.is_empty() {
@@ -76,11 +86,24 @@ impl ServeFlags {
         Ok(settings)
     }
 
-    fn service(&self, backend: &str) -> Result<(Name, ServiceSettings), String> {
-        let backend: BackendAddr = backend.parse().map_err(|cause| format!("--backend: {cause}"))?;
-        let spec =
-            self.spec.as_deref().map(str::parse).transpose().map_err(|cause| format!("--spec: {cause}"))?;
-        let name = self.name.clone().map_or_else(|| default_name(spec.as_ref()), Ok)?;
+    fn service(&self, backend: &str) -> Result<(Name, ServiceSettings), SettingsError> {
+        let backend: BackendAddr = backend.parse().map_err(|cause| SettingsError::Flag {
+            name: "--backend",
+            cause,
+        })?;
+        let spec = self
+            .spec
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(|cause| SettingsError::Flag {
+                name: "--spec",
+                cause,
+            })?;
+        let name = self
+            .name
+            .clone()
+            .unwrap_or_else(|| default_name(spec.as_ref()));
         let mut service = ServiceSettings {
             backend: Some(OneOrMany(vec![backend])),
             spec,
@@ -110,23 +133,30 @@ fn socket_folder(inputs: &mut Inputs) -> Option<PathBuf> {
 }
 
 /// The settings of a gateway that listens. Without `[auth]`, `RPCGATE_API_KEY` is its one key.
-pub fn with_environment_key(mut settings: Settings) -> Result<Settings, String> {
+pub fn with_environment_key(mut settings: Settings) -> Result<Settings, SettingsError> {
     if let (None, Some(key)) = (&settings.auth, api_key()) {
         settings.auth =
-            Some(AuthSettings::with_one_key(&key).map_err(|cause| format!("RPCGATE_API_KEY: {cause}"))?);
+            Some(
+                AuthSettings::with_one_key(&key).map_err(|cause| SettingsError::Flag {
+                    name: "RPCGATE_API_KEY",
+                    cause,
+                })?,
+            );
     }
     Ok(settings)
 }
 
 fn api_key() -> Option<String> {
-    std::env::var("RPCGATE_API_KEY").ok().filter(|key| !key.is_empty())
+    std::env::var("RPCGATE_API_KEY")
+        .ok()
+        .filter(|key| !key.is_empty())
 }
 
 /// The name of a service that has only its document to go by.
-pub fn default_name(spec: Option<&SpecSource>) -> Result<Name, String> {
+pub fn default_name(spec: Option<&SpecSource>) -> Name {
     match spec {
-        Some(SpecSource::File(path)) => Name::of_file(path).or_else(|_| DEFAULT_NAME.parse()),
-        _ => DEFAULT_NAME.parse(),
+        Some(SpecSource::File(path)) if let Ok(name) = Name::of_file(path) => name,
+        _ => Name::fixed(DEFAULT_NAME),
     }
 }
 
@@ -139,7 +169,7 @@ pub struct HeaderFlags {
 
 impl HeaderFlags {
     /// The headers, with `RPCGATE_API_KEY` unless they have a credential of their own.
-    pub fn parse(&self) -> Result<HeaderMap, String> {
+    pub fn parse(&self) -> Result<HeaderMap, CliError> {
         let parse = |line: &String| {
             let (name, value) = line.split_once(':')?;
             Some((

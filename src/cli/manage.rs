@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use serde_json::Value;
 
 use super::running::GatewayFlags;
-use super::{Outcome, process};
+use super::{Exit, process};
 use crate::support::text;
 
 #[derive(clap::Args)]
@@ -28,9 +28,13 @@ pub struct SpecArgs {
     gateway: GatewayFlags,
 }
 
-pub async fn list(args: Args) -> Outcome {
+pub async fn list(args: Args) -> Exit {
     let rows = args.gateway.manage("router.services", "{}").await?;
-    process::print(if args.json { rows.to_string() } else { table(&rows) })?;
+    process::print(if args.json {
+        rows.to_string()
+    } else {
+        table(&rows)
+    })?;
     let health = args.gateway.manage("router.health", "{}").await?;
     if health["settings_error"].is_string() {
         process::tell(format_args!(
@@ -41,28 +45,46 @@ pub async fn list(args: Args) -> Outcome {
     for cause in texts(&health["refused_keys"]) {
         process::tell(format_args!("warning: {cause}; that key is refused"));
     }
-    texts(&health["needs_restart"])
-        .iter()
-        .for_each(|key| process::tell(format_args!("warning: a change of {key} needs a restart")));
+    for key in &texts(&health["needs_restart"]) {
+        process::tell(format_args!("warning: a change of {key} needs a restart"));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Runs `method`, which reloads. The status is 1 if a file has an error.
-pub async fn reload(args: Args, method: &str) -> Outcome {
+pub async fn reload(args: Args, method: &str) -> Exit {
     let report = args.gateway.manage(method, "{}").await?;
-    let lines = report.get("services").map(|rows| table(rows) + "\n").into_iter().chain(changes(&report));
-    process::print(if args.json { report.to_string() } else { Vec::from_iter(lines).join("\n") })?;
-    Ok(if texts(&report["errors"]).is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let lines = report
+        .get("services")
+        .map(|rows| table(rows) + "\n")
+        .into_iter()
+        .chain(changes(&report));
+    process::print(if args.json {
+        report.to_string()
+    } else {
+        Vec::from_iter(lines).join("\n")
+    })?;
+    Ok(if texts(&report["errors"]).is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
-pub async fn spec(args: SpecArgs) -> Outcome {
+pub async fn spec(args: SpecArgs) -> Exit {
     let document = args.gateway.document(&args.service).await?;
-    process::print(if args.json { document.to_string() } else { format!("{document:#}") })
-        .map(|()| ExitCode::SUCCESS)
+    process::print(if args.json {
+        document.to_string()
+    } else {
+        format!("{document:#}")
+    })
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn cell(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), text::printable)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), text::printable)
 }
 
 fn texts(list: &Value) -> Vec<String> {
@@ -70,8 +92,9 @@ fn texts(list: &Value) -> Vec<String> {
 }
 
 fn changes(report: &Value) -> Vec<String> {
-    let mut lines =
-        Vec::from_iter((report["settings_changed"] == true).then(|| "changed: the settings".to_owned()));
+    let mut lines = Vec::from_iter(
+        (report["settings_changed"] == true).then(|| "changed: the settings".to_owned()),
+    );
     for (key, label) in [
         ("added", "added"),
         ("changed", "changed"),
@@ -84,11 +107,19 @@ fn changes(report: &Value) -> Vec<String> {
                 .map(|names| format!("{label}: {}", names.join(", "))),
         );
     }
-    lines.extend(texts(&report["errors"]).iter().map(|error| format!("error: {error}")));
+    lines.extend(
+        texts(&report["errors"])
+            .iter()
+            .map(|error| format!("error: {error}")),
+    );
     lines.push(format!(
         "revision {}{}",
         cell(&report["revision"]),
-        if lines.is_empty() { ", which is up to date" } else { "" }
+        if lines.is_empty() {
+            ", which is up to date"
+        } else {
+            ""
+        }
     ));
     lines
 }
@@ -103,13 +134,30 @@ fn table(services: &Value) -> String {
         ["id", "status", "methods_count", "source_kind", "source"].map(|key| cell(&service[key]))
     });
     let rows = Vec::from_iter([heading].into_iter().chain(rows));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+            + 2
+    };
     let widths = [width(0), width(1), width(2), width(3), 0];
-    let lines = rows
+    let lines = rows.iter().map(|row| {
+        String::from_iter(
+            row.iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell:width$}")),
+        )
+    });
+    let errors = services
         .iter()
-        .map(|row| String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"))));
-    let errors = services.iter().filter(|service| service["last_error"].is_string());
-    let errors =
-        errors.map(|service| format!("\n{}: {}", cell(&service["id"]), cell(&service["last_error"])));
+        .filter(|service| service["last_error"].is_string());
+    let errors = errors.map(|service| {
+        format!(
+            "\n{}: {}",
+            cell(&service["id"]),
+            cell(&service["last_error"])
+        )
+    });
     Vec::from_iter(lines.chain(errors)).join("\n")
 }

@@ -26,8 +26,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// The error is a message for the user, who then gets exit status 1.
-type Outcome = Result<ExitCode, String>;
+/// An error of any layer. Its text is shown to the user, who then gets exit status 1.
+type CliError = Box<dyn std::error::Error + Send + Sync>;
+/// How a command ends.
+type Exit = Result<ExitCode, CliError>;
 
 /// Puts JSON-RPC services in front of AI agents: each OpenRPC method becomes an MCP tool.
 #[derive(Parser)]
@@ -110,7 +112,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
     })
 }
 
-fn completions(shell: clap_complete::Shell) -> Outcome {
+fn completions(shell: clap_complete::Shell) -> Exit {
     // The generator panics if its reader leaves, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "rpcgate", &mut script);

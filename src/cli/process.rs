@@ -10,7 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
-use super::Outcome;
+use super::CliError;
+use super::Exit;
 
 /// Validation recurses through up to 128 levels of a value, and at each through up to 128 references.
 /// Only the pages that are touched take memory.
@@ -19,39 +20,66 @@ const STACK_BYTES: usize = 64 << 20;
 const EXIT_WAIT: Duration = Duration::from_millis(50);
 
 /// Runs `work` on a new runtime.
-pub fn block_on(work: impl AsyncFnOnce() -> Outcome + Send + 'static) -> Outcome {
+pub fn block_on(work: impl AsyncFnOnce() -> Exit + Send + 'static) -> Exit {
     start_log()?;
     // Each call in flight takes two sockets, and the usual soft limit is 256 or 1024.
     let files = rustix::process::getrlimit(Resource::Nofile);
-    let _stays_as_it_was =
-        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let _stays_as_it_was = rustix::process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    );
 
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
-        let has_one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
-        let mut builder =
-            if has_one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-        let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build().map_err(cannot_start)?;
-        let outcome = runtime.block_on(work());
-        runtime.shutdown_timeout(EXIT_WAIT);
-        outcome
-    });
-    thread.map_err(cannot_start)?.join().map_err(|_| "stopped by an internal error")?
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(|| {
+            let has_one_core =
+                std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
+            let mut builder = if has_one_core {
+                Builder::new_current_thread()
+            } else {
+                Builder::new_multi_thread()
+            };
+            let runtime = builder
+                .enable_all()
+                .thread_stack_size(STACK_BYTES)
+                .build()
+                .map_err(cannot_start)?;
+            let outcome = runtime.block_on(work());
+            runtime.shutdown_timeout(EXIT_WAIT);
+            outcome
+        });
+    thread
+        .map_err(cannot_start)?
+        .join()
+        .map_err(|_| "stopped by an internal error")?
 }
 
 fn cannot_start(error: io::Error) -> String {
     format!("cannot start: {error}")
 }
 
-fn start_log() -> Result<(), String> {
-    let level: LevelFilter = match std::env::var("RPCGATE_LOG").ok().filter(|level| !level.is_empty()) {
-        Some(level) => {
-            level.parse().map_err(|_| "RPCGATE_LOG must be off, error, warn, info, debug or trace")?
-        }
+fn start_log() -> Result<(), CliError> {
+    let level: LevelFilter = match std::env::var("RPCGATE_LOG")
+        .ok()
+        .filter(|level| !level.is_empty())
+    {
+        Some(level) => level
+            .parse()
+            .map_err(|_| "RPCGATE_LOG must be off, error, warn, info, debug or trace")?,
         None => LevelFilter::INFO,
     };
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
+    let log = tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(level)
+        .with_target(false);
     let log = log.log_internal_errors(false);
-    let _embedder_has_its_own = match std::env::var("RPCGATE_LOG_FORMAT").unwrap_or_default().as_str() {
+    let _embedder_has_its_own = match std::env::var("RPCGATE_LOG_FORMAT")
+        .unwrap_or_default()
+        .as_str()
+    {
         "" | "text" => log.try_init(),
         "json" => log.json().flatten_event(true).try_init(),
         _ => return Err("RPCGATE_LOG_FORMAT must be text or json".into()),
@@ -60,7 +88,7 @@ fn start_log() -> Result<(), String> {
 }
 
 /// A token that the first SIGINT or SIGTERM cancels. A second one ends the process at once.
-pub fn shutdown_signal() -> Result<CancellationToken, String> {
+pub fn shutdown_signal() -> Result<CancellationToken, CliError> {
     let mut interrupt = signal(SignalKind::interrupt()).map_err(cannot_start)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
     let token = CancellationToken::new();
@@ -78,16 +106,18 @@ pub fn shutdown_signal() -> Result<CancellationToken, String> {
 }
 
 /// Bytes that no one can guess.
-pub fn random_secret() -> Result<[u8; 32], String> {
+pub fn random_secret() -> Result<[u8; 32], CliError> {
     let mut secret = [0; 32];
-    getrandom::fill(&mut secret).map(|()| secret).map_err(|_| "the system gives no random numbers".into())
+    getrandom::fill(&mut secret)
+        .map(|()| secret)
+        .map_err(|_| "the system gives no random numbers".into())
 }
 
 /// Writes a line to stdout. A reader that has left, as `head` does, is no error.
-pub fn print(line: impl Display) -> Result<(), String> {
+pub fn print(line: impl Display) -> Result<(), CliError> {
     match writeln!(io::stdout(), "{line}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the output: {error}"))
+            Err(format!("cannot write the output: {error}").into())
         }
         _ => Ok(()),
     }

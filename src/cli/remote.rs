@@ -1,12 +1,19 @@
 //! A client for one endpoint of a running gateway.
 
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use hyper::StatusCode;
 use hyper::header::{self, HeaderMap, HeaderValue};
+use sse_stream::SseByteStream;
 
+use super::CliError;
 use crate::config::{BackendAddr, Size};
 use crate::jsonrpc::Request;
 use crate::mcp::{Meta, Params};
@@ -25,7 +32,7 @@ pub struct Remote {
 
 impl Remote {
     /// `url` is the gateway's, or without `service` that of one of its endpoints.
-    pub fn new(url: &str, service: Option<&str>, extra: &HeaderMap) -> Result<Self, String> {
+    pub fn new(url: &str, service: Option<&str>, extra: &HeaderMap) -> Result<Self, CliError> {
         service.map(check_service).transpose()?;
         Self::at(url, extra, |base| match service {
             Some(name) => Ok(format!("{}/mcp/{name}", root_of(base))),
@@ -35,67 +42,104 @@ impl Remote {
     }
 
     /// A client for the plain JSON-RPC of `service`.
-    pub fn plain(url: &str, service: &str, extra: &HeaderMap) -> Result<Self, String> {
+    pub fn plain(url: &str, service: &str, extra: &HeaderMap) -> Result<Self, CliError> {
         check_service(service)?;
-        Self::at(url, extra, |base| Ok(format!("{}/{service}/rpc", root_of(base))))
+        Self::at(url, extra, |base| {
+            Ok(format!("{}/{service}/rpc", root_of(base)))
+        })
     }
 
     fn at(
         url: &str,
         extra: &HeaderMap,
-        path_under: impl Fn(&str) -> Result<String, String>,
-    ) -> Result<Self, String> {
+        path_under: impl Fn(&str) -> Result<String, CliError>,
+    ) -> Result<Self, CliError> {
         let mut headers = extra.clone();
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(
+            header::ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
+        );
         let client = match url.parse() {
             Ok(BackendAddr::Http(mut url)) => {
                 url.set_path(&path_under(url.path().trim_end_matches('/'))?);
                 HttpClient::for_url(&url, &headers, &Trust::new(None))
             }
-            Ok(BackendAddr::Unix(socket)) => HttpClient::for_socket(&socket, &path_under("")?, &headers),
-            _ => return Err("the gateway's address must be an http:// or https:// URL, or unix:PATH".into()),
+            Ok(BackendAddr::Unix(socket)) => {
+                HttpClient::for_socket(&socket, &path_under("")?, &headers)
+            }
+            _ => {
+                return Err(
+                    "the gateway's address must be an http:// or https:// URL, or unix:PATH".into(),
+                );
+            }
         };
         Ok(Self { client })
     }
 
     /// Sends one message. The error says whether the gateway may have acted on it.
-    pub async fn post(&self, headers: &HeaderMap, message: &[u8]) -> Result<Messages<'_>, String> {
+    pub async fn post(
+        &self,
+        headers: &HeaderMap,
+        message: &[u8],
+    ) -> Result<Messages<'_>, CliError> {
         let tracker = Tracker::default();
-        let response =
-            unless_silent(self.client.post(None, message, |request| request.headers(headers), &tracker))
-                .await;
-        response.map(Messages::new).map_err(|fault| match tracker.get() {
-            Delivery::NotSent | Delivery::Refused => format!("the gateway {fault}. Is it running?"),
-            Delivery::Unknown | Delivery::Answered => interrupted(&fault),
-        })
+        let response = unless_silent(self.client.post(
+            None,
+            message,
+            |request| request.headers(headers),
+            &tracker,
+        ))
+        .await;
+        Ok(response
+            .map(Messages::new)
+            .map_err(|fault| match tracker.get() {
+                Delivery::NotSent | Delivery::Refused => {
+                    format!("the gateway {fault}. Is it running?")
+                }
+                Delivery::Unknown | Delivery::Answered => interrupted(&fault),
+            })?)
     }
 
     /// Opens a session's stream of notifications.
     pub async fn listen(&self, headers: &HeaderMap) -> Result<Messages<'_>, Fault> {
-        unless_silent(self.client.get(None, headers)).await.map(Messages::new)
+        unless_silent(self.client.get(None, headers))
+            .await
+            .map(Messages::new)
     }
 }
 
 /// The path of the gateway itself, from that of its URL or of one of its endpoints.
 fn root_of(path: &str) -> &str {
-    path.rsplit_once("/mcp/").map_or(path.trim_end_matches("/mcp"), |(root, _)| root)
+    path.rsplit_once("/mcp/")
+        .map_or(path.trim_end_matches("/mcp"), |(root, _)| root)
 }
 
 /// A built-in service or a domain is no `Name`, but must still be safe in a path.
-fn check_service(name: &str) -> Result<(), String> {
+fn check_service(name: &str) -> Result<(), CliError> {
     let is_plain = |part: &str| {
         part.starts_with(|c: char| c != '.')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
     };
-    name.split('/')
+    Ok(name
+        .split('/')
         .all(is_plain)
         .then_some(())
-        .ok_or_else(|| format!("{} is not the name of a service", text::excerpt(name)))
+        .ok_or_else(|| format!("{} is not the name of a service", text::excerpt(name)))?)
 }
 
 /// The headers that a stateless `request` must be sent with. Any other has none.
 pub fn mirror_headers(request: &Request<'_, Params<'_>>) -> HeaderMap {
-    let Some(Params { name, task_id, meta: Some(Meta { version: Some(version), .. }), .. }) = &request.params
+    let Some(Params {
+        name,
+        task_id,
+        meta: Some(Meta {
+            version: Some(version),
+            ..
+        }),
+        ..
+    }) = &request.params
     else {
         return HeaderMap::new();
     };
@@ -118,56 +162,80 @@ pub fn mirror_headers(request: &Request<'_, Params<'_>>) -> HeaderMap {
 
 /// The messages of one response, which is JSON or a stream of events.
 pub struct Messages<'a> {
-    response: HttpResponse<'a>,
-    is_stream: bool,
-    unread: BytesMut,
+    status: StatusCode,
+    session: Option<HeaderValue>,
+    bodies: BoxStream<'a, Result<Bytes, Fault>>,
 }
 
 impl<'a> Messages<'a> {
     fn new(response: HttpResponse<'a>) -> Self {
-        let is_stream = response
-            .head
+        let head = &response.head;
+        let is_stream = head
             .header(header::CONTENT_TYPE)
             .is_some_and(|kind| kind.starts_with(b"text/event-stream"));
-        Self { response, is_stream, unread: BytesMut::new() }
+        Self {
+            status: head.status,
+            session: head
+                .header(headers::SESSION)
+                .and_then(|id| HeaderValue::from_bytes(id).ok()),
+            bodies: if is_stream {
+                events(response).boxed()
+            } else {
+                whole(response).boxed()
+            },
+        }
     }
 
     pub fn status(&self) -> StatusCode {
-        self.response.head.status
+        self.status
     }
 
     pub fn session(&self) -> Option<HeaderValue> {
-        HeaderValue::from_bytes(self.response.head.header(headers::SESSION)?).ok()
+        self.session.clone()
     }
 
-    pub async fn next(&mut self) -> Result<Option<Bytes>, String> {
-        let next = match self.is_stream {
-            true => self.next_event().await,
-            false => unless_silent(self.response.bytes(MAX_MESSAGE_BYTES))
-                .await
-                .map(|body| Some(body).filter(|body| !body.is_empty())),
-        };
-        next.map_err(|fault| interrupted(&fault))
+    pub async fn next(&mut self) -> Result<Option<Bytes>, CliError> {
+        self.bodies
+            .try_next()
+            .await
+            .map_err(|fault| interrupted(&fault).into())
     }
+}
 
-    /// The gateway writes each message as one `data` line.
-    async fn next_event(&mut self) -> Result<Option<Bytes>, Fault> {
-        let mut searched = 0;
-        loop {
-            while let Some(end) = memchr::memchr(b'\n', &self.unread[searched..]) {
-                let line = self.unread.split_to(std::mem::take(&mut searched) + end + 1).freeze();
-                if let Some(data) = line.strip_prefix(b"data:") {
-                    return Ok(Some(line.slice_ref(data.trim_ascii())));
-                }
-            }
-            searched = self.unread.len();
-            if searched > MAX_MESSAGE_BYTES {
+/// The body as one message, unless it is empty.
+fn whole(mut response: HttpResponse<'_>) -> impl Stream<Item = Result<Bytes, Fault>> {
+    let body = async move { unless_silent(response.bytes(MAX_MESSAGE_BYTES)).await };
+    stream::once(body).try_filter(|body| ready(!body.is_empty()))
+}
+
+/// The data of each server-sent event.
+fn events(response: HttpResponse<'_>) -> impl Stream<Item = Result<Bytes, Fault>> {
+    // The parser has no bound of its own on what it holds of an event.
+    let unparsed = Arc::new(AtomicUsize::new(0));
+    let chunks = stream::try_unfold(
+        (response, Arc::clone(&unparsed)),
+        async |(mut response, unparsed)| {
+            let Some(chunk) = unless_silent(response.chunk()).await? else {
+                return Ok(None);
+            };
+            if unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_MESSAGE_BYTES {
                 return Err(Fault::TooLarge(MAX_MESSAGE_BYTES));
             }
-            let Some(chunk) = unless_silent(self.response.chunk()).await? else { return Ok(None) };
-            self.unread.extend_from_slice(&chunk);
+            Ok(Some((chunk, (response, unparsed))))
+        },
+    );
+    let fault = |error: sse_stream::Error| match &error {
+        sse_stream::Error::Body(cause) if let Some(fault) = cause.downcast_ref::<Fault>() => {
+            fault.clone()
         }
-    }
+        other => Fault::Garbled(other.to_string()),
+    };
+    SseByteStream::new(chunks)
+        .map_err(fault)
+        .try_filter_map(move |event| {
+            unparsed.store(0, Ordering::Relaxed);
+            ready(Ok(event.data.map(Bytes::from)))
+        })
 }
 
 async fn unless_silent<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

@@ -7,6 +7,7 @@ use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::CliError;
 use super::flags::{HeaderFlags, ServeFlags};
 use super::remote::Remote;
 use super::{connect, secrets};
@@ -32,31 +33,24 @@ pub struct GatewayFlags {
 }
 
 /// Why a call has no result.
+#[derive(Debug, thiserror::Error)]
 pub enum Failed {
     /// The caller was not let in to that service at that address.
+    #[error("{0}")]
     ShutOut(String),
-    Other(String),
-}
-
-impl From<String> for Failed {
-    fn from(cause: String) -> Self {
-        Self::Other(cause)
-    }
-}
-
-impl From<Failed> for String {
-    fn from(failed: Failed) -> Self {
-        match failed {
-            Failed::ShutOut(cause) | Failed::Other(cause) => cause,
-        }
-    }
+    #[error("{0}")]
+    Other(#[from] CliError),
 }
 
 impl GatewayFlags {
     /// Where its services are.
-    pub fn url(&self) -> Result<String, String> {
-        let unreadable = |cause| format!("{cause}. To reach the gateway without its settings, give --url");
-        self.url.clone().map_or_else(|| connect::local_url(&self.settings().map_err(unreadable)?), Ok)
+    pub fn url(&self) -> Result<String, CliError> {
+        let unreadable =
+            |cause| format!("{cause}. To reach the gateway without its settings, give --url");
+        self.url.clone().map_or_else(
+            || connect::local_url(&self.settings().map_err(unreadable)?),
+            Ok,
+        )
     }
 
     /// Calls `method` of `router`, with the credential that was given or else this machine's admin token.
@@ -65,20 +59,38 @@ impl GatewayFlags {
     }
 
     /// Where its management is, and a credential that it takes there.
-    pub async fn sign_in(&self) -> Result<(String, String), String> {
+    pub async fn sign_in(&self) -> Result<(String, String), CliError> {
         let (_, url, headers) = self.manage_as("router.health", "{}").await?;
-        let value =
-            headers.get(AUTHORIZATION).or(headers.get("x-api-key")).and_then(|value| value.to_str().ok());
-        Ok((url, value.unwrap_or_default().trim_start_matches("Bearer ").into()))
+        let value = headers
+            .get(AUTHORIZATION)
+            .or(headers.get("x-api-key"))
+            .and_then(|value| value.to_str().ok());
+        Ok((
+            url,
+            value
+                .unwrap_or_default()
+                .trim_start_matches("Bearer ")
+                .into(),
+        ))
     }
 
     /// The result, with the address and headers that got it.
-    async fn manage_as(&self, method: &str, params: &str) -> Result<(Value, String, HeaderMap), Failed> {
+    async fn manage_as(
+        &self,
+        method: &str,
+        params: &str,
+    ) -> Result<(Value, String, HeaderMap), Failed> {
         let settings = self.settings();
         let url = match (&self.url, &settings) {
-            (None, Ok(settings @ Settings { ops_listen: Some(address), .. })) => {
-                connect::url_under(settings, address)?
-            }
+            (
+                None,
+                Ok(
+                    settings @ Settings {
+                        ops_listen: Some(address),
+                        ..
+                    },
+                ),
+            ) => connect::url_under(settings, address)?,
             _ => self.url()?,
         };
         // The token is only for a gateway on this machine.
@@ -87,13 +99,17 @@ impl GatewayFlags {
                 Ok(BackendAddr::Http(url)) => url.host_str().is_some_and(is_loopback),
                 _ => true,
             };
-        let token = secrets::existing_admin_token(settings.as_ref().unwrap_or(&Settings::default()))
-            .filter(|_| is_local);
-        let token = token.and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.0.trim())).ok());
+        let token =
+            secrets::existing_admin_token(settings.as_ref().unwrap_or(&Settings::default()))
+                .filter(|_| is_local);
+        let token = token
+            .and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.0.trim())).ok());
         let given = self.headers.parse()?;
         let with_token = token.map(|token| HeaderMap::from_iter([(AUTHORIZATION, token)]));
         let attempt = async |headers: HeaderMap| {
-            call(&url, "router", &headers, method, params).await.map(|result| (result, url.clone(), headers))
+            call(&url, "router", &headers, method, params)
+                .await
+                .map(|result| (result, url.clone(), headers))
         };
         let answer = match with_token {
             Some(with_token) if given.is_empty() => attempt(with_token).await,
@@ -111,18 +127,34 @@ impl GatewayFlags {
     }
 
     /// The document of `service`: all of it for an administrator, and else what the caller may use.
-    pub async fn document(&self, service: &str) -> Result<Value, String> {
-        Ok(match self.manage("router.spec", &serde_json::json!({"service": service}).to_string()).await {
+    pub async fn document(&self, service: &str) -> Result<Value, CliError> {
+        Ok(match self
+            .manage(
+                "router.spec",
+                &serde_json::json!({"service": service}).to_string(),
+            )
+            .await
+        {
             Err(Failed::ShutOut(_)) => {
-                call(&self.url()?, service, &self.headers.parse()?, "rpc.discover", "{}").await
+                call(
+                    &self.url()?,
+                    service,
+                    &self.headers.parse()?,
+                    "rpc.discover",
+                    "{}",
+                )
+                .await
             }
             answer => answer,
         }?)
     }
 
-    fn settings(&self) -> Result<Settings, String> {
-        let flags = ServeFlags { config: self.config.clone(), ..ServeFlags::default() };
-        flags.settings(&mut Inputs::default())
+    fn settings(&self) -> Result<Settings, CliError> {
+        let flags = ServeFlags {
+            config: self.config.clone(),
+            ..ServeFlags::default()
+        };
+        Ok(flags.settings(&mut Inputs::default())?)
     }
 }
 
@@ -135,7 +167,14 @@ async fn call(
 ) -> Result<Value, Failed> {
     let remote = Remote::plain(url, service, headers)?;
     let mut messages = remote
-        .post(&HeaderMap::new(), &Outgoing { method, params: Some(params.as_bytes()) }.encode(Some(1)))
+        .post(
+            &HeaderMap::new(),
+            &Outgoing {
+                method,
+                params: Some(params.as_bytes()),
+            }
+            .encode(Some(1)),
+        )
         .await?;
     let body = messages.next().await?.unwrap_or_default();
     let mut reader = serde_json::Deserializer::from_slice(&body);
@@ -148,13 +187,17 @@ async fn call(
     }
     let cause = reply["error"]["message"].as_str().map(text::printable);
     let cause = cause.unwrap_or_else(|| {
-        format!("the gateway answered HTTP {}: {}", messages.status(), text::excerpt(&body))
+        format!(
+            "the gateway answered HTTP {}: {}",
+            messages.status(),
+            text::excerpt(&body)
+        )
     });
     Err(match messages.status() {
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-            Failed::ShutOut(format!("{cause}. Set RPCGATE_API_KEY to it, or give --config"))
-        }
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Failed::ShutOut(format!(
+            "{cause}. Set RPCGATE_API_KEY to it, or give --config"
+        )),
         StatusCode::NOT_FOUND => Failed::ShutOut(cause),
-        _ => Failed::Other(cause),
+        _ => Failed::Other(cause.into()),
     })
 }

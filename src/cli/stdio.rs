@@ -3,11 +3,13 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use super::CliError;
 use super::flags::{HeaderFlags, ServeFlags};
 use super::remote::Remote;
 use super::store_location::{Unconfigured, sqlite_file};
 use super::wiring::{self, Parts, Setup};
-use super::{Outcome, bridge, process};
+use super::{Exit, bridge, process};
+use crate::builtin::{gateway, spanning_endpoint};
 use crate::catalog::Plans;
 use crate::config::{Name, Settings};
 use crate::identity::{Authenticator, PeerAddr, Presented, Rejection};
@@ -27,35 +29,48 @@ pub struct Args {
     headers: HeaderFlags,
 }
 
-pub async fn run(mut args: Args) -> Outcome {
-    let (headers, shutdown) = (args.headers.parse()?, process::shutdown_signal()?);
+pub async fn run(mut args: Args) -> Exit {
+    let headers = args.headers.parse()?;
+    let shutdown = process::shutdown_signal()?;
     let ended = if let Some(url) = &args.connect {
-        bridge::run(Remote::new(url, args.service.as_deref(), &headers)?, shutdown).await
+        bridge::run(
+            Remote::new(url, args.service.as_deref(), &headers)?,
+            shutdown,
+        )
+        .await
     } else {
         if args.flags.backend.is_some() && args.flags.name.is_none() {
             args.flags.name = args
                 .service
                 .as_deref()
-                .filter(|name| !Name::FOR_ALL.contains(name))
+                .filter(|name| spanning_endpoint(name).is_none())
                 .map(str::parse)
                 .transpose()?;
         }
-        let (flags, own) = (args.flags.pinned(), args.flags.pinned());
+        let flags = args.flags.pinned();
+        let own = args.flags.pinned();
         let setup = Setup::read(move |inputs| own.settings(inputs))?;
         let name = choose(&setup.settings, args.service.as_deref())?;
-        let presented =
-            Presented { headers: &headers, peer: PeerAddr::Stdio, route: &format!("/mcp/{name}") };
-        Authenticator::new(&setup.settings, None).identify(presented).await.map_err(|rejection| {
-            match rejection {
+        let presented = Presented {
+            headers: &headers,
+            peer: PeerAddr::Stdio,
+            route: &format!("/mcp/{name}"),
+            takes_admin_token: false,
+        };
+        Authenticator::new(&setup.settings, None)
+            .identify(presented)
+            .await
+            .map_err(|rejection| match rejection {
                 Rejection::Missing => "the settings have [auth], so set RPCGATE_API_KEY".into(),
                 other => other.to_string(),
-            }
-        })?;
-        let (is_for_all, timeout) =
-            (Name::FOR_ALL.contains(&name.as_str()), setup.settings.limits.shutdown_timeout.0);
+            })?;
+        let is_for_all = spanning_endpoint(name.as_str()).is_some();
+        let timeout = setup.settings.limits.shutdown_timeout.0;
         let is_one_service = !is_for_all && !setup.settings.toolsets.contains_key(&name);
         let file = sqlite_file(&flags, &setup.settings, Unconfigured::PerUser);
-        let Parts { gateway, store, .. } = setup.start(file, (!is_for_all).then(|| name.clone())).await?;
+        let Parts { gateway, store, .. } = setup
+            .start(file, (!is_for_all).then(|| name.clone()))
+            .await?;
         if is_one_service {
             wiring::require_files(&gateway.catalog)?;
         }
@@ -66,25 +81,24 @@ pub async fn run(mut args: Args) -> Outcome {
         gateway.pipeline.finish().await;
         ended
     };
-    ended.map(|()| ExitCode::SUCCESS).map_err(|error| format!("stdio failed: {error}"))
+    Ok(ended
+        .map(|()| ExitCode::SUCCESS)
+        .map_err(|error| format!("stdio failed: {error}"))?)
 }
 
-fn choose(settings: &Settings, wanted: Option<&str>) -> Result<Name, String> {
+fn choose(settings: &Settings, wanted: Option<&str>) -> Result<Name, CliError> {
     let names = Plans::of(settings).names(settings);
     let hint = text::suggestion(wanted.unwrap_or_default(), names.iter().map(Name::as_str));
     match (wanted, names.as_slice()) {
-        (Some(wanted), _)
-            if let Ok(name) = Name::of_endpoint(wanted)
-                && Name::FOR_ALL.contains(&wanted) =>
-        {
-            Ok(name)
-        }
+        (Some(wanted), _) if let Some(name) = spanning_endpoint(wanted) => Ok(name),
         (Some(wanted), _) => {
             let name = names.iter().find(|name| name.as_str() == wanted);
-            name.cloned().ok_or_else(|| format!("unknown service {wanted:?}{hint}"))
+            Ok(name
+                .cloned()
+                .ok_or_else(|| format!("unknown service {wanted:?}{hint}"))?)
         }
         (None, [only]) => Ok(only.clone()),
         (None, []) => Err("there are no services; give --backend, --config or --connect".into()),
-        (None, _) => Name::of_endpoint("gateway"),
+        (None, _) => Ok(Name::fixed(gateway::NAME)),
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::flags::ServeFlags;
 use super::store_location::{Unconfigured, sqlite_file};
-use super::{Outcome, process};
+use super::{Exit, process};
 use crate::support::inputs::Inputs;
 
 #[derive(clap::Args)]
@@ -36,8 +36,18 @@ enum Command {
     },
 }
 
-pub async fn run(Args { command, config, backend }: Args) -> Outcome {
-    let flags = ServeFlags { config, backend, ..ServeFlags::default() };
+pub async fn run(
+    Args {
+        command,
+        config,
+        backend,
+    }: Args,
+) -> Exit {
+    let flags = ServeFlags {
+        config,
+        backend,
+        ..ServeFlags::default()
+    };
     let settings = flags.settings(&mut Inputs::default())?;
     if settings.store.is_some() {
         return Err(
@@ -50,18 +60,30 @@ pub async fn run(Args { command, config, backend }: Args) -> Outcome {
     match command {
         Command::Path => process::print(path.display())?,
         Command::Backup { file } => {
-            store.back_up(&file).await.map_err(|error| format!("no backup was made: {error}"))?;
-            process::print(format_args!("{} is a copy of {}", file.display(), path.display()))?;
+            store
+                .back_up(&file)
+                .await
+                .map_err(|error| format!("no backup was made: {error}"))?;
+            process::print(format_args!(
+                "{} is a copy of {}",
+                file.display(),
+                path.display()
+            ))?;
         }
         Command::Restore { file } => {
-            let kept =
-                store.restore(&file).await.map_err(|error| format!("nothing was restored: {error}"))?;
+            let kept = store
+                .restore(&file)
+                .await
+                .map_err(|error| format!("nothing was restored: {error}"))?;
             process::print(format_args!(
                 "{} is restored. Its unfinished plays wait for their owners.",
                 path.display()
             ))?;
             if let Some(kept) = kept {
-                process::print(format_args!("What it replaced is kept as {}", kept.display()))?;
+                process::print(format_args!(
+                    "What it replaced is kept as {}",
+                    kept.display()
+                ))?;
             }
         }
     }

@@ -17,7 +17,7 @@ const WITHOUT_SETTINGS: &str = "no-settings.db";
 /// Whose store a gateway has that finds no settings, documents or sockets.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unconfigured {
-    /// That of its working folder, where documents may yet appear.
+    /// The store of its working folder, where documents may yet appear.
     PerFolder,
     /// Its user's, since a client starts it in any folder.
     PerUser,
@@ -33,10 +33,15 @@ pub fn sqlite_file(
         return Some(SqliteFile::at(folder.join("rpcgate.db")));
     }
     let own = without_state_dir(flags, settings, unconfigured);
-    let Some(folder) = &settings.state_dir else { return own };
+    let Some(folder) = &settings.state_dir else {
+        return own;
+    };
     // The store comes along when `state_dir` is first set.
     let former = own.map(|own| own.path().to_owned());
-    Some(SqliteFile { home: folder.join("rpcgate.db"), former })
+    Some(SqliteFile {
+        home: folder.join("rpcgate.db"),
+        former,
+    })
 }
 
 fn without_state_dir(
@@ -55,7 +60,9 @@ fn without_state_dir(
     if let Some(file) = flags.config_file() {
         let real = file.canonicalize().unwrap_or_else(|_| here.join(file));
         let spelt = named_after(bytes_of(&std::path::absolute(file).unwrap_or_default()));
-        let in_state_folder = spelt.filter(|file| file.exists()).or_else(|| named_after(bytes_of(&real)));
+        let in_state_folder = spelt
+            .filter(|file| file.exists())
+            .or_else(|| named_after(bytes_of(&real)));
         let name = real.file_name().unwrap_or_default().to_string_lossy();
         let name = format!("{}.db", name.trim_end_matches(".toml"));
         return beside(real.parent()?, &name, in_state_folder);
@@ -70,7 +77,9 @@ fn without_state_dir(
             socket.anchor(&here);
             socket.written().into_bytes()
         }
-        _ if settings.specs_dir.is_some() || here.join(store::FOLDER).join(WITHOUT_SETTINGS).exists() => {
+        _ if settings.specs_dir.is_some()
+            || here.join(store::FOLDER).join(WITHOUT_SETTINGS).exists() =>
+        {
             return beside(&here, WITHOUT_SETTINGS, of_folder);
         }
         (_, Some(sockets)) => bytes_of(&here.join(sockets)).into(),
@@ -92,9 +101,13 @@ fn without_state_dir(
 fn beside(folder: &Path, name: &str, in_state_folder: Option<PathBuf>) -> Option<SqliteFile> {
     let own = folder.join(store::FOLDER);
     let home = own.join(name);
-    let is_writable = rustix::fs::access(if own.exists() { &own } else { folder }, Access::WRITE_OK).is_ok();
+    let is_writable =
+        rustix::fs::access(if own.exists() { &own } else { folder }, Access::WRITE_OK).is_ok();
     if home.exists() || (is_writable && std::env::var_os("STATE_DIRECTORY").is_none()) {
-        Some(SqliteFile { home, former: in_state_folder })
+        Some(SqliteFile {
+            home,
+            former: in_state_folder,
+        })
     } else {
         in_state_folder.map(SqliteFile::at)
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::CliError;
 use crate::builtin::agent::{self, Agent};
 use crate::builtin::{gateway, workspace};
 use crate::call::Pipeline;
 use crate::catalog::{CatalogHandle, Reloader, Reloads, SettingsSource};
-use crate::config::{Name, Settings};
+use crate::config::{Name, Settings, SettingsError};
 use crate::gateway::Gateway;
 use crate::store::{SqliteFile, Store};
 use crate::support::inputs::Inputs;
@@ -22,34 +23,57 @@ pub struct Setup {
 
 impl Setup {
     pub fn read(
-        source: impl Fn(&mut Inputs) -> Result<Settings, String> + Send + Sync + 'static,
-    ) -> Result<Self, String> {
+        source: impl Fn(&mut Inputs) -> Result<Settings, SettingsError> + Send + Sync + 'static,
+    ) -> Result<Self, CliError> {
         let mut inputs = Inputs::default();
-        Ok(Self { settings: source(&mut inputs)?.with_all_keys()?.into(), source: Arc::new(source), inputs })
+        Ok(Self {
+            settings: source(&mut inputs)?.with_all_keys()?.into(),
+            source: Arc::new(source),
+            inputs,
+        })
     }
 
     /// Loads the services, or `only` those of one endpoint, and follows their changes.
-    pub async fn start(self, sqlite_file: Option<SqliteFile>, only: Option<Name>) -> Result<Parts, String> {
-        let exporter =
-            Exporter::from_environment().map_err(|cause| format!("OTEL_EXPORTER_OTLP_*: {cause}"))?;
+    pub async fn start(
+        self,
+        sqlite_file: Option<SqliteFile>,
+        only: Option<Name>,
+    ) -> Result<Parts, CliError> {
+        let exporter = Exporter::from_environment()
+            .map_err(|cause| format!("OTEL_EXPORTER_OTLP_*: {cause}"))?;
         let pipeline = Pipeline::new(&self.settings, exporter)?.into();
-        let (handle, reloads) =
-            Reloader::start(self.source, (Arc::clone(&self.settings), self.inputs), only.clone()).await;
+        let (handle, reloads) = Reloader::start(
+            self.source,
+            Arc::clone(&self.settings),
+            self.inputs,
+            only.clone(),
+        )
+        .await;
         let store = Store::new(&self.settings, sqlite_file).into();
-        let workspace = workspace::service(&handle, &store).map_err(|error| error.to_string())?;
+        let workspace = workspace::service(&handle, &store)?;
         // Plays that are taken over may call it at once.
-        handle.add_builtin(Arc::clone(&workspace.endpoint), &[]).await;
-        let (agent, agent_service) =
-            Agent::start(&handle, &pipeline, &store, only).map_err(|error| error.to_string())?;
-        let directory =
-            gateway::service(&handle, &pipeline, &agent_service).map_err(|error| error.to_string())?;
+        handle
+            .add_builtin(Arc::clone(&workspace.endpoint), &[])
+            .await;
+        let (agent, agent_service) = Agent::start(&handle, &pipeline, &store, only)?;
+        let directory = gateway::service(&handle, &pipeline, &agent_service)?;
         tokio::spawn(log_template_errors(Arc::clone(&handle)));
 
         let limits = self.settings.limits.clone();
-        let mut gateway = Gateway { catalog: handle, pipeline, limits, agent, builtins: vec![workspace] };
+        let mut gateway = Gateway {
+            catalog: handle,
+            pipeline,
+            limits,
+            agent,
+            builtins: vec![workspace],
+        };
         gateway.install(agent_service).await;
         gateway.install(directory).await;
-        Ok(Parts { gateway, reloads, store })
+        Ok(Parts {
+            gateway,
+            reloads,
+            store,
+        })
     }
 }
 
@@ -61,14 +85,15 @@ pub struct Parts {
 }
 
 async fn log_template_errors(handle: Arc<CatalogHandle>) {
-    let (mut changes, mut logged) = (handle.changes(), Vec::new());
+    let mut changes = handle.changes();
+    let mut logged = Vec::new();
     loop {
-        let errors =
-            Vec::from_iter(agent::template_errors(&handle.current().settings).map(|error| error.to_string()));
-        errors
-            .iter()
-            .filter(|error| !logged.contains(*error))
-            .for_each(|error| tracing::error!("{}", text::printable(error)));
+        let errors = Vec::from_iter(
+            agent::template_errors(&handle.current().settings).map(|error| error.to_string()),
+        );
+        for error in errors.iter().filter(|error| !logged.contains(*error)) {
+            tracing::error!("{}", text::printable(error));
+        }
         logged = errors;
         if changes.changed().await.is_err() {
             return;
@@ -77,9 +102,13 @@ async fn log_template_errors(handle: Arc<CatalogHandle>) {
 }
 
 /// For a gateway with one service: a file that cannot be loaded leaves it nothing to do.
-pub fn require_files(handle: &CatalogHandle) -> Result<(), String> {
+pub fn require_files(handle: &CatalogHandle) -> Result<(), CliError> {
     let catalog = handle.current();
-    let failed =
-        catalog.services().values().find(|loaded| loaded.current().is_none() && !loaded.plan.is_remote());
-    failed.map_or(Ok(()), |loaded| Err(format!("the service \"{}\" cannot be loaded", loaded.plan.name)))
+    let failed = catalog
+        .services()
+        .values()
+        .find(|loaded| loaded.current().is_none() && !loaded.plan.is_remote());
+    failed.map_or(Ok(()), |loaded| {
+        Err(format!("the service \"{}\" cannot be loaded", loaded.plan.name).into())
+    })
 }

@@ -8,9 +8,17 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use url::Url;
 
+use super::ValueError;
 use super::values::string_setting;
 
-string_setting!(ListenAddr, BackendAddr, SocketMode, SpecSource, WebOrigin, WebUrl);
+string_setting!(
+    ListenAddr,
+    BackendAddr,
+    SocketMode,
+    SpecSource,
+    WebOrigin,
+    WebUrl
+);
 
 /// A place to listen.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,20 +36,21 @@ impl Default for ListenAddr {
 }
 
 impl FromStr for ListenAddr {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         if let Some(path) = socket_path(text, "unix:") {
             return path.map(Self::Unix);
         }
-        let port_on_localhost = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
+        let port_on_localhost = text
+            .strip_prefix("localhost:")
+            .unwrap_or(text)
+            .parse::<u16>();
         port_on_localhost
             .map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))
             .or_else(|_| text.parse())
             .map(Self::Tcp)
-            .map_err(|_| {
-                format!("{text:?} is not an address to listen on; write 127.0.0.1:9988 or unix:PATH")
-            })
+            .map_err(|_| ValueError::ListenAddr(text.into()))
     }
 }
 
@@ -60,11 +69,14 @@ impl fmt::Display for ListenAddr {
 pub struct SocketMode(#[schemars(with = "String")] pub u32);
 
 impl FromStr for SocketMode {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mode = u32::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|mode| *mode <= 0o777);
-        mode.map(Self).ok_or_else(|| r#"expected permissions in octal, such as "660""#.into())
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let mode = u32::from_str_radix(text.trim_start_matches("0o"), 8)
+            .ok()
+            .filter(|mode| *mode <= 0o777);
+        mode.map(Self)
+            .ok_or_else(|| r#"expected permissions in octal, such as "660""#.into())
     }
 }
 
@@ -106,9 +118,9 @@ impl BackendAddr {
 }
 
 impl FromStr for BackendAddr {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         if let Some(path) = socket_path(text, "unix:") {
             return path.map(Self::Unix);
         }
@@ -133,7 +145,9 @@ impl FromStr for BackendAddr {
 impl fmt::Display for BackendAddr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Http(url) | Self::Tcp(url) | Self::WebSocket(url) => f.write_str(&display_url(url)),
+            Self::Http(url) | Self::Tcp(url) | Self::WebSocket(url) => {
+                f.write_str(&display_url(url))
+            }
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
             Self::Ipc(path) => write!(f, "ipc:{}", path.display()),
         }
@@ -151,9 +165,9 @@ pub enum SpecSource {
 }
 
 impl FromStr for SpecSource {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         if text.contains("://") {
             Ok(Self::Url(WebUrl::from_str(text)?.0))
         } else {
@@ -175,9 +189,9 @@ impl WebUrl {
 }
 
 impl FromStr for WebUrl {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         match text.parse() {
             Ok(BackendAddr::Http(url)) => Ok(Self(url)),
             _ => Err("expected a valid http:// or https:// URL".into()),
@@ -191,19 +205,25 @@ impl FromStr for WebUrl {
 pub struct WebOrigin(pub String);
 
 impl FromStr for WebOrigin {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let url = parse_url(text).ok().filter(|url| matches!(url.path(), "" | "/") && !text.contains('*'));
-        url.map(|url| Self(display_url(&url)))
-            .ok_or_else(|| "expected an origin such as https://app.example.com, with no path or *".into())
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let url = parse_url(text)
+            .ok()
+            .filter(|url| matches!(url.path(), "" | "/") && !text.contains('*'));
+        url.map(|url| Self(display_url(&url))).ok_or_else(|| {
+            "expected an origin such as https://app.example.com, with no path or *".into()
+        })
     }
 }
 
 /// Whether `host`, a name or an address, is this machine.
 pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// Whether no one on the network can change what comes from `url`.
@@ -213,8 +233,15 @@ pub fn is_confidential(url: &Url) -> bool {
 
 /// A URL's scheme, host and port. The rest is left out because providers put keys in it.
 pub fn display_url(url: &Url) -> String {
-    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    format!("{}://{}{port}", url.scheme(), url.host_str().unwrap_or_default())
+    let port = url
+        .port()
+        .map(|port| format!(":{port}"))
+        .unwrap_or_default();
+    format!(
+        "{}://{}{port}",
+        url.scheme(),
+        url.host_str().unwrap_or_default()
+    )
 }
 
 /// Makes `path` relative to `folder`, or to the home folder if it starts with `~`.
@@ -225,16 +252,20 @@ pub(super) fn anchor(path: &mut PathBuf, folder: &Path) {
     };
 }
 
-fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).map_err(|error| format!("the URL is not valid: {error}"))?;
-    if url.has_host() { Ok(url) } else { Err("the URL has no host".into()) }
+fn parse_url(text: &str) -> Result<Url, ValueError> {
+    let url = Url::parse(text)?;
+    if url.has_host() {
+        Ok(url)
+    } else {
+        Err("the URL has no host".into())
+    }
 }
 
-fn socket_path(text: &str, scheme: &str) -> Option<Result<PathBuf, String>> {
+fn socket_path(text: &str, scheme: &'static str) -> Option<Result<PathBuf, ValueError>> {
     let path = text.strip_prefix(scheme)?;
     let path = path.strip_prefix("//").unwrap_or(path);
     Some(if path.is_empty() {
-        Err(format!("the address needs a path: {scheme}PATH"))
+        Err(ValueError::NoSocketPath(scheme))
     } else {
         Ok(path.into())
     })
@@ -246,14 +277,18 @@ mod tests {
 
     #[test]
     fn a_shown_address_holds_no_secret() {
-        let address: BackendAddr =
-            "https://ada:hunter2@node.example:8443/v3/hunter2?key=hunter2".parse().unwrap();
+        let address: BackendAddr = "https://ada:hunter2@node.example:8443/v3/hunter2?key=hunter2"
+            .parse()
+            .unwrap();
         assert_eq!(address.to_string(), "https://node.example:8443");
     }
 
     #[test]
     fn socket_paths_may_be_written_as_urls() {
-        assert_eq!("unix:///run/a.sock".parse(), Ok(BackendAddr::Unix("/run/a.sock".into())));
+        assert_eq!(
+            "unix:///run/a.sock".parse(),
+            Ok(BackendAddr::Unix("/run/a.sock".into()))
+        );
         assert_eq!("ipc:a.sock".parse(), Ok(BackendAddr::Ipc("a.sock".into())));
     }
 

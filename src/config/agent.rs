@@ -7,8 +7,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::ValueError;
 use super::values::string_setting;
 use super::{Authorities, Count, Interval, Secret, Size, WebUrl};
+use crate::support::file::FileError;
 use crate::support::inputs::Inputs;
 
 string_setting!(Retention);
@@ -106,12 +108,15 @@ pub enum ModelApi {
 pub struct Retention(#[schemars(with = "String")] pub Duration);
 
 impl FromStr for Retention {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         let range = Duration::from_secs(1)..=Duration::from_hours(3650 * 24);
-        let time = humantime::parse_duration(text).ok().filter(|time| range.contains(time));
-        time.map(Self).ok_or_else(|| r#"expected a time with its unit, from "1s" to "3650d""#.into())
+        let time = humantime::parse_duration(text)
+            .ok()
+            .filter(|time| range.contains(time));
+        time.map(Self)
+            .ok_or_else(|| r#"expected a time with its unit, from "1s" to "3650d""#.into())
     }
 }
 
@@ -121,17 +126,24 @@ pub struct ScriptFile {
     /// Where it is.
     pub path: PathBuf,
     /// Its text, or why that cannot be read.
-    pub text: Result<String, String>,
+    pub text: Result<String, FileError>,
 }
 
 impl ScriptFile {
     /// The size limit of any script.
     pub const MAX_BYTES: usize = 256 << 10;
 
-    pub(super) fn all_in(folder: &Path, inputs: &mut Inputs) -> Result<Vec<Self>, String> {
-        let paths =
-            inputs.list(folder, |path| path.extension().is_some_and(|kind| kind == "py") && path.is_file());
-        let paths = paths.map_err(|error| format!("cannot read {}: {error}", folder.display()))?;
-        Ok(paths.into_iter().map(|path| Self { text: inputs.read(&path, Self::MAX_BYTES), path }).collect())
+    pub(super) fn all_in(folder: &Path, inputs: &mut Inputs) -> Result<Vec<Self>, FileError> {
+        let paths = inputs.list(folder, |path| {
+            path.extension().is_some_and(|kind| kind == "py") && path.is_file()
+        });
+        let paths = paths.map_err(|error| FileError::new(folder, &error))?;
+        Ok(paths
+            .into_iter()
+            .map(|path| Self {
+                text: inputs.read(&path, Self::MAX_BYTES),
+                path,
+            })
+            .collect())
     }
 }

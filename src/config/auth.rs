@@ -11,6 +11,7 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::ValueError;
 use super::values::string_setting;
 use super::{JwtSettings, Rate};
 use crate::support::text;
@@ -87,9 +88,16 @@ impl KeySettings {
 
 impl AuthSettings {
     /// Settings with just `key`, whose user is `default`.
-    pub fn with_one_key(key: &str) -> Result<Self, String> {
-        let key = KeySettings { key: Some(key.parse()?), is_sole: true, ..KeySettings::default() };
-        Ok(Self { keys: [("default".parse()?, key)].into(), ..Self::default() })
+    pub fn with_one_key(key: &str) -> Result<Self, ValueError> {
+        let key = KeySettings {
+            key: Some(key.parse()?),
+            is_sole: true,
+            ..KeySettings::default()
+        };
+        Ok(Self {
+            keys: [("default".parse()?, key)].into(),
+            ..Self::default()
+        })
     }
 
     /// A key under `auth` that contradicts the others, with the reason.
@@ -114,7 +122,10 @@ impl AuthSettings {
                 return Some((format!("keys.{name}"), cause));
             }
         }
-        Some(("anonymous".into(), unknown_role(&self.anonymous.as_ref()?.roles)?))
+        Some((
+            "anonymous".into(),
+            unknown_role(&self.anonymous.as_ref()?.roles)?,
+        ))
     }
 }
 
@@ -139,14 +150,16 @@ impl Claim {
 }
 
 impl FromStr for Claim {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.is_empty() || text.contains(|c: char| c == ',' || c.is_control() || c.is_whitespace()) {
-            return Err(format!("the claim {text:?} must be one word, with no comma"));
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        if text.is_empty()
+            || text.contains(|c: char| c == ',' || c.is_control() || c.is_whitespace())
+        {
+            return Err(ValueError::Claim(text.into()));
         }
         if text == Self::NONE {
-            return Err(format!("the claim {text:?} stands for having no claims"));
+            return Err(ValueError::ReservedClaim(text.into()));
         }
         Ok(Self(text.into()))
     }
@@ -158,12 +171,16 @@ impl FromStr for Claim {
 pub struct HeaderText(#[schemars(with = "String")] pub HeaderValue);
 
 impl FromStr for HeaderText {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         let is_plain = !text.is_empty() && text.trim() == text && !text.contains(char::is_control);
-        let value = HeaderValue::from_bytes(text.as_bytes()).ok().filter(|_| is_plain);
-        value.map(Self).ok_or_else(|| "expected text on one line, with no space at its ends".into())
+        let value = HeaderValue::from_bytes(text.as_bytes())
+            .ok()
+            .filter(|_| is_plain);
+        value
+            .map(Self)
+            .ok_or_else(|| "expected text on one line, with no space at its ends".into())
     }
 }
 
@@ -193,10 +210,12 @@ impl KeyDigest {
 }
 
 impl FromStr for KeyDigest {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| "expected 64 hexadecimal digits".into())
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        hex::FromHex::from_hex(text)
+            .map(Self)
+            .map_err(|_| "expected 64 hexadecimal digits".into())
     }
 }
 
@@ -206,10 +225,13 @@ impl FromStr for KeyDigest {
 pub struct PlainKey(#[schemars(with = "String")] pub KeyDigest);
 
 impl FromStr for PlainKey {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(key: &str) -> Result<Self, String> {
-        let key: HeaderText = key.trim().parse().map_err(|_| "a key must be one line, and not empty")?;
+    fn from_str(key: &str) -> Result<Self, ValueError> {
+        let key: HeaderText = key
+            .trim()
+            .parse()
+            .map_err(|_| "a key must be one line, and not empty")?;
         Ok(Self(KeyDigest::of(key.0.as_bytes())))
     }
 }
@@ -225,14 +247,16 @@ pub enum TrustedProxy {
 }
 
 impl FromStr for TrustedProxy {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let network = text
+            .parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         match network {
             Ok(network) => Ok(Self::Network(network)),
             Err(_) if text == "unix" => Ok(Self::Unix),
-            Err(_) => Err(format!("{text:?} is not an address, a network such as 192.0.2.0/24, or \"unix\"")),
+            Err(_) => Err(ValueError::Proxy(text.into())),
         }
     }
 }

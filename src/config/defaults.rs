@@ -36,12 +36,18 @@ pub fn keys() -> impl Iterator<Item = &'static str> {
 
 /// Gives each service's table the fallbacks that it lacks, before it is read. Tables merge entry by entry.
 pub fn apply(settings: &mut DeTable<'_>) {
-    let Some(DeValue::Table(defaults)) = settings.get("defaults").map(toml::Spanned::get_ref) else {
+    let Some(DeValue::Table(defaults)) = settings.get("defaults").map(toml::Spanned::get_ref)
+    else {
         return;
     };
-    let fallbacks = defaults.iter().filter(|(key, _)| FALLBACKS.contains(&key.get_ref().as_ref()));
-    let fallbacks: DeTable<'_> = fallbacks.map(|(key, value)| (key.clone(), value.clone())).collect();
-    if let Some(DeValue::Table(services)) = settings.get_mut("services").map(toml::Spanned::get_mut) {
+    let fallbacks = defaults
+        .iter()
+        .filter(|(key, _)| FALLBACKS.contains(&key.get_ref().as_ref()));
+    let fallbacks: DeTable<'_> = fallbacks
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    if let Some(DeValue::Table(services)) = settings.get_mut("services").map(toml::Spanned::get_mut)
+    {
         for (_, service) in services.iter_mut() {
             merge(service.get_mut(), &fallbacks);
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::address;
+use super::{SettingsError, ValueError, address};
 use crate::support::inputs::Inputs;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
@@ -23,30 +23,41 @@ impl<'a> Variables<'a> {
         folder: &Path,
         added: Option<(&str, &str)>,
         inputs: &'a mut Inputs,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SettingsError> {
         let path = folder.join(".env");
         let mut dotenv = HashMap::new();
         if inputs.is_file(&path) {
-            let text = inputs
-                .read(&path, MAX_FILE_BYTES)
-                .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
-            dotenv = parse_dotenv(&text).map_err(|line| {
-                format!("{}:{line}: expected NAME=value, with any quote closed", path.display())
-            })?;
+            let text = inputs.read(&path, MAX_FILE_BYTES)?;
+            dotenv = parse_dotenv(&text).map_err(|line| SettingsError::Dotenv { path, line })?;
         }
         dotenv.extend(added.map(|(name, value)| (name.into(), value.into())));
-        Ok(Self { folder: folder.into(), dotenv, inputs, used: Vec::new() })
+        Ok(Self {
+            folder: folder.into(),
+            dotenv,
+            inputs,
+            used: Vec::new(),
+        })
     }
 
     /// The variables of those lines of `.env` in `folder` that can be read.
     pub fn salvaged(folder: &Path, inputs: &'a mut Inputs) -> Self {
-        let text = inputs.read(&folder.join(".env"), MAX_FILE_BYTES).unwrap_or_default();
-        let dotenv = text.lines().filter_map(|line| parse_assignment(line.trim())).collect();
-        Self { folder: folder.into(), dotenv, inputs, used: Vec::new() }
+        let text = inputs
+            .read(&folder.join(".env"), MAX_FILE_BYTES)
+            .unwrap_or_default();
+        let dotenv = text
+            .lines()
+            .filter_map(|line| parse_assignment(line.trim()))
+            .collect();
+        Self {
+            folder: folder.into(),
+            dotenv,
+            inputs,
+            used: Vec::new(),
+        }
     }
 
     /// Expands `template` in one pass: what a variable holds is never expanded again.
-    pub fn expand(&mut self, template: &str) -> Result<String, String> {
+    pub fn expand(&mut self, template: &str) -> Result<String, ValueError> {
         let mut expanded = String::new();
         let mut rest = template;
         if rest == "~" || rest.starts_with("~/") {
@@ -59,8 +70,9 @@ impl<'a> Variables<'a> {
                 expanded.extend([before, "${"]);
                 rest = after;
             } else {
-                let (inside, after) =
-                    after.split_once('}').ok_or("a ${ has no }; write $${ for a literal ${")?;
+                let (inside, after) = after
+                    .split_once('}')
+                    .ok_or("a ${ has no }; write $${ for a literal ${")?;
                 expanded.extend([before, &self.look_up(inside)?]);
                 rest = after;
             }
@@ -68,34 +80,40 @@ impl<'a> Variables<'a> {
         Ok(expanded + rest)
     }
 
-    fn look_up(&mut self, expression: &str) -> Result<String, String> {
-        if let Some(path) = expression.strip_prefix("file:").filter(|path| !path.starts_with('-')) {
+    fn look_up(&mut self, expression: &str) -> Result<String, ValueError> {
+        if let Some(path) = expression
+            .strip_prefix("file:")
+            .filter(|path| !path.starts_with('-'))
+        {
             let mut path = PathBuf::from(path);
             address::anchor(&mut path, &self.folder);
-            let content = self
-                .inputs
-                .read(&path, MAX_FILE_BYTES)
-                .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+            let content = self.inputs.read(&path, MAX_FILE_BYTES)?;
             return Ok(content.trim_end_matches('\n').into());
         }
-        let (name, default) = expression.split_once(":-").map_or((expression, None), |(a, b)| (a, Some(b)));
+        let (name, default) = expression
+            .split_once(":-")
+            .map_or((expression, None), |(a, b)| (a, Some(b)));
         if let ("", Some(literal)) = (name, default) {
             return Ok(literal.into());
         }
         if !is_variable_name(name) {
             return Err(
-                "expected ${NAME}, ${NAME:-default} or ${file:PATH}; write $${ for a literal ${".into()
+                "expected ${NAME}, ${NAME:-default} or ${file:PATH}; write $${ for a literal ${"
+                    .into(),
             );
         }
         self.used.push(name.into());
-        match (std::env::var(name).ok().or_else(|| self.dotenv.get(name).cloned()), default) {
-            (value, Some(default)) => {
-                Ok(value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()))
-            }
+        match (
+            std::env::var(name)
+                .ok()
+                .or_else(|| self.dotenv.get(name).cloned()),
+            default,
+        ) {
+            (value, Some(default)) => Ok(value
+                .filter(|value| !value.is_empty())
+                .unwrap_or_else(|| default.into())),
             (Some(value), None) => Ok(value),
-            (None, None) => {
-                Err(format!("{name} is not set; set it in the environment or in .env beside this file"))
-            }
+            (None, None) => Err(ValueError::Unset(name.into())),
         }
     }
 }
@@ -103,7 +121,9 @@ impl<'a> Variables<'a> {
 /// The template that expands to just `text`.
 pub fn escape(text: &str) -> String {
     let escaped = text.replace("${", "$${");
-    escaped.strip_prefix('~').map_or_else(|| escaped.clone(), |rest| format!("${{:-~}}{rest}"))
+    escaped
+        .strip_prefix('~')
+        .map_or_else(|| escaped.clone(), |rest| format!("${{:-~}}{rest}"))
 }
 
 /// The text of a `.env` file, with `name` set to `value` and all else as it was.
@@ -114,16 +134,29 @@ pub fn dotenv_with(text: &str, name: &str, value: &str) -> Result<String, &'stat
     if value.contains(char::is_control) {
         return Err("a secret must be one line, with no control character");
     }
-    let assignment = format!("{name}=\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""));
+    let assignment = format!(
+        "{name}=\"{}\"",
+        value.replace('\\', "\\\\").replace('"', "\\\"")
+    );
     let is_own = |line: &str| parse_assignment(line.trim()).is_some_and(|(own, _)| own == name);
     let rewritten = |line: &str| {
         let mut marks = line.match_indices(" #").map(|(at, _)| line.split_at(at));
-        let comment =
-            marks.find(|(start, _)| parse_assignment(start.trim()) == parse_assignment(line.trim()));
-        let export = if line.trim_start().starts_with("export ") { "export " } else { "" };
+        let comment = marks
+            .find(|(start, _)| parse_assignment(start.trim()) == parse_assignment(line.trim()));
+        let export = if line.trim_start().starts_with("export ") {
+            "export "
+        } else {
+            ""
+        };
         format!("{export}{assignment}{}", comment.unwrap_or_default().1)
     };
-    let lines = text.lines().map(|line| if is_own(line) { rewritten(line) } else { line.into() });
+    let lines = text.lines().map(|line| {
+        if is_own(line) {
+            rewritten(line)
+        } else {
+            line.into()
+        }
+    });
     let added = (!text.lines().any(is_own)).then(|| assignment.clone());
     Ok(lines.chain(added).map(|line| line + "\n").collect())
 }
@@ -135,13 +168,21 @@ fn is_variable_name(name: &str) -> bool {
 /// Values are literal. The dotenv crates substitute `$NAME` inside them, which corrupts passwords.
 /// The error is a line number, because the line itself may hold a secret.
 fn parse_dotenv(text: &str) -> Result<HashMap<String, String>, usize> {
-    let lines =
-        text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
-    lines.map(|(line, number)| parse_assignment(line).ok_or(number)).collect()
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .zip(1..)
+        .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
+    lines
+        .map(|(line, number)| parse_assignment(line).ok_or(number))
+        .collect()
 }
 
 fn parse_assignment(line: &str) -> Option<(String, String)> {
-    let (name, written) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let (name, written) = line
+        .strip_prefix("export ")
+        .unwrap_or(line)
+        .split_once('=')?;
     let mut chars = written.trim_start().chars();
     let mut value = String::new();
     match chars.next() {
@@ -155,7 +196,13 @@ fn parse_assignment(line: &str) -> Option<(String, String)> {
                     c => value.push(c),
                 }
             }
-            chars.as_str().trim_start().chars().next().is_none_or(|c| c == '#').then_some(())?;
+            chars
+                .as_str()
+                .trim_start()
+                .chars()
+                .next()
+                .is_none_or(|c| c == '#')
+                .then_some(())?;
         }
         _ => value.push_str(written.split(" #").next()?.split("\t#").next()?.trim()),
     }
@@ -168,7 +215,12 @@ mod tests {
 
     fn variables(dotenv: &str) -> Variables<'static> {
         let inputs = Box::leak(Box::default());
-        Variables { folder: PathBuf::new(), dotenv: parse_dotenv(dotenv).unwrap(), inputs, used: Vec::new() }
+        Variables {
+            folder: PathBuf::new(),
+            dotenv: parse_dotenv(dotenv).unwrap(),
+            inputs,
+            used: Vec::new(),
+        }
     }
 
     #[test]
@@ -176,9 +228,11 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let parts = ["$", "{", "}", "~", "/", "HOME", "\"", "'", "\\", " #", " "];
-            let text = String::from_iter((0..random.usize(..7)).map(|_| random.choice(parts).unwrap()));
+            let text =
+                String::from_iter((0..random.usize(..7)).map(|_| random.choice(parts).unwrap()));
             assert_eq!(variables("").expand(&escape(&text)).unwrap(), text);
-            let dotenv = parse_dotenv(&dotenv_with("T_A=old\nT_B=b", "T_A", &text).unwrap()).unwrap();
+            let dotenv =
+                parse_dotenv(&dotenv_with("T_A=old\nT_B=b", "T_A", &text).unwrap()).unwrap();
             assert_eq!((&dotenv["T_A"], dotenv.len()), (&text, 2));
         }
     }
@@ -186,16 +240,41 @@ mod tests {
     #[test]
     fn expansion_takes_one_pass() {
         let mut variables = variables("T_A=${T_B}\nT_B=b\nT_EMPTY=");
-        assert_eq!(variables.expand("${T_A} $${T_B} $T_B").unwrap(), "${T_B} ${T_B} $T_B");
-        assert_eq!(variables.expand("${T_EMPTY:-x}${T_UNSET:-y}${T_UNSET:-}${T_B:-z}").unwrap(), "xyb");
-        assert!(variables.expand("${T_UNSET}").unwrap_err().starts_with("T_UNSET is not set"));
-        assert!(variables.expand("${T_B").unwrap_err().contains("has no }"));
+        assert_eq!(
+            variables.expand("${T_A} $${T_B} $T_B").unwrap(),
+            "${T_B} ${T_B} $T_B"
+        );
+        assert_eq!(
+            variables
+                .expand("${T_EMPTY:-x}${T_UNSET:-y}${T_UNSET:-}${T_B:-z}")
+                .unwrap(),
+            "xyb"
+        );
+        assert!(
+            variables
+                .expand("${T_UNSET}")
+                .unwrap_err()
+                .to_string()
+                .starts_with("T_UNSET is not set")
+        );
+        assert!(
+            variables
+                .expand("${T_B")
+                .unwrap_err()
+                .to_string()
+                .contains("has no }")
+        );
     }
 
     #[test]
     fn dotenv_values_are_literal() {
-        let dotenv = variables("# note\nexport A = p$w#d # note\nB='x \\ y' # note\nC=\"a\\\"b\\\\\"").dotenv;
-        assert_eq!([&dotenv["A"], &dotenv["B"], &dotenv["C"]], ["p$w#d", "x \\ y", "a\"b\\"]);
+        let dotenv =
+            variables("# note\nexport A = p$w#d # note\nB='x \\ y' # note\nC=\"a\\\"b\\\\\"")
+                .dotenv;
+        assert_eq!(
+            [&dotenv["A"], &dotenv["B"], &dotenv["C"]],
+            ["p$w#d", "x \\ y", "a\"b\\"]
+        );
         assert_eq!(parse_dotenv("A=1\nB='open"), Err(2));
         assert_eq!(parse_dotenv("A='it's'"), Err(1));
     }

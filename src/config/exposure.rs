@@ -1,32 +1,28 @@
 //! Checks for settings that let in more than they should.
 
-use super::{KeySettings, ListenAddr, Settings, is_confidential, is_loopback};
-
-/// The way out for a gateway that is reached from other machines and has no `[auth]`.
-pub const HOW_TO_ADD_AUTH: &str = "Run `rpcgate key new NAME` and add its entry to the settings, or set \
-    RPCGATE_API_KEY. If a proxy signs users in and sets the identity headers itself, add its address to \
-    trusted_proxies under [auth]";
+use super::{KeySettings, ListenAddr, Settings, SettingsError, is_confidential, is_loopback};
 
 /// Backends believe the identity headers, which without `[auth]` any caller may set.
-pub fn check_listen(settings: &Settings) -> Result<(), String> {
-    let is_open =
-        |address: &&ListenAddr| matches!(address, ListenAddr::Tcp(address) if !address.ip().is_loopback());
+pub fn check_listen(settings: &Settings) -> Result<(), SettingsError> {
+    let is_open = |address: &&ListenAddr| matches!(address, ListenAddr::Tcp(address) if !address.ip().is_loopback());
     match settings.listen.0.iter().find(is_open) {
-        Some(address) if settings.auth.is_none() => Err(format!(
-            "refusing to listen on {address}: without an API key under [auth], anyone on the network could call as \
-             any user. {HOW_TO_ADD_AUTH}"
-        )),
+        Some(address) if settings.auth.is_none() => {
+            Err(SettingsError::OpenListener(address.to_string()))
+        }
         _ => check_public_url(settings),
     }
 }
 
 /// A proxy's connections come from loopback, where without `[auth]` every caller is believed.
-pub fn check_public_url(settings: &Settings) -> Result<(), String> {
-    match settings.public_url.as_ref().and_then(|url| url.0.host_str()) {
-        Some(host) if settings.auth.is_none() && !is_loopback(host) => Err(format!(
-            "refusing to serve at {host}: without [auth], anyone who reaches public_url could call as any user. \
-             {HOW_TO_ADD_AUTH}"
-        )),
+pub fn check_public_url(settings: &Settings) -> Result<(), SettingsError> {
+    match settings
+        .public_url
+        .as_ref()
+        .and_then(|url| url.0.host_str())
+    {
+        Some(host) if settings.auth.is_none() && !is_loopback(host) => {
+            Err(SettingsError::OpenPublicUrl(host.into()))
+        }
         _ => Ok(()),
     }
 }
@@ -35,18 +31,24 @@ pub fn check_public_url(settings: &Settings) -> Result<(), String> {
 pub fn access_warnings(settings: &Settings) -> Vec<String> {
     let open = (settings.auth.is_none() && !settings.allowed_hosts.is_empty())
         .then(|| "there is no [auth], so whoever gets through to allowed_hosts can call".into());
-    let has_own_identity =
-        |key: &KeySettings| key.context.is_some() || !key.claims.is_empty() || !key.roles.is_empty();
+    let has_own_identity = |key: &KeySettings| {
+        key.context.is_some() || !key.claims.is_empty() || !key.roles.is_empty()
+    };
     let keys = settings
         .auth
         .iter()
         .flat_map(|auth| &auth.keys)
         .filter(|(_, key)| key.may_assert && has_own_identity(key));
     let keys = keys.map(|(name, _)| {
-        format!("the key {name} may assert any identity; its own context, claims and roles are not used")
+        format!(
+            "the key {name} may assert any identity; its own context, claims and roles are not used"
+        )
     });
     let exposed = settings.services.iter().filter(|(_, service)| {
-        service.oauth.as_ref().is_some_and(|oauth| !is_confidential(&oauth.token_url.0))
+        service
+            .oauth
+            .as_ref()
+            .is_some_and(|oauth| !is_confidential(&oauth.token_url.0))
     });
     let exposed = exposed.map(|(name, _)| {
         format!("service \"{name}\": token_url is not https://, so the client's secret travels unencrypted")

@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
 use super::Interval;
+use super::ValueError;
 use super::values::string_setting;
 
 string_setting!(Rate);
@@ -74,7 +75,10 @@ pub struct BreakerSettings {
 
 impl Default for BreakerSettings {
     fn default() -> Self {
-        Self { failures: Count(5), pause: Interval::seconds(2) }
+        Self {
+            failures: Count(5),
+            pause: Interval::seconds(2),
+        }
     }
 }
 
@@ -84,11 +88,16 @@ pub struct Count<const MIN: usize, const MAX: usize>(pub usize);
 
 impl<'de, const MIN: usize, const MAX: usize> Deserialize<'de> for Count<MIN, MAX> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let count = deserializer.deserialize_any(Written).ok().and_then(|text| text.parse().ok());
+        let count = deserializer
+            .deserialize_any(Written)
+            .ok()
+            .and_then(|text| text.parse().ok());
         count
             .filter(|count| (MIN..=MAX).contains(count))
             .map(Self)
-            .ok_or_else(|| de::Error::custom(format!("expected a whole number from {MIN} to {MAX}")))
+            .ok_or_else(|| {
+                de::Error::custom(format!("expected a whole number from {MIN} to {MAX}"))
+            })
     }
 }
 
@@ -116,7 +125,10 @@ impl Size {
     pub const MAX: usize = 2 << 30;
 
     fn parse(text: &str) -> Option<usize> {
-        let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let (digits, unit) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(text.len()),
+        );
         let unit = match unit.trim().to_ascii_lowercase().as_str() {
             "" | "b" => 1,
             "kb" => 1_000,
@@ -133,10 +145,15 @@ impl Size {
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let size = deserializer.deserialize_any(Written).ok().and_then(|text| Self::parse(&text));
+        let size = deserializer
+            .deserialize_any(Written)
+            .ok()
+            .and_then(|text| Self::parse(&text));
         size.filter(|size| (1..=Self::MAX).contains(size))
             .map(Self)
-            .ok_or_else(|| de::Error::custom(r#"expected a size from 1 to "2GiB", such as "16MiB""#))
+            .ok_or_else(|| {
+                de::Error::custom(r#"expected a size from 1 to "2GiB", such as "16MiB""#)
+            })
     }
 }
 
@@ -170,9 +187,9 @@ pub struct Rate {
 }
 
 impl FromStr for Rate {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         let parse = || {
             let (calls, period) = text.split_once('/')?;
             let period = period.trim();
@@ -180,16 +197,25 @@ impl FromStr for Rate {
                 .or_else(|_| humantime::parse_duration(&format!("1{period}")))
                 .ok()
                 .filter(|period| Interval::RANGE.contains(period))?;
-            Some(Self { calls: calls.trim().parse().ok().filter(|calls| *calls > 0)?, period })
+            Some(Self {
+                calls: calls.trim().parse().ok().filter(|calls| *calls > 0)?,
+                period,
+            })
         };
-        parse()
-            .ok_or_else(|| r#"expected calls in a period of up to a day, such as "100/s" or "600/m""#.into())
+        parse().ok_or_else(|| {
+            r#"expected calls in a period of up to a day, such as "100/s" or "600/m""#.into()
+        })
     }
 }
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} in {}", self.calls, humantime::format_duration(self.period))
+        write!(
+            f,
+            "{} in {}",
+            self.calls,
+            humantime::format_duration(self.period)
+        )
     }
 }
 
@@ -199,11 +225,25 @@ mod tests {
 
     #[test]
     fn sizes_and_rates_are_read_as_people_write_them() {
-        assert_eq!(["7", "16MiB", "2 kb"].map(Size::parse), [Some(7), Some(16 << 20), Some(2000)]);
-        assert_eq!(["", "-1", "1.5MiB", "1M", "99999999999999999GiB"].map(Size::parse), [None; 5]);
-        for (text, rate) in [("100/s", "100 in 1s"), ("6 / min", "6 in 1m"), ("50/10s", "50 in 10s")] {
+        assert_eq!(
+            ["7", "16MiB", "2 kb"].map(Size::parse),
+            [Some(7), Some(16 << 20), Some(2000)]
+        );
+        assert_eq!(
+            ["", "-1", "1.5MiB", "1M", "99999999999999999GiB"].map(Size::parse),
+            [None; 5]
+        );
+        for (text, rate) in [
+            ("100/s", "100 in 1s"),
+            ("6 / min", "6 in 1m"),
+            ("50/10s", "50 in 10s"),
+        ] {
             assert_eq!(text.parse::<Rate>().unwrap().to_string(), rate);
         }
-        assert!(["100", "0/s", "1/", "1/0s", "1/week"].iter().all(|text| text.parse::<Rate>().is_err()));
+        assert!(
+            ["100", "0/s", "1/", "1/0s", "1/week"]
+                .iter()
+                .all(|text| text.parse::<Rate>().is_err())
+        );
     }
 }

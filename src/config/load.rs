@@ -1,5 +1,6 @@
 //! Reading the settings file. Every error gives the line, and none repeats a value that may be secret.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 
@@ -7,11 +8,13 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::deserializer::{Misfit, Setting};
+use super::error::{KeyError, SettingsError};
 use super::expand::Variables;
 use super::revocation::{SettingsText, remove_dead_keys};
 use super::{
-    AuthSettings, ListenAddr, PlainKey, RuleSource, Rules, ScriptFile, Secret, ServiceSettings, Settings,
-    address, defaults,
+    AuthSettings, Authorities, ListenAddr, PlainKey, RuleSource, Rules, ScriptFile, Secret,
+    ServiceSettings, Settings, address, defaults,
 };
 use crate::support::inputs::Inputs;
 use crate::support::text;
@@ -21,10 +24,8 @@ impl Settings {
     pub const MAX_BYTES: usize = 4 << 20;
 
     /// Reads, expands and checks the settings file at `path`.
-    pub fn load(path: &Path, inputs: &mut Inputs) -> Result<Self, String> {
-        let text = inputs
-            .read(path, Self::MAX_BYTES)
-            .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    pub fn load(path: &Path, inputs: &mut Inputs) -> Result<Self, SettingsError> {
+        let text = inputs.read(path, Self::MAX_BYTES)?;
         Self::parse(path, &text, None, inputs)
     }
 
@@ -34,31 +35,52 @@ impl Settings {
         text: &str,
         added: Option<(&str, &str)>,
         inputs: &mut Inputs,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SettingsError> {
         let folder = path.parent().unwrap_or(Path::new(""));
-        let mut file =
-            SettingsFile { path, text, keys: Vec::new(), expansions: Vec::new(), variables: Vec::new() };
+        let mut file = SettingsFile {
+            path,
+            text,
+            keys: Vec::new(),
+            expansions: Vec::new(),
+            variables: Vec::new(),
+        };
 
         let mut table = DeTable::parse(text).map_err(|error| file.syntax_error(&error))?;
         let is_blank = table.get_ref().is_empty();
         let mut variables = Variables::beside(folder, added, inputs)?;
         let dead_keys = remove_dead_keys(table.get_mut(), &mut variables);
-        let dead_keys =
-            dead_keys.iter().map(|(key, offset, cause)| file.error(*offset, key, cause)).collect();
+        let dead_keys = dead_keys
+            .iter()
+            .map(|dead| file.error(dead.offset, &dead.key, &dead.cause))
+            .collect();
         file.expand_table(table.get_mut(), "", &mut variables)?;
-        let mut in_defaults =
-            file.keys.iter().filter_map(|(key, ..)| key.strip_prefix("defaults.")?.split('.').next());
+        let mut in_defaults = file
+            .keys
+            .iter()
+            .filter_map(|(key, ..)| key.strip_prefix("defaults.")?.split('.').next());
         if let Some(key) = in_defaults.find(|key| defaults::keys().all(|known| known != *key)) {
-            let cause = format!("this key cannot be a default{}", text::suggestion(key, defaults::keys()));
-            return Err(file.error_at(&format!("defaults.{key}"), &cause));
+            let cause = format!(
+                "this key cannot be a default{}",
+                text::suggestion(key, defaults::keys())
+            );
+            return Err(file.error_at(&format!("defaults.{key}"), cause));
         }
         defaults::apply(table.get_mut());
-        let mut settings =
-            Self::deserialize(toml::Deserializer::from(table)).map_err(|error| file.type_error(&error))?;
+        let mut settings = Self::deserialize(Setting(DeValue::Table(table.into_inner())))
+            .map_err(|misfit| file.type_error(misfit))?;
 
         file.complete(&mut settings, folder, inputs)?;
-        let origin = SettingsText { path: path.into(), text: Secret(text.into()) };
-        Ok(Self { variables: file.variables, file: Some(origin), dead_keys, is_blank, ..settings })
+        let origin = SettingsText {
+            path: path.into(),
+            text: Secret(text.into()),
+        };
+        Ok(Self {
+            variables: file.variables,
+            file: Some(origin),
+            dead_keys,
+            is_blank,
+            ..settings
+        })
     }
 }
 
@@ -75,30 +97,44 @@ struct SettingsFile<'a> {
 
 impl SettingsFile<'_> {
     /// Checks what no single value can, anchors paths, and reads the files that are part of the settings.
-    fn complete(&self, settings: &mut Settings, folder: &Path, inputs: &mut Inputs) -> Result<(), String> {
+    fn complete(
+        &self,
+        settings: &mut Settings,
+        folder: &Path,
+        inputs: &mut Inputs,
+    ) -> Result<(), SettingsError> {
         let in_table =
-            |table: &str, (key, cause): (&str, String)| self.error_at(&format!("{table}.{key}"), &cause);
+            |table: &str, KeyError { key, cause }| self.error_at(&format!("{table}.{key}"), cause);
         let names = settings.identity_headers.all();
         if (1..names.len()).any(|index| names[..index].contains(&names[index])) {
             return Err(self.error_at("identity_headers", "the four names must differ"));
         }
         if let Some((key, reason)) = settings.auth.as_ref().and_then(AuthSettings::conflict) {
-            return Err(in_table("auth", (&key, reason)));
+            return Err(self.error_at(&format!("auth.{key}"), reason));
         }
         if let Some(jwt) = settings.auth.as_mut().and_then(|auth| auth.jwt.as_mut()) {
             jwt.complete(folder, settings.public_url.as_ref(), inputs)
                 .map_err(|error| in_table("auth.jwt", error))?;
         }
-        if settings.signing_key.as_ref().is_some_and(|key| key.0.len() < Settings::MIN_SIGNING_KEY) {
+        if settings
+            .signing_key
+            .as_ref()
+            .is_some_and(|key| key.0.len() < Settings::MIN_SIGNING_KEY)
+        {
             return Err(self.error_at(
                 "signing_key",
-                &format!("it needs at least {} characters", Settings::MIN_SIGNING_KEY),
+                format!("it needs at least {} characters", Settings::MIN_SIGNING_KEY),
             ));
         }
-        let token = settings.admin_token.iter().try_for_each(|token| token.0.parse::<PlainKey>().map(drop));
-        token.map_err(|cause| self.error_at("admin_token", &cause))?;
+        if let Some(token) = &settings.admin_token {
+            token
+                .0
+                .parse::<PlainKey>()
+                .map_err(|cause| self.error_at("admin_token", cause))?;
+        }
         if let Some(tls) = &mut settings.tls {
-            tls.load(folder, inputs).map_err(|error| in_table("tls", error))?;
+            tls.load(folder, inputs)
+                .map_err(|error| in_table("tls", error))?;
         }
         self.complete_agent(settings, folder, inputs)?;
         self.complete_service("defaults", &mut settings.defaults, folder, inputs)?;
@@ -109,16 +145,19 @@ impl SettingsFile<'_> {
             if service.inherit_defaults != Some(false) {
                 service.rules.add(&settings.defaults.rules);
             }
-            if let Some((key, part)) =
-                service.rules.bindings().find(|(key, part)| service.rules.bound_to(key) != Some(*part))
+            if let Some((key, part)) = service
+                .rules
+                .bindings()
+                .find(|(key, part)| service.rules.bound_to(key) != Some(*part))
             {
                 let cause = format!(
                     "[defaults] binds {key:?} to the {part}; set inherit_defaults = false to bind it otherwise"
                 );
-                return Err(self.error_at(&format!("{table}.bind"), &cause));
+                return Err(self.error_at(&format!("{table}.bind"), cause));
             }
             self.complete_service(&table, service, folder, inputs)?;
-            service.origin.place = self.place(self.offset_of(&format!("{table}.spec"))) + ": ";
+            service.origin.location =
+                self.location(self.offset_of(&format!("{table}.spec"))) + ": ";
         }
         for (name, toolset) in &mut settings.toolsets {
             let key = format!("toolsets.{name}");
@@ -126,12 +165,19 @@ impl SettingsFile<'_> {
                 return Err(self.error_at(&key, "a service has this name too"));
             }
             if toolset.tools.is_empty() {
-                return Err(self.error_at(&key, "it needs tools, such as tools = { shop = [\"get_*\"] }"));
+                return Err(self.error_at(
+                    &key,
+                    "it needs tools, such as tools = { shop = [\"get_*\"] }",
+                ));
             }
-            toolset.origin.place = self.place(self.offset_of(&key)) + ": ";
+            toolset.origin.location = self.location(self.offset_of(&key)) + ": ";
         }
-        let sockets =
-            settings.listen.0.iter_mut().chain(&mut settings.ops_listen).filter_map(|listen| match listen {
+        let sockets = settings
+            .listen
+            .0
+            .iter_mut()
+            .chain(&mut settings.ops_listen)
+            .filter_map(|listen| match listen {
                 ListenAddr::Unix(path) => Some(path),
                 ListenAddr::Tcp(_) => None,
             });
@@ -152,34 +198,55 @@ impl SettingsFile<'_> {
         settings: &mut Settings,
         folder: &Path,
         inputs: &mut Inputs,
-    ) -> Result<(), String> {
+    ) -> Result<(), SettingsError> {
         // An empty variable leaves the choice to the environment.
         settings.store.take_if(|url| url.0.is_empty());
-        if settings
-            .store
-            .as_ref()
-            .is_some_and(|url| !url.0.starts_with("postgres://") && !url.0.starts_with("postgresql://"))
-        {
-            return Err(
-                self.error_at("store", "expected a postgres:// URL; without it, SQLite in state_dir is used")
-            );
+        if settings.store.as_ref().is_some_and(|url| {
+            !url.0.starts_with("postgres://") && !url.0.starts_with("postgresql://")
+        }) {
+            return Err(self.error_at(
+                "store",
+                "expected a postgres:// URL; without it, SQLite in state_dir is used",
+            ));
         }
         if let Some(scripts) = &mut settings.workflows_dir {
             address::anchor(scripts, folder);
             settings.workflows = ScriptFile::all_in(scripts, inputs)
-                .map_err(|cause| self.error_at("workflows_dir", &cause))?;
+                .map_err(|cause| self.error_at("workflows_dir", cause))?;
         }
         if settings.agent.python.components().count() > 1 {
             address::anchor(&mut settings.agent.python, folder);
         }
-        let model = settings.agent.model.iter_mut().map(|model| ("agent.model".into(), &mut model.ca));
-        let webhook =
-            settings.workspace.webhook.iter_mut().map(|hook| ("workspace.webhook".into(), &mut hook.ca));
-        let peers = settings.peers.iter_mut().map(|(name, peer)| (format!("peers.{name}"), &mut peer.ca));
-        peers.chain(model).chain(webhook).try_for_each(|(table, ca)| {
-            let loaded = ca.iter_mut().try_for_each(|ca| ca.load(folder, inputs));
-            loaded.map_err(|cause| self.error_at(&format!("{table}.ca"), &cause))
-        })
+        let model = settings
+            .agent
+            .model
+            .iter_mut()
+            .map(|model| ("agent.model".into(), &mut model.ca));
+        let webhook = settings
+            .workspace
+            .webhook
+            .iter_mut()
+            .map(|hook| ("workspace.webhook".into(), &mut hook.ca));
+        let peers = settings
+            .peers
+            .iter_mut()
+            .map(|(name, peer)| (format!("peers.{name}"), &mut peer.ca));
+        for (table, ca) in peers.chain(model).chain(webhook) {
+            self.load_authorities(&table, ca, folder, inputs)?;
+        }
+        Ok(())
+    }
+
+    fn load_authorities(
+        &self,
+        table: &str,
+        ca: &mut Option<Authorities>,
+        folder: &Path,
+        inputs: &mut Inputs,
+    ) -> Result<(), SettingsError> {
+        let Some(ca) = ca else { return Ok(()) };
+        ca.load(folder, inputs)
+            .map_err(|cause| self.error_at(&format!("{table}.ca"), cause))
     }
 
     fn complete_service(
@@ -188,7 +255,7 @@ impl SettingsFile<'_> {
         service: &mut ServiceSettings,
         folder: &Path,
         inputs: &mut Inputs,
-    ) -> Result<(), String> {
+    ) -> Result<(), SettingsError> {
         if let Some((key, reason)) = service.conflict() {
             return Err(self.error_at(&format!("{table}.{key}"), reason));
         }
@@ -211,8 +278,7 @@ impl SettingsFile<'_> {
                 .map(|(_, name)| name.clone())
                 .collect();
         }
-        let loaded = service.ca.iter_mut().try_for_each(|ca| ca.load(folder, inputs));
-        loaded.map_err(|cause| self.error_at(&format!("{table}.ca"), &cause))
+        self.load_authorities(table, &mut service.ca, folder, inputs)
     }
 
     fn expand_table(
@@ -220,9 +286,13 @@ impl SettingsFile<'_> {
         table: &mut DeTable<'_>,
         parent: &str,
         variables: &mut Variables<'_>,
-    ) -> Result<(), String> {
+    ) -> Result<(), SettingsError> {
         for (name, value) in table.iter_mut() {
-            let key = if parent.is_empty() { name.to_string() } else { format!("{parent}.{name}") };
+            let key = if parent.is_empty() {
+                name.to_string()
+            } else {
+                format!("{parent}.{name}")
+            };
             self.keys.push((key.clone(), name.span(), value.span()));
             self.expand_value(value, &key, variables)?;
         }
@@ -234,88 +304,93 @@ impl SettingsFile<'_> {
         value: &mut Spanned<DeValue<'_>>,
         key: &str,
         vars: &mut Variables<'_>,
-    ) -> Result<(), String> {
+    ) -> Result<(), SettingsError> {
         let offset = value.span().start;
         match value.get_mut() {
             DeValue::String(string) => {
-                let expanded = vars.expand(string).map_err(|cause| self.error(offset, key, &cause))?;
-                self.variables.extend(vars.used.drain(..).map(|name| (key.to_owned(), name)));
+                let expanded = vars
+                    .expand(string)
+                    .map_err(|cause| self.error(offset, key, cause))?;
+                self.variables
+                    .extend(vars.used.drain(..).map(|name| (key.to_owned(), name)));
                 if expanded != *string && !expanded.is_empty() {
                     self.expansions.push((expanded.clone(), string.to_string()));
                 }
                 *string = expanded.into();
                 Ok(())
             }
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.expand_value(item, key, vars)),
+            DeValue::Array(items) => items
+                .iter_mut()
+                .try_for_each(|item| self.expand_value(item, key, vars)),
             DeValue::Table(table) => self.expand_table(table, key, vars),
             _ => Ok(()),
         }
     }
 
-    fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.path.display(), text::line_at(self.text.as_bytes(), offset))
+    fn location(&self, offset: usize) -> String {
+        format!(
+            "{}:{}",
+            self.path.display(),
+            text::line_at(self.text.as_bytes(), offset)
+        )
     }
 
     /// Where `key` stands, or else the table that lacks it.
     fn offset_of(&self, key: &str) -> usize {
-        let own = self.keys.iter().find(|(dotted, ..)| dotted == key).map(|(_, name, _)| name.start);
-        own.or_else(|| Some(self.offset_of(key.rsplit_once('.')?.0))).unwrap_or(0)
+        let own = self
+            .keys
+            .iter()
+            .find(|(dotted, ..)| dotted == key)
+            .map(|(_, name, _)| name.start);
+        own.or_else(|| Some(self.offset_of(key.rsplit_once('.')?.0)))
+            .unwrap_or(0)
     }
 
-    fn error(&self, offset: usize, key: &str, cause: &str) -> String {
-        text::printable(&format!("{}: {key}: {cause}", self.place(offset)))
+    fn error(&self, offset: usize, key: &str, cause: impl Display) -> SettingsError {
+        SettingsError::Invalid {
+            location: text::printable(&self.location(offset)),
+            key: text::printable(key),
+            cause: text::printable(&cause.to_string()),
+        }
     }
 
-    fn error_at(&self, key: &str, cause: &str) -> String {
+    fn error_at(&self, key: &str, cause: impl Display) -> SettingsError {
         self.error(self.offset_of(key), key, cause)
     }
 
-    fn syntax_error(&self, error: &toml::de::Error) -> String {
-        self.error(error.span().map_or(0, |span| span.start), "not valid TOML", error.message())
+    fn syntax_error(&self, error: &toml::de::Error) -> SettingsError {
+        self.error(
+            error.span().map_or(0, |span| span.start),
+            "not valid TOML",
+            error.message(),
+        )
     }
 
-    fn type_error(&self, error: &toml::de::Error) -> String {
-        let span = error.span().unwrap_or(0..0);
-        let exact = self.keys.iter().find(|(_, name, value)| *name == span || *value == span);
-        let around = || self.keys.iter().rfind(|(_, _, value)| value.contains(&span.start));
+    fn type_error(&self, misfit: Misfit) -> SettingsError {
+        let span = misfit.span.unwrap_or(0..0);
+        let exact = self
+            .keys
+            .iter()
+            .find(|(_, name, value)| *name == span || *value == span);
+        let around = || {
+            self.keys
+                .iter()
+                .rfind(|(_, _, value)| value.contains(&span.start))
+        };
         let key = exact.or_else(around).map_or("settings", |(key, ..)| key);
 
-        let mut message = error.message().to_owned();
+        let mut message = misfit.cause;
+        // What a variable holds may be secret, so its name stands for it.
         for (expanded, template) in &self.expansions {
             for (open, close) in [('`', '`'), ('\'', '\'')] {
-                message =
-                    message.replace(&format!("{open}{expanded}{close}"), &format!("{open}{template}{close}"));
+                message = message.replace(
+                    &format!("{open}{expanded}{close}"),
+                    &format!("{open}{template}{close}"),
+                );
             }
             message = message.replace(&format!("{expanded:?}"), &format!("{template:?}"));
         }
-        self.error(span.start, key, &reword(&message))
-    }
-}
-
-/// Turns serde's wording into ours: a suggestion for an unknown name, and no string repeated back.
-fn reword(message: &str) -> String {
-    for (start, what) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        if let Some((wanted, known)) =
-            message.strip_prefix(start).and_then(|rest| rest.rsplit_once("`, expected "))
-        {
-            let hint = text::suggestion(wanted, known.split('`').skip(1).step_by(2));
-            return format!("unknown {what} {wanted:?}{hint}");
-        }
-    }
-    if let Some(key) = message.strip_prefix("missing field `") {
-        return format!("it needs the key {}", key.trim_end_matches('`'));
-    }
-    match message.rsplit_once(", expected ") {
-        Some((found, expected)) if found.starts_with("invalid type: ") => {
-            let expected = match expected {
-                "a sequence" => "a list",
-                "path string" => "a path",
-                table if table == "a map" || table.starts_with("struct ") => "a table",
-                other => other,
-            };
-            format!("expected {expected}")
-        }
-        _ => message.into(),
+        self.error(span.start, key, message)
     }
 }
 
@@ -332,7 +407,10 @@ mod tests {
         let settings = Settings::load(&folder.path().join("rpcgate.toml"), &mut Inputs::default());
         let settings = settings.and_then(Settings::with_all_keys);
         let prefix = format!("{}/rpcgate.toml:", folder.path().display());
-        (folder, settings.map_err(|error| error.replace(&prefix, "")))
+        (
+            folder,
+            settings.map_err(|error| error.to_string().replace(&prefix, "")),
+        )
     }
 
     #[test]
@@ -342,17 +420,26 @@ mod tests {
              headers = { A = 'Bearer ${T_SECRET}', B = '${file:token}' }\r\n",
         );
         let shop = &settings.unwrap().services["shop"];
-        assert_eq!(shop.replicas(), [BackendAddr::Unix(folder.path().join("rpc.sock"))]);
+        assert_eq!(
+            shop.replicas(),
+            [BackendAddr::Unix(folder.path().join("rpc.sock"))]
+        );
         assert!(
             matches!(&shop.spec, Some(SpecSource::File(path)) if *path == folder.path().join("shop.json"))
         );
-        assert_eq!([&shop.headers["a"], &shop.headers["b"]], ["Bearer hunter2", "from-file"]);
+        assert_eq!(
+            [&shop.headers["a"], &shop.headers["b"]],
+            ["Bearer hunter2", "from-file"]
+        );
     }
 
     #[test]
     fn errors_give_the_line_the_key_and_the_cause_but_no_secret() {
         for (toml, expected) in [
-            ("\nlistn = '1'", r#"2: listn: unknown key "listn" (did you mean "listen"?)"#),
+            (
+                "\nlistn = '1'",
+                r#"2: listn: unknown key "listn" (did you mean "listen"?)"#,
+            ),
             (
                 "[services.a]\n\ntimeuot = '1s'",
                 r#"3: services.a.timeuot: unknown key "timeuot" (did you mean "timeout"?)"#,
@@ -361,26 +448,79 @@ mod tests {
                 "[services.a]\nparams = 'by_name'",
                 r#"2: services.a.params: unknown value "by_name" (did you mean "by-name"?)"#,
             ),
-            ("[services.a]\ntimeout = 30", "2: services.a.timeout: expected a time with its unit"),
-            ("[services.a]\nheaders = 'Bearer hunter2'", "2: services.a.headers: expected a table"),
-            ("[services.a]\nparams = '${T_SECRET}'", r#"2: services.a.params: unknown value "${T_SECRET}""#),
-            ("listen = ['${T_SECRET}']", r#"1: listen: "${T_SECRET}" is not an address"#),
-            ("[services.a]\nbackend = 'hunter2'", "2: services.a.backend: the address must start with"),
-            ("[services.a]\nbackend = '${T_UNSET}'", "2: services.a.backend: T_UNSET is not set"),
-            ("[services.a]\nspec = 'a.json'", "2: services.a.spec: a service with a spec needs a backend"),
+            (
+                "[services.a]\ntimeout = 30",
+                "2: services.a.timeout: expected a time with its unit",
+            ),
+            (
+                "[services.a]\nheaders = 'Bearer hunter2'",
+                "2: services.a.headers: expected a table",
+            ),
+            (
+                "[services.a]\nexclude = 'hunter2'",
+                "2: services.a.exclude: expected a list",
+            ),
+            (
+                "[services.a]\nprobe = 'hunter2'",
+                "2: services.a.probe: expected a boolean",
+            ),
+            (
+                "[services.a]\nparams = 1",
+                r#"2: services.a.params: expected one of ["auto""#,
+            ),
+            ("\nadmin_token = 12345", "2: admin_token: expected a string"),
+            (
+                "[services.a]\n[defaults]\ntimeout = 1.5",
+                "3: defaults.timeout: expected a time",
+            ),
+            (
+                "[services.a]\nparams = '${T_SECRET}'",
+                r#"2: services.a.params: unknown value "${T_SECRET}""#,
+            ),
+            (
+                "listen = ['${T_SECRET}']",
+                r#"1: listen: "${T_SECRET}" is not an address"#,
+            ),
+            (
+                "[services.a]\nbackend = 'hunter2'",
+                "2: services.a.backend: the address must start with",
+            ),
+            (
+                "[services.a]\nbackend = '${T_UNSET}'",
+                "2: services.a.backend: T_UNSET is not set",
+            ),
+            (
+                "[services.a]\nspec = 'a.json'",
+                "2: services.a.spec: a service with a spec needs a backend",
+            ),
             (
                 "[services.a]\nbackend = 'ipc:a'\nheaders.A = 'b'",
                 "3: services.a.headers: this kind of backend has no",
             ),
-            ("\n[services.admin]", r#"2: services.admin: the name "admin" is reserved"#),
-            ("[identity_headers]\nuser = 'X-Hero-Claims'", "1: identity_headers: the four names must differ"),
-            ("[services.a]\n[toolsets.a]", "2: toolsets.a: a service has this name too"),
+            (
+                "\n[services.admin]",
+                r#"2: services.admin: the name "admin" is reserved"#,
+            ),
+            (
+                "[identity_headers]\nuser = 'X-Hero-Claims'",
+                "1: identity_headers: the four names must differ",
+            ),
+            (
+                "[services.a]\n[toolsets.a]",
+                "2: toolsets.a: a service has this name too",
+            ),
             (
                 "[services.a]\nbackend = 'ipc:a'\ncommand = ['a']",
                 "3: services.a.command: a service has a backend or a command",
             ),
-            ("[services.a]\nbackend = 'ipc:a'\nenv.A = 'b'", "3: services.a.env: only a command"),
-            ("[defaults]\nbackend = 'ipc:a'", "2: defaults.backend: this key cannot be a default"),
+            (
+                "[services.a]\nbackend = 'ipc:a'\nenv.A = 'b'",
+                "3: services.a.env: only a command",
+            ),
+            (
+                "[defaults]\nbackend = 'ipc:a'",
+                "2: defaults.backend: this key cannot be a default",
+            ),
             (
                 "[auth.keys.a]\nkey = '${T_UNSET:-}'",
                 "2: auth.keys.a.key: a key must be one line, and not empty",
@@ -389,11 +529,26 @@ mod tests {
                 "defaults.bind.x = 'user'\n[services.a]\nbind.x = 'context'",
                 r#"3: services.a.bind: [defaults] binds "x" to the user"#,
             ),
-            ("[services.a]\nbind.x.y = 'contxt'", r#"2: services.a.bind.x.y: unknown value "contxt""#),
-            ("[auth.keys.a]\nsha256 = 'hunter2'", "2: auth.keys.a.sha256: expected 64 hexadecimal digits"),
-            ("[auth.keys.a]", "1: auth.keys.a: it needs either key or sha256"),
-            ("[auth.keys]\na.key = 'hunter2'\nb.key = 'hunter2'", "3: auth.keys.b: it is the same key as a"),
-            ("[auth.keys.a]\nkey = 'hunter2'\nroles = ['x']", "1: auth.keys.a: unknown role"),
+            (
+                "[services.a]\nbind.x.y = 'contxt'",
+                r#"2: services.a.bind.x.y: unknown value "contxt""#,
+            ),
+            (
+                "[auth.keys.a]\nsha256 = 'hunter2'",
+                "2: auth.keys.a.sha256: expected 64 hexadecimal digits",
+            ),
+            (
+                "[auth.keys.a]",
+                "1: auth.keys.a: it needs either key or sha256",
+            ),
+            (
+                "[auth.keys]\na.key = 'hunter2'\nb.key = 'hunter2'",
+                "3: auth.keys.b: it is the same key as a",
+            ),
+            (
+                "[auth.keys.a]\nkey = 'hunter2'\nroles = ['x']",
+                "1: auth.keys.a: unknown role",
+            ),
             (
                 "[auth]\nanonymous.claims = ['a,b']",
                 "2: auth.anonymous.claims: the claim \"a,b\" must be one word",
@@ -402,19 +557,43 @@ mod tests {
                 "[auth]\nanonymous.context = \"7\\r\\nX: y\"",
                 "2: auth.anonymous.context: expected text on one line",
             ),
-            ("[limits]\ndepth = 129", "2: limits.depth: expected a whole number from 1 to 128"),
-            ("[limits]\nrequest = '16M'", "2: limits.request: expected a size"),
-            ("[auth]\nrate = '100'", "2: auth.rate: expected calls in a period"),
-            ("socket_mode = '999'", "1: socket_mode: expected permissions in octal"),
-            ("allowed_origins = ['*']", "1: allowed_origins: expected an origin"),
+            (
+                "[limits]\ndepth = 129",
+                "2: limits.depth: expected a whole number from 1 to 128",
+            ),
+            (
+                "[limits]\nrequest = '16M'",
+                "2: limits.request: expected a size",
+            ),
+            (
+                "[auth]\nrate = '100'",
+                "2: auth.rate: expected calls in a period",
+            ),
+            (
+                "socket_mode = '999'",
+                "1: socket_mode: expected permissions in octal",
+            ),
+            (
+                "allowed_origins = ['*']",
+                "1: allowed_origins: expected an origin",
+            ),
             ("\n[auth.jwt]", "2: auth.jwt: it needs the key issuer"),
-            ("\n[auth.jwt]\nissuer = 'https://id.example'", "2: auth.jwt.audience: set it, or public_url"),
+            (
+                "\n[auth.jwt]\nissuer = 'https://id.example'",
+                "2: auth.jwt.audience: set it, or public_url",
+            ),
             (
                 "[auth.jwt]\nissuer = 'http://id.example'\naudience = 'a'",
                 "2: auth.jwt.issuer: expected an https://",
             ),
-            ("[tls]\ncertificate = '.env'\nkey = '.env'", "2: tls.certificate: "),
-            ("[defaults]\nca = '-----BEGIN hunter2'", "2: defaults.ca: expected the path of a PEM file"),
+            (
+                "[tls]\ncertificate = '.env'\nkey = '.env'",
+                "2: tls.certificate: ",
+            ),
+            (
+                "[defaults]\nca = '-----BEGIN hunter2'",
+                "2: defaults.ca: expected the path of a PEM file",
+            ),
             (
                 "[services.a]\nbackend = 'ipc:a'\noauth = { token_url = 'http://a', client_id = 'a', client_secret = 'hunter2' }",
                 "3: services.a.oauth: this kind of backend has no header",
@@ -422,7 +601,10 @@ mod tests {
             ("\n\nlisten = hunter2", "3: not valid TOML"),
         ] {
             let error = load(toml).1.unwrap_err();
-            assert!(error.starts_with(expected) && !error.contains("hunter2"), "{toml}\n{error}");
+            assert!(
+                error.starts_with(expected) && !error.contains("hunter2"),
+                "{toml}\n{error}"
+            );
         }
     }
 }

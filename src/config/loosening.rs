@@ -7,17 +7,24 @@ impl Settings {
     pub fn loosen(&self, old: &Self) -> bool {
         let has_folders = self.specs_dir.is_some() || self.socket_dir.is_some();
         // A service that loses its table may be found in a folder, without the table's rules.
-        let keeps_tables = !has_folders || old.services.keys().all(|name| self.services.contains_key(name));
-        let keeps_services = self
-            .services
-            .iter()
-            .all(|(name, service)| old.services.get(name).is_some_and(|old| is_service_within(service, old)));
+        let keeps_tables = !has_folders
+            || old
+                .services
+                .keys()
+                .all(|name| self.services.contains_key(name));
+        let keeps_services = self.services.iter().all(|(name, service)| {
+            old.services
+                .get(name)
+                .is_some_and(|old| is_service_within(service, old))
+        });
         let keeps_auth = match (&self.auth, &old.auth) {
             (Some(auth), Some(old)) => is_auth_within(auth, old),
             (auth, old) => auth.is_some() || old.is_none(),
         };
         let keeps_peers = self.peers.iter().all(|(name, peer)| {
-            old.peers.get(name).is_some_and(|old| peer.forward_identity == old.forward_identity)
+            old.peers
+                .get(name)
+                .is_some_and(|old| peer.forward_identity == old.forward_identity)
         });
         let is_within = keeps_tables
             && keeps_services
@@ -38,7 +45,8 @@ impl Settings {
 
 fn is_service_within(new: &ServiceSettings, old: &ServiceSettings) -> bool {
     let keeps_methods = new.methods.keys().chain(old.methods.keys()).all(|method| {
-        let [new, old] = [new, old].map(|service| service.methods.get(method).cloned().unwrap_or_default());
+        let [new, old] =
+            [new, old].map(|service| service.methods.get(method).cloned().unwrap_or_default());
         // A pattern may match a method by the name of its tool alone.
         new.name == old.name && (new.enabled == old.enabled || new.enabled == Some(false))
     });
@@ -54,12 +62,15 @@ fn is_service_within(new: &ServiceSettings, old: &ServiceSettings) -> bool {
 }
 
 fn is_auth_within(new: &AuthSettings, old: &AuthSettings) -> bool {
-    new.keys.iter().all(|(name, key)| old.keys.get(name).is_some_and(|old| is_key_within(key, old)))
-        && new
-            .roles
-            .iter()
-            .all(|(name, claims)| old.roles.get(name).is_some_and(|old| is_subset(claims, old)))
-        && is_same_or_gone(&new.jwt, &old.jwt)
+    new.keys.iter().all(|(name, key)| {
+        old.keys
+            .get(name)
+            .is_some_and(|old| is_key_within(key, old))
+    }) && new.roles.iter().all(|(name, claims)| {
+        old.roles
+            .get(name)
+            .is_some_and(|old| is_subset(claims, old))
+    }) && is_same_or_gone(&new.jwt, &old.jwt)
         && is_same_or_gone(&new.anonymous, &old.anonymous)
         && is_subset(&new.trusted_proxies, &old.trusted_proxies)
         && is_subset(&new.list_claims, &old.list_claims)
@@ -91,7 +102,13 @@ mod tests {
 
     fn parse(text: &str) -> Settings {
         let text = format!("[services.a]\nbackend = 'unix:a'\n{text}");
-        Settings::parse("none/rpcgate.toml".as_ref(), &text, None, &mut Inputs::default()).unwrap()
+        Settings::parse(
+            "none/rpcgate.toml".as_ref(),
+            &text,
+            None,
+            &mut Inputs::default(),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -101,7 +118,10 @@ mod tests {
             ("exclude = ['x', 'y']", "exclude = ['x']"),
             ("include = ['x']", "include = ['x', 'y']"),
             ("[defaults]\ninclude = ['x']", ""),
-            ("[defaults]\nexclude = ['x']", "inherit_defaults = false\n[defaults]\nexclude = ['x']"),
+            (
+                "[defaults]\nexclude = ['x']",
+                "inherit_defaults = false\n[defaults]\nexclude = ['x']",
+            ),
             ("contexts = ['7']", "contexts = ['7', '8']"),
             ("bind.x = 'user'", ""),
             ("", "unbound = ['x']"),
@@ -110,7 +130,10 @@ mod tests {
             ("headers.X-Hero-Context = '7'", ""),
             ("", "[services.b]\nbackend = 'unix:b'"),
             ("[auth]", "[auth.keys.a]\nkey = 'a'"),
-            ("[auth.keys.a]\nkey = 'a'", "[auth.keys.a]\nkey = 'a'\nclaims = ['x']"),
+            (
+                "[auth.keys.a]\nkey = 'a'",
+                "[auth.keys.a]\nkey = 'a'\nclaims = ['x']",
+            ),
             ("[auth]\nrate = '1/s'", "[auth]"),
             ("[auth]", "[auth]\nanonymous = {}"),
         ] {

@@ -4,6 +4,8 @@ mod address;
 mod agent;
 mod auth;
 mod defaults;
+mod deserializer;
+mod error;
 mod expand;
 mod exposure;
 mod limits;
@@ -26,20 +28,23 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use address::{
-    BackendAddr, ListenAddr, SocketMode, SpecSource, WebOrigin, WebUrl, display_url, is_confidential,
-    is_loopback,
+    BackendAddr, ListenAddr, SocketMode, SpecSource, WebOrigin, WebUrl, display_url,
+    is_confidential, is_loopback,
 };
 pub use agent::{AgentSettings, ModelApi, ModelSettings, ScriptFile};
 pub use auth::{
     AuthSettings, Claim, HeaderText, IdentityPart, KeyDigest, KeySettings, PlainKey, TrustedProxy,
 };
+pub use error::{HOW_TO_ADD_AUTH, SettingsError, ValueError};
 pub use expand::{dotenv_with, escape};
-pub use exposure::{HOW_TO_ADD_AUTH, access_warnings, check_listen, check_public_url};
+pub use exposure::{access_warnings, check_listen, check_public_url};
 pub use limits::{BreakerSettings, Count, Limits, Rate, Size};
 pub use oauth::{ClientAuth, JwtSettings, OauthSettings, Secret};
 pub use patterns::{MethodNames, Patterns};
 pub use rules::{RuleSource, Rules};
-pub use service::{Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings};
+pub use service::{
+    Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings,
+};
 pub use tls::{Authorities, TlsSettings};
 pub use values::{Interval, Name, OneOrMany};
 pub use workspace::{Contact, Scope, WorkspaceSettings};
@@ -109,7 +114,7 @@ pub struct Settings {
     pub file: Option<revocation::SettingsText>,
     /// For each key that is left out since its secret is missing or empty: its place and the cause.
     #[serde(skip)]
-    pub dead_keys: Vec<String>,
+    pub dead_keys: Vec<SettingsError>,
     /// The scripts in `workflows_dir`.
     #[serde(skip)]
     pub workflows: Vec<ScriptFile>,
@@ -192,13 +197,19 @@ impl Settings {
             ("signing_key", self.signing_key != running.signing_key),
             ("store", self.store != running.store),
             ("agent.python", self.agent.python != running.agent.python),
-            ("agent.max_scripts", self.agent.max_scripts != running.agent.max_scripts),
+            (
+                "agent.max_scripts",
+                self.agent.max_scripts != running.agent.max_scripts,
+            ),
             ("watch", self.watch != running.watch),
             ("heartbeat", self.heartbeat != running.heartbeat),
             ("audit", self.audit != running.audit),
             ("limits", self.limits != running.limits),
         ];
-        differences.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
+        differences
+            .into_iter()
+            .filter_map(|(key, differs)| differs.then_some(key))
+            .collect()
     }
 
     /// The variables that the table of the service `name` uses.
@@ -213,7 +224,9 @@ impl Settings {
 
     /// The path of `public_url`, without a slash at its end.
     pub fn base_path(&self) -> &str {
-        self.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'))
+        self.public_url
+            .as_ref()
+            .map_or("", |url| url.0.path().trim_end_matches('/'))
     }
 
     /// A listener's address, with the scheme that it speaks.
@@ -231,10 +244,18 @@ impl Settings {
 
     /// The user's folder for this program's state.
     pub fn default_state_folder() -> Option<PathBuf> {
-        let under_home =
-            if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
-        let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("rpcgate"))
+        let under_home = if cfg!(target_os = "macos") {
+            "Library/Application Support"
+        } else {
+            ".local/state"
+        };
+        let xdg = std::env::var_os("XDG_STATE_HOME")
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute());
+        Some(
+            xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?
+                .join("rpcgate"),
+        )
     }
 }
 

@@ -7,10 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::address::{self, is_confidential};
+use super::error::KeyError;
 use super::{Authorities, Claim, OneOrMany, Rate, SpecSource, WebUrl};
 use crate::support::inputs::Inputs;
-
-const NEEDS_TLS: &str = "expected an https:// URL, or http:// on loopback";
 
 /// Callers may present JWTs that one authorization server has signed.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -53,37 +52,49 @@ impl JwtSettings {
             == (&other.issuer, &other.jwks, &other.ca, &other.keys_in_file)
     }
 
-    /// Fills in what follows from other settings. The error has the key at fault.
+    /// Fills in what follows from other settings.
     pub(super) fn complete(
         &mut self,
         folder: &Path,
         public_url: Option<&WebUrl>,
         inputs: &mut Inputs,
-    ) -> Result<(), (&'static str, String)> {
+    ) -> Result<(), KeyError> {
         if self.audience.is_none() {
-            let url = public_url.ok_or(("audience", "set it, or public_url".to_owned()))?;
+            let url =
+                public_url.ok_or_else(|| KeyError::new("audience", "set it, or public_url"))?;
             self.audience = Some(OneOrMany(vec![url.base().into()]));
         }
         if self.audiences().iter().any(String::is_empty) {
-            return Err(("audience", "it is empty".into()));
+            return Err(KeyError::new("audience", "it is empty"));
         }
         if self.issuer.is_empty() {
-            return Err(("issuer", "it is empty".into()));
+            return Err(KeyError::new("issuer", "it is empty"));
         }
         match &mut self.jwks {
             Some(SpecSource::File(path)) => {
                 address::anchor(path, folder);
                 let read = inputs.read(path, Self::MAX_KEYS_BYTES);
-                self.keys_in_file =
-                    read.map_err(|cause| ("jwks", format!("cannot read {}: {cause}", path.display())))?;
+                self.keys_in_file = read.map_err(|cause| KeyError::new("jwks", cause))?;
             }
-            Some(SpecSource::Url(url)) if !is_confidential(url) => return Err(("jwks", NEEDS_TLS.into())),
+            Some(SpecSource::Url(url)) if !is_confidential(url) => {
+                return Err(KeyError::new(
+                    "jwks",
+                    "expected an https:// URL, or http:// on loopback",
+                ));
+            }
             None if !self.issuer.parse().is_ok_and(|url| is_confidential(&url)) => {
-                return Err(("issuer", format!("{NEEDS_TLS}; or else set jwks")));
+                return Err(KeyError::new(
+                    "issuer",
+                    "expected an https:// URL, or http:// on loopback; or else set jwks",
+                ));
             }
             _ => {}
         }
-        self.ca.iter_mut().try_for_each(|ca| ca.load(folder, inputs)).map_err(|cause| ("ca", cause))
+        if let Some(ca) = &mut self.ca {
+            ca.load(folder, inputs)
+                .map_err(|cause| KeyError::new("ca", cause))?;
+        }
+        Ok(())
     }
 
     /// What a token must have one of in `aud`.

@@ -20,7 +20,9 @@ pub struct MethodNames {
 
 impl MethodNames {
     fn all(&self) -> impl Iterator<Item = &str> {
-        [self.method.as_str(), self.method.trim(), &self.tool].into_iter().chain(self.with_domain.as_deref())
+        [self.method.as_str(), self.method.trim(), &self.tool]
+            .into_iter()
+            .chain(self.with_domain.as_deref())
     }
 }
 
@@ -40,7 +42,10 @@ impl PartialEq for Patterns {
 
 impl Patterns {
     fn new(written: Vec<String>) -> Result<Self, globset::Error> {
-        Ok(Self { set: compile(&written)?, written })
+        Ok(Self {
+            set: compile(&written)?,
+            written,
+        })
     }
 
     /// The patterns as they are written.
@@ -55,7 +60,9 @@ impl Patterns {
 
     /// Whether each of these patterns is also one of `other`'s.
     pub fn is_within(&self, other: &Self) -> bool {
-        self.written.iter().all(|pattern| other.written.contains(pattern))
+        self.written
+            .iter()
+            .all(|pattern| other.written.contains(pattern))
     }
 
     /// Whether any pattern matches `text`.
@@ -77,7 +84,11 @@ impl Patterns {
         }
         let mut is_matched = vec![false; variants.len()];
         if let Ok(set) = compile(&variants) {
-            for index in methods.iter().flat_map(MethodNames::all).flat_map(|name| set.matches(name)) {
+            for index in methods
+                .iter()
+                .flat_map(MethodNames::all)
+                .flat_map(|name| set.matches(name))
+            {
                 is_matched[index] = true;
             }
         }
@@ -86,7 +97,10 @@ impl Patterns {
 
     /// The patterns and alternatives that match none of `methods`.
     pub fn unmatched(&self, methods: &[MethodNames]) -> impl Iterator<Item = String> {
-        self.usage(methods).into_iter().filter(|(_, is_matched)| !is_matched).map(|(pattern, _)| pattern)
+        self.usage(methods)
+            .into_iter()
+            .filter(|(_, is_matched)| !is_matched)
+            .map(|(pattern, _)| pattern)
     }
 }
 
@@ -103,7 +117,12 @@ fn push_variants(pattern: &str, part: Range<usize>, variants: &mut Vec<String>) 
     }
     for (group, alternative) in alternatives {
         let chosen = group.start..group.start + alternative.len();
-        let variant = [&pattern[..group.start], &pattern[alternative], &pattern[group.end..]].concat();
+        let variant = [
+            &pattern[..group.start],
+            &pattern[alternative],
+            &pattern[group.end..],
+        ]
+        .concat();
         push_variants(&variant, chosen, variants);
     }
 }
@@ -128,7 +147,11 @@ fn alternatives_in(pattern: &str, part: Range<usize>) -> Vec<(Range<usize>, Rang
             b'}' if depth == 1 => {
                 depth = 0;
                 marks.push(at);
-                found.extend(marks.array_windows().map(|[start, end]| (marks[0]..at + 1, start + 1..*end)));
+                found.extend(
+                    marks
+                        .array_windows()
+                        .map(|[start, end]| (marks[0]..at + 1, start + 1..*end)),
+                );
             }
             b'}' if depth > 1 => depth -= 1,
             _ => {}
@@ -149,7 +172,12 @@ pub(super) fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 ) -> Result<Vec<(Patterns, T)>, D::Error> {
     let entries = BTreeMap::<String, T>::deserialize(deserializer)?.into_iter();
     entries
-        .map(|(pattern, value)| Ok((Patterns::new(vec![pattern]).map_err(de::Error::custom)?, value)))
+        .map(|(pattern, value)| {
+            Ok((
+                Patterns::new(vec![pattern]).map_err(de::Error::custom)?,
+                value,
+            ))
+        })
         .collect()
 }
 
@@ -158,15 +186,25 @@ mod tests {
     use super::*;
 
     fn unmatched(pattern: &str, methods: &[&str]) -> Vec<String> {
-        let names = |name: &&str| MethodNames { method: (*name).into(), tool: "t".into(), with_domain: None };
+        let names = |name: &&str| MethodNames {
+            method: (*name).into(),
+            tool: "t".into(),
+            with_domain: None,
+        };
         let methods = Vec::from_iter(methods.iter().map(names));
-        Patterns::new(vec![pattern.into()]).unwrap().unmatched(&methods).collect()
+        Patterns::new(vec![pattern.into()])
+            .unwrap()
+            .unmatched(&methods)
+            .collect()
     }
 
     #[test]
     fn each_alternative_must_match_but_not_each_combination() {
         assert_eq!(unmatched("{a,b}_{get,set}", &["a_get", "b_set"]), [""; 0]);
-        assert_eq!(unmatched("{a,b}_{get,ste}", &["a_get", "b_get", "b_set"]), ["{a,b}_ste"]);
+        assert_eq!(
+            unmatched("{a,b}_{get,ste}", &["a_get", "b_get", "b_set"]),
+            ["{a,b}_ste"]
+        );
         assert_eq!(unmatched("{a,{b,c}x}", &["a", "bx"]), ["cx"]);
         assert_eq!(unmatched("a{,_all}", &["a", "a_all"]), [""; 0]);
         assert_eq!(unmatched(r"[{]a,b\}", &["{a,b}"]), [""; 0]);

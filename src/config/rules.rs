@@ -20,7 +20,7 @@ pub enum RuleSource {
 /// The restrictions of one table.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Restrictions {
-    /// That table.
+    /// The table in which they are written.
     pub source: RuleSource,
     /// The only methods to serve.
     pub include: Option<Patterns>,
@@ -65,20 +65,28 @@ impl Rules {
     pub(super) fn include(&self, other: &Self) -> bool {
         let own = || self.0.iter();
         other.0.iter().all(|table| {
-            let has_include =
-                |only: &Patterns| own().filter_map(|own| own.include.as_ref()).any(|own| own.is_within(only));
-            let has_exclude = |pattern: &String| own().any(|own| own.exclude.written().contains(pattern));
+            let has_include = |only: &Patterns| {
+                own()
+                    .filter_map(|own| own.include.as_ref())
+                    .any(|own| own.is_within(only))
+            };
+            let has_exclude =
+                |pattern: &String| own().any(|own| own.exclude.written().contains(pattern));
             let has_require = |(pattern, claims): &(Patterns, OneOrMany<Claim>)| {
                 let needed = self.claims(|own| own == pattern);
                 claims.0.iter().all(|claim| needed.contains(&claim))
             };
             let has_contexts = |only: &[HeaderText]| {
-                self.contexts().is_some_and(|own| own.iter().all(|context| only.contains(context)))
+                self.contexts()
+                    .is_some_and(|own| own.iter().all(|context| only.contains(context)))
             };
             table.include.as_ref().is_none_or(has_include)
                 && table.exclude.written().iter().all(has_exclude)
                 && table.require.iter().all(has_require)
-                && table.bind.iter().all(|(key, part)| self.bound_to(key) == Some(*part))
+                && table
+                    .bind
+                    .iter()
+                    .all(|(key, part)| self.bound_to(key) == Some(*part))
                 && table.contexts.as_deref().is_none_or(has_contexts)
         })
     }
@@ -97,7 +105,8 @@ impl Rules {
 
     /// Whether `include` and `exclude` let a method through.
     pub fn admit(&self, names: &MethodNames) -> bool {
-        let is_included = |table: &Restrictions| table.include.as_ref().is_none_or(|only| only.covers(names));
+        let is_included =
+            |table: &Restrictions| table.include.as_ref().is_none_or(|only| only.covers(names));
         self.0.iter().all(is_included) && !self.exclude(names)
     }
 
@@ -109,18 +118,29 @@ impl Rules {
     /// The claims of the `require` entries for which `applies` holds.
     pub fn claims(&self, applies: impl Fn(&Patterns) -> bool) -> Vec<&Claim> {
         let entries = self.0.iter().flat_map(|table| &table.require);
-        entries.filter(|(pattern, _)| applies(pattern)).flat_map(|(_, claims)| &claims.0).collect()
+        entries
+            .filter(|(pattern, _)| applies(pattern))
+            .flat_map(|(_, claims)| &claims.0)
+            .collect()
     }
 
     /// The contexts that every `contexts` has, if there is any such key.
     pub fn contexts(&self) -> Option<Arc<[HeaderText]>> {
         let lists = self.0.iter().filter_map(|table| table.contexts.clone());
-        lists.reduce(|kept, list| kept.iter().filter(|context| list.contains(context)).cloned().collect())
+        lists.reduce(|kept, list| {
+            kept.iter()
+                .filter(|context| list.contains(context))
+                .cloned()
+                .collect()
+        })
     }
 
     /// Each key of `bind`, with what fills it.
     pub fn bindings(&self) -> impl Iterator<Item = (&str, IdentityPart)> {
-        self.0.iter().flat_map(|table| &table.bind).map(|(key, part)| (key.as_str(), *part))
+        self.0
+            .iter()
+            .flat_map(|table| &table.bind)
+            .map(|(key, part)| (key.as_str(), *part))
     }
 
     /// What fills the param or member `key`, if it is bound.
@@ -139,7 +159,11 @@ pub(super) fn bindings<'de, D: Deserializer<'de>>(
         match binding {
             Binding::Part(part) => drop(flat.insert(key, part)),
             Binding::Members(members) => {
-                open.extend(members.into_iter().map(|(name, inner)| (format!("{key}.{name}"), inner)));
+                open.extend(
+                    members
+                        .into_iter()
+                        .map(|(name, inner)| (format!("{key}.{name}"), inner)),
+                );
             }
         }
     }
@@ -167,7 +191,8 @@ impl<'de> Deserialize<'de> for Binding {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, members: A) -> Result<Binding, A::Error> {
-                BTreeMap::deserialize(de::value::MapAccessDeserializer::new(members)).map(Binding::Members)
+                BTreeMap::deserialize(de::value::MapAccessDeserializer::new(members))
+                    .map(Binding::Members)
             }
         }
 

@@ -13,7 +13,8 @@ use super::address::{self, BackendAddr, SpecSource};
 use super::auth::{Claim, HeaderText, IdentityPart};
 use super::values::{self, Interval, OneOrMany};
 use super::{
-    Authorities, BreakerSettings, Count, MethodNames, OauthSettings, Patterns, Rules, Size, patterns, rules,
+    Authorities, BreakerSettings, Count, MethodNames, OauthSettings, Patterns, Rules, Size,
+    patterns, rules,
 };
 
 /// One JSON-RPC service.
@@ -88,9 +89,9 @@ pub struct ServiceSettings {
     pub max_buffered: Option<Size>,
     /// Calls in flight. The default is 256.
     pub max_in_flight: Option<Count<1, 1_000_000>>,
-    /// Calls that wait for a place. The default is 1024.
+    /// Calls that wait for a permit. The default is 1024.
     pub max_queue: Option<Count<0, 1_000_000>>,
-    /// How long a call waits for a place. The default is `5s`.
+    /// How long a call waits for a permit. The default is `5s`.
     pub queue_timeout: Option<Interval>,
     /// When calls stop going to a replica that keeps failing.
     pub breaker: BreakerSettings,
@@ -121,7 +122,7 @@ pub struct ServiceSettings {
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
     /// Where it stands, as in `rpcgate.toml:14: `. It is empty for settings that no file holds.
-    pub place: String,
+    pub location: String,
 }
 
 impl PartialEq for Origin {
@@ -139,7 +140,7 @@ pub struct ServiceLimits {
     pub buffered: usize,
     /// Calls in flight.
     pub in_flight: usize,
-    /// Calls that wait for a place.
+    /// Calls that wait for a permit.
     pub queue: usize,
     /// How long they wait.
     pub queue_timeout: Duration,
@@ -168,12 +169,16 @@ impl ServiceSettings {
 
     /// The settings of `method`, if it has any.
     pub fn method(&self, method: &str) -> Option<&MethodSettings> {
-        self.methods.get(method).or_else(|| self.methods.get(method.trim()))
+        self.methods
+            .get(method)
+            .or_else(|| self.methods.get(method.trim()))
     }
 
     /// Whether the filters let a method become a tool.
     pub fn serves(&self, names: &MethodNames) -> bool {
-        self.method(&names.method).and_then(|own| own.enabled).unwrap_or_else(|| self.rules.admit(names))
+        self.method(&names.method)
+            .and_then(|own| own.enabled)
+            .unwrap_or_else(|| self.rules.admit(names))
     }
 
     /// Whether the connections that were made for `other` will do for these settings too.
@@ -231,10 +236,9 @@ impl ServiceSettings {
     /// Makes every path relative to `folder`.
     pub fn anchor(&mut self, folder: &Path) {
         self.folder = folder.into();
-        self.backend
-            .iter_mut()
-            .flat_map(|replicas| &mut replicas.0)
-            .for_each(|replica| replica.anchor(folder));
+        for replica in self.backend.iter_mut().flat_map(|replicas| &mut replicas.0) {
+            replica.anchor(folder);
+        }
         if let Some(SpecSource::File(path)) = &mut self.spec {
             address::anchor(path, folder);
         }
@@ -242,10 +246,12 @@ impl ServiceSettings {
 
     /// A key that contradicts the others, with the reason.
     pub(super) fn conflict(&self) -> Option<(&'static str, &'static str)> {
-        let is_path =
-            |path: &String| path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_path = |path: &String| {
+            path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic())
+        };
         let has_command = !self.command.is_empty();
-        let all_are = |is_kind: fn(&BackendAddr) -> bool| !has_command && self.replicas().iter().all(is_kind);
+        let all_are =
+            |is_kind: fn(&BackendAddr) -> bool| !has_command && self.replicas().iter().all(is_kind);
         let has_headers =
             all_are(|replica| replica.is_http() || matches!(replica, BackendAddr::WebSocket(_)));
         let has_path = all_are(|replica| matches!(replica, BackendAddr::Unix(_)));
@@ -255,30 +261,61 @@ impl ServiceSettings {
                 "command",
                 "a service has a backend or a command, not both",
             ),
-            (!has_command && !self.env.is_empty(), "env", "only a command has an environment"),
-            (!has_command && self.framing.is_some(), "framing", "only a command has a choice of framing"),
-            (self.spec.is_some() && !self.has_backend(), "spec", "a service with a spec needs a backend"),
-            (!self.path.as_ref().is_none_or(is_path), "path", "expected an HTTP path such as \"/rpc\""),
+            (
+                !has_command && !self.env.is_empty(),
+                "env",
+                "only a command has an environment",
+            ),
+            (
+                !has_command && self.framing.is_some(),
+                "framing",
+                "only a command has a choice of framing",
+            ),
+            (
+                self.spec.is_some() && !self.has_backend(),
+                "spec",
+                "a service with a spec needs a backend",
+            ),
+            (
+                !self.path.as_ref().is_none_or(is_path),
+                "path",
+                "expected an HTTP path such as \"/rpc\"",
+            ),
             (
                 self.path.is_some() && !has_path,
                 "path",
                 "only a unix: backend takes a path; put it in the URL",
             ),
-            (!self.headers.is_empty() && !has_headers, "headers", "this kind of backend has no headers"),
+            (
+                !self.headers.is_empty() && !has_headers,
+                "headers",
+                "this kind of backend has no headers",
+            ),
             (
                 !self.forward.written().is_empty() && !self.carries_identity(),
                 "forward",
                 "only an HTTP backend has paths",
             ),
-            (!self.forward.written().iter().all(is_path), "forward", "expected paths such as \"/chat\""),
-            (self.oauth.is_some() && !has_headers, "oauth", "this kind of backend has no header for a token"),
+            (
+                !self.forward.written().iter().all(is_path),
+                "forward",
+                "expected paths such as \"/chat\"",
+            ),
+            (
+                self.oauth.is_some() && !has_headers,
+                "oauth",
+                "this kind of backend has no header for a token",
+            ),
             (
                 self.oauth.is_some() && self.headers.contains_key(AUTHORIZATION),
                 "oauth",
                 "headers has an Authorization too; keep one of them",
             ),
         ];
-        conflicts.into_iter().find(|(is_conflict, ..)| *is_conflict).map(|(_, key, reason)| (key, reason))
+        conflicts
+            .into_iter()
+            .find(|(is_conflict, ..)| *is_conflict)
+            .map(|(_, key, reason)| (key, reason))
     }
 }
 

@@ -10,7 +10,9 @@ use rustls::sign::CertifiedKey;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::ValueError;
 use super::address;
+use super::error::KeyError;
 use crate::support::inputs::Inputs;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -29,17 +31,17 @@ pub struct TlsSettings {
 }
 
 impl TlsSettings {
-    /// The error has the key at fault.
-    pub(super) fn load(&mut self, folder: &Path, inputs: &mut Inputs) -> Result<(), (&'static str, String)> {
-        let chain =
-            certificates(&mut self.certificate, folder, inputs).map_err(|cause| ("certificate", cause))?;
-        let pem = read(&mut self.key, folder, inputs).map_err(|cause| ("key", cause))?;
+    pub(super) fn load(&mut self, folder: &Path, inputs: &mut Inputs) -> Result<(), KeyError> {
+        let chain = certificates(&mut self.certificate, folder, inputs)
+            .map_err(|cause| KeyError::new("certificate", cause))?;
+        let pem =
+            read(&mut self.key, folder, inputs).map_err(|cause| KeyError::new("key", cause))?;
         // The parser's own errors quote the file.
-        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
-            ("key", format!("{} holds no unencrypted private key in PEM", self.key.display()))
-        })?;
-        let pair = CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())
-            .map_err(|error| ("key", format!("it does not go with the certificate: {error}")))?;
+        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes())
+            .map_err(|_| KeyError::new("key", ValueError::NoPrivateKey(self.key.clone())))?;
+        let pair =
+            CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())
+                .map_err(|error| KeyError::new("key", ValueError::KeyMismatch(error)))?;
         self.loaded = Some(pair.into());
         Ok(())
     }
@@ -58,11 +60,12 @@ pub struct Authorities {
 }
 
 impl Authorities {
-    pub(super) fn load(&mut self, folder: &Path, inputs: &mut Inputs) -> Result<(), String> {
+    pub(super) fn load(&mut self, folder: &Path, inputs: &mut Inputs) -> Result<(), ValueError> {
         self.certificates = certificates(&mut self.path, folder, inputs)?;
-        let check = |certificate: &CertificateDer<'_>| RootCertStore::empty().add(certificate.clone());
+        let check =
+            |certificate: &CertificateDer<'_>| RootCertStore::empty().add(certificate.clone());
         let checked = self.certificates.iter().try_for_each(check);
-        checked.map_err(|error| format!("{}: {error}", self.path.display()))
+        checked.map_err(|error| ValueError::BadCertificate(self.path.clone(), error))
     }
 }
 
@@ -70,18 +73,18 @@ fn certificates(
     path: &mut PathBuf,
     folder: &Path,
     inputs: &mut Inputs,
-) -> Result<Vec<CertificateDer<'static>>, String> {
+) -> Result<Vec<CertificateDer<'static>>, ValueError> {
     let pem = read(path, folder, inputs)?;
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
     let found = found.ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| format!("{} holds no certificate in PEM", path.display()))
+    found.ok_or_else(|| ValueError::NoCertificate(path.clone()))
 }
 
-fn read(path: &mut PathBuf, folder: &Path, inputs: &mut Inputs) -> Result<String, String> {
+fn read(path: &mut PathBuf, folder: &Path, inputs: &mut Inputs) -> Result<String, ValueError> {
     // An error about such a path would show the key.
     if path.to_string_lossy().contains("-----BEGIN") {
         return Err("expected the path of a PEM file, not its content".into());
     }
     address::anchor(path, folder);
-    inputs.read(path, MAX_BYTES).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
+    Ok(inputs.read(path, MAX_BYTES)?)
 }

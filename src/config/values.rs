@@ -12,6 +12,8 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
 
+use super::ValueError;
+
 /// Reads a `FromStr` type from a settings string.
 macro_rules! string_setting {
     ($($name:ty),+) => {$(
@@ -32,23 +34,28 @@ string_setting!(Name);
 pub struct Name(#[schemars(pattern("^[A-Za-z][A-Za-z0-9_-]*$"))] String);
 
 impl Name {
-    const RESERVED: [&str; 8] = ["agent", "workspace", "router", "gateway", "mcp", "rpc", "admin", "a2a"];
+    /// The first segments of the gateway's own paths, which a service's would collide with.
+    const RESERVED: [&str; 8] = [
+        "agent",
+        "workspace",
+        "router",
+        "gateway",
+        "mcp",
+        "rpc",
+        "admin",
+        "a2a",
+    ];
 
     /// The name of the service whose document is at `path`: `shop` for `specs/shop.openrpc.json`.
-    pub fn of_file(path: &std::path::Path) -> Result<Self, String> {
-        path.file_prefix().unwrap_or_default().to_string_lossy().parse()
+    pub fn of_file(path: &std::path::Path) -> Result<Self, ValueError> {
+        path.file_prefix()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .parse()
     }
 
-    /// The built-in services that reach all others.
-    pub const FOR_ALL: [&str; 3] = ["gateway", "agent", "workspace"];
-
-    /// A name that may also be one of those.
-    pub fn of_endpoint(name: &str) -> Result<Self, String> {
-        if Self::FOR_ALL.contains(&name) { Ok(Self(name.into())) } else { name.parse() }
-    }
-
-    /// The name of a built-in service, which no other can have.
-    pub fn reserved(name: &'static str) -> Self {
+    /// A name that this program has chosen, and which may be a reserved one.
+    pub fn fixed(name: &'static str) -> Self {
         Self(name.into())
     }
 
@@ -59,17 +66,15 @@ impl Name {
 }
 
 impl FromStr for Name {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, ValueError> {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
         if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(is_allowed) {
-            return Err(format!(
-                "the name {name:?} must start with a letter and hold only letters, digits, _ and -"
-            ));
+            return Err(ValueError::Name(name.into()));
         }
         if Self::RESERVED.contains(&name) || name.starts_with("rpcgate") {
-            return Err(format!("the name {name:?} is reserved for the gateway; choose another"));
+            return Err(ValueError::ReservedName(name.into()));
         }
         Ok(Self(name.into()))
     }
@@ -93,7 +98,8 @@ impl fmt::Display for Name {
 pub struct Interval(#[schemars(with = "String")] pub Duration);
 
 impl Interval {
-    pub(super) const RANGE: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_hours(24);
+    pub(super) const RANGE: RangeInclusive<Duration> =
+        Duration::from_millis(1)..=Duration::from_hours(24);
 
     /// An interval of whole seconds.
     pub const fn seconds(seconds: u64) -> Self {
@@ -108,7 +114,9 @@ impl<'de> Deserialize<'de> for Interval {
             .filter(|time| Self::RANGE.contains(time))
             .map(Self)
             .ok_or_else(|| {
-                de::Error::custom(r#"expected a time with its unit, from "1ms" to "24h", such as "55s""#)
+                de::Error::custom(
+                    r#"expected a time with its unit, from "1ms" to "24h", such as "55s""#,
+                )
             })
     }
 }
@@ -134,7 +142,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
 
             fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
                 let items = Vec::deserialize(de::value::SeqAccessDeserializer::new(items))?;
-                if items.is_empty() { Err(de::Error::custom("the list is empty")) } else { Ok(items) }
+                if items.is_empty() {
+                    Err(de::Error::custom("the list is empty"))
+                } else {
+                    Ok(items)
+                }
             }
         }
 
@@ -152,14 +164,23 @@ impl<T> JsonSchema for OneOrMany<T> {
     }
 }
 
-pub(super) fn header_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HeaderName, D::Error> {
+pub(super) fn header_name<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<HeaderName, D::Error> {
     parse_header_name(&String::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
-fn parse_header_name(text: &str) -> Result<HeaderName, String> {
-    let name = HeaderName::from_str(text).map_err(|_| "a header's name may hold no space or colon")?;
-    if [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::UPGRADE].contains(&name) {
-        return Err(format!("the header {text} frames the request, so only the gateway sets it"));
+fn parse_header_name(text: &str) -> Result<HeaderName, ValueError> {
+    let name =
+        HeaderName::from_str(text).map_err(|_| "a header's name may hold no space or colon")?;
+    if [
+        header::CONTENT_LENGTH,
+        header::TRANSFER_ENCODING,
+        header::UPGRADE,
+    ]
+    .contains(&name)
+    {
+        return Err(ValueError::FramingHeader(text.into()));
     }
     Ok(name)
 }

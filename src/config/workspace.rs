@@ -32,8 +32,9 @@ impl Default for WorkspaceSettings {
     fn default() -> Self {
         Self {
             name: "rpcgate".into(),
-            description: "Does tasks that are given in plain words, by calling the services behind it."
-                .into(),
+            description:
+                "Does tasks that are given in plain words, by calling the services behind it."
+                    .into(),
             webhook: None,
             max_hops: Count(4),
             max_note: Size(16 << 10),
@@ -65,7 +66,10 @@ pub struct Contact {
 /// Who can read a note: LOCAL is this caller, TEAM its context, and GLOBAL everyone on this gateway.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
-#[allow(missing_docs, reason = "with none, the schema is a plain list of names")]
+#[allow(
+    missing_docs,
+    reason = "with none, the schema is a plain list of names"
+)]
 pub enum Scope {
     #[default]
     Local,

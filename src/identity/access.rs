@@ -2,8 +2,8 @@
 
 use hyper::header::HeaderValue;
 
-use super::Caller;
 use super::caller::claims_in;
+use super::{Caller, Credential};
 use crate::config::{Claim, HeaderText, Name, Patterns, Rules};
 
 /// What a caller must have to use one tool.
@@ -20,34 +20,60 @@ pub struct Access {
 
 impl Access {
     /// The rule of the service `name` that its `require` entries for which `applies` holds make.
-    pub fn new(name: &Name, rules: &Rules, needs_context: bool, applies: impl Fn(&Patterns) -> bool) -> Self {
+    pub fn new(
+        name: &Name,
+        rules: &Rules,
+        needs_context: bool,
+        applies: impl Fn(&Patterns) -> bool,
+    ) -> Self {
         let mut claims = Vec::new();
-        for claim in rules.claims(applies).into_iter().map(|claim| claim.for_service(name)) {
+        for claim in rules
+            .claims(applies)
+            .into_iter()
+            .map(|claim| claim.for_service(name))
+        {
             if !claims.contains(&claim) {
                 claims.push(claim);
             }
         }
-        Self { claims, contexts: rules.contexts(), needs_context, ..Self::default() }
+        Self {
+            claims,
+            contexts: rules.contexts(),
+            needs_context,
+            ..Self::default()
+        }
     }
 
     /// The rule for management.
     pub fn admin() -> Self {
-        Self { needs_admin: true, ..Self::default() }
+        Self {
+            needs_admin: true,
+            ..Self::default()
+        }
     }
 
     /// A rule that needs `claim` under `[auth]`, and is never met by an anonymous caller.
     pub fn under_auth(claim: &str) -> Self {
-        Self { claims: claim.parse().into_iter().collect(), ..Self::not_anonymous() }
+        Self {
+            claims: claim.parse().into_iter().collect(),
+            ..Self::not_anonymous()
+        }
     }
 
     /// A rule that every caller meets but an anonymous one.
     pub fn not_anonymous() -> Self {
-        Self { is_own: true, ..Self::default() }
+        Self {
+            is_own: true,
+            ..Self::default()
+        }
     }
 
     /// The rule for a tool that only makes another call, and so does not count towards a rate itself.
     pub fn unmetered() -> Self {
-        Self { is_unmetered: true, ..Self::default() }
+        Self {
+            is_unmetered: true,
+            ..Self::default()
+        }
     }
 
     /// Whether a call counts towards its caller's rate.
@@ -77,8 +103,10 @@ impl Access {
 
     /// Whether `caller` may call the tool.
     pub fn allows(&self, caller: &Caller) -> bool {
-        if self.is_own && (!caller.is_authenticated() || caller.is_sole || caller.is_anonymous()) {
-            return !caller.is_anonymous();
+        match caller.credential {
+            Credential::None | Credential::Key { is_sole: true, .. } if self.is_own => return true,
+            Credential::Anonymous if self.is_own => return false,
+            _ => {}
         }
         self.is_held(caller.claims.as_ref())
             && self.serves_context_of(caller)
@@ -87,14 +115,18 @@ impl Access {
 
     /// All the claims that the tool needs, if more claims are all that `caller` lacks.
     pub fn claims_wanted_of(&self, caller: &Caller) -> Option<&[Claim]> {
-        (!self.is_held(caller.claims.as_ref()) && self.serves_context_of(caller)).then_some(&self.claims)
+        (!self.is_held(caller.claims.as_ref()) && self.serves_context_of(caller))
+            .then_some(&self.claims)
     }
 
     fn serves_context_of(&self, caller: &Caller) -> bool {
         let is_in = |contexts: &[HeaderText]| {
-            contexts.iter().any(|context| Some(&context.0) == caller.context.as_ref())
+            contexts
+                .iter()
+                .any(|context| Some(&context.0) == caller.context.as_ref())
         };
-        self.contexts.as_deref().is_none_or(is_in) && (caller.context.is_some() || !self.needs_context)
+        self.contexts.as_deref().is_none_or(is_in)
+            && (caller.context.is_some() || !self.needs_context)
     }
 
     /// Whether the tool is in the list of `caller`.
@@ -108,7 +140,10 @@ impl Access {
 
     fn is_held(&self, header: Option<&HeaderValue>) -> bool {
         let holds = |claim: &Claim| {
-            header.into_iter().flat_map(claims_in).any(|held| held == claim.as_str().as_bytes())
+            header
+                .into_iter()
+                .flat_map(claims_in)
+                .any(|held| held == claim.as_str().as_bytes())
         };
         self.claims.iter().all(holds)
     }

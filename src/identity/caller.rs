@@ -1,87 +1,105 @@
-//! A caller's identity.
+//! A caller and its identity.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::header::HeaderValue;
 use serde_json::Value;
 
+use super::Credential;
 use crate::config::{Claim, HeaderText, IdentityPart, Rate};
 
 /// The claim for management. Only a credential can hold it.
 pub const ADMIN_CLAIM: &str = "rpcgate.admin";
 
-/// A caller's identity, as backends are told of it and as policy sees it.
+/// Whoever has sent a request. It dereferences to its identity, which all requests with one credential share.
 #[derive(Debug, Clone, Default)]
 pub struct Caller {
-    pub(super) context: Option<HeaderValue>,
-    pub(super) claims: Option<HeaderValue>,
-    pub(super) user: Option<HeaderValue>,
-    /// The credential's source, then the user and context. Empty without `[auth]`, where anyone can be anyone.
-    pub(super) owner: Bytes,
-    /// The start of `owner` that stands for the credential alone.
-    pub(super) source_length: usize,
-    /// For an agent that has no user yet: the claims by which it lists tools.
-    pub(super) list_claims: Option<HeaderValue>,
-    /// Whether a credential of its own lets it manage the gateway.
-    pub(super) is_admin: bool,
-    /// Whether it has the one key of a gateway without `[auth]`.
-    pub(super) is_sole: bool,
-    /// How often it may call.
-    pub rate: Option<Rate>,
+    pub(super) identity: Arc<Identity>,
     /// The other end of its TCP connection.
     pub address: Option<IpAddr>,
 }
 
-impl Caller {
-    /// The source of every caller with a JWT.
-    pub(super) const TOKEN: &str = "jwt";
+impl Deref for Caller {
+    type Target = Identity;
 
-    /// The source of every caller for whom a trusted proxy speaks.
-    pub(super) const PROXY: &str = "proxy";
+    fn deref(&self) -> &Identity {
+        &self.identity
+    }
+}
 
-    /// The source of whoever has the admin token.
-    pub(super) const ADMIN_TOKEN: &str = "admin token";
+/// Who a caller is, as backends are told and as policy sees it.
+#[derive(Debug, Default)]
+pub struct Identity {
+    pub(super) credential: Credential,
+    pub(super) context: Option<HeaderValue>,
+    pub(super) claims: Option<HeaderValue>,
+    pub(super) user: Option<HeaderValue>,
+    /// The key of its sessions, streams and rate. It is empty without `[auth]`, where anyone can be anyone.
+    pub(super) owner: Bytes,
+    /// The key of its credential's own sessions, if that stands for many callers.
+    pub(super) agent_owner: Option<Bytes>,
+    /// For an agent that has no user yet: the claims by which it lists tools.
+    pub(super) list_claims: Option<HeaderValue>,
+    /// Whether a credential of its own lets it manage the gateway.
+    pub(super) is_admin: bool,
+    /// How often it may call.
+    pub rate: Option<Rate>,
+}
 
-    /// The source of every caller without a credential.
-    pub(super) const ANONYMOUS: &str = "anonymous";
-
-    /// The one caller whom the credential `source` stands for.
+impl Identity {
+    /// The one identity that `credential` stands for.
     pub(super) fn new<'a>(
-        source: &str,
+        credential: Credential,
         user: Option<&HeaderText>,
         context: Option<&HeaderText>,
         claims: impl IntoIterator<Item = &'a Claim>,
         rate: Option<Rate>,
     ) -> Self {
         let claims = header_of(claims);
+        let is_admin = match credential {
+            Credential::AdminToken => true,
+            Credential::Key { .. } | Credential::Token => {
+                claims_in(&claims).any(|claim| claim == ADMIN_CLAIM.as_bytes())
+            }
+            Credential::None | Credential::Proxy | Credential::Anonymous => false,
+        };
         Self {
-            is_admin: source != Self::ANONYMOUS
-                && claims_in(&claims).any(|claim| claim == ADMIN_CLAIM.as_bytes()),
+            is_admin,
             context: context.map(|context| context.0.clone()),
             claims: Some(claims),
             user: user.map(|user| user.0.clone()),
-            owner: format!("{source}\n").into(),
-            source_length: source.len() + 1,
+            owner: credential
+                .label()
+                .map(|label| label + "\n")
+                .unwrap_or_default()
+                .into(),
+            credential,
             rate,
             ..Self::default()
         }
     }
 
-    /// The same, where its source stands for many callers who differ in user and context.
+    /// This identity as one of the many, differing in user and context, that its credential stands for.
     pub(super) fn one_of_many(self) -> Self {
         let mut owner = self.owner.to_vec();
         // No header holds a line break, so no two callers join to the same bytes.
         for part in [&self.user, &self.context] {
             owner.extend(part.iter().flat_map(HeaderValue::as_bytes).chain(b"\n"));
         }
-        Self { owner: owner.into(), ..self }
+        Self {
+            owner: owner.into(),
+            agent_owner: Some(self.owner),
+            ..self
+        }
     }
 
-    /// What let it in: `key NAME`, `jwt`, `proxy` or `anonymous`. Nothing did without `[auth]`.
-    pub fn source(&self) -> Option<&str> {
-        std::str::from_utf8(self.owner.get(..self.source_length.checked_sub(1)?)?).ok()
+    /// What has let it in.
+    pub fn credential(&self) -> &Credential {
+        &self.credential
     }
 
     /// Whether it may manage the gateway.
@@ -89,19 +107,9 @@ impl Caller {
         self.is_admin
     }
 
-    /// Whether it came with the admin token, and so is no one to a backend.
-    pub fn is_admin_token(&self) -> bool {
-        self.source() == Some(Self::ADMIN_TOKEN)
-    }
-
     /// Whether `[auth]` let it in with nothing to show.
     pub fn is_anonymous(&self) -> bool {
-        self.source() == Some(Self::ANONYMOUS)
-    }
-
-    /// Whether it came with a JWT, and so can go and get one with more scopes.
-    pub fn has_token(&self) -> bool {
-        self.source() == Some(Self::TOKEN)
+        self.credential == Credential::Anonymous
     }
 
     /// The values of the context, claims and user headers.
@@ -111,21 +119,21 @@ impl Caller {
 
     /// Whether `[auth]` let it in, so that what it is shown is not for everyone.
     pub fn is_authenticated(&self) -> bool {
-        !self.owner.is_empty()
+        self.credential != Credential::None
     }
 
-    /// What tells this caller's sessions, streams and calls from everyone else's.
+    /// The key under which its sessions, streams and calls are kept apart from everyone else's.
     pub fn owner(&self) -> &Bytes {
         &self.owner
     }
 
-    /// What tells what it stores from what anyone else does: its credential's source, its user and its context.
+    /// The key under which its plays and notes are stored. It is made of its credential's label, user and context.
     pub fn storage_owner(&self) -> String {
         let [user, context] = [&self.user, &self.context].map(|part| part.as_ref().map(lossless));
-        serde_json::json!([self.source(), user, context]).to_string()
+        serde_json::json!([self.credential.label(), user, context]).to_string()
     }
 
-    /// The source, user and context that `storage_owner` was made of.
+    /// The label, user and context that `storage_owner` was made of.
     pub fn parts_of(storage_owner: &str) -> [Option<String>; 3] {
         serde_json::from_str(storage_owner).unwrap_or_default()
     }
@@ -137,19 +145,24 @@ impl Caller {
 
     /// The owners whose sessions it may use: itself, and its agent, which opens one before it has a user.
     pub fn session_owners(&self) -> impl Iterator<Item = &[u8]> {
-        let agent = self.owner.get(..self.source_length).filter(|agent| agent.len() < self.owner.len());
-        [Some(&self.owner[..]), agent].into_iter().flatten()
+        [Some(&self.owner[..]), self.agent_owner.as_deref()]
+            .into_iter()
+            .flatten()
     }
 
     /// The JSON of one part, if the caller has it.
     pub fn part(&self, part: IdentityPart) -> Option<Value> {
         fn text(bytes: &[u8]) -> Option<&str> {
-            std::str::from_utf8(bytes).ok().filter(|text| !text.is_empty())
+            std::str::from_utf8(bytes)
+                .ok()
+                .filter(|text| !text.is_empty())
         }
         match part {
             IdentityPart::Context => text(self.context.as_ref()?.as_bytes()).map(Value::from),
             IdentityPart::User => text(self.user.as_ref()?.as_bytes()).map(Value::from),
-            IdentityPart::Claims => Some(claims_in(self.claims.as_ref()?).filter_map(text).collect()),
+            IdentityPart::Claims => {
+                Some(claims_in(self.claims.as_ref()?).filter_map(text).collect())
+            }
         }
     }
 }
@@ -162,17 +175,27 @@ fn lossless(value: &HeaderValue) -> String {
 
 /// The claims in the value of a claims header.
 pub fn claims_in(header: &HeaderValue) -> impl Iterator<Item = &[u8]> {
-    let words = header.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+    let words = header
+        .as_bytes()
+        .split(|&byte| byte == b',')
+        .map(<[u8]>::trim_ascii);
     words.filter(|claim| !claim.is_empty() && *claim != Claim::NONE.as_bytes())
 }
 
 /// The value of a claims header with each of `claims` once, in order.
 pub fn header_of<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> HeaderValue {
-    claims_header(BTreeSet::from_iter(claims).into_iter().map(|claim| claim.as_str().as_bytes()))
+    claims_header(
+        BTreeSet::from_iter(claims)
+            .into_iter()
+            .map(|claim| claim.as_str().as_bytes()),
+    )
 }
 
 /// The value of a claims header that is never empty.
 pub fn claims_header<'a>(claims: impl IntoIterator<Item = &'a [u8]>) -> HeaderValue {
     let value = HeaderValue::from_bytes(&Vec::from_iter(claims).join(&b','));
-    value.ok().filter(|value| !value.is_empty()).unwrap_or(HeaderValue::from_static(Claim::NONE))
+    value
+        .ok()
+        .filter(|value| !value.is_empty())
+        .unwrap_or(HeaderValue::from_static(Claim::NONE))
 }

@@ -10,7 +10,7 @@ use jsonwebtoken::{Algorithm, AlgorithmFamily};
 use serde_json::Value;
 
 use super::jwks::KeySource;
-use super::{Caller, Rejection};
+use super::{Credential, Identity, Rejection};
 use crate::config::{AuthSettings, Claim, HeaderText, JwtSettings, KeyDigest, OneOrMany};
 
 /// The tokens whose signatures need no second check. When it is full, it starts over.
@@ -32,11 +32,11 @@ pub struct Verifier {
 }
 
 struct Remembered {
-    caller: Caller,
+    identity: Arc<Identity>,
     expiry: f64,
     /// The starts of the routes that it is for.
     routes: Vec<String>,
-    /// That of the keys that checked it.
+    /// The generation of the keys that checked it.
     generation: u64,
 }
 
@@ -48,9 +48,14 @@ impl Verifier {
         base_path: &str,
         previous: Option<&Self>,
     ) -> Self {
-        let kept = previous.map(|previous| &previous.keys).filter(|keys| keys.settings.has_keys_of(settings));
+        let kept = previous
+            .map(|previous| &previous.keys)
+            .filter(|keys| keys.settings.has_keys_of(settings));
         Self {
-            settings: JwtSettings { rate: settings.rate.or(auth.rate), ..settings.clone() },
+            settings: JwtSettings {
+                rate: settings.rate.or(auth.rate),
+                ..settings.clone()
+            },
             roles: auth.roles.clone(),
             default_context: auth.default_context.clone(),
             base_path: base_path.into(),
@@ -64,19 +69,28 @@ impl Verifier {
     }
 
     /// The caller of a token that has been checked before and still holds.
-    pub fn recall(&self, digest: &KeyDigest, route: &str) -> Option<Caller> {
+    pub fn recall(&self, digest: &KeyDigest, route: &str) -> Option<Arc<Identity>> {
         let known = self.remembered.get(digest)?;
         let holds = known.generation == self.keys.current.load().generation && now() < known.expiry;
-        (holds && is_among(route, &known.routes)).then(|| known.caller.clone())
+        (holds && is_among(route, &known.routes)).then(|| Arc::clone(&known.identity))
     }
 
-    pub async fn verify(&self, token: &[u8], digest: KeyDigest, route: &str) -> Result<Caller, Rejection> {
-        let parts = std::str::from_utf8(token).ok().and_then(|token| token.rsplit_once('.'));
+    pub async fn verify(
+        &self,
+        token: &[u8],
+        digest: KeyDigest,
+        route: &str,
+    ) -> Result<Arc<Identity>, Rejection> {
+        let parts = std::str::from_utf8(token)
+            .ok()
+            .and_then(|token| token.rsplit_once('.'));
         let (message, signature) = parts.ok_or(Rejection::Invalid)?;
         let (header, body) = message.split_once('.').ok_or(Rejection::Invalid)?;
         let (header, body) = decode(header).zip(decode(body)).ok_or(Rejection::Invalid)?;
 
-        let algorithm = header["alg"].as_str().and_then(|name| name.parse::<Algorithm>().ok());
+        let algorithm = header["alg"]
+            .as_str()
+            .and_then(|name| name.parse::<Algorithm>().ok());
         let algorithm = algorithm
             .filter(|algorithm| algorithm.family() != AlgorithmFamily::Hmac)
             .ok_or(Rejection::Token("is not signed with RSA, ECDSA or Ed25519"))?;
@@ -85,18 +99,24 @@ impl Verifier {
             return Err(Rejection::Token("is not a plain bearer token"));
         }
         if !is_access_token(&header, &body) {
-            return Err(Rejection::Token("is an ID token, or another kind that is no access token"));
+            return Err(Rejection::Token(
+                "is an ID token, or another kind that is no access token",
+            ));
         }
         // These cost less than the signature, and a token that fails them must not cause a fetch of keys.
         let expiry = self.check_terms(&body).map_err(Rejection::Token)?;
-        let routes = Vec::from_iter(texts(&body["aud"]).filter_map(|audience| self.route_of(audience)));
+        let routes =
+            Vec::from_iter(texts(&body["aud"]).filter_map(|audience| self.route_of(audience)));
         if !is_among(route, &routes) {
             return Err(Rejection::Token("is for another audience"));
         }
 
         let check = || {
             let keys = self.keys.current.load();
-            (keys.verifies(header["kid"].as_str(), algorithm, message, signature), keys.generation)
+            (
+                keys.verifies(header["kid"].as_str(), algorithm, message, signature),
+                keys.generation,
+            )
         };
         let mut checked = check();
         if let (false, generation) = checked {
@@ -110,12 +130,20 @@ impl Verifier {
             (false, 0) => return Err(Rejection::NoKeys),
             (false, _) => return Err(Rejection::Token("is not signed with a key of the issuer")),
         };
-        let caller = self.caller_in(&body).map_err(Rejection::Token)?;
+        let identity = Arc::new(self.identity_in(&body).map_err(Rejection::Token)?);
         if self.remembered.len() >= MAX_REMEMBERED {
             self.remembered.clear();
         }
-        self.remembered.insert(digest, Remembered { caller: caller.clone(), expiry, routes, generation });
-        Ok(caller)
+        self.remembered.insert(
+            digest,
+            Remembered {
+                identity: Arc::clone(&identity),
+                expiry,
+                routes,
+                generation,
+            },
+        );
+        Ok(identity)
     }
 
     /// Returns when the token stops working. jsonwebtoken's own checks cannot read a time with a fraction
@@ -140,17 +168,30 @@ impl Verifier {
     /// one, there only. Clients ask for the URL of the endpoint that they use.
     fn route_of(&self, audience: &str) -> Option<String> {
         let audience = audience.trim_end_matches('/');
-        let mut ours = self.settings.audiences().iter().map(|ours| ours.trim_end_matches('/'));
+        let mut ours = self
+            .settings
+            .audiences()
+            .iter()
+            .map(|ours| ours.trim_end_matches('/'));
         if ours.clone().any(|ours| ours == audience) {
             return Some(String::new());
         }
         ours.find(|ours| is_within(audience, ours))?;
         let (_, path) = audience.split_once("://")?.1.split_once('/')?;
-        format!("/{path}").strip_prefix(&self.base_path).map(str::to_owned)
+        format!("/{path}")
+            .strip_prefix(&self.base_path)
+            .map(str::to_owned)
     }
 
-    fn caller_in(&self, body: &Value) -> Result<Caller, &'static str> {
-        let JwtSettings { claims_from, roles_from, context_from, user_from, rate, .. } = &self.settings;
+    fn identity_in(&self, body: &Value) -> Result<Identity, &'static str> {
+        let JwtSettings {
+            claims_from,
+            roles_from,
+            context_from,
+            user_from,
+            rate,
+            ..
+        } = &self.settings;
         let user = match user_from {
             Some(name) => member(body, name),
             None => body.get("sub").unwrap_or(&body["client_id"]),
@@ -163,15 +204,27 @@ impl Verifier {
             None => self.default_context.clone(),
         };
         let names = |setting: &Option<OneOrMany<String>>| setting.clone().map(|names| names.0);
-        let claims_from = names(claims_from).unwrap_or_else(|| SCOPE_MEMBERS.map(str::to_owned).into());
+        let claims_from =
+            names(claims_from).unwrap_or_else(|| SCOPE_MEMBERS.map(str::to_owned).into());
         // One that cannot be a claim, as with a comma in it, is left out whole.
-        let stated =
-            claims_from.iter().flat_map(|name| words(body, name)).filter_map(|word| word.parse().ok());
+        let stated = claims_from
+            .iter()
+            .flat_map(|name| words(body, name))
+            .filter_map(|word| word.parse().ok());
         let roles = names(roles_from).unwrap_or_default();
-        let of_roles =
-            roles.iter().flat_map(|name| words(body, name)).filter_map(|role| self.roles.get(role));
+        let of_roles = roles
+            .iter()
+            .flat_map(|name| words(body, name))
+            .filter_map(|role| self.roles.get(role));
         let claims: Vec<Claim> = stated.chain(of_roles.flatten().cloned()).collect();
-        Ok(Caller::new(Caller::TOKEN, Some(&user), context.as_ref(), &claims, *rate).one_of_many())
+        Ok(Identity::new(
+            Credential::Token,
+            Some(&user),
+            context.as_ref(),
+            &claims,
+            *rate,
+        )
+        .one_of_many())
     }
 }
 
@@ -180,13 +233,19 @@ impl Verifier {
 fn is_access_token(header: &Value, body: &Value) -> bool {
     let lower = |value: &Value| value.as_str().map(str::to_ascii_lowercase);
     let has_any = |names: &[&str]| names.iter().any(|name| body.get(name).is_some());
-    match lower(&header["typ"]).as_deref().map(|kind| kind.trim_start_matches("application/")) {
+    match lower(&header["typ"])
+        .as_deref()
+        .map(|kind| kind.trim_start_matches("application/"))
+    {
         Some("at+jwt") => return true,
         Some(other) if other.ends_with("+jwt") => return false,
         _ => {}
     }
     // Cognito and Keycloak name the kind in the body.
-    match lower(&body["token_use"]).or_else(|| lower(&body["typ"])).as_deref() {
+    match lower(&body["token_use"])
+        .or_else(|| lower(&body["typ"]))
+        .as_deref()
+    {
         Some("access" | "bearer") => return true,
         Some("id" | "refresh" | "offline" | "logout") => return false,
         _ => {}
@@ -199,7 +258,8 @@ fn is_access_token(header: &Value, body: &Value) -> bool {
         return true;
     }
     let is_for_its_client = texts(&body["aud"]).any(|audience| body["azp"] == audience);
-    let is_sign_in = !has_any(&["scope", "client_id"]) && (has_any(&["auth_time"]) || is_for_its_client);
+    let is_sign_in =
+        !has_any(&["scope", "client_id"]) && (has_any(&["auth_time"]) || is_for_its_client);
     !has_any(&["nonce"]) && !is_sign_in
 }
 
@@ -208,25 +268,35 @@ fn is_among(route: &str, starts: &[String]) -> bool {
 }
 
 fn is_within(path: &str, outer: &str) -> bool {
-    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    path.strip_prefix(outer)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn decode(part: &str) -> Option<Value> {
-    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(part).ok()?).ok().filter(Value::is_object)
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(part).ok()?)
+        .ok()
+        .filter(Value::is_object)
 }
 
 fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(f64::INFINITY, |time| time.as_secs_f64())
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(f64::INFINITY, |time| time.as_secs_f64())
 }
 
 /// The member `name`, or else the one that it is a dotted path to, as in `realm_access.roles`.
 fn member<'a>(body: &'a Value, name: &str) -> &'a Value {
-    body.get(name).unwrap_or_else(|| name.split('.').fold(body, |value, key| &value[key]))
+    body.get(name)
+        .unwrap_or_else(|| name.split('.').fold(body, |value, key| &value[key]))
 }
 
 /// A string, or the strings of a list.
 fn texts(value: &Value) -> impl Iterator<Item = &str> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
+        .iter()
+        .filter_map(Value::as_str)
 }
 
 fn words<'a>(body: &'a Value, name: &str) -> impl Iterator<Item = &'a str> {

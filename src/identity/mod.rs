@@ -3,12 +3,16 @@
 mod access;
 mod authenticator;
 mod caller;
+mod credential;
 mod jwks;
 mod jwt;
+mod presented;
 mod resumable;
 
 pub use access::Access;
-pub use authenticator::{Authenticator, PeerAddr, Presented, Rejection, is_management, single_value};
-pub use caller::{ADMIN_CLAIM, Caller};
+pub use authenticator::{Authenticator, single_value};
+pub use caller::{ADMIN_CLAIM, Caller, Identity};
+pub use credential::Credential;
 pub use jwks::load as load_issuer_keys;
+pub use presented::{PeerAddr, Presented, Rejection};
 pub use resumable::ResumableIdentity;

@@ -3,16 +3,16 @@
 use hyper::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 
-use super::Caller;
+use super::{Caller, Identity};
 use crate::config::KeyDigest;
 
 /// It holds no credential, so only a gateway's own settings can turn it back into a caller.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ResumableIdentity {
     /// An API key.
     Key {
-        /// Its source, as in `key ada`.
+        /// Its label, as in `key ada`.
         source: String,
         /// What tells it from a later key with that name.
         fingerprint: String,
@@ -27,12 +27,26 @@ impl ResumableIdentity {
     }
 
     pub(super) fn stated_by(caller: &Caller) -> Self {
-        Self::Stated(caller.header_values().map(|value| Some(value?.as_bytes().into())))
+        Self::Stated(
+            caller
+                .header_values()
+                .map(|value| Some(value?.as_bytes().into())),
+        )
     }
 
     pub(super) fn stated_caller(values: &[Option<Vec<u8>>; 3]) -> Caller {
-        let [context, claims, user] =
-            values.each_ref().map(|value| HeaderValue::from_bytes(value.as_ref()?).ok());
-        Caller { context, claims, user, ..Caller::default() }
+        let [context, claims, user] = values
+            .each_ref()
+            .map(|value| HeaderValue::from_bytes(value.as_ref()?).ok());
+        Caller {
+            identity: Identity {
+                context,
+                claims,
+                user,
+                ..Identity::default()
+            }
+            .into(),
+            address: None,
+        }
     }
 }

@@ -34,7 +34,11 @@ pub fn tokens(json: &[u8]) -> impl Iterator<Item = (usize, Token<'_>)> {
     let is_separator = |byte: u8| byte <= b' ' || matches!(byte, b',' | b':');
     let mut at = 0;
     std::iter::from_fn(move || {
-        let start = at + json.get(at..)?.iter().position(|&byte| !is_separator(byte))?;
+        let start = at
+            + json
+                .get(at..)?
+                .iter()
+                .position(|&byte| !is_separator(byte))?;
         at = start + 1;
         let token = match json[start] {
             b'{' | b'[' => Token::Open,
@@ -78,18 +82,29 @@ fn plain_run(text: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word & (ONES << 7);
     let (words, rest) = text.as_chunks::<8>();
-    for (index, word) in words.iter().map(|bytes| u64::from_le_bytes(*bytes)).enumerate() {
-        let found = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5C), 1);
+    for (index, word) in words
+        .iter()
+        .map(|bytes| u64::from_le_bytes(*bytes))
+        .enumerate()
+    {
+        let found =
+            below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5C), 1);
         if found != 0 {
             return 8 * index + found.trailing_zeros() as usize / 8;
         }
     }
-    8 * words.len() + rest.iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
+    8 * words.len()
+        + rest
+            .iter()
+            .take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\')
+            .count()
 }
 
 /// The content of a quoted JSON string. A broken escape is left as it is written.
 pub fn unquote(quoted: &[u8]) -> Cow<'_, [u8]> {
-    let inside = quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default();
+    let inside = quoted
+        .get(1..quoted.len().saturating_sub(1))
+        .unwrap_or_default();
     if !inside.contains(&b'\\') {
         return Cow::Borrowed(inside);
     }
@@ -106,20 +121,37 @@ pub enum Duplicates {
     Refuse,
 }
 
+/// What is wrong with JSON that may well be valid.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Unsafe {
+    /// It nests deeper than this.
+    #[error("nested deeper than the limit of {0} levels")]
+    TooDeep(usize),
+    /// It has a key, quoted here, that serde_json reads specially.
+    #[error("the key {0} is reserved")]
+    ReservedKey(String),
+    /// It has a key, quoted here, twice in one object.
+    #[error("duplicate key {0}")]
+    DuplicateKey(String),
+    /// It has a number that would cost too much to compare.
+    #[error("a number is longer than the limit of {MAX_NUMBER_LENGTH} digits")]
+    LongNumber,
+}
+
 /// Refuses JSON that parsers disagree on, or that costs too much to validate. The error has an offset.
-pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<(), (usize, String)> {
+pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<(), (usize, Unsafe)> {
     let mut keys: Vec<Cow<'_, [u8]>> = Vec::new();
     let mut first_keys: Vec<usize> = Vec::new();
     for (offset, token) in tokens(json) {
         match token {
             Token::Open if first_keys.len() == max_depth => {
-                return Err((offset, format!("nested deeper than the limit of {max_depth} levels")));
+                return Err((offset, Unsafe::TooDeep(max_depth)));
             }
             Token::Open => first_keys.push(keys.len()),
             Token::Key(quoted) => {
                 let key = unquote(quoted);
                 if key.starts_with(PRIVATE_KEY_PREFIX) {
-                    return Err((offset, format!("the key {} is reserved", text::excerpt(key))));
+                    return Err((offset, Unsafe::ReservedKey(text::excerpt(key))));
                 }
                 if duplicates == Duplicates::Refuse {
                     keys.push(key);
@@ -129,15 +161,14 @@ pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<()
                 let first = first_keys.pop().unwrap_or(0);
                 keys[first..].sort_unstable();
                 if let Some([key, _]) = keys[first..].array_windows().find(|[a, b]| a == b) {
-                    return Err((offset, format!("duplicate key {}", text::excerpt(key))));
+                    return Err((offset, Unsafe::DuplicateKey(text::excerpt(key))));
                 }
                 keys.truncate(first);
             }
-            Token::Scalar(number @ [b'-' | b'0'..=b'9', ..]) if number.len() > MAX_NUMBER_LENGTH => {
-                return Err((
-                    offset,
-                    format!("a number is longer than the limit of {MAX_NUMBER_LENGTH} digits"),
-                ));
+            Token::Scalar(number @ [b'-' | b'0'..=b'9', ..])
+                if number.len() > MAX_NUMBER_LENGTH =>
+            {
+                return Err((offset, Unsafe::LongNumber));
             }
             Token::Scalar(_) => {}
         }
@@ -148,10 +179,15 @@ pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<()
 /// Whether common parsers would all read `json` as it is written. JavaScript reads every number as a double,
 /// and Python's refuses deep nesting and half a surrogate pair.
 pub fn is_interoperable(json: &[u8]) -> bool {
-    let (mut depth, may_have_surrogate) = (0_usize, may_have_surrogate(json));
+    let mut depth = 0_usize;
+    let may_have_surrogate = may_have_surrogate(json);
     let is_sound = |(_, token)| match token {
         Token::Open | Token::Close => {
-            depth = if token == Token::Open { depth + 1 } else { depth.saturating_sub(1) };
+            depth = if token == Token::Open {
+                depth + 1
+            } else {
+                depth.saturating_sub(1)
+            };
             depth <= MAX_DEPTH
         }
         Token::Key(string) | Token::Scalar(string @ [b'"', ..]) => {
@@ -175,9 +211,14 @@ fn survives_as_double(number: &[u8]) -> bool {
     if digits.iter().all(u8::is_ascii_digit) {
         return (digits.len(), digits) <= (LARGEST_INTEGER.len(), LARGEST_INTEGER);
     }
-    let Ok(text) = std::str::from_utf8(digits) else { return false };
-    let shortest =
-        text.parse::<f64>().ok().filter(|double| double.is_finite()).map(|double| format!("{double:e}"));
+    let Ok(text) = std::str::from_utf8(digits) else {
+        return false;
+    };
+    let shortest = text
+        .parse::<f64>()
+        .ok()
+        .filter(|double| double.is_finite())
+        .map(|double| format!("{double:e}"));
     shortest.is_some_and(|shortest| canonical_number(&shortest) == canonical_number(text))
 }
 
@@ -197,7 +238,8 @@ pub fn canonical_number(number: &str) -> Option<String> {
 
 /// Whether `json` is a string whose escapes all stand for whole characters.
 pub fn is_whole_string(json: &[u8]) -> bool {
-    json.starts_with(b"\"") && (!may_have_surrogate(json) || serde_json::from_slice::<String>(json).is_ok())
+    json.starts_with(b"\"")
+        && (!may_have_surrogate(json) || serde_json::from_slice::<String>(json).is_ok())
 }
 
 fn may_have_surrogate(json: &[u8]) -> bool {
@@ -221,7 +263,7 @@ pub fn push_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
 }
 
-/// The same without the quotes.
+/// Appends `text` as the inside of a JSON string, without the quotes.
 pub fn push_escaped(out: &mut Vec<u8>, text: &[u8]) {
     let mut rest = text;
     loop {
@@ -263,15 +305,17 @@ pub struct Str<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// The text of `value`, if it is a string.
 pub fn as_str(value: &RawValue) -> Option<Cow<'_, str>> {
-    serde_json::from_str::<Str<'_>>(value.get()).ok().map(|text| text.0)
+    serde_json::from_str::<Str<'_>>(value.get())
+        .ok()
+        .map(|text| text.0)
 }
 
 /// Reads a struct from an object only. serde would also read one from a list.
-pub fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+pub fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
     if !json.trim_ascii_start().starts_with('{') {
-        return Err("expected an object".into());
+        return Err(serde::de::Error::custom("expected an object"));
     }
-    serde_json::from_str(json).map_err(|error| text::clip(&error.to_string(), 200).into_owned())
+    serde_json::from_str(json)
 }
 
 /// An object's members, in order.
@@ -303,18 +347,30 @@ mod tests {
     use super::*;
 
     fn refusal(json: &str) -> Option<String> {
-        check(json.as_bytes(), Duplicates::Refuse, MAX_DEPTH).err().map(|(_, cause)| cause)
+        check(json.as_bytes(), Duplicates::Refuse, MAX_DEPTH)
+            .err()
+            .map(|(_, cause)| cause.to_string())
     }
 
     #[test]
     fn duplicate_keys_are_found_however_they_are_spelled() {
-        assert_eq!(refusal(r#"[{"x":{"a":1,"b":[{"c":1}],"\u0061" : 2}}]"#).unwrap(), r#"duplicate key "a""#);
-        assert_eq!(refusal(r#"{"a":{"a":"a"},"b":["a","a",{"a":"\":"}]}"#), None);
+        assert_eq!(
+            refusal(r#"[{"x":{"a":1,"b":[{"c":1}],"\u0061" : 2}}]"#).unwrap(),
+            r#"duplicate key "a""#
+        );
+        assert_eq!(
+            refusal(r#"{"a":{"a":"a"},"b":["a","a",{"a":"\":"}]}"#),
+            None
+        );
     }
 
     #[test]
     fn keys_that_serde_json_reads_specially_are_refused() {
-        assert!(refusal(r#"{"n":{"\u0024serde_json::private::Number":"1"}}"#).unwrap().contains("reserved"));
+        assert!(
+            refusal(r#"{"n":{"\u0024serde_json::private::Number":"1"}}"#)
+                .unwrap()
+                .contains("reserved")
+        );
     }
 
     #[test]
@@ -323,14 +379,28 @@ mod tests {
         assert_eq!(refusal(&nested(128)), None);
         assert!(refusal(&nested(129)).unwrap().contains("128 levels"));
         assert_eq!(refusal(&"9".repeat(10_000)), None);
-        assert!(refusal(&"9".repeat(10_001)).unwrap().contains("10000 digits"));
+        assert!(
+            refusal(&"9".repeat(10_001))
+                .unwrap()
+                .contains("10000 digits")
+        );
     }
 
     #[test]
     fn only_numbers_that_a_double_would_change_are_unsafe() {
-        assert!(is_interoperable(br#"[9007199254740992,-9007199254740992,"9007199254740993",true,null]"#));
-        assert!(is_interoperable(b"[0.1,0.30000000000000004,1.10000000000000000000,-2.5E+300,5e-324,0e9]"));
-        for number in ["1.000000000000000001", "9007199254740993.0", "1e400", "1e-400", "1e99999999999"] {
+        assert!(is_interoperable(
+            br#"[9007199254740992,-9007199254740992,"9007199254740993",true,null]"#
+        ));
+        assert!(is_interoperable(
+            b"[0.1,0.30000000000000004,1.10000000000000000000,-2.5E+300,5e-324,0e9]"
+        ));
+        for number in [
+            "1.000000000000000001",
+            "9007199254740993.0",
+            "1e400",
+            "1e-400",
+            "1e99999999999",
+        ] {
             assert!(!is_interoperable(number.as_bytes()), "{number}");
         }
         assert!(!is_interoperable(br#"{"a":[9007199254740993]}"#));
@@ -352,10 +422,15 @@ mod tests {
         for length in (0..2000).map(|round| round % 50) {
             let pick = |_| {
                 random
-                    .choice("\"\\\n\0\x1f !#[]\x7fé€aaaaaaaaaaaaaaaaaaaa".chars().collect::<Vec<_>>())
+                    .choice(
+                        "\"\\\n\0\x1f !#[]\x7fé€aaaaaaaaaaaaaaaaaaaa"
+                            .chars()
+                            .collect::<Vec<_>>(),
+                    )
                     .unwrap()
             };
-            let (text, mut json) = (String::from_iter((0..length).map(pick)), Vec::new());
+            let text = String::from_iter((0..length).map(pick));
+            let mut json = Vec::new();
             push_string(&mut json, text.as_bytes());
             assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);
             assert_eq!(Vec::from_iter(tokens(&json)), [(0, Token::Scalar(&json))]);

@@ -32,19 +32,31 @@ impl ErrorObject {
     /// The error of a call that may have run.
     pub fn unknown_outcome(message: String) -> Self {
         let data = RawValue::from_string(r#"{"outcome":"unknown"}"#.into()).ok();
-        Self { data, ..Self::new(super::INTERNAL_ERROR, message) }
+        Self {
+            data,
+            ..Self::new(super::INTERNAL_ERROR, message)
+        }
     }
 
     /// Whether it is the error of a call that may have run, from this gateway or from another that serves as a backend.
     pub fn has_unknown_outcome(&self) -> bool {
-        let data =
-            self.data.as_ref().filter(|_| self.code == Some(super::INTERNAL_ERROR)).map(|data| data.get());
-        matches!(data, Some(r#"{"outcome":"unknown"}"# | r#"{"outcome":"reply_lost"}"#))
+        let data = self
+            .data
+            .as_ref()
+            .filter(|_| self.code == Some(super::INTERNAL_ERROR))
+            .map(|data| data.get());
+        matches!(
+            data,
+            Some(r#"{"outcome":"unknown"}"# | r#"{"outcome":"reply_lost"}"#)
+        )
     }
 
     /// Whether the backend says that it broke down during the call. Any other error of a backend is a refusal.
     pub fn is_breakdown(&self) -> bool {
-        let is_unsent = self.data.as_ref().is_some_and(|data| data.get() == r#"{"outcome":"not_sent"}"#);
+        let is_unsent = self
+            .data
+            .as_ref()
+            .is_some_and(|data| data.get() == r#"{"outcome":"not_sent"}"#);
         matches!(self.code, Some(super::INTERNAL_ERROR | 500)) && !is_unsent
     }
 
@@ -55,19 +67,34 @@ impl ErrorObject {
 
     /// Whether it says that the request was not as the server takes it.
     pub fn is_about_the_request(&self) -> bool {
-        matches!(self.code, Some(super::PARSE_ERROR | super::INVALID_REQUEST | super::INVALID_PARAMS))
+        matches!(
+            self.code,
+            Some(super::PARSE_ERROR | super::INVALID_REQUEST | super::INVALID_PARAMS)
+        )
     }
 
     /// An error with no data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code: Some(code), message: message.into(), data: None }
+        Self {
+            code: Some(code),
+            message: message.into(),
+            data: None,
+        }
     }
 
     /// The reply that passes it on.
     pub fn reply(&self, id: &RawValue) -> Bytes {
-        let (code, message) = (self.code.unwrap_or(super::SERVER_ERROR), Value::from(&*self.message));
-        let data = self.data.as_ref().map(|data| format!(r#","data":{data}"#)).unwrap_or_default();
-        format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":{message}{data}}}}}"#).into()
+        let code = self.code.unwrap_or(super::SERVER_ERROR);
+        let message = Value::from(&*self.message);
+        let data = self
+            .data
+            .as_ref()
+            .map(|data| format!(r#","data":{data}"#))
+            .unwrap_or_default();
+        format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":{message}{data}}}}}"#
+        )
+        .into()
     }
 
     fn read(error: &RawValue) -> Self {
@@ -79,13 +106,24 @@ impl ErrorObject {
         }
 
         match raw::from_object(error.get()) {
-            Ok(Standard { code, message, data }) => Self { code, message, data },
+            Ok(Standard {
+                code,
+                message,
+                data,
+            }) => Self {
+                code,
+                message,
+                data,
+            },
             Err(_) => {
-                let code =
-                    serde_json::from_str::<Value>(error.get()).ok().and_then(|error| error["code"].as_i64());
+                let code = serde_json::from_str::<Value>(error.get())
+                    .ok()
+                    .and_then(|error| error["code"].as_i64());
                 Self {
                     code,
-                    message: raw::as_str(error).unwrap_or(error.get().into()).into_owned(),
+                    message: raw::as_str(error)
+                        .unwrap_or(error.get().into())
+                        .into_owned(),
                     data: None,
                 }
             }
@@ -99,7 +137,10 @@ impl std::fmt::Display for ErrorObject {
             Some(code) => write!(f, "error {code}: {}", self.message)?,
             None => write!(f, "error: {}", self.message)?,
         }
-        self.data.iter().try_for_each(|data| write!(f, " (data: {data})"))
+        if let Some(data) = &self.data {
+            write!(f, " (data: {data})")?;
+        }
+        Ok(())
     }
 }
 
@@ -137,16 +178,24 @@ impl Incoming {
                 other => other,
             };
         };
-        let Ok(envelope) = raw::from_object::<Envelope<'_>>(json.trim_start_matches('\u{feff}')) else {
+        let Ok(envelope) = raw::from_object::<Envelope<'_>>(json.trim_start_matches('\u{feff}'))
+        else {
             return Self::Garbled(None, "it is not a JSON-RPC reply");
         };
         // Some servers turn a numeric id into a string.
-        let id = envelope.id.and_then(|id| id.get().trim_matches('"').parse().ok());
+        let id = envelope
+            .id
+            .and_then(|id| id.get().trim_matches('"').parse().ok());
         let has_result = envelope.result.is_some_and(|result| result.get() != "null");
-        match (envelope.error.filter(|error| !means_no_error(error, has_result)), envelope.result) {
-            (None, None) if envelope.method.is_some() || envelope.id.is_none() => {
-                envelope.id.map_or(Self::Notification, |id| Self::Request(id.to_owned()))
-            }
+        match (
+            envelope
+                .error
+                .filter(|error| !means_no_error(error, has_result)),
+            envelope.result,
+        ) {
+            (None, None) if envelope.method.is_some() || envelope.id.is_none() => envelope
+                .id
+                .map_or(Self::Notification, |id| Self::Request(id.to_owned())),
             (None, None) => match id {
                 Some(id) if is_bare_envelope(json) => Self::Void(id),
                 _ => Self::Garbled(id, "it has neither a result nor an error"),
@@ -170,15 +219,20 @@ fn means_no_error(error: &RawValue, has_result: bool) -> bool {
         Value::Bool(true) | Value::Object(_) => false,
     };
     let is_all_well = |value: &Value| {
-        value
-            .as_str()
-            .is_some_and(|text| ["ok", "success", "no error"].contains(&text.to_lowercase().as_str()))
+        value.as_str().is_some_and(|text| {
+            ["ok", "success", "no error"].contains(&text.to_lowercase().as_str())
+        })
     };
     let is_short = error.get().len() <= 200;
-    match is_short.then(|| serde_json::from_str(error.get()).ok()).flatten() {
+    match is_short
+        .then(|| serde_json::from_str(error.get()).ok())
+        .flatten()
+    {
         // JavaScript writes an `Error` so.
         Some(Value::Object(members)) if members.is_empty() => has_result,
-        Some(Value::Object(members)) => members.values().all(|member| is_zero(member) || is_all_well(member)),
+        Some(Value::Object(members)) => members
+            .values()
+            .all(|member| is_zero(member) || is_all_well(member)),
         other => other.as_ref().is_some_and(is_zero),
     }
 }
@@ -186,7 +240,10 @@ fn means_no_error(error: &RawValue, has_result: bool) -> bool {
 /// Whether a reply has nothing in which a result or a failure could hide, and more than an id.
 fn is_bare_envelope(json: &str) -> bool {
     raw::from_object(json.trim_start_matches('\u{feff}')).is_ok_and(|raw::Members(members)| {
-        members.len() > 1 && members.iter().all(|(key, _)| matches!(&**key, "jsonrpc" | "id" | "error"))
+        members.len() > 1
+            && members
+                .iter()
+                .all(|(key, _)| matches!(&**key, "jsonrpc" | "id" | "error"))
     })
 }
 
@@ -204,7 +261,8 @@ pub fn result_reply(id: &RawValue, size: usize, write: impl FnOnce(&mut Vec<u8>)
 /// The replies to a batch as one message. Without any, there is none.
 pub fn batch_reply(replies: impl IntoIterator<Item = Bytes>) -> Option<Bytes> {
     let replies = Vec::from_iter(replies);
-    let mut joined = Vec::with_capacity(1 + replies.iter().map(|reply| reply.len() + 1).sum::<usize>());
+    let mut joined =
+        Vec::with_capacity(1 + replies.iter().map(|reply| reply.len() + 1).sum::<usize>());
     for reply in &replies {
         joined.push(if joined.is_empty() { b'[' } else { b',' });
         joined.extend_from_slice(reply);
@@ -230,7 +288,9 @@ mod tests {
 
     fn read(message: &'static str) -> String {
         match Incoming::parse(&Bytes::from(message)) {
-            Incoming::Reply(id, Ok(result)) => format!("{id:?} {}", String::from_utf8_lossy(&result)),
+            Incoming::Reply(id, Ok(result)) => {
+                format!("{id:?} {}", String::from_utf8_lossy(&result))
+            }
             Incoming::Reply(id, Err(error)) => format!("{id:?} {error}"),
             Incoming::Void(id) => format!("{id} void"),
             Incoming::Garbled(id, _) => format!("{id:?} garbled"),
@@ -242,13 +302,22 @@ mod tests {
     #[test]
     fn replies_are_read_as_real_servers_write_them() {
         assert_eq!(read(r#"{"id":1,"result":null}"#), "Some(1) null");
-        assert_eq!(read("\u{feff}{\"id\":\"1\",\"result\":1.10,\"error\":null}"), "Some(1) 1.10");
-        assert_eq!(read(r#"{"id":1,"result":null,"error":"no"}"#), "Some(1) error: no");
+        assert_eq!(
+            read("\u{feff}{\"id\":\"1\",\"result\":1.10,\"error\":null}"),
+            "Some(1) 1.10"
+        );
+        assert_eq!(
+            read(r#"{"id":1,"result":null,"error":"no"}"#),
+            "Some(1) error: no"
+        );
         assert_eq!(
             read(r#"{"id":null,"error":{"code":-1,"message":"m","data":[1]}}"#),
             "None error -1: m (data: [1])"
         );
-        assert_eq!(read(r#"{"id":1,"error":{"code":7}}"#), r#"Some(1) error 7: {"code":7}"#);
+        assert_eq!(
+            read(r#"{"id":1,"error":{"code":7}}"#),
+            r#"Some(1) error 7: {"code":7}"#
+        );
     }
 
     #[test]
@@ -259,16 +328,31 @@ mod tests {
         assert_eq!(read(r#"{"id":1,"result":7,"error":""}"#), "Some(1) 7");
         assert_eq!(read(r#"{"id":1,"result":7,"error":{}}"#), "Some(1) 7");
         assert_eq!(read(r#"{"id":1,"error":{}}"#), "Some(1) error: {}");
-        assert_eq!(read(r#"{"id":1,"result":null,"error":{}}"#), "Some(1) error: {}");
-        assert_eq!(read(r#"{"id":1,"result":7,"error":{"code":0,"message":"OK"}}"#), "Some(1) 7");
-        assert_eq!(read(r#"{"id":1,"error":{"code":0,"message":"no funds"}}"#), "Some(1) error 0: no funds");
-        assert_eq!(read(r#"{"jsonrpc":"2.0","id":1,"status":"failed"}"#), "Some(1) garbled");
+        assert_eq!(
+            read(r#"{"id":1,"result":null,"error":{}}"#),
+            "Some(1) error: {}"
+        );
+        assert_eq!(
+            read(r#"{"id":1,"result":7,"error":{"code":0,"message":"OK"}}"#),
+            "Some(1) 7"
+        );
+        assert_eq!(
+            read(r#"{"id":1,"error":{"code":0,"message":"no funds"}}"#),
+            "Some(1) error 0: no funds"
+        );
+        assert_eq!(
+            read(r#"{"jsonrpc":"2.0","id":1,"status":"failed"}"#),
+            "Some(1) garbled"
+        );
     }
 
     #[test]
     fn other_messages_are_not_taken_for_replies() {
         assert_eq!(read(r#"{"id":1,"method":"ask"}"#), "request 1");
-        assert_eq!(read(r#"{"method":"event","params":{"id":1}}"#), "notification");
+        assert_eq!(
+            read(r#"{"method":"event","params":{"id":1}}"#),
+            "notification"
+        );
         assert_eq!(read(r#"{"id":1}"#), "Some(1) garbled");
         assert_eq!(read(r#"{"id":"other","result":1}"#), "None garbled");
         assert!(matches!(

@@ -44,17 +44,31 @@ impl<'a, P: Deserialize<'a>> Request<'a, P> {
         }
 
         match raw::from_object(text) {
-            Ok(Typed { jsonrpc, id, method, params }) if jsonrpc.0 == "2.0" && id.is_none_or(is_id) => {
-                Ok(Some(Self { id, method: method.0, params }))
-            }
-            other => diagnose(text, &other.err().unwrap_or_default()).map(|()| None),
+            Ok(Typed {
+                jsonrpc,
+                id,
+                method,
+                params,
+            }) if jsonrpc.0 == "2.0" && id.is_none_or(is_id) => Ok(Some(Self {
+                id,
+                method: method.0,
+                params,
+            })),
+            other => diagnose(
+                text,
+                &other.err().as_ref().map(describe).unwrap_or_default(),
+            )
+            .map(|()| None),
         }
     }
 }
 
 /// The text of a client's message, from its first character that counts.
 pub fn message_text(message: &[u8]) -> Result<&str, Invalid<'static>> {
-    Ok(std::str::from_utf8(message).map_err(Invalid::json)?.trim_start_matches('\u{feff}').trim_ascii_start())
+    Ok(std::str::from_utf8(message)
+        .map_err(Invalid::json)?
+        .trim_start_matches('\u{feff}')
+        .trim_ascii_start())
 }
 
 /// The messages of a batch that may hold `limit` of them.
@@ -62,13 +76,20 @@ pub fn batch_members(text: &str, limit: usize) -> Result<Vec<&RawValue>, Invalid
     let messages: Vec<&RawValue> = serde_json::from_str(text).map_err(Invalid::json)?;
     match (1..=limit).contains(&messages.len()) {
         true => Ok(messages),
-        false => Err(Invalid::request(&format!("a batch holds 1 to {limit} messages"))),
+        false => Err(Invalid::request(&format!(
+            "a batch holds 1 to {limit} messages"
+        ))),
     }
 }
 
 /// Whether `value` can be a request's id.
 pub fn is_id(value: &RawValue) -> bool {
     matches!(value.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..])
+}
+
+/// The start of `error`, which may quote a whole value.
+fn describe(error: &serde_json::Error) -> String {
+    crate::support::text::clip(&error.to_string(), 200).into_owned()
 }
 
 /// Reads a message again, loosely, to find its id and what is wrong with it.
@@ -85,19 +106,33 @@ fn diagnose<'a>(text: &'a str, type_error: &str) -> Result<(), Invalid<'a>> {
         error: Option<&'a RawValue>,
     }
 
-    let message: Loose<'a> = raw::from_object(text).map_err(|cause| Invalid::unreadable(text, &cause))?;
+    let message: Loose<'a> =
+        raw::from_object(text).map_err(|error| Invalid::unreadable(text, &describe(&error)))?;
     let id = message.id.filter(|id| is_id(id));
-    let invalid = |cause: &str| Err(Invalid { id, ..Invalid::request(cause) });
+    let invalid = |cause: &str| {
+        Err(Invalid {
+            id,
+            ..Invalid::request(cause)
+        })
+    };
     if message.method.is_none() && (message.result.is_some() || message.error.is_some()) {
         Ok(())
     } else if message.id.is_some() && id.is_none() {
         invalid("\"id\" must be a string or a number")
-    } else if message.jsonrpc.and_then(raw::as_str).is_none_or(|version| version != "2.0") {
+    } else if message
+        .jsonrpc
+        .and_then(raw::as_str)
+        .is_none_or(|version| version != "2.0")
+    {
         invalid("\"jsonrpc\" must be \"2.0\"")
     } else if message.method.and_then(raw::as_str).is_none() {
         invalid("\"method\" must be a string")
     } else if id.is_some() {
-        Err(Invalid { id, code: INVALID_PARAMS, message: format!("Invalid params: {type_error}") })
+        Err(Invalid {
+            id,
+            code: INVALID_PARAMS,
+            message: format!("Invalid params: {type_error}"),
+        })
     } else {
         Ok(())
     }
@@ -106,12 +141,20 @@ fn diagnose<'a>(text: &'a str, type_error: &str) -> Result<(), Invalid<'a>> {
 impl Invalid<'_> {
     /// Text that is not JSON.
     pub fn json(cause: impl std::fmt::Display) -> Self {
-        Self { id: None, code: PARSE_ERROR, message: format!("Not valid JSON: {cause}") }
+        Self {
+            id: None,
+            code: PARSE_ERROR,
+            message: format!("Not valid JSON: {cause}"),
+        }
     }
 
     /// JSON that is not a request.
     pub fn request(cause: &str) -> Self {
-        Self { id: None, code: INVALID_REQUEST, message: format!("Not a valid JSON-RPC request: {cause}") }
+        Self {
+            id: None,
+            code: INVALID_REQUEST,
+            message: format!("Not a valid JSON-RPC request: {cause}"),
+        }
     }
 
     fn unreadable(text: &str, cause: &str) -> Self {
@@ -131,7 +174,8 @@ pub struct Outgoing<'a> {
 impl Outgoing<'_> {
     /// The request's text. Without an id it is a notification.
     pub fn encode(&self, id: Option<u32>) -> Vec<u8> {
-        let mut out = Vec::with_capacity(64 + self.method.len() + self.params.map_or(0, <[u8]>::len));
+        let mut out =
+            Vec::with_capacity(64 + self.method.len() + self.params.map_or(0, <[u8]>::len));
         out.extend_from_slice(br#"{"jsonrpc":"2.0","#);
         if let Some(id) = id {
             out.extend_from_slice(br#""id":"#);

@@ -50,8 +50,10 @@ impl Skimmer {
             _ => false,
         };
         self.length = if is_structure { 0 } else { self.length + 1 };
-        let is_kept = before.min(self.depth) <= 1 && self.length <= MAX_SCALAR_BYTES && byte.is_ascii();
-        self.outline.extend((is_kept && self.outline.len() < MAX_OUTLINE_BYTES).then_some(byte));
+        let is_kept =
+            before.min(self.depth) <= 1 && self.length <= MAX_SCALAR_BYTES && byte.is_ascii();
+        self.outline
+            .extend((is_kept && self.outline.len() < MAX_OUTLINE_BYTES).then_some(byte));
         is_structure && self.depth == 0
     }
 }
@@ -64,8 +66,9 @@ mod tests {
     fn the_outline_keeps_the_id_wherever_the_stream_is_cut() {
         let stream = r#"{"result": [{"id":1},"]}\"é\\"], "note":"a\"}é", "id": 7}{"next":1}"#;
         for part in 1..=stream.len() {
-            let (mut skimmer, mut buffer, mut parts) =
-                (Skimmer::default(), BytesMut::new(), stream.as_bytes().chunks(part));
+            let mut skimmer = Skimmer::default();
+            let mut buffer = BytesMut::new();
+            let mut parts = stream.as_bytes().chunks(part);
             let outline = parts.find_map(|part| {
                 buffer.extend_from_slice(part);
                 skimmer.skim(&mut buffer)

@@ -23,12 +23,22 @@ pub struct Splitter {
 
 impl Splitter {
     /// Takes the next whole message of at most `limit` bytes off the front of `buffer`.
-    pub fn next(&mut self, buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, SplitError> {
+    pub fn next(
+        &mut self,
+        buffer: &mut BytesMut,
+        limit: usize,
+    ) -> Result<Option<Bytes>, SplitError> {
         if self.scanned == 0 {
             buffer.advance(buffer.len() - buffer.trim_ascii_start().len());
             // An object goes on with a key or with its end. Prose that starts with a brace does not.
             let start = &buffer[..buffer.len().min(LOOKAHEAD)];
-            match (start.first(), start.iter().skip(1).find(|byte| !byte.is_ascii_whitespace())) {
+            match (
+                start.first(),
+                start
+                    .iter()
+                    .skip(1)
+                    .find(|byte| !byte.is_ascii_whitespace()),
+            ) {
                 (None | Some(b'{'), None) if start.len() < LOOKAHEAD => return Ok(None),
                 (Some(b'{'), None | Some(b'"' | b'}')) => {}
                 _ => return Err(SplitError::NotJson),
@@ -37,7 +47,9 @@ impl Splitter {
         while let Some(rest) = buffer.get(self.scanned..) {
             let found = match self.in_string {
                 true => memchr::memchr3(b'"', b'\\', b'\n', rest),
-                false => rest.iter().position(|byte| matches!(byte, b'"' | b'{' | b'}')),
+                false => rest
+                    .iter()
+                    .position(|byte| matches!(byte, b'"' | b'{' | b'}')),
             };
             let Some(found) = found else {
                 self.scanned = buffer.len();
@@ -52,10 +64,16 @@ impl Splitter {
                 _ => self.depth = self.depth.saturating_sub(1),
             }
             if self.depth == 0 && self.scanned <= limit {
-                return Ok(Some(buffer.split_to(std::mem::take(&mut self.scanned)).freeze()));
+                return Ok(Some(
+                    buffer.split_to(std::mem::take(&mut self.scanned)).freeze(),
+                ));
             }
         }
-        if self.scanned > limit { Err(SplitError::TooLarge) } else { Ok(None) }
+        if self.scanned > limit {
+            Err(SplitError::TooLarge)
+        } else {
+            Ok(None)
+        }
     }
 }
 
@@ -64,7 +82,9 @@ mod tests {
     use super::*;
 
     fn split(stream: &str, part: usize, limit: usize) -> Result<Vec<Bytes>, SplitError> {
-        let (mut splitter, mut buffer, mut messages) = (Splitter::default(), BytesMut::new(), Vec::new());
+        let mut splitter = Splitter::default();
+        let mut buffer = BytesMut::new();
+        let mut messages = Vec::new();
         for part in stream.as_bytes().chunks(part) {
             buffer.extend_from_slice(part);
             while let Some(message) = splitter.next(&mut buffer, limit)? {
@@ -86,7 +106,10 @@ mod tests {
     #[test]
     fn garbage_and_oversized_messages_are_errors() {
         assert_eq!(split("{} HTTP/1.1 400", 99, 100), Err(SplitError::NotJson));
-        assert!(matches!(split("{\"cut\n{}", 99, 100), Err(SplitError::NotJson)));
+        assert!(matches!(
+            split("{\"cut\n{}", 99, 100),
+            Err(SplitError::NotJson)
+        ));
         assert_eq!(split(r#"{"a":1}"#, 1, 7).unwrap().len(), 1);
         assert_eq!(split(r#"{"a":12}"#, 99, 7), Err(SplitError::TooLarge));
     }

@@ -14,13 +14,18 @@ impl Server {
         let messages = match jsonrpc::batch_members(text, self.gateway.limits.batch.0) {
             Ok(messages) if revision.has_batches() => messages,
             Ok(_) => {
-                return client
-                    .refuse(Invalid::request(&format!("revision {} has no batches", revision.name())));
+                return client.refuse(Invalid::request(&format!(
+                    "revision {} has no batches",
+                    revision.name()
+                )));
             }
             Err(invalid) => return client.refuse(invalid),
         };
 
-        let client = &Client { is_batched: true, ..*client };
+        let client = &Client {
+            is_batched: true,
+            ..*client
+        };
         let mut replies: Vec<BoxFuture<'static, Option<Bytes>>> = Vec::new();
         let mut notifications = Vec::new();
         for message in messages {
@@ -28,8 +33,10 @@ impl Server {
                 Ok(Some(Request { id, method, .. }))
                     if matches!(&*method, "initialize" | "subscriptions/listen") =>
                 {
-                    client
-                        .refuse(Invalid { id, ..Invalid::request(&format!("{method} cannot be in a batch")) })
+                    client.refuse(Invalid {
+                        id,
+                        ..Invalid::request(&format!("{method} cannot be in a batch"))
+                    })
                 }
                 parsed => self.handle_one(client, parsed),
             };
@@ -40,7 +47,10 @@ impl Server {
                 }
                 Answer::Pending(mut exchange) => {
                     replies.extend(
-                        exchange.reply.take().map(|reply| reply.map(|reply| reply.map(Bytes::from)).boxed()),
+                        exchange
+                            .reply
+                            .take()
+                            .map(|reply| reply.map(|reply| reply.map(Bytes::from)).boxed()),
                     );
                     notifications.extend(exchange.notifications.take());
                 }
@@ -52,6 +62,10 @@ impl Server {
         let reply = future::join_all(replies)
             .map(|replies| jsonrpc::batch_reply(replies.into_iter().flatten()).map(Reply::from));
         let notifications = Some(stream::select_all(notifications).boxed());
-        Answer::Pending(Exchange { kind: Kind::LastingCall, reply: Some(reply.boxed()), notifications })
+        Answer::Pending(Exchange {
+            kind: Kind::LastingCall,
+            reply: Some(reply.boxed()),
+            notifications,
+        })
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Event, Exchange, Kind};
-use super::{Answer, Client, Revision, Scope, Server};
+use super::{Answer, Client, Revision, Server, SessionKey};
 use crate::catalog::Entry;
 use crate::identity::{Caller, Presented};
 use crate::support::sync::lock;
@@ -20,7 +20,7 @@ pub const MAX_CONCURRENT_CALLS: usize = 256;
 pub struct Channel {
     server: Arc<Server>,
     name: String,
-    scope: Scope,
+    scope: SessionKey,
     negotiated: Mutex<Option<Revision>>,
     output: mpsc::Sender<Bytes>,
     calls: Arc<Semaphore>,
@@ -29,9 +29,23 @@ pub struct Channel {
 
 impl Channel {
     /// A channel to the endpoint `name`, which sends its messages to `output`.
-    pub fn new(server: Arc<Server>, name: &str, scope: Scope, output: mpsc::Sender<Bytes>) -> Self {
-        let (calls, closing) = (Semaphore::new(MAX_CONCURRENT_CALLS).into(), CancellationToken::new());
-        Self { server, name: name.into(), scope, negotiated: Mutex::default(), output, calls, closing }
+    pub fn new(
+        server: Arc<Server>,
+        name: &str,
+        scope: SessionKey,
+        output: mpsc::Sender<Bytes>,
+    ) -> Self {
+        let calls = Semaphore::new(MAX_CONCURRENT_CALLS).into();
+        let closing = CancellationToken::new();
+        Self {
+            server,
+            name: name.into(),
+            scope,
+            negotiated: Mutex::default(),
+            output,
+            calls,
+            closing,
+        }
     }
 
     /// The name of its endpoint.
@@ -40,7 +54,13 @@ impl Channel {
     }
 
     /// Takes one message from the client. Calls run on after it returns.
-    pub async fn receive(&self, entry: &Entry, caller: &Caller, presented: Presented<'_>, message: &[u8]) {
+    pub async fn receive(
+        &self,
+        entry: &Entry,
+        caller: &Caller,
+        presented: Presented<'_>,
+        message: &[u8],
+    ) {
         let client = Client {
             name: &self.name,
             entry,
@@ -61,7 +81,9 @@ impl Channel {
                 self.send(reply).await;
                 self.forward(self.server.session_stream(&client, None), None);
             }
-            Answer::Pending(exchange) if exchange.kind == Kind::Subscription => self.forward(exchange, None),
+            Answer::Pending(exchange) if exchange.kind == Kind::Subscription => {
+                self.forward(exchange, None)
+            }
             Answer::Pending(exchange) => {
                 self.forward(exchange, Arc::clone(&self.calls).acquire_owned().await.ok())
             }
@@ -78,7 +100,9 @@ impl Channel {
             while let Some(event) = exchange.next().await {
                 match event {
                     // Waiting here would leave the call unattended, deadline and all.
-                    Event::Notification(progress) if permit.is_some() => drop(output.try_send(progress)),
+                    Event::Notification(progress) if permit.is_some() => {
+                        drop(output.try_send(progress))
+                    }
                     event => {
                         if output.send(event.into()).await.is_err() {
                             break;

@@ -51,14 +51,23 @@ impl Stream for Exchange {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
         // Notifications come first, since a subscription's acknowledgement must precede its end.
-        match self.notifications.as_mut().map(|stream| stream.poll_next_unpin(context)) {
-            Some(Poll::Ready(Some(message))) => return Poll::Ready(Some(Event::Notification(message))),
+        match self
+            .notifications
+            .as_mut()
+            .map(|stream| stream.poll_next_unpin(context))
+        {
+            Some(Poll::Ready(Some(message))) => {
+                return Poll::Ready(Some(Event::Notification(message)));
+            }
             Some(Poll::Ready(None)) => self.notifications = None,
             Some(Poll::Pending) | None => {}
         }
-        let Some(reply) = &mut self.reply else { return Poll::Ready(None) };
+        let Some(reply) = &mut self.reply else {
+            return Poll::Ready(None);
+        };
         let reply = std::task::ready!(reply.as_mut().poll(context));
-        (self.reply, self.notifications) = (None, None);
+        self.reply = None;
+        self.notifications = None;
         Poll::Ready(reply.map(Event::Reply))
     }
 }

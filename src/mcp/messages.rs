@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Revision;
-use super::reply::{Form, PART_BYTES, Reply};
+use super::reply::{PART_BYTES, Quoting, Reply};
 use crate::catalog::{Endpoint, Entry};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, raw};
@@ -27,7 +27,12 @@ const COMPLETE: &str = concat!(
 );
 
 /// A result of which `write` appends at least one member.
-fn result(id: &RawValue, revision: Revision, size: usize, write: impl FnOnce(&mut Vec<u8>)) -> Bytes {
+fn result(
+    id: &RawValue,
+    revision: Revision,
+    size: usize,
+    write: impl FnOnce(&mut Vec<u8>),
+) -> Bytes {
     jsonrpc::result_reply(id, size + COMPLETE.len(), |out| {
         out.push(b'{');
         write(out);
@@ -39,7 +44,9 @@ fn result(id: &RawValue, revision: Revision, size: usize, write: impl FnOnce(&mu
 }
 
 fn plain_result(id: &RawValue, result: &str) -> Bytes {
-    jsonrpc::result_reply(id, result.len(), |out| out.extend_from_slice(result.as_bytes()))
+    jsonrpc::result_reply(id, result.len(), |out| {
+        out.extend_from_slice(result.as_bytes())
+    })
 }
 
 pub fn pong(id: &RawValue) -> Bytes {
@@ -48,12 +55,17 @@ pub fn pong(id: &RawValue) -> Bytes {
 
 /// The endpoint, if `caller` may read its title and instructions.
 fn visible<'a>(entry: &'a Entry, caller: &Caller) -> Option<&'a Endpoint> {
-    entry.as_deref().ok().filter(|endpoint| !caller.is_authenticated() || endpoint.is_visible_to(caller))
+    entry
+        .as_deref()
+        .ok()
+        .filter(|endpoint| !caller.is_authenticated() || endpoint.is_visible_to(caller))
 }
 
 fn about(entry: &Entry, caller: &Caller) -> Value {
     let mut about = json!({"capabilities": {"tools": {"listChanged": true}}});
-    if let Some(endpoint) = visible(entry, caller).filter(|endpoint| !endpoint.instructions.is_empty()) {
+    if let Some(endpoint) =
+        visible(entry, caller).filter(|endpoint| !endpoint.instructions.is_empty())
+    {
         about["instructions"] = endpoint.instructions.as_str().into();
     }
     about
@@ -88,7 +100,10 @@ pub fn tools(id: &RawValue, revision: Revision, endpoint: &Endpoint, caller: &Ca
         out.extend_from_slice(br#""tools":"#);
         out.extend_from_slice(&list);
         if revision.is_stateless() {
-            write_cache_hints(out, endpoint.is_open_to(caller) && !caller.is_authenticated());
+            write_cache_hints(
+                out,
+                endpoint.is_open_to(caller) && !caller.is_authenticated(),
+            );
         }
     })
 }
@@ -98,18 +113,39 @@ fn write_cache_hints(out: &mut Vec<u8>, is_same_for_all: bool) {
     out.extend_from_slice(format!(r#","ttlMs":{TTL_MS},"cacheScope":"{scope}""#).as_bytes());
 }
 
-pub fn tool_result(id: &RawValue, revision: Revision, json: Bytes, has_output_schema: bool) -> Reply {
+pub fn tool_result(
+    id: &RawValue,
+    revision: Revision,
+    json: Bytes,
+    has_output_schema: bool,
+) -> Reply {
     let is_structured =
         revision.has_structured_content() && (has_output_schema || raw::is_interoperable(&json));
-    let (is_small, mut gaps) = (json.len() <= PART_BYTES, Vec::new());
-    let size = 128 + if is_small { 2 * json.len() + json.len() / 4 } else { 0 };
+    let is_small = json.len() <= PART_BYTES;
+    let mut gaps = Vec::new();
+    let size = 128
+        + if is_small {
+            2 * json.len() + json.len() / 4
+        } else {
+            0
+        };
     let text = result(id, revision, size, |out| {
-        write_content(out, &json, is_structured, false, |out, form| match is_small {
-            true => form.push(out, &json),
-            false => gaps.push((out.len(), form)),
-        })
+        write_content(
+            out,
+            &json,
+            is_structured,
+            false,
+            |out, quoting| match is_small {
+                true => quoting.push(out, &json),
+                false => gaps.push((out.len(), quoting)),
+            },
+        )
     });
-    if is_small { text.into() } else { Reply::with_gaps(text, json, gaps) }
+    if is_small {
+        text.into()
+    } else {
+        Reply::with_gaps(text, json, gaps)
+    }
 }
 
 /// `put` is called at each place where `json` belongs.
@@ -118,23 +154,31 @@ fn write_content(
     json: &[u8],
     is_structured: bool,
     is_error: bool,
-    mut put: impl FnMut(&mut Vec<u8>, Form),
+    mut put: impl FnMut(&mut Vec<u8>, Quoting),
 ) {
     out.extend_from_slice(br#""content":[{"type":"text","text":"#);
     // A string result is a JSON string already, and so shows bare.
     if raw::is_whole_string(json) {
-        put(out, Form::Json);
+        put(out, Quoting::Json);
     } else {
         out.push(b'"');
-        put(out, Form::Escaped);
+        put(out, Quoting::Escaped);
         out.push(b'"');
     }
-    out.extend_from_slice(if is_error { br#"}],"isError":true"# } else { br#"}],"isError":false"# });
+    out.extend_from_slice(if is_error {
+        br#"}],"isError":true"#
+    } else {
+        br#"}],"isError":false"#
+    });
     if is_structured {
-        let (open, close) = if json.starts_with(b"{") { ("", "") } else { (r#"{"result":"#, "}") };
+        let (open, close) = if json.starts_with(b"{") {
+            ("", "")
+        } else {
+            (r#"{"result":"#, "}")
+        };
         out.extend_from_slice(br#","structuredContent":"#);
         out.extend_from_slice(open.as_bytes());
-        put(out, Form::Json);
+        put(out, Quoting::Json);
         out.extend_from_slice(close.as_bytes());
     }
 }
@@ -186,7 +230,9 @@ pub fn task(id: &RawValue, task: &Task, outcome: &RawValue, has_failed: bool) ->
         if let TaskState::Completed = task.state {
             out.extend_from_slice(br#","result":{"resultType":"complete","#);
             let is_structured = !has_failed && raw::is_interoperable(json);
-            write_content(out, json, is_structured, has_failed, |out, form| form.push(out, json));
+            write_content(out, json, is_structured, has_failed, |out, quoting| {
+                quoting.push(out, json)
+            });
             out.push(b'}');
         }
     })
@@ -213,7 +259,10 @@ fn notification(method: &str, params: &str) -> Bytes {
 pub fn progress(token: &RawValue, count: usize, text: &str) -> Bytes {
     notification(
         "progress",
-        &format!(r#""progressToken":{token},"progress":{count},"message":{}"#, Value::from(text)),
+        &format!(
+            r#""progressToken":{token},"progress":{count},"message":{}"#,
+            Value::from(text)
+        ),
     )
 }
 
@@ -222,17 +271,30 @@ fn subscription_meta(id: &RawValue) -> String {
 }
 
 pub fn subscribed(id: &RawValue, to_tools: bool) -> Bytes {
-    let honoured = if to_tools { r#""toolsListChanged":true"# } else { "" };
+    let honoured = if to_tools {
+        r#""toolsListChanged":true"#
+    } else {
+        ""
+    };
     notification(
         "subscriptions/acknowledged",
-        &format!(r#"{},"notifications":{{{honoured}}}"#, subscription_meta(id)),
+        &format!(
+            r#"{},"notifications":{{{honoured}}}"#,
+            subscription_meta(id)
+        ),
     )
 }
 
 pub fn tools_changed(subscription: Option<&RawValue>) -> Bytes {
-    notification("tools/list_changed", &subscription.map(subscription_meta).unwrap_or_default())
+    notification(
+        "tools/list_changed",
+        &subscription.map(subscription_meta).unwrap_or_default(),
+    )
 }
 
 pub fn subscription_ended(id: &RawValue) -> Bytes {
-    plain_result(id, &format!(r#"{{"resultType":"complete",{}}}"#, subscription_meta(id)))
+    plain_result(
+        id,
+        &format!(r#"{{"resultType":"complete",{}}}"#, subscription_meta(id)),
+    )
 }

@@ -4,7 +4,9 @@ use serde_json::value::RawValue;
 
 use super::exchange::{Exchange, Kind};
 use super::tasks::TaskMethod;
-use super::{Answer, Client, Params, ProtocolError, Reply, Revision, Server, Status, messages, progress};
+use super::{
+    Answer, Client, Params, ProtocolError, Reply, ReplyStatus, Revision, Server, messages, progress,
+};
 use crate::call::{Invocation, Refusal};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::raw::Str;
@@ -16,7 +18,10 @@ use crate::upstream::{CallContext, Content, Output, Via};
 impl Server {
     pub(super) fn notify(&self, client: &Client<'_>, request: &Request<'_, Params<'_>>) {
         if request.method == "notifications/cancelled"
-            && let Some(Params { request_id: Some(id), .. }) = request.params
+            && let Some(Params {
+                request_id: Some(id),
+                ..
+            }) = request.params
         {
             self.running.cancel(client, id);
         }
@@ -33,7 +38,7 @@ impl Server {
         let params = request.params.as_ref().unwrap_or(&none);
         let revision = match params.revision(&request.method, client) {
             Ok(revision) => revision,
-            Err(error) => return fail(Status::BadRequest, error),
+            Err(error) => return fail(ReplyStatus::BadRequest, error),
         };
         let answer = self.dispatch(client, id, &request.method, params, revision);
         answer.unwrap_or_else(|error| fail(error.status_in(revision), error))
@@ -47,35 +52,51 @@ impl Server {
         params: &Params<'_>,
         revision: Revision,
     ) -> Result<Answer, ProtocolError> {
-        let ready = |reply| Ok(Answer::Ready(Status::Ok, reply));
+        let ready = |reply| Ok(Answer::Ready(ReplyStatus::Ok, reply));
         match (method, revision.is_stateless()) {
             ("tools/call", _) => self.call_tool(client, id, params, revision),
-            ("tools/list", _) => ready(messages::tools(id, revision, endpoint(client)?, client.caller)),
+            ("tools/list", _) => ready(messages::tools(
+                id,
+                revision,
+                endpoint(client)?,
+                client.caller,
+            )),
             ("initialize", false) => {
-                let revision =
-                    Revision::negotiate(params.protocol_version.as_ref().map_or("", |version| &version.0));
+                let revision = Revision::negotiate(
+                    params
+                        .protocol_version
+                        .as_ref()
+                        .map_or("", |version| &version.0),
+                );
                 Ok(Answer::Initialized(
                     revision,
                     messages::initialized(id, revision, client.entry, client.caller),
                 ))
             }
             ("ping", false) => ready(messages::pong(id)),
-            ("server/discover", true) => ready(messages::discovered(id, client.entry, client.caller)),
+            ("server/discover", true) => {
+                ready(messages::discovered(id, client.entry, client.caller))
+            }
             ("tasks/get", true) => self.task(client, id, TaskMethod::Get, params),
             ("tasks/update", true) => self.task(client, id, TaskMethod::Update, params),
             ("tasks/cancel", true) => self.task(client, id, TaskMethod::Cancel, params),
             ("subscriptions/listen", true) => {
                 let wanted = params.notifications.as_ref();
-                let wanted =
-                    wanted.ok_or_else(|| ProtocolError::invalid_params("it needs \"notifications\""))?;
-                self.listen(client, id, wanted.tools_list_changed == Some(true)).map(Answer::Pending)
+                let wanted = wanted
+                    .ok_or_else(|| ProtocolError::invalid_params("it needs \"notifications\""))?;
+                self.listen(client, id, wanted.tools_list_changed == Some(true))
+                    .map(Answer::Pending)
             }
             _ => {
                 let message = format!(
                     "Unknown method {}; this server has tools/list and tools/call",
                     text::excerpt(method)
                 );
-                Err(ProtocolError { code: jsonrpc::METHOD_NOT_FOUND, message, data: None })
+                Err(ProtocolError {
+                    code: jsonrpc::METHOD_NOT_FOUND,
+                    message,
+                    data: None,
+                })
             }
         }
     }
@@ -108,8 +129,9 @@ impl Server {
         };
 
         let token = params.progress_token().filter(|_| client.can_stream);
-        let (notifications, while_running) =
-            token.map(|token| progress::notifications(token.to_owned(), self.heartbeat)).unzip();
+        let (notifications, while_running) = token
+            .map(|token| progress::notifications(token.to_owned(), self.heartbeat))
+            .unzip();
         call.offer_context(|trace| {
             let mut abilities = params.abilities();
             abilities.takes_tasks &= revision.is_stateless();
@@ -125,23 +147,34 @@ impl Server {
         let reply = self.running.run(client, id, async move {
             let _while_running = while_running;
             Some(match call.run().await {
-                Ok(Output { content: Content::Json(json), reservation }) => {
-                    messages::tool_result(&own_id, revision, json, has_output_schema).under(reservation)
-                }
-                Ok(Output { content: Content::Task(task), .. }) => {
-                    messages::task_created(&own_id, &task).into()
-                }
+                Ok(Output {
+                    content: Content::Json(json),
+                    reservation,
+                }) => messages::tool_result(&own_id, revision, json, has_output_schema)
+                    .under(reservation),
+                Ok(Output {
+                    content: Content::Task(task),
+                    ..
+                }) => messages::task_created(&own_id, &task).into(),
                 Err(error) if has_statuses && let Some(remedy) = error.remedy() => {
                     let mut reply = Reply::from(error.object().reply(&own_id));
-                    reply.status = Some(Status::from(remedy).into());
+                    reply.status = Some(ReplyStatus::from(remedy).into());
                     reply
                 }
                 Err(error) => Reply::from(messages::tool_error(&own_id, revision, &error))
                     .under(error.into_reservation()),
             })
         });
-        let kind = if revision.is_stateless() { Kind::Call } else { Kind::LastingCall };
-        Ok(Answer::Pending(Exchange { kind, reply: Some(reply), notifications }))
+        let kind = if revision.is_stateless() {
+            Kind::Call
+        } else {
+            Kind::LastingCall
+        };
+        Ok(Answer::Pending(Exchange {
+            kind,
+            reply: Some(reply),
+            notifications,
+        }))
     }
 }
 
@@ -152,15 +185,26 @@ fn refuse(
     revision: Revision,
     refusal: Refusal,
 ) -> Result<Answer, ProtocolError> {
-    match (Status::of(&refusal).filter(|_| client.mirrors.is_some()), refusal) {
-        (_, Refusal::Unknown(message)) => {
-            Err(ProtocolError { code: jsonrpc::INVALID_PARAMS, message, data: None })
-        }
+    match (
+        ReplyStatus::of(&refusal).filter(|_| client.mirrors.is_some()),
+        refusal,
+    ) {
+        (_, Refusal::Unknown(message)) => Err(ProtocolError {
+            code: jsonrpc::INVALID_PARAMS,
+            message,
+            data: None,
+        }),
         (Some(status), refusal) => Ok(Answer::Ready(status, refusal.object().reply(id))),
-        (None, refusal) => Ok(Answer::Ready(Status::Ok, messages::tool_error(id, revision, &refusal))),
+        (None, refusal) => Ok(Answer::Ready(
+            ReplyStatus::Ok,
+            messages::tool_error(id, revision, &refusal),
+        )),
     }
 }
 
 fn endpoint<'a>(client: &Client<'a>) -> Result<&'a Endpoint, ProtocolError> {
-    client.entry.as_deref().map_err(|cause| ProtocolError::unavailable(cause.to_string()))
+    client
+        .entry
+        .as_deref()
+        .map_err(|cause| ProtocolError::unavailable(cause.to_string()))
 }

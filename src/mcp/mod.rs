@@ -29,7 +29,7 @@ pub use exchange::{Event, Exchange};
 pub use params::{Meta, Params};
 pub use reply::Reply;
 pub use revision::Revision;
-pub use sessions::{Scope, Sessions};
+pub use sessions::{SessionKey, Sessions};
 
 use crate::call::Refusal;
 use crate::catalog::Entry;
@@ -54,7 +54,7 @@ pub struct Client<'a> {
     /// The revision that a handshake settled on.
     pub negotiated: Option<Revision>,
     /// The session or connection.
-    pub scope: Option<Scope>,
+    pub scope: Option<SessionKey>,
     /// The headers that repeat parts of the message, on Streamable HTTP.
     pub mirrors: Option<Mirrors<'a>>,
     /// Whether notifications can reach the client ahead of a reply.
@@ -79,23 +79,30 @@ pub struct Mirrors<'a> {
 impl Client<'_> {
     /// The revision that the client has named outside the message.
     pub fn stated_revision(&self) -> Revision {
-        let header = self.mirrors.and_then(|mirrors| Revision::named(mirrors.version?));
+        let header = self
+            .mirrors
+            .and_then(|mirrors| Revision::named(mirrors.version?));
         header.or(self.negotiated).unwrap_or(Revision::ASSUMED)
     }
 
     /// Refuses a version header that names no revision of ours.
     pub fn check_version(&self) -> Result<(), ProtocolError> {
-        self.mirrors
-            .and_then(|mirrors| mirrors.version)
-            .into_iter()
-            .try_for_each(|name| params::supported(name).map(drop))
+        if let Some(name) = self.mirrors.and_then(|mirrors| mirrors.version) {
+            params::supported(name)?;
+        }
+        Ok(())
     }
 
     fn refuse(&self, Invalid { id, code, message }: Invalid<'_>) -> Answer {
         let id = id.or((!self.stated_revision().omits_unknown_id()).then_some(RawValue::NULL));
-        let is_plain_error = code == jsonrpc::INVALID_PARAMS && !self.stated_revision().is_stateless();
+        let is_plain_error =
+            code == jsonrpc::INVALID_PARAMS && !self.stated_revision().is_stateless();
         Answer::Ready(
-            if is_plain_error { Status::Ok } else { Status::BadRequest },
+            if is_plain_error {
+                ReplyStatus::Ok
+            } else {
+                ReplyStatus::BadRequest
+            },
             jsonrpc::error_reply(id, code, &message, None),
         )
     }
@@ -106,7 +113,7 @@ pub enum Answer {
     /// Nothing: the message was not a request.
     Accepted,
     /// A reply.
-    Ready(Status, Bytes),
+    Ready(ReplyStatus, Bytes),
     /// The reply to `initialize`, which starts a session of this revision.
     Initialized(Revision, Bytes),
     /// Messages that are still to come.
@@ -114,7 +121,7 @@ pub enum Answer {
 }
 
 /// How a reply is marked, on a transport that has statuses.
-pub enum Status {
+pub enum ReplyStatus {
     /// The body tells all.
     Ok,
     /// The request is at fault.
@@ -129,14 +136,14 @@ pub enum Status {
     Unavailable,
 }
 
-impl Status {
+impl ReplyStatus {
     /// The status for `refusal`, if the client can do something about that.
     pub fn of(refusal: &Refusal) -> Option<Self> {
         refusal.remedy().map(Self::from)
     }
 }
 
-impl From<Remedy> for Status {
+impl From<Remedy> for ReplyStatus {
     fn from(remedy: Remedy) -> Self {
         match remedy {
             Remedy::Scopes(claims) => Self::Forbidden(claims),
@@ -154,21 +161,29 @@ pub struct ProtocolError {
 
 impl ProtocolError {
     fn invalid_params(cause: impl std::fmt::Display) -> Self {
-        Self { code: jsonrpc::INVALID_PARAMS, message: format!("Invalid params: {cause}"), data: None }
+        Self {
+            code: jsonrpc::INVALID_PARAMS,
+            message: format!("Invalid params: {cause}"),
+            data: None,
+        }
     }
 
     /// The status that goes with it in `revision`. With a handshake that is always 200.
-    fn status_in(&self, revision: Revision) -> Status {
+    fn status_in(&self, revision: Revision) -> ReplyStatus {
         match self.code {
-            _ if !revision.is_stateless() => Status::Ok,
-            jsonrpc::METHOD_NOT_FOUND => Status::NotFound,
-            jsonrpc::INTERNAL_ERROR => Status::Unavailable,
-            _ => Status::BadRequest,
+            _ if !revision.is_stateless() => ReplyStatus::Ok,
+            jsonrpc::METHOD_NOT_FOUND => ReplyStatus::NotFound,
+            jsonrpc::INTERNAL_ERROR => ReplyStatus::Unavailable,
+            _ => ReplyStatus::BadRequest,
         }
     }
 
     fn unavailable(message: String) -> Self {
-        Self { code: jsonrpc::INTERNAL_ERROR, message, data: None }
+        Self {
+            code: jsonrpc::INTERNAL_ERROR,
+            message,
+            data: None,
+        }
     }
 
     /// The error as a reply.
@@ -211,7 +226,7 @@ impl Server {
     }
 
     /// Cancels all that runs in `scope`.
-    pub fn cancel_all(&self, scope: Scope) {
+    pub fn cancel_all(&self, scope: SessionKey) {
         self.running.cancel_all(scope);
     }
 
@@ -227,7 +242,7 @@ impl Server {
                     self.notify(client, &notification);
                     Answer::Accepted
                 }
-                Err(error) => Answer::Ready(Status::BadRequest, error.reply(None)),
+                Err(error) => Answer::Ready(ReplyStatus::BadRequest, error.reply(None)),
             },
             Ok(None) => Answer::Accepted,
             Err(invalid) => client.refuse(invalid),

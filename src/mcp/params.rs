@@ -55,7 +55,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for Params<'a> {
                 Params::deserialize(de::value::MapAccessDeserializer::new(map))
             }
 
-            fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Params<'de>, A::Error> {
+            fn visit_seq<A: de::SeqAccess<'de>>(
+                self,
+                mut list: A,
+            ) -> Result<Params<'de>, A::Error> {
                 match list.next_element::<de::IgnoredAny>()? {
                     Some(_) => Err(de::Error::invalid_type(de::Unexpected::Seq, &self)),
                     None => Ok(Params::default()),
@@ -90,7 +93,10 @@ pub struct Subscriptions {
 
 impl<'a> Params<'a> {
     pub(super) fn progress_token(&self) -> Option<&'a RawValue> {
-        self.meta.as_ref()?.progress_token.filter(|token| jsonrpc::is_id(token))
+        self.meta
+            .as_ref()?
+            .progress_token
+            .filter(|token| jsonrpc::is_id(token))
     }
 
     /// What the client has declared that it can do.
@@ -115,16 +121,27 @@ impl<'a> Params<'a> {
     }
 
     /// The revision of a request for `method`, once all that names it agrees.
-    pub(super) fn revision(&self, method: &str, client: &Client<'_>) -> Result<Revision, ProtocolError> {
+    pub(super) fn revision(
+        &self,
+        method: &str,
+        client: &Client<'_>,
+    ) -> Result<Revision, ProtocolError> {
         let header = client.mirrors.and_then(|mirrors| mirrors.version);
-        let Some((meta, Str(version))) =
-            self.meta.as_ref().and_then(|meta| Some((meta, meta.version.as_ref()?)))
+        let Some((meta, Str(version))) = self
+            .meta
+            .as_ref()
+            .and_then(|meta| Some((meta, meta.version.as_ref()?)))
         else {
             // The handshake is how a client finds a version, so what its header says does not count yet.
             let header = header.filter(|_| method != "initialize");
-            let revision =
-                header.map(supported).transpose()?.or(client.negotiated).unwrap_or(Revision::ASSUMED);
-            return match revision.is_stateless() || (method == "server/discover" && header.is_none()) {
+            let revision = header
+                .map(supported)
+                .transpose()?
+                .or(client.negotiated)
+                .unwrap_or(Revision::ASSUMED);
+            return match revision.is_stateless()
+                || (method == "server/discover" && header.is_none())
+            {
                 true => Err(missing("protocolVersion")),
                 false => Ok(revision),
             };
@@ -137,7 +154,9 @@ impl<'a> Params<'a> {
             meta.capabilities
                 .filter(|json| json.get().starts_with('{'))
                 .ok_or_else(|| missing("clientCapabilities"))?;
-            client.mirrors.iter().try_for_each(|mirrors| self.check_mirrors(method, mirrors))?;
+            if let Some(mirrors) = &client.mirrors {
+                self.check_mirrors(method, mirrors)?;
+            }
         }
         Ok(revision)
     }
@@ -149,7 +168,10 @@ impl<'a> Params<'a> {
             "tasks/get" | "tasks/update" | "tasks/cancel" => &self.task_id,
             _ => &None,
         };
-        name.iter().try_for_each(|Str(name)| expect_header("Mcp-Name", mirrors.name.map(decode), name))
+        if let Some(Str(name)) = name {
+            expect_header("Mcp-Name", mirrors.name.map(decode), name)?;
+        }
+        Ok(())
     }
 }
 
@@ -158,26 +180,47 @@ pub(super) fn supported(version: &[u8]) -> Result<Revision, ProtocolError> {
         let requested = text::clip(&String::from_utf8_lossy(version), 100).into_owned();
         let message = format!("Unsupported protocol version {requested:?}");
         let data = json!({"supported": Revision::ALL.map(Revision::name), "requested": requested});
-        ProtocolError { code: UNSUPPORTED_VERSION, message, data: Some(data.into()) }
+        ProtocolError {
+            code: UNSUPPORTED_VERSION,
+            message,
+            data: Some(data.into()),
+        }
     })
 }
 
 fn missing(field: &str) -> ProtocolError {
-    ProtocolError::invalid_params(format!("params._meta needs \"io.modelcontextprotocol/{field}\""))
+    ProtocolError::invalid_params(format!(
+        "params._meta needs \"io.modelcontextprotocol/{field}\""
+    ))
 }
 
-fn expect_header(name: &str, header: Option<Cow<'_, [u8]>>, body: &str) -> Result<(), ProtocolError> {
+fn expect_header(
+    name: &str,
+    header: Option<Cow<'_, [u8]>>,
+    body: &str,
+) -> Result<(), ProtocolError> {
     let found = match header {
         Some(header) if *header == *body.as_bytes() => return Ok(()),
         Some(header) => text::excerpt(header),
         None => "missing".into(),
     };
-    let message = format!("The header {name} is {found}, but the body says {}", text::excerpt(body));
-    Err(ProtocolError { code: HEADER_MISMATCH, message, data: None })
+    let message = format!(
+        "The header {name} is {found}, but the body says {}",
+        text::excerpt(body)
+    );
+    Err(ProtocolError {
+        code: HEADER_MISMATCH,
+        message,
+        data: None,
+    })
 }
 
 /// Undoes the `=?base64?…?=` form of a header's value.
 fn decode(header: &[u8]) -> Cow<'_, [u8]> {
-    let encoded = header.strip_prefix(b"=?base64?").and_then(|rest| rest.strip_suffix(b"?="));
-    encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()).map_or(Cow::Borrowed(header), Cow::Owned)
+    let encoded = header
+        .strip_prefix(b"=?base64?")
+        .and_then(|rest| rest.strip_suffix(b"?="));
+    encoded
+        .and_then(|encoded| BASE64_STANDARD.decode(encoded).ok())
+        .map_or(Cow::Borrowed(header), Cow::Owned)
 }

@@ -20,14 +20,22 @@ pub fn notifications(
     token: Box<RawValue>,
     period: Duration,
 ) -> (BoxStream<'static, Bytes>, (mpsc::Sender<String>, DropGuard)) {
-    let (done, (sender, reports)) = (CancellationToken::new(), mpsc::channel(MAX_UNSENT));
+    let done = CancellationToken::new();
+    let (sender, reports) = mpsc::channel(MAX_UNSENT);
     let texts = stream::unfold(
         (reports, "Waiting for the backend".to_owned()),
         move |(mut reports, latest)| async move {
-            let text = tokio::time::timeout(period, reports.recv()).await.unwrap_or(Some(latest))?;
+            let text = tokio::time::timeout(period, reports.recv())
+                .await
+                .unwrap_or(Some(latest))?;
             Some((text.clone(), (reports, text)))
         },
     );
-    let all = texts.enumerate().map(move |(index, text)| messages::progress(&token, index + 1, &text));
-    (all.take_until(done.clone().cancelled_owned()).boxed(), (sender, done.drop_guard()))
+    let all = texts
+        .enumerate()
+        .map(move |(index, text)| messages::progress(&token, index + 1, &text));
+    (
+        all.take_until(done.clone().cancelled_owned()).boxed(),
+        (sender, done.drop_guard()),
+    )
 }

@@ -17,19 +17,28 @@ pub enum Revision {
 
 impl Revision {
     /// All of them, the newest first.
-    pub const ALL: [Self; 5] =
-        [Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
+    pub const ALL: [Self; 5] = [
+        Self::V2026_07_28,
+        Self::V2025_11_25,
+        Self::V2025_06_18,
+        Self::V2025_03_26,
+        Self::V2024_11_05,
+    ];
     /// What the specification says to assume of a client that names none.
     pub const ASSUMED: Self = Self::V2025_03_26;
 
     /// The revision called `name`.
     pub fn named(name: &[u8]) -> Option<Self> {
-        Self::ALL.into_iter().find(|revision| revision.name().as_bytes() == name)
+        Self::ALL
+            .into_iter()
+            .find(|revision| revision.name().as_bytes() == name)
     }
 
     /// The revision with which to answer an `initialize` that asks for `name`.
     pub fn negotiate(name: &str) -> Self {
-        Self::named(name.as_bytes()).filter(|revision| !revision.is_stateless()).unwrap_or(Self::V2025_11_25)
+        Self::named(name.as_bytes())
+            .filter(|revision| !revision.is_stateless())
+            .unwrap_or(Self::V2025_11_25)
     }
 
     /// Its date.

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use serde_json::value::RawValue;
 
-use super::{Client, Reply, Scope};
+use super::{Client, Reply, SessionKey};
 use crate::jsonrpc::raw;
 
 /// A hash of a request's scope, owner and id, which saves copying them. Its key is secret, so no client can
@@ -26,7 +26,7 @@ pub struct Running {
 }
 
 struct Entry {
-    scope: Scope,
+    scope: SessionKey,
     serial: u64,
     handle: AbortHandle,
 }
@@ -40,7 +40,8 @@ struct Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // A client may have used the id again in the meantime.
-        self.table.remove_if(&self.fingerprint, |_, entry| entry.serial == self.serial);
+        self.table
+            .remove_if(&self.fingerprint, |_, entry| entry.serial == self.serial);
     }
 }
 
@@ -58,8 +59,19 @@ impl Running {
         };
         let (handle, abort) = AbortHandle::new_pair();
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
-        self.table.insert(fingerprint, Entry { scope, serial, handle });
-        let registration = Registration { table: Arc::clone(&self.table), fingerprint, serial };
+        self.table.insert(
+            fingerprint,
+            Entry {
+                scope,
+                serial,
+                handle,
+            },
+        );
+        let registration = Registration {
+            table: Arc::clone(&self.table),
+            fingerprint,
+            serial,
+        };
         Box::pin(Abortable::new(work, abort).map(move |reply| {
             drop(registration);
             reply.ok().flatten()
@@ -67,20 +79,34 @@ impl Running {
     }
 
     pub fn cancel(&self, client: &Client<'_>, id: &RawValue) {
-        let removed = self.fingerprint(client, id).and_then(|fingerprint| self.table.remove(&fingerprint));
-        removed.into_iter().for_each(|(_, entry)| entry.handle.abort());
+        let removed = self
+            .fingerprint(client, id)
+            .and_then(|fingerprint| self.table.remove(&fingerprint));
+        if let Some((_, entry)) = removed {
+            entry.handle.abort();
+        }
     }
 
-    pub fn cancel_all(&self, scope: Scope) {
-        self.table.iter().filter(|entry| entry.scope == scope).for_each(|entry| entry.handle.abort());
+    pub fn cancel_all(&self, scope: SessionKey) {
+        for entry in self.table.iter().filter(|entry| entry.scope == scope) {
+            entry.handle.abort();
+        }
     }
 
     /// The owner is part of it because an agent's users may share one session.
     fn fingerprint(&self, client: &Client<'_>, id: &RawValue) -> Option<Fingerprint> {
-        let (scope, id) = (client.scope?, id.get().as_bytes());
+        let scope = client.scope?;
+        let id = id.get().as_bytes();
         // The same string may be escaped in different ways, but `"1"` is not `1`.
         let is_string = id.starts_with(b"\"");
-        let id = if is_string { raw::unquote(id) } else { Cow::Borrowed(id) };
-        Some(self.hasher.hash_one((scope, client.caller.owner(), is_string, id)))
+        let id = if is_string {
+            raw::unquote(id)
+        } else {
+            Cow::Borrowed(id)
+        };
+        Some(
+            self.hasher
+                .hash_one((scope, client.caller.owner(), is_string, id)),
+        )
     }
 }

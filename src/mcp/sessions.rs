@@ -17,14 +17,16 @@ const MAX_ENDED: usize = 65_536;
 
 /// One client's session or connection, within which request ids are unique. It cannot be guessed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Scope(pub u128);
+pub struct SessionKey(pub u128);
 
-impl Scope {
+impl SessionKey {
     /// A new scope. `None` if the system has no random numbers to give.
     pub fn random() -> Option<Self> {
         // Not aws-lc's generator, which blocks for tens of milliseconds at its first use.
         let mut bytes = [0; 16];
-        getrandom::fill(&mut bytes).ok().map(|()| Self(u128::from_le_bytes(bytes)))
+        getrandom::fill(&mut bytes)
+            .ok()
+            .map(|()| Self(u128::from_le_bytes(bytes)))
     }
 }
 
@@ -32,8 +34,8 @@ impl Scope {
 /// together with the owner.
 pub struct Sessions {
     key: hmac::Key,
-    ended: DashSet<Scope>,
-    ended_in_order: Mutex<VecDeque<Scope>>,
+    ended: DashSet<SessionKey>,
+    ended_in_order: Mutex<VecDeque<SessionKey>>,
 }
 
 impl Sessions {
@@ -49,13 +51,15 @@ impl Sessions {
     /// The id of a new session.
     pub fn issue(&self, revision: Revision, caller: &Caller) -> Option<String> {
         let mut id = vec![revision as u8];
-        id.extend(Scope::random()?.0.to_le_bytes());
-        id.extend_from_slice(hmac::sign(&self.key, &[id.as_slice(), caller.owner()].concat()).as_ref());
+        id.extend(SessionKey::random()?.0.to_le_bytes());
+        id.extend_from_slice(
+            hmac::sign(&self.key, &[id.as_slice(), caller.owner()].concat()).as_ref(),
+        );
         Some(BASE64_URL_SAFE_NO_PAD.encode(id))
     }
 
     /// What `id` stands for, if it is ours, is for `caller` to use, and has not ended.
-    pub fn open(&self, id: &[u8], caller: &Caller) -> Option<(Revision, Scope)> {
+    pub fn open(&self, id: &[u8], caller: &Caller) -> Option<(Revision, SessionKey)> {
         self.open_as(id, caller.session_owners())
     }
 
@@ -63,24 +67,30 @@ impl Sessions {
         &self,
         id: &[u8],
         mut owners: impl Iterator<Item = &'a [u8]>,
-    ) -> Option<(Revision, Scope)> {
+    ) -> Option<(Revision, SessionKey)> {
         let mut decoded = [0; 64];
         let length = BASE64_URL_SAFE_NO_PAD.decode_slice(id, &mut decoded).ok()?;
         let (signed, signature) = decoded[..length].split_first_chunk::<17>()?;
-        owners.find(|owner| hmac::verify(&self.key, &[signed, *owner].concat(), signature).is_ok())?;
+        owners
+            .find(|owner| hmac::verify(&self.key, &[signed, *owner].concat(), signature).is_ok())?;
         let [number, scope @ ..] = *signed;
-        let revision = Revision::ALL.into_iter().find(|revision| *revision as u8 == number)?;
-        Some((revision, Scope(u128::from_le_bytes(scope)))).filter(|(_, scope)| !self.ended.contains(scope))
+        let revision = Revision::ALL
+            .into_iter()
+            .find(|revision| *revision as u8 == number)?;
+        Some((revision, SessionKey(u128::from_le_bytes(scope))))
+            .filter(|(_, scope)| !self.ended.contains(scope))
     }
 
     /// Makes a session's id unknown to this process, if `caller` opened it and not just shares it.
-    pub fn end(&self, id: &[u8], caller: &Caller) -> Option<Scope> {
+    pub fn end(&self, id: &[u8], caller: &Caller) -> Option<SessionKey> {
         let (_, scope) = self.open_as(id, std::iter::once(&caller.owner()[..]))?;
         let mut in_order = lock(&self.ended_in_order);
         self.ended.insert(scope);
         in_order.push_back(scope);
         if in_order.len() > MAX_ENDED {
-            in_order.pop_front().and_then(|oldest| self.ended.remove(&oldest));
+            in_order
+                .pop_front()
+                .and_then(|oldest| self.ended.remove(&oldest));
         }
         Some(scope)
     }

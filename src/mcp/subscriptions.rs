@@ -14,7 +14,7 @@ use crate::catalog::{Entry, Unavailable};
 use crate::identity::Caller;
 
 impl Server {
-    /// One of the limited places for a stream that stays open.
+    /// One of the limited permits for a stream that stays open.
     pub fn stream_permit(&self) -> Result<OwnedSemaphorePermit, ProtocolError> {
         Arc::clone(&self.streams).try_acquire_owned().map_err(|_| {
             ProtocolError::unavailable(format!(
@@ -26,7 +26,11 @@ impl Server {
 
     /// The one notification stream of a session with a handshake. A second takes the place of the first,
     /// since no message may go to both. On a channel it needs no `permit` of its own.
-    pub fn session_stream(&self, client: &Client<'_>, permit: Option<OwnedSemaphorePermit>) -> Exchange {
+    pub fn session_stream(
+        &self,
+        client: &Client<'_>,
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> Exchange {
         // No request has a null id, so the stream can run under it.
         self.running.cancel(client, RawValue::NULL);
         let changes = self.list_changes(client, Some(messages::tools_changed(None)));
@@ -40,7 +44,8 @@ impl Server {
         id: &RawValue,
         to_tools: bool,
     ) -> Result<Exchange, ProtocolError> {
-        let changes = self.list_changes(client, to_tools.then(|| messages::tools_changed(Some(id))));
+        let changes =
+            self.list_changes(client, to_tools.then(|| messages::tools_changed(Some(id))));
         let events = stream::iter([messages::subscribed(id, to_tools)]).chain(changes);
         Ok(self.subscription(
             client,
@@ -71,7 +76,11 @@ impl Server {
             drop(permit);
             farewell.map(Into::into)
         });
-        Exchange { kind: Kind::Subscription, reply: Some(reply), notifications: Some(events.boxed()) }
+        Exchange {
+            kind: Kind::Subscription,
+            reply: Some(reply),
+            notifications: Some(events.boxed()),
+        }
     }
 
     /// `message` for each change of the client's list, until its credential is revoked.
@@ -80,27 +89,40 @@ impl Server {
         client: &Client<'_>,
         message: Option<Bytes>,
     ) -> impl Stream<Item = Bytes> + Send + use<> {
-        let digest =
-            |entry: &Entry, caller: &Caller| entry.as_ref().ok().map(|endpoint| endpoint.digest_for(caller));
-        let (handle, name) = (Arc::clone(&self.gateway.catalog), Arc::<str>::from(client.name));
-        let digests = self.gateway.catalog.follow(client.presented, client.caller).filter_map(
-            move |(catalog, caller)| {
-                let (handle, name) = (Arc::clone(&handle), Arc::clone(&name));
+        let digest = |entry: &Entry, caller: &Caller| {
+            entry
+                .as_ref()
+                .ok()
+                .map(|endpoint| endpoint.digest_for(caller))
+        };
+        let handle = Arc::clone(&self.gateway.catalog);
+        let name = Arc::<str>::from(client.name);
+        let digests = self
+            .gateway
+            .catalog
+            .follow(client.presented, client.caller)
+            .filter_map(move |(catalog, caller)| {
+                let handle = Arc::clone(&handle);
+                let name = Arc::clone(&name);
                 // Boxed, so that an idle stream does not hold its size. A change is told once it is complete.
                 Box::pin(async move {
                     let is_loading = matches!(catalog.get(&name), Err(Unavailable::Loading));
                     if is_loading {
                         None
                     } else {
-                        Some(digest(&handle.entry_for(&catalog, &name, &caller, true).await, &caller))
+                        Some(digest(
+                            &handle.entry_for(&catalog, &name, &caller, true).await,
+                            &caller,
+                        ))
                     }
                 })
-            },
-        );
+            });
         let mut known = digest(client.entry, client.caller);
         digests.filter_map(move |current| {
             std::future::ready(
-                (std::mem::replace(&mut known, current) != current).then(|| message.clone()).flatten(),
+                (std::mem::replace(&mut known, current) != current)
+                    .then(|| message.clone())
+                    .flatten(),
             )
         })
     }

@@ -52,12 +52,18 @@ impl Server {
                 data: Some(data.into()),
             });
         }
-        let Str(task_id) =
-            params.task_id.as_ref().ok_or_else(|| ProtocolError::invalid_params("it needs \"taskId\""))?;
-        let context =
-            CallContext { endpoint: client.name.into(), client: abilities, ..CallContext::default() };
-        let responses =
-            params.input_responses.and_then(|responses| serde_json::from_str(responses.get()).ok());
+        let Str(task_id) = params
+            .task_id
+            .as_ref()
+            .ok_or_else(|| ProtocolError::invalid_params("it needs \"taskId\""))?;
+        let context = CallContext {
+            endpoint: client.name.into(),
+            client: abilities,
+            ..CallContext::default()
+        };
+        let responses = params
+            .input_responses
+            .and_then(|responses| serde_json::from_str(responses.get()).ok());
         let request = TaskRequest {
             plays: PlayClient::new(&self.gateway.agent, client.caller, context),
             id: id.to_owned(),
@@ -67,7 +73,11 @@ impl Server {
         };
         let reply = async move {
             let reply = request.answer().await;
-            Some(reply.unwrap_or_else(|error| ProtocolError::from(error).reply(Some(&request.id))).into())
+            Some(
+                reply
+                    .unwrap_or_else(|error| ProtocolError::from(error).reply(Some(&request.id)))
+                    .into(),
+            )
         };
         // An update that is cut short would cancel its play.
         Ok(Answer::Pending(Exchange {
@@ -91,7 +101,12 @@ impl TaskRequest {
         match (self.method, &task.state) {
             (TaskMethod::Get, _) => {
                 let has_failed = matches!(play.status, Status::Failed | Status::TimedOut);
-                return Ok(messages::task(&self.id, &task, &Raw::of(&play).0, has_failed));
+                return Ok(messages::task(
+                    &self.id,
+                    &task,
+                    &Raw::of(&play).0,
+                    has_failed,
+                ));
             }
             (TaskMethod::Update, TaskState::InputRequired(question)) => {
                 if let Some(response) = self.responses.get(&question.id) {
@@ -104,12 +119,19 @@ impl TaskRequest {
         Ok(messages::acknowledged(&self.id))
     }
 
-    async fn respond(&self, sid: &str, question_id: &str, response: &Value) -> Result<(), PlayError> {
+    async fn respond(
+        &self,
+        sid: &str,
+        question_id: &str,
+        response: &Value,
+    ) -> Result<(), PlayError> {
         if response["action"] != "accept" {
             // A script cannot go on without its answer.
             return self.plays.cancel(sid).await.map(drop);
         }
-        let answer = response["content"].get("answer").unwrap_or(&response["content"]);
+        let answer = response["content"]
+            .get("answer")
+            .unwrap_or(&response["content"]);
         let resumption = Resumption {
             sid: sid.into(),
             question_id: Some(question_id.into()),

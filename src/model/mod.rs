@@ -5,14 +5,13 @@ mod wire;
 
 use std::time::Duration;
 
-use hyper::StatusCode;
 use hyper::header::RETRY_AFTER;
-use serde_json::Value;
+use hyper::{HeaderMap, StatusCode};
 
 pub use prose::{script_in, without_thoughts};
 
 use crate::config::{ModelApi, ModelSettings};
-use crate::net::{self, Fault, HttpClient, Secrets, Tracker, Trust};
+use crate::net::{Fault, Secrets, Trust, WebClient, WebResponse};
 
 const TRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -20,6 +19,23 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const TIMEOUT: Duration = Duration::from_mins(2);
 const MAX_REPLY_BYTES: usize = 4 << 20;
 const BYTES_PER_TOKEN: usize = 4;
+
+/// Why there is no completion.
+#[derive(Debug, thiserror::Error)]
+pub enum ModelError {
+    /// The endpoint's address is not valid.
+    #[error(transparent)]
+    Url(#[from] url::ParseError),
+    /// The key cannot be sent.
+    #[error("agent.model.api_key is not valid in a header")]
+    Key,
+    /// The last try has failed so.
+    #[error("the model {0}")]
+    Unanswered(Fault),
+    /// The reply, whose start is quoted here, has another form.
+    #[error("the model's reply is not one of this api: {0}")]
+    OtherApi(String),
+}
 
 /// What a model is asked.
 pub struct Prompt {
@@ -61,50 +77,74 @@ pub enum Finish {
 pub struct Model {
     api: ModelApi,
     name: String,
-    client: HttpClient,
+    client: WebClient,
     secrets: Secrets,
-    timeout: Duration,
 }
 
 impl Model {
     /// The model of `settings`.
-    pub fn new(settings: &ModelSettings) -> Result<Self, String> {
+    pub fn new(settings: &ModelSettings) -> Result<Self, ModelError> {
         let (url, headers) = wire::endpoint(settings)?;
         Ok(Self {
             api: settings.api,
             name: settings.name.clone(),
-            client: HttpClient::for_url(&url, &headers, &Trust::new(settings.ca.as_ref())),
+            client: WebClient {
+                timeout: settings.timeout.map_or(TIMEOUT, |timeout| timeout.0),
+                ..WebClient::new(
+                    &url,
+                    &headers,
+                    &Trust::new(settings.ca.as_ref()),
+                    MAX_REPLY_BYTES,
+                )
+            },
             secrets: Secrets::of(&headers, Some(&url)),
-            timeout: settings.timeout.map_or(TIMEOUT, |timeout| timeout.0),
         })
     }
 
     /// Asks, and again after a growing pause while the endpoint is busy or out of reach.
-    pub async fn complete(&self, prompt: &Prompt, max_tokens: u64) -> Result<Completion, String> {
-        let (mut limit_key, mut tries) = ("max_tokens", 1);
+    pub async fn complete(
+        &self,
+        prompt: &Prompt,
+        max_tokens: u64,
+    ) -> Result<Completion, ModelError> {
+        let mut limit_key = "max_tokens";
+        let mut tries = 1;
         loop {
-            let request = wire::request(self.api, &self.name, prompt, (limit_key, max_tokens));
-            let (fault, asked_pause) = match net::within(self.timeout, self.post(&request)).await {
-                Ok((status, _, body)) if status.is_success() => {
+            let request = wire::request(self.api, &self.name, prompt, limit_key, max_tokens);
+            let (fault, asked_pause) = match self
+                .client
+                .post(&HeaderMap::new(), request.to_string())
+                .await
+            {
+                Ok(WebResponse { status, body, .. }) if status.is_success() => {
                     let completion = wire::completion(
                         self.api,
                         &serde_json::from_slice(&body).unwrap_or_default(),
                         prompt,
                     );
-                    return completion.ok_or_else(|| {
-                        format!("the model's reply is not one of this api: {}", self.secrets.excerpt(&body))
-                    });
+                    return completion
+                        .ok_or_else(|| ModelError::OtherApi(self.secrets.excerpt(&body)));
                 }
                 // OpenAI's reasoning models take only this key, which many other servers do not know.
-                Ok((StatusCode::BAD_REQUEST, _, body))
-                    if limit_key == "max_tokens"
-                        && memchr::memmem::find(&body, wire::NEWER_LIMIT.as_bytes()).is_some() =>
+                Ok(WebResponse {
+                    status: StatusCode::BAD_REQUEST,
+                    body,
+                    ..
+                }) if limit_key == "max_tokens"
+                    && memchr::memmem::find(&body, wire::NEWER_LIMIT.as_bytes()).is_some() =>
                 {
                     limit_key = wire::NEWER_LIMIT;
                     continue;
                 }
-                Ok((status, pause, body)) => (Fault::Status(status, self.secrets.excerpt(&body)), pause),
-                Err(fault) => (fault, None),
+                Ok(WebResponse {
+                    status,
+                    headers,
+                    body,
+                }) => (
+                    Fault::Status(status, self.secrets.excerpt(&body)),
+                    retry_after(&headers),
+                ),
+                Err(failure) => (failure.fault, None),
             };
             let may_pass = match &fault {
                 Fault::Status(status, _) => {
@@ -113,19 +153,25 @@ impl Model {
                 fault => fault.is_outage(),
             };
             if !may_pass || tries == TRIES {
-                return Err(format!("the model {fault}"));
+                return Err(ModelError::Unanswered(fault));
             }
-            tokio::time::sleep(asked_pause.unwrap_or(FIRST_PAUSE * 2u32.pow(tries - 1)).min(LONGEST_PAUSE))
-                .await;
+            tokio::time::sleep(
+                asked_pause
+                    .unwrap_or(FIRST_PAUSE * 2u32.pow(tries - 1))
+                    .min(LONGEST_PAUSE),
+            )
+            .await;
             tries += 1;
         }
     }
+}
 
-    async fn post(&self, request: &Value) -> Result<(StatusCode, Option<Duration>, bytes::Bytes), Fault> {
-        let mut response =
-            self.client.post(None, request.to_string().as_bytes(), |_| {}, &Tracker::default()).await?;
-        let seconds =
-            response.head.header(RETRY_AFTER).and_then(|value| std::str::from_utf8(value).ok()?.parse().ok());
-        Ok((response.head.status, seconds.map(Duration::from_secs), response.bytes(MAX_REPLY_BYTES).await?))
-    }
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    headers
+        .get(RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
 }

@@ -25,9 +25,17 @@ pub struct FieldName(String);
 impl From<&HeaderName> for FieldName {
     fn from(name: &HeaderName) -> Self {
         let capitalise = |word: &str| {
-            word.get(..1).unwrap_or_default().to_ascii_uppercase() + word.get(1..).unwrap_or_default()
+            word.get(..1).unwrap_or_default().to_ascii_uppercase()
+                + word.get(1..).unwrap_or_default()
         };
-        Self(name.as_str().split('-').map(capitalise).collect::<Vec<_>>().join("-") + ": ")
+        Self(
+            name.as_str()
+                .split('-')
+                .map(capitalise)
+                .collect::<Vec<_>>()
+                .join("-")
+                + ": ",
+        )
     }
 }
 
@@ -42,11 +50,15 @@ impl HttpRequest {
 
     /// Adds several headers.
     pub fn headers(&mut self, headers: &HeaderMap) {
-        headers.iter().for_each(|(name, value)| self.header(&name.into(), value));
+        for (name, value) in headers {
+            self.header(&name.into(), value);
+        }
     }
 
     fn push<const N: usize>(&mut self, parts: [&[u8]; N]) {
-        parts.into_iter().for_each(|part| self.0.extend_from_slice(part));
+        for part in parts {
+            self.0.extend_from_slice(part);
+        }
     }
 }
 
@@ -65,11 +77,14 @@ pub struct HttpClient {
 impl HttpClient {
     /// A client for `url`. A user and password in it become Basic authentication.
     pub fn for_url(url: &Url, headers: &HeaderMap, trust: &Trust) -> Self {
-        let (host, path) = (
-            &url[Position::BeforeHost..Position::AfterPort],
-            &url[Position::BeforePath..Position::AfterQuery],
-        );
-        Self::new(Target::Url(url.clone(), trust.clone()), host, path, &with_credentials(url, headers))
+        let host = &url[Position::BeforeHost..Position::AfterPort];
+        let path = &url[Position::BeforePath..Position::AfterQuery];
+        Self::new(
+            Target::Url(url.clone(), trust.clone()),
+            host,
+            path,
+            &with_credentials(url, headers),
+        )
     }
 
     /// A client for the HTTP `path` on a Unix socket.
@@ -82,8 +97,14 @@ impl HttpClient {
         headers.extend(HeaderValue::from_str(host).map(|host| (header::HOST, host)));
         let mut own_headers = headers.clone();
         own_headers.extend(extra.clone());
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, */*"));
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("application/json"),
+        );
+        headers.insert(
+            header::ACCEPT,
+            HeaderValue::from_static("application/json, */*"),
+        );
         headers.insert(
             header::USER_AGENT,
             HeaderValue::from_static(concat!("rpcgate/", env!("CARGO_PKG_VERSION"))),
@@ -91,12 +112,21 @@ impl HttpClient {
         headers.extend(extra.clone());
         let mut fixed = HttpRequest(Vec::new());
         fixed.headers(&headers);
-        Self { target, own_headers, path: path.into(), fixed: fixed.0, pool: Pool::new(IDLE_TIMEOUT) }
+        Self {
+            target,
+            own_headers,
+            path: path.into(),
+            fixed: fixed.0,
+            pool: Pool::new(IDLE_TIMEOUT),
+        }
     }
 
-    /// The same client, which keeps an idle connection for `timeout`.
+    /// This client, keeping an idle connection for `timeout`.
     pub fn with_idle_timeout(self, timeout: Duration) -> Self {
-        Self { pool: Pool::new(timeout), ..self }
+        Self {
+            pool: Pool::new(timeout),
+            ..self
+        }
     }
 
     /// The path of its URL, without the query.
@@ -125,7 +155,10 @@ impl HttpClient {
 
     /// The path and query of this server at which `head` asks for the same POST again, after one to `path`.
     pub fn repost_path(&self, path: Option<&str>, head: &Head) -> Option<String> {
-        if !matches!(head.status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+        if !matches!(
+            head.status,
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+        ) {
             return None;
         }
         let own = match &self.target {
@@ -133,12 +166,21 @@ impl HttpClient {
             Target::Unix(_) => Url::parse("http://localhost").ok()?,
         };
         let location = std::str::from_utf8(head.header(header::LOCATION)?).ok()?;
-        let next = own.join(path.unwrap_or(&self.path)).ok()?.join(location).ok()?;
-        (next.origin() == own.origin()).then(|| next[Position::BeforePath..Position::AfterQuery].into())
+        let next = own
+            .join(path.unwrap_or(&self.path))
+            .ok()?
+            .join(location)
+            .ok()?;
+        (next.origin() == own.origin())
+            .then(|| next[Position::BeforePath..Position::AfterQuery].into())
     }
 
     /// Gets its URL, or another `path` of its server.
-    pub async fn get(&self, path: Option<&str>, headers: &HeaderMap) -> Result<HttpResponse<'_>, Fault> {
+    pub async fn get(
+        &self,
+        path: Option<&str>,
+        headers: &HeaderMap,
+    ) -> Result<HttpResponse<'_>, Fault> {
         let mut request = self.start(b"GET ", path.unwrap_or(&self.path), 0);
         request.headers(headers);
         request.push([b"\r\n"]);
@@ -146,7 +188,9 @@ impl HttpClient {
     }
 
     fn start(&self, method: &[u8], path: &str, body_length: usize) -> HttpRequest {
-        let mut request = HttpRequest(Vec::with_capacity(256 + path.len() + self.fixed.len() + body_length));
+        let mut request = HttpRequest(Vec::with_capacity(
+            256 + path.len() + self.fixed.len() + body_length,
+        ));
         request.push([method, path.as_bytes(), b" HTTP/1.1\r\n", &self.fixed]);
         request
     }
@@ -161,15 +205,34 @@ impl HttpClient {
                 Some(connection) if connection.is_stale() => continue,
                 Some(connection) => (connection, true),
                 // Boxed, so that the rare TLS handshake does not enlarge every call's future.
-                None => (Connection::new(Box::pin(self.target.connect()).await?), false),
+                None => (
+                    Connection::new(Box::pin(self.target.connect()).await?),
+                    false,
+                ),
             };
             match connection.exchange(request, tracker).await {
-                Ok(head) => return Ok(HttpResponse { head, pool: &self.pool, connection: Some(connection) }),
+                Ok(head) => {
+                    return Ok(HttpResponse {
+                        head,
+                        pool: &self.pool,
+                        connection: Some(connection),
+                    });
+                }
                 Err(_) if is_pooled && tracker.get() == Delivery::NotSent => {}
                 Err(fault) => return Err(fault),
             }
         }
     }
+}
+
+/// Where a body's bytes are counted.
+pub struct Room<'a> {
+    /// The budget that they count towards.
+    pub budget: &'a Budget,
+    /// The share of it that is made to cover them.
+    pub reservation: &'a mut Reservation,
+    /// If set, room is waited for, for half the time until then.
+    pub deadline: Option<Instant>,
 }
 
 /// A response whose connection returns to the pool once the body has been read.
@@ -183,10 +246,14 @@ pub struct HttpResponse<'a> {
 impl HttpResponse<'_> {
     /// The next part of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
-        let Some(connection) = &mut self.connection else { return Ok(None) };
+        let Some(connection) = &mut self.connection else {
+            return Ok(None);
+        };
         let part = connection.next_part().await?;
-        if let Some(done) =
-            self.connection.take_if(|connection| connection.is_done()).filter(Connection::is_reusable)
+        if let Some(done) = self
+            .connection
+            .take_if(|connection| connection.is_done())
+            .filter(Connection::is_reusable)
         {
             self.pool.put(done);
         }
@@ -198,20 +265,27 @@ impl HttpResponse<'_> {
         self.bytes_within(limit, None).await
     }
 
-    /// The same, with a reservation that is made to cover it. Only a body that announces its size can wait for
-    /// room, for half the time until the instant given, since two that each held a part might wait for each other.
+    /// The whole body, if it has at most `limit` bytes and fits into `room`. Only a body that announces its size can
+    /// wait for room, since two that each held a part might wait for each other.
     pub async fn bytes_within(
         &mut self,
         limit: usize,
-        mut room: Option<(&Budget, &mut Reservation, Option<Instant>)>,
+        mut room: Option<Room<'_>>,
     ) -> Result<Bytes, Fault> {
         let announced = self.connection.as_ref().map_or(0, Connection::announced);
-        let announced =
-            usize::try_from(announced).ok().filter(|size| *size <= limit).ok_or(Fault::TooLarge(limit))?;
-        if let Some((budget, reservation, deadline)) = &mut room
+        let announced = usize::try_from(announced)
+            .ok()
+            .filter(|size| *size <= limit)
+            .ok_or(Fault::TooLarge(limit))?;
+        if let Some(Room {
+            budget,
+            reservation,
+            deadline,
+        }) = &mut room
             && !budget.try_cover(reservation, announced)
         {
-            let timeout = deadline.map_or(Duration::ZERO, |deadline| (deadline - Instant::now()) / 2);
+            let timeout =
+                deadline.map_or(Duration::ZERO, |deadline| (deadline - Instant::now()) / 2);
             if !Box::pin(budget.cover(reservation, announced, timeout)).await {
                 return Err(Fault::NoRoom(budget.size));
             }
@@ -224,7 +298,11 @@ impl HttpResponse<'_> {
             if body.len() + chunk.len() > limit {
                 return Err(Fault::TooLarge(limit));
             }
-            if let Some((budget, reservation, _)) = &mut room
+            if let Some(Room {
+                budget,
+                reservation,
+                ..
+            }) = &mut room
                 && !budget.try_cover(reservation, body.len() + chunk.len())
             {
                 return Err(Fault::NoRoom(budget.size));
@@ -243,7 +321,10 @@ pub fn with_credentials(url: &Url, headers: &HeaderMap) -> HeaderMap {
     let mut headers = headers.clone();
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
     let encoded = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
-    if let Some(value) = HeaderValue::from_str(&format!("Basic {encoded}")).ok().filter(|_| pair != ":") {
+    if let Some(value) = HeaderValue::from_str(&format!("Basic {encoded}"))
+        .ok()
+        .filter(|_| pair != ":")
+    {
         headers.entry(header::AUTHORIZATION).or_insert(value);
     }
     headers

@@ -58,7 +58,12 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(socket: Box<dyn Socket>) -> Self {
-        Self { socket, unread: BytesMut::new(), expected: Expected::Length(0), stays_open: true }
+        Self {
+            socket,
+            unread: BytesMut::new(),
+            expected: Expected::Length(0),
+            stays_open: true,
+        }
     }
 
     /// Whether the server has closed this idle connection, or sent something that no request asked for.
@@ -77,7 +82,11 @@ impl Connection {
 
     /// The bytes of the body that are announced and still to come.
     pub fn announced(&self) -> u64 {
-        if let Expected::Length(length) = self.expected { length } else { 0 }
+        if let Expected::Length(length) = self.expected {
+            length
+        } else {
+            0
+        }
     }
 
     /// Writes `request` and reads the head of its response.
@@ -89,8 +98,8 @@ impl Connection {
         let written = self.socket.write(request).await?;
         tracker.set(Delivery::Unknown);
         // A server may refuse a request and close before it has read it all. Its answer then says why.
-        let is_sent =
-            self.socket.write_all(&request[written..]).await.is_ok() && self.socket.flush().await.is_ok();
+        let is_sent = self.socket.write_all(&request[written..]).await.is_ok()
+            && self.socket.flush().await.is_ok();
         loop {
             match self.take_head()? {
                 Some(head) if head.status.is_informational() => {}
@@ -106,7 +115,8 @@ impl Connection {
     /// Reads all of a body of announced length into one buffer, which the next part then is.
     pub async fn read_announced(&mut self) -> Result<(), Fault> {
         let length = self.announced() as usize;
-        self.unread.reserve(length.saturating_sub(self.unread.len()));
+        self.unread
+            .reserve(length.saturating_sub(self.unread.len()));
         while self.unread.len() < length {
             if self.socket.read_buf(&mut self.unread).await? == 0 {
                 return Err(ended());
@@ -128,7 +138,10 @@ impl Connection {
                 }
                 Expected::Everything => return Ok(Some(self.unread.split().freeze())),
                 Expected::Length(left) | Expected::Chunk(left @ 1..) if !self.unread.is_empty() => {
-                    let part = self.unread.split_to(left.min(self.unread.len() as u64) as usize).freeze();
+                    let part = self
+                        .unread
+                        .split_to(left.min(self.unread.len() as u64) as usize)
+                        .freeze();
                     // An idle connection must not keep a large buffer alive.
                     if part.len() > MAX_HEAD_BYTES && self.unread.is_empty() {
                         self.unread = BytesMut::new();
@@ -151,15 +164,21 @@ impl Connection {
 
     fn take_head(&mut self) -> Result<Option<Head>, Fault> {
         let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
-        let Some((length, response)) = parse(&self.unread, &mut slots)? else { return Ok(None) };
+        let Some((length, response)) = parse(&self.unread, &mut slots)? else {
+            return Ok(None);
+        };
         let status = StatusCode::from_u16(response.code.unwrap_or(0)).map_err(not_http)?;
         let expected = expected_body(status, response.headers)?;
         let asks_to_close = values(response.headers, "connection")
             .flat_map(list)
             .any(|token| token.eq_ignore_ascii_case(b"close"));
-        self.stays_open = response.version == Some(1) && !asks_to_close && expected != Expected::Everything;
+        self.stays_open =
+            response.version == Some(1) && !asks_to_close && expected != Expected::Everything;
         self.expected = expected;
-        Ok(Some(Head { status, text: self.unread.split_to(length).freeze() }))
+        Ok(Some(Head {
+            status,
+            text: self.unread.split_to(length).freeze(),
+        }))
     }
 
     /// Takes a line that frames chunks.
@@ -174,7 +193,11 @@ impl Connection {
                 Ok(Status::Complete((_, size))) => Expected::Chunk(size),
                 _ => return Err(Fault::Garbled("a chunk has no valid size".into())),
             },
-            _ => return Err(Fault::Garbled("a chunk does not have the size that it announced".into())),
+            _ => {
+                return Err(Fault::Garbled(
+                    "a chunk does not have the size that it announced".into(),
+                ));
+            }
         };
         self.unread.advance(end + 1);
         Ok(())
@@ -188,12 +211,18 @@ impl Connection {
                 text::size(MAX_HEAD_BYTES)
             )));
         }
-        if self.read().await? == 0 { Err(ended()) } else { Ok(()) }
+        if self.read().await? == 0 {
+            Err(ended())
+        } else {
+            Ok(())
+        }
     }
 
     async fn read(&mut self) -> Result<usize, Fault> {
         let wanted = match self.expected {
-            Expected::Length(left) | Expected::Chunk(left) => left.min(MAX_READ_BYTES as u64) as usize,
+            Expected::Length(left) | Expected::Chunk(left) => {
+                left.min(MAX_READ_BYTES as u64) as usize
+            }
             Expected::Everything => MAX_READ_BYTES,
             Expected::ChunkSize | Expected::Trailer => 0,
         };
@@ -219,7 +248,9 @@ fn parse<'h, 'b>(
 
 /// The rules of RFC 9112, section 6.3.
 fn expected_body(status: StatusCode, headers: &[Header<'_>]) -> Result<Expected, Fault> {
-    if status.is_informational() || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
+    if status.is_informational()
+        || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
+    {
         return Ok(Expected::Length(0));
     }
     if let Some(coding) = values(headers, "transfer-encoding").flat_map(list).last() {
@@ -230,16 +261,23 @@ fn expected_body(status: StatusCode, headers: &[Header<'_>]) -> Result<Expected,
         });
     }
     let mut lengths = values(headers, "content-length").flat_map(list);
-    let Some(first) = lengths.next() else { return Ok(Expected::Everything) };
+    let Some(first) = lengths.next() else {
+        return Ok(Expected::Everything);
+    };
     let digits = std::str::from_utf8(first)
         .ok()
         .filter(|text| !text.starts_with('+') && lengths.all(|other| other == first));
     let length = digits.and_then(|digits| digits.parse().ok());
-    length.map(Expected::Length).ok_or_else(|| Fault::Garbled("its Content-Length is not one number".into()))
+    length
+        .map(Expected::Length)
+        .ok_or_else(|| Fault::Garbled("its Content-Length is not one number".into()))
 }
 
 fn values<'b>(headers: &[Header<'b>], name: &str) -> impl Iterator<Item = &'b [u8]> {
-    headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+    headers
+        .iter()
+        .filter(move |header| header.name.eq_ignore_ascii_case(name))
+        .map(|header| header.value)
 }
 
 fn list(value: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -251,5 +289,7 @@ fn ended() -> Fault {
 }
 
 fn not_http(cause: impl std::fmt::Display) -> Fault {
-    Fault::Garbled(format!("it is not HTTP ({cause}); for a plain JSON stream use tcp:// or ipc:"))
+    Fault::Garbled(format!(
+        "it is not HTTP ({cause}); for a plain JSON stream use tcp:// or ipc:"
+    ))
 }

@@ -82,7 +82,10 @@ impl Target {
             Self::Url(url, _) => display_url(url),
             Self::Unix(path) => path.display().to_string(),
         };
-        Fault::Unreachable { address, cause: cause.to_string() }
+        Fault::Unreachable {
+            address,
+            cause: cause.to_string(),
+        }
     }
 
     async fn open(&self) -> io::Result<Box<dyn Socket>> {
@@ -99,14 +102,15 @@ impl Target {
             },
         };
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let stream = TcpStream::connect((host, url.port_or_known_default().unwrap_or_default())).await?;
+        let stream =
+            TcpStream::connect((host, url.port_or_known_default().unwrap_or_default())).await?;
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
         if !matches!(url.scheme(), "https" | "wss") {
             return Ok(Box::new(stream));
         }
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let tls = trust.connector().map_err(io::Error::other)?;
+        let tls = tokio_rustls::TlsConnector::from(trust.config().map_err(io::Error::other)?);
         Ok(Box::new(tls.connect(name, stream).await?))
     }
 }

@@ -71,7 +71,9 @@ impl Fault {
 
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
-        error.downcast().unwrap_or_else(|error| Self::Disconnected(error.to_string()))
+        error
+            .downcast()
+            .unwrap_or_else(|error| Self::Disconnected(error.to_string()))
     }
 }
 
@@ -116,4 +118,14 @@ impl Tracker {
     pub fn set(&self, delivery: Delivery) {
         self.0.store(delivery as u8, Ordering::Relaxed);
     }
+}
+
+/// `work`, or a time-out.
+pub async fn within<T>(
+    time: Duration,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    tokio::time::timeout(time, work)
+        .await
+        .unwrap_or(Err(Fault::TimedOut(time)))
 }

@@ -15,7 +15,10 @@ pub struct Masker {
 impl Masker {
     /// A masker for one body.
     pub fn new(secrets: Secrets) -> Self {
-        Self { secrets, held: Vec::new() }
+        Self {
+            secrets,
+            held: Vec::new(),
+        }
     }
 
     /// As much of the body up to the end of `part` as can be passed on.
@@ -30,8 +33,11 @@ impl Masker {
                 bytes[at..at + secret.len()].fill(b'*');
             }
         }
-        let begun =
-            |secret: &str| (1..secret.len()).rev().find(|&end| bytes.ends_with(&secret.as_bytes()[..end]));
+        let begun = |secret: &str| {
+            (1..secret.len())
+                .rev()
+                .find(|&end| bytes.ends_with(&secret.as_bytes()[..end]))
+        };
         let unsure = self.secrets.all().filter_map(begun).max().unwrap_or(0);
         self.held = bytes.split_off(bytes.len() - unsure);
         bytes.into()
@@ -52,7 +58,11 @@ mod tests {
         let body = Bytes::from("s3 s3cret-key, s3cret-ke");
         for cut in 0..body.len() {
             let mut masker = Masker::new(Secrets::among(["s3cret-key"]));
-            let parts = [masker.push(body.slice(..cut)), masker.push(body.slice(cut..)), masker.finish()];
+            let parts = [
+                masker.push(body.slice(..cut)),
+                masker.push(body.slice(cut..)),
+                masker.finish(),
+            ];
             assert_eq!(parts.concat(), b"s3 **********, s3cret-ke");
         }
     }

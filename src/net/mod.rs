@@ -1,22 +1,24 @@
-//! Outgoing connections: dialing, TLS, and HTTP/1.1 with its pool.
+//! Outgoing connections: the gateway's own HTTP/1.1 for JSON-RPC calls, and reqwest for all else.
 
 mod client;
 mod connection;
 mod dial;
-mod download;
 mod failure;
 mod masking;
 mod pool;
 mod relay;
 mod secrets;
 mod trust;
+mod web;
 
-pub use client::{FieldName, HttpClient, HttpRequest, HttpResponse, with_credentials};
+pub use client::{FieldName, HttpClient, HttpRequest, HttpResponse, Room, with_credentials};
 pub use connection::Head;
 pub use dial::{CONNECT_TIMEOUT, Target};
-pub use download::{DOWNLOAD_TIMEOUT, download, within};
-pub use failure::{Delivery, Failure, Fault, Tracker};
+pub use failure::{Delivery, Failure, Fault, Tracker, within};
 pub use masking::Masker;
 pub use relay::{Relay, Relayed};
 pub use secrets::Secrets;
 pub use trust::Trust;
+pub use web::{DOWNLOAD_TIMEOUT, ProxyUse, WebClient, WebResponse};
+#[cfg(any(test, fuzzing))]
+pub use {connection::Connection, dial::Socket};

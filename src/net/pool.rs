@@ -25,11 +25,17 @@ struct Idle {
 impl Pool {
     /// A pool that closes a connection once it has been idle for `timeout`.
     pub fn new(timeout: Duration) -> Self {
-        Self { idle: Arc::default(), timeout }
+        Self {
+            idle: Arc::default(),
+            timeout,
+        }
     }
 
     pub fn take(&self) -> Option<Connection> {
-        lock(&self.idle).connections.pop_back().map(|(connection, _)| connection)
+        lock(&self.idle)
+            .connections
+            .pop_back()
+            .map(|(connection, _)| connection)
     }
 
     pub fn put(&self, connection: Connection) {
@@ -52,7 +58,11 @@ async fn sweep(pool: Weak<Mutex<Idle>>) {
 impl Idle {
     fn close_expired(&mut self) -> Option<Instant> {
         let now = Instant::now();
-        while self.connections.pop_front_if(|(_, expiry)| *expiry <= now).is_some() {}
+        while self
+            .connections
+            .pop_front_if(|(_, expiry)| *expiry <= now)
+            .is_some()
+        {}
         self.is_swept = !self.connections.is_empty();
         self.connections.front().map(|(_, expiry)| *expiry)
     }

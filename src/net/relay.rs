@@ -23,11 +23,17 @@ impl HttpClient {
     /// A new connection to its server.
     pub async fn relay(&self) -> Result<Relay, Fault> {
         let socket = TokioIo::new(self.target.connect().await?);
-        let handshake = http1::Builder::new().title_case_headers(true).handshake(socket).await;
+        let handshake = http1::Builder::new()
+            .title_case_headers(true)
+            .handshake(socket)
+            .await;
         let (sender, connection) = handshake.map_err(|error| self.target.unreachable(error))?;
         // It ends when the response has been read or dropped.
         tokio::spawn(connection);
-        Ok(Relay { sender, headers: self.own_headers.clone() })
+        Ok(Relay {
+            sender,
+            headers: self.own_headers.clone(),
+        })
     }
 }
 
@@ -35,9 +41,12 @@ impl Relay {
     /// Sends `request`, and waits for the head of the response.
     pub async fn send(mut self, mut request: Relayed) -> Result<Response<Incoming>, Fault> {
         request.headers_mut().extend(self.headers);
-        self.sender.send_request(request).await.map_err(|error| match error.is_parse() {
-            true => Fault::Garbled("it is not HTTP".into()),
-            false => Fault::Disconnected(error.to_string()),
-        })
+        self.sender
+            .send_request(request)
+            .await
+            .map_err(|error| match error.is_parse() {
+                true => Fault::Garbled("it is not HTTP".into()),
+                false => Fault::Disconnected(error.to_string()),
+            })
     }
 }

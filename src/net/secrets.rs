@@ -16,8 +16,12 @@ const MIN_LENGTH: usize = 7;
 /// More than an excerpt shows, so that a secret is whole when it is looked for.
 const SEARCHED_BYTES: usize = 16 << 10;
 
-static PLAIN_HEADERS: [HeaderName; 4] =
-    [header::ACCEPT, header::CONTENT_TYPE, header::HOST, header::USER_AGENT];
+static PLAIN_HEADERS: [HeaderName; 4] = [
+    header::ACCEPT,
+    header::CONTENT_TYPE,
+    header::HOST,
+    header::USER_AGENT,
+];
 
 /// The parts of a backend's settings that may be credentials.
 #[derive(Clone)]
@@ -27,7 +31,12 @@ impl Secrets {
     /// The words of `values`.
     pub fn among<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
         let words = values.into_iter().flat_map(str::split_whitespace);
-        Self(words.filter(|word| word.len() >= MIN_LENGTH).map(str::to_owned).collect())
+        Self(
+            words
+                .filter(|word| word.len() >= MIN_LENGTH)
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 
     /// Each of `values`, also as a URL or PHP's JSON would spell it, the longest first.
@@ -54,7 +63,10 @@ impl Secrets {
     /// What a request to `url` with `headers` gives away.
     pub fn of(headers: &HeaderMap, url: Option<&Url>) -> Self {
         let headers = url.map_or_else(|| headers.clone(), |url| with_credentials(url, headers));
-        let query = url.into_iter().flat_map(Url::query).flat_map(|query| query.split(['&', '=']));
+        let query = url
+            .into_iter()
+            .flat_map(Url::query)
+            .flat_map(|query| query.split(['&', '=']));
         // A key in a path has digits, while a word such as `jsonrpc` may well be part of an honest error.
         let path = url
             .into_iter()
@@ -64,32 +76,53 @@ impl Secrets {
             .iter()
             .filter(|(name, _)| !PLAIN_HEADERS.contains(name))
             .filter_map(|(_, value)| value.to_str().ok());
-        Self::among(values.chain(url.and_then(Url::password)).chain(query).chain(path))
+        Self::among(
+            values
+                .chain(url.and_then(Url::password))
+                .chain(query)
+                .chain(path),
+        )
     }
 
-    /// These and `more`.
+    /// A copy of these secrets that also has the words of `more`.
     pub fn and(&self, more: Option<&str>) -> Self {
         Self([self.0.clone(), Self::among(more).0].concat())
     }
 
     /// `text` without the secrets.
     pub fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
+        self.0
+            .iter()
+            .fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
     /// `error` without the secrets.
-    pub fn hide_in_error(&self, ErrorObject { code, message, data }: ErrorObject) -> ErrorObject {
+    pub fn hide_in_error(
+        &self,
+        ErrorObject {
+            code,
+            message,
+            data,
+        }: ErrorObject,
+    ) -> ErrorObject {
         let hide = |data: Box<RawValue>| {
-            serde_json::from_slice(&self.hide_in_json(Box::<str>::from(data).into_string().into())).ok()
+            serde_json::from_slice(&self.hide_in_json(Box::<str>::from(data).into_string().into()))
+                .ok()
         };
-        ErrorObject { code, message: self.hide(&message), data: data.and_then(hide) }
+        ErrorObject {
+            code,
+            message: self.hide(&message),
+            data: data.and_then(hide),
+        }
     }
 
     /// `json` without the secrets in its strings, however those escape them. All else stays as it is written.
     pub fn hide_in_json(&self, json: Bytes) -> Bytes {
         // Encoders escape punctuation, but not letters and digits.
         let may_have = |secret: &String| {
-            let plain = secret.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|run| run.len());
+            let plain = secret
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .max_by_key(|run| run.len());
             memchr::memmem::find(&json, plain.unwrap_or_default().as_bytes()).is_some()
         };
         if !self.0.iter().any(may_have) {
@@ -106,7 +139,9 @@ impl Secrets {
                 copied = offset + number.len();
                 continue;
             }
-            let (Token::Key(quoted) | Token::Scalar(quoted @ [b'"', ..])) = token else { continue };
+            let (Token::Key(quoted) | Token::Scalar(quoted @ [b'"', ..])) = token else {
+                continue;
+            };
             let content = raw::unquote(quoted);
             let text = String::from_utf8_lossy(&content);
             if self.0.iter().any(|secret| text.contains(secret)) {
@@ -124,6 +159,8 @@ impl Secrets {
 
     /// The start of `body`, quoted, without the secrets.
     pub fn excerpt(&self, body: &[u8]) -> String {
-        text::excerpt(self.hide(&String::from_utf8_lossy(&body[..body.len().min(SEARCHED_BYTES)])))
+        text::excerpt(self.hide(&String::from_utf8_lossy(
+            &body[..body.len().min(SEARCHED_BYTES)],
+        )))
     }
 }

@@ -3,17 +3,29 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use super::{Bounds, Interpreter, platform};
+use super::{Interpreter, StartError, platform};
 
 const MAX_OPEN_FILES: u64 = 64;
 /// A script that loops yields to the gateway.
 const NICENESS: i32 = 10;
 
+/// What a script may use.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    /// CPU time.
+    pub cpu: Duration,
+    /// Bytes of address space.
+    pub memory: usize,
+    /// Bytes in one message to the gateway.
+    pub message: usize,
+}
+
 /// A command that runs the interpreter confined, with no environment and no descriptor beyond the first three.
-pub fn command(interpreter: &Interpreter, bounds: Bounds) -> Result<Command, String> {
+pub fn command(interpreter: &Interpreter, bounds: Bounds) -> Result<Command, StartError> {
     let (mut command, mut lock_in) = platform::command(interpreter)?;
     let seconds = bounds.cpu.as_secs_f64().ceil() as u64;
     let limits = [
@@ -30,7 +42,13 @@ pub fn command(interpreter: &Interpreter, bounds: Bounds) -> Result<Command, Str
         rustix::process::setsid()?;
         rustix::process::nice(NICENESS)?;
         for (resource, current, maximum) in limits {
-            setrlimit(resource, Rlimit { current: Some(current), maximum: Some(maximum) })?;
+            setrlimit(
+                resource,
+                Rlimit {
+                    current: Some(current),
+                    maximum: Some(maximum),
+                },
+            )?;
         }
         lock_in()
     };

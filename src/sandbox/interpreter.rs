@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::process::Command;
 
+use super::SandboxError;
 use crate::support::text;
 
 const LOCATE: &str = include_str!("python/locate.py");
@@ -23,23 +24,26 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    pub async fn locate(python: &Path) -> Result<Self, String> {
+    pub async fn locate(python: &Path) -> Result<Self, SandboxError> {
         let mut command = Command::new(python);
-        command.args(["-I", "-S", "-B", "-c", LOCATE]).stdin(Stdio::null()).kill_on_drop(true);
+        command
+            .args(["-I", "-S", "-B", "-c", LOCATE])
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         let cause = match tokio::time::timeout(TIMEOUT, command.output()).await {
             Ok(Ok(output)) => match serde_json::from_slice(&output.stdout) {
                 Ok(interpreter) => return Ok(interpreter),
                 Err(_) => {
                     let said = String::from_utf8_lossy(&output.stderr);
-                    format!("it said {}", text::excerpt(said.lines().next_back().unwrap_or_default()))
+                    format!(
+                        "it said {}",
+                        text::excerpt(said.lines().next_back().unwrap_or_default())
+                    )
                 }
             },
             Ok(Err(error)) => error.to_string(),
             Err(_) => "it did not answer".into(),
         };
-        Err(format!(
-            "scripts are off, since {} cannot be run: {cause}. Install Python 3.9 or later, or set agent.python to its path",
-            python.display()
-        ))
+        Err(SandboxError::NoInterpreter(python.into(), cause))
     }
 }

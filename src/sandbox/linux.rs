@@ -7,18 +7,19 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::Command;
 
 use landlock::{
-    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, path_beneath_rules,
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    path_beneath_rules,
 };
 use libc::c_long;
 use rustix::process::Signal;
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 use seccompiler::SeccompCmpOp::{Eq, Le, MaskedEq};
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule,
 };
 
-use super::Interpreter;
+use super::{Interpreter, StartError};
 
 pub const NEEDS: &str = "It needs Linux 5.13 or later on x86-64 or Arm64, with Landlock enabled and allowed by any container runtime";
 
@@ -49,20 +50,31 @@ const OLDER: &[c_long] = &[];
 /// The interpreter's command, and what confines it between fork and exec.
 pub fn command(
     interpreter: &Interpreter,
-) -> Result<(Command, impl FnMut() -> io::Result<()> + Send + Sync + use<>), String> {
+) -> Result<
+    (
+        Command,
+        impl FnMut() -> io::Result<()> + Send + Sync + use<>,
+    ),
+    StartError,
+> {
     let files = readable_files(interpreter)
-        .map_err(|error| error.to_string())?
-        .ok_or("this kernel has no Landlock")?;
-    let calls = allowed_calls().map_err(|error| error.to_string())?;
+        .map_err(|error| StartError::Rules(error.to_string()))?
+        .ok_or_else(|| StartError::Rules("this kernel has no Landlock".into()))?;
+    let calls = allowed_calls().map_err(|error| StartError::Rules(error.to_string()))?;
     let gateway = rustix::process::getpid();
     let lock_in = move || {
         let none = CapabilitySet::empty();
         rustix::thread::set_no_new_privs(true)?;
         // Or else the kernel takes root's exec for a gain of privileges, and forgets the personality below.
-        let _is_not_root = rustix::thread::set_capabilities_secure_bits(CapabilitiesSecureBits::NO_ROOT);
+        let _is_not_root =
+            rustix::thread::set_capabilities_secure_bits(CapabilitiesSecureBits::NO_ROOT);
         rustix::thread::set_capabilities(
             None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
+            CapabilitySets {
+                effective: none,
+                permitted: none,
+                inheritable: none,
+            },
         )?;
         // It comes when the thread that forked ends, so scripts are started only from the runtime's own threads.
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -75,7 +87,12 @@ pub fn command(
             // Before Python 3.12 the hash of `None` is its address, which a replay must see alike. Some
             // containers refuse this.
             libc::personality(libc::ADDR_NO_RANDOMIZE as libc::c_ulong);
-            libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0
+            libc::syscall(
+                libc::SYS_close_range,
+                3,
+                u32::MAX,
+                libc::CLOSE_RANGE_CLOEXEC,
+            ) != 0
                 || libc::syscall(libc::SYS_landlock_restrict_self, files.as_raw_fd(), 0) != 0
         };
         if has_failed || seccompiler::apply_filter(&calls).is_err() {
@@ -91,8 +108,14 @@ fn readable_files(interpreter: &Interpreter) -> Result<Option<OwnedFd>, RulesetE
     let rules = Ruleset::default()
         .handle_access(AccessFs::from_all(ABI::V5))?
         .create()?
-        .add_rules(path_beneath_rules(&interpreter.readable, AccessFs::ReadFile | AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(&interpreter.runnable, AccessFs::ReadFile | AccessFs::Execute))?;
+        .add_rules(path_beneath_rules(
+            &interpreter.readable,
+            AccessFs::ReadFile | AccessFs::ReadDir,
+        ))?
+        .add_rules(path_beneath_rules(
+            &interpreter.runnable,
+            AccessFs::ReadFile | AccessFs::Execute,
+        ))?;
     Ok(rules.into())
 }
 
@@ -111,11 +134,32 @@ fn allowed_calls() -> Result<BpfProgram, BackendError> {
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_open, vec![rule(1, only_reading(), 0)?]),
         // Others would have a descriptor signal another process.
-        (libc::SYS_fcntl, vec![rule(1, Le, libc::F_GETFL)?, rule(1, Eq, libc::F_DUPFD_CLOEXEC)?]),
-        (libc::SYS_ioctl, vec![rule(1, Eq, libc::TCGETS as i32)?, rule(1, Eq, libc::FIOCLEX as i32)?]),
+        (
+            libc::SYS_fcntl,
+            vec![
+                rule(1, Le, libc::F_GETFL)?,
+                rule(1, Eq, libc::F_DUPFD_CLOEXEC)?,
+            ],
+        ),
+        (
+            libc::SYS_ioctl,
+            vec![
+                rule(1, Eq, libc::TCGETS as i32)?,
+                rule(1, Eq, libc::FIOCLEX as i32)?,
+            ],
+        ),
         (libc::SYS_madvise, vec![rule(2, Le, libc::MADV_FREE)?]),
-        (libc::SYS_prlimit64, vec![SeccompRule::new(vec![condition(0, Eq, 0)?, no_new_limit])?]),
+        (
+            libc::SYS_prlimit64,
+            vec![SeccompRule::new(vec![condition(0, Eq, 0)?, no_new_limit])?],
+        ),
     ]);
     let refusal = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(calls, refusal, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?.try_into()
+    SeccompFilter::new(
+        calls,
+        refusal,
+        SeccompAction::Allow,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
 }

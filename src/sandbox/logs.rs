@@ -15,7 +15,8 @@ impl Logs {
         let (first, rest) = bytes.split_at(bytes.len().min(KEPT_AT_EACH_END - self.start.len()));
         self.start.extend_from_slice(first);
         self.end.extend_from_slice(rest);
-        self.end.drain(..self.end.len().saturating_sub(KEPT_AT_EACH_END));
+        self.end
+            .drain(..self.end.len().saturating_sub(KEPT_AT_EACH_END));
         self.total += bytes.len();
     }
 

@@ -1,6 +1,7 @@
 //! Running a Python script in a process that can do nothing but talk to the gateway.
 
 mod confine;
+mod error;
 mod interpreter;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -15,7 +16,9 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore};
 
-pub use script::{Bounds, Event, Failure, Moment, Request, Script, Start};
+pub use confine::Bounds;
+pub use error::{SandboxError, StartError};
+pub use script::{Moment, Script, ScriptCall, ScriptError, ScriptEvent, Start};
 
 use interpreter::Interpreter;
 #[cfg(target_os = "linux")]
@@ -37,53 +40,50 @@ pub struct Sandbox {
 impl Sandbox {
     /// A sandbox for `permits` scripts at once, which `python` runs.
     pub fn new(python: PathBuf, permits: usize) -> Self {
-        Self { permits: Semaphore::new(permits), python, proven: OnceCell::new() }
+        Self {
+            permits: Semaphore::new(permits),
+            python,
+            proven: OnceCell::new(),
+        }
     }
 
     /// Finds the interpreter and proves that it is confined, unless that has been done. The error has the
     /// cause and the fix.
-    pub async fn prove(&self) -> Result<(), String> {
+    pub async fn prove(&self) -> Result<(), SandboxError> {
         self.interpreter().await.map(drop)
     }
 
     /// Starts a script. Its process ends when that is dropped.
-    pub async fn start(&self, start: &Start<'_>, bounds: Bounds) -> Result<Script, String> {
-        Script::start(self.interpreter().await?, start, bounds).await
+    pub async fn start(&self, start: &Start<'_>, bounds: Bounds) -> Result<Script, SandboxError> {
+        Ok(Script::start(self.interpreter().await?, start, bounds).await?)
     }
 
-    async fn interpreter(&self) -> Result<&Interpreter, String> {
+    async fn interpreter(&self) -> Result<&Interpreter, SandboxError> {
         let prove = async || {
             let interpreter = Interpreter::locate(&self.python).await?;
             let checked = tokio::time::timeout(SELF_CHECK_TIMEOUT, self_check(&interpreter)).await;
-            match checked.unwrap_or_else(|_| Err(Unproven::Interpreter("it took too long".into()))) {
-                Ok(()) => Ok(interpreter),
-                Err(Unproven::Confinement(cause)) => Err(format!(
-                    "scripts are off, since the sandbox failed its self-check: {cause}. {}",
-                    platform::NEEDS
-                )),
-                Err(Unproven::Interpreter(cause)) => Err(format!(
-                    "scripts are off, since {} failed the sandbox's self-check: {cause}. Set agent.python to another \
-                     Python, 3.9 or later",
-                    interpreter.program.display()
-                )),
-            }
+            checked.map_err(|_| unfit(&interpreter, "it took too long"))??;
+            Ok(interpreter)
         };
         self.proven.get_or_try_init(prove).await
     }
 }
 
-/// Why the self-check has failed.
-enum Unproven {
-    /// The system cannot confine a script.
-    Confinement(String),
-    /// The interpreter did not get to the end of it.
-    Interpreter(String),
+fn unfit(interpreter: &Interpreter, cause: &str) -> SandboxError {
+    SandboxError::UnfitInterpreter(
+        interpreter.program.clone(),
+        crate::support::text::printable(cause),
+    )
 }
 
-async fn self_check(interpreter: &Interpreter) -> Result<(), Unproven> {
+async fn self_check(interpreter: &Interpreter) -> Result<(), SandboxError> {
     // With a read-only root there may be no temporary folder, so this is a file that every process may read.
     let file = "/etc/passwd";
-    let bounds = Bounds { cpu: SELF_CHECK_TIMEOUT, memory: 256 << 20, message: 64 << 10 };
+    let bounds = Bounds {
+        cpu: SELF_CHECK_TIMEOUT,
+        memory: 256 << 20,
+        message: 64 << 10,
+    };
     let inputs = json!({"file": file, "memory": bounds.memory.to_string()}).to_string();
     let start = Start {
         code: SELF_CHECK,
@@ -92,13 +92,19 @@ async fn self_check(interpreter: &Interpreter) -> Result<(), Unproven> {
         seed: "0",
         moment: Moment::default(),
     };
-    let mut script = Script::start(interpreter, &start, bounds).await.map_err(Unproven::Confinement)?;
+    let mut script = Script::start(interpreter, &start, bounds)
+        .await
+        .map_err(|error| SandboxError::Unconfined(error.to_string()))?;
     match script.next().await {
-        Ok(Event::Result(allowed)) if allowed.get() == "[]" => Ok(()),
-        Ok(Event::Result(allowed)) => Err(Unproven::Confinement(format!("a script can {}", allowed.get()))),
-        Ok(Event::Error(cause)) | Err(Failure { cause, .. }) => Err(Unproven::Interpreter(
-            crate::support::text::printable(format!("{cause} {}", script.finish().await).trim()),
+        Ok(ScriptEvent::Result(allowed)) if allowed.get() == "[]" => Ok(()),
+        Ok(ScriptEvent::Result(allowed)) => Err(SandboxError::Unconfined(format!(
+            "a script can {}",
+            allowed.get()
+        ))),
+        Ok(ScriptEvent::Error(cause)) | Err(ScriptError { cause, .. }) => Err(unfit(
+            interpreter,
+            format!("{cause} {}", script.finish().await).trim(),
         )),
-        Ok(_) => Err(Unproven::Interpreter("it made a call".into())),
+        Ok(_) => Err(unfit(interpreter, "it made a call")),
     }
 }

@@ -17,7 +17,7 @@ use tokio::process::{Child, Command};
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use super::logs::Logs;
-use super::{Interpreter, confine};
+use super::{Bounds, Interpreter, StartError, confine};
 use crate::jsonrpc::{ErrorObject, raw};
 use crate::support::text;
 
@@ -26,17 +26,6 @@ const PRELUDE: &str = include_str!("python/prelude.py");
 const MAX_PRINTED_BYTES: usize = 16 << 20;
 /// How long a script that has closed its channel may take to end.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
-
-/// What a script may use.
-#[derive(Clone, Copy)]
-pub struct Bounds {
-    /// CPU time.
-    pub cpu: Duration,
-    /// Bytes of address space.
-    pub memory: usize,
-    /// Bytes in one message to the gateway.
-    pub message: usize,
-}
 
 /// All that a script's run depends on, besides the answers that it gets.
 #[derive(Serialize)]
@@ -66,7 +55,7 @@ pub struct Moment {
 
 /// A call that a script asks for.
 #[derive(Deserialize)]
-pub struct Request {
+pub struct ScriptCall {
     /// The service.
     pub service: String,
     /// The tool.
@@ -80,9 +69,9 @@ pub struct Request {
 /// A message from a script.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Event {
+pub enum ScriptEvent {
     /// It waits for an answer to each.
-    Calls(Vec<Request>),
+    Calls(Vec<ScriptCall>),
     /// It waits for one answer.
     Ask(String),
     /// It goes on.
@@ -94,16 +83,19 @@ pub enum Event {
 }
 
 /// Why a script ended without a word of its own.
-pub struct Failure {
+pub struct ScriptError {
     /// The cause.
     pub cause: String,
     /// Whether it used up its CPU time.
     pub is_out_of_time: bool,
 }
 
-impl From<String> for Failure {
+impl From<String> for ScriptError {
     fn from(cause: String) -> Self {
-        Self { cause, is_out_of_time: false }
+        Self {
+            cause,
+            is_out_of_time: false,
+        }
     }
 }
 
@@ -122,45 +114,69 @@ impl Script {
         interpreter: &Interpreter,
         start: &Start<'_>,
         bounds: Bounds,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, StartError> {
         let mut command = Command::from(confine::command(interpreter, bounds)?);
         // The prelude drops this variable, which is the only way to fix the order of a set.
         let hash_seed = BuildHasherDefault::<DefaultHasher>::default().hash_one(start.seed) as u32;
-        command.env("PYTHONHASHSEED", hash_seed.to_string()).kill_on_drop(true);
+        command
+            .env("PYTHONHASHSEED", hash_seed.to_string())
+            .kill_on_drop(true);
         command.args(["-s", "-S", "-B", "-u", "-X", "utf8", "-c", PRELUDE]);
         let mut spawn = move || -> io::Result<Self> {
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
             let (printed, output) = io::pipe()?;
-            let child =
-                command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output).spawn()?;
+            let child = command
+                .stdin(OwnedFd::from(theirs))
+                .stdout(output.try_clone()?)
+                .stderr(output)
+                .spawn()?;
             ours.set_nonblocking(true)?;
-            let channel =
-                FramedRead::new(UnixStream::from_std(ours)?, LinesCodec::new_with_max_length(bounds.message));
+            let channel = FramedRead::new(
+                UnixStream::from_std(ours)?,
+                LinesCodec::new_with_max_length(bounds.message),
+            );
             let printed = Some(pipe::Receiver::from_owned_fd(printed.into())?);
-            Ok(Self { child, channel, printed, logs: Logs::default(), bounds })
+            Ok(Self {
+                child,
+                channel,
+                printed,
+                logs: Logs::default(),
+                bounds,
+            })
         };
-        let mut script = spawn().map_err(|error| format!("the interpreter cannot be started: {error}"))?;
-        script.write(serde_json::to_vec(start).unwrap_or_default()).await;
+        let mut script = spawn().map_err(StartError::Spawn)?;
+        script
+            .write(serde_json::to_vec(start).unwrap_or_default())
+            .await;
         Ok(script)
     }
 
     /// The next message. Dropping this future loses none.
-    pub async fn next(&mut self) -> Result<Event, Failure> {
+    pub async fn next(&mut self) -> Result<ScriptEvent, ScriptError> {
         let line = loop {
             tokio::select! {
                 line = self.channel.next() => break line,
                 () = read_some(&mut self.printed, &mut self.logs) => {}
             }
             if self.logs.total > MAX_PRINTED_BYTES {
-                return Err(format!("the script printed more than {}", text::size(MAX_PRINTED_BYTES)).into());
+                return Err(format!(
+                    "the script printed more than {}",
+                    text::size(MAX_PRINTED_BYTES)
+                )
+                .into());
             }
         };
         match line {
-            Some(Ok(line)) => serde_json::from_str(&line)
-                .map_err(|_| "the script wrote to the gateway's channel".to_owned().into()),
-            Some(Err(LinesCodecError::MaxLineLengthExceeded)) => {
-                Err(format!("the script sent more than {} at once", text::size(self.bounds.message)).into())
-            }
+            Some(Ok(line)) => serde_json::from_str(&line).map_err(|_| {
+                "the script wrote to the gateway's channel"
+                    .to_owned()
+                    .into()
+            }),
+            Some(Err(LinesCodecError::MaxLineLengthExceeded)) => Err(format!(
+                "the script sent more than {} at once",
+                text::size(self.bounds.message)
+            )
+            .into()),
             _ => Err(self.cause_of_death().await),
         }
     }
@@ -171,12 +187,16 @@ impl Script {
         answers: impl Iterator<Item = Result<&'a RawValue, &'a ErrorObject>>,
         moment: Moment,
     ) {
-        let mut message = format!(r#"{{"moment":{},"answers":["#, serde_json::json!(moment)).into_bytes();
+        let mut message =
+            format!(r#"{{"moment":{},"answers":["#, serde_json::json!(moment)).into_bytes();
         for (index, answer) in answers.enumerate() {
             message.extend((index > 0).then_some(b','));
             let json = match answer {
                 Ok(result) => format!(r#"{{"result":{result}}}"#),
-                Err(error) => format!(r#"{{"error":{}}}"#, serde_json::to_string(error).unwrap_or_default()),
+                Err(error) => format!(
+                    r#"{{"error":{}}}"#,
+                    serde_json::to_string(error).unwrap_or_default()
+                ),
             };
             raw::push_one_line(&mut message, json.as_bytes());
         }
@@ -202,9 +222,9 @@ impl Script {
         let _has_gone = self.channel.get_mut().write_all(&message).await;
     }
 
-    async fn cause_of_death(&mut self) -> Failure {
+    async fn cause_of_death(&mut self) -> ScriptError {
         match tokio::time::timeout(EXIT_WAIT, self.child.wait()).await {
-            Ok(Ok(status)) if status.signal() == Some(Signal::XCPU.as_raw()) => Failure {
+            Ok(Ok(status)) if status.signal() == Some(Signal::XCPU.as_raw()) => ScriptError {
                 cause: format!(
                     "the script used up its {} of CPU time",
                     humantime::format_duration(self.bounds.cpu)
@@ -218,7 +238,9 @@ impl Script {
 }
 
 async fn read_some(printed: &mut Option<pipe::Receiver>, logs: &mut Logs) {
-    let Some(pipe) = printed else { return std::future::pending().await };
+    let Some(pipe) = printed else {
+        return std::future::pending().await;
+    };
     let mut buffer = Vec::with_capacity(16 << 10);
     match pipe.read_buf(&mut buffer).await {
         Ok(1..) => logs.push(&buffer),

@@ -6,12 +6,13 @@ use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::body::{HttpError, Response};
 use super::{HttpServer, oauth};
-use crate::catalog::{Catalog, Endpoint, Unavailable};
+use crate::catalog::{Catalog, Endpoint, Entry, Unavailable};
 use crate::identity::{Caller, Presented};
-use crate::mcp::Status;
+use crate::mcp::ReplyStatus;
 use crate::telemetry::TraceContext;
 
 pub struct AuthedRequest<'a> {
@@ -23,13 +24,34 @@ pub struct AuthedRequest<'a> {
     pub caller: Caller,
 }
 
+/// What is served under one name, with that name.
+#[derive(Clone, Copy)]
+pub struct NamedEntry<'a> {
+    pub name: &'a str,
+    pub entry: &'a Entry,
+}
+
 impl AuthedRequest<'_> {
+    /// One of the limited permits for a stream that stays open.
+    pub fn stream_permit(&self) -> Result<OwnedSemaphorePermit, HttpError> {
+        let permit = self.server.mcp.stream_permit();
+        permit.map_err(|error| {
+            HttpError::with_reply(StatusCode::SERVICE_UNAVAILABLE, error.reply(None))
+        })
+    }
+
     /// The endpoint called `name`.
     pub async fn endpoint(&self, name: &str, is_mcp: bool) -> Result<Arc<Endpoint>, HttpError> {
-        self.server.gateway.catalog.entry_for(self.catalog, name, &self.caller, is_mcp).await.map_err(
-            |cause| {
+        self.server
+            .gateway
+            .catalog
+            .entry_for(self.catalog, name, &self.caller, is_mcp)
+            .await
+            .map_err(|cause| {
                 let message = match cause {
-                    Unavailable::Unknown(message) => return HttpError::new(StatusCode::NOT_FOUND, message),
+                    Unavailable::Unknown(message) => {
+                        return HttpError::new(StatusCode::NOT_FOUND, message);
+                    }
                     // The cause names files and addresses, which are the operator's business once there are other callers.
                     _ if self.caller.is_authenticated() => {
                         "The service is not loaded; the gateway's log says why".into()
@@ -37,13 +59,15 @@ impl AuthedRequest<'_> {
                     cause => cause.to_string(),
                 };
                 HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message).with(RETRY_AFTER, 1.into())
-            },
-        )
+            })
     }
 
     /// Waits until a reload has taken away what let the caller in.
     pub fn revoked(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.server.gateway.catalog.revoked(self.presented, &self.caller)
+        self.server
+            .gateway
+            .catalog
+            .revoked(self.presented, &self.caller)
     }
 
     pub fn trace(&self) -> Option<Box<TraceContext>> {
@@ -51,21 +75,25 @@ impl AuthedRequest<'_> {
     }
 
     /// A JSON-RPC reply under `status`, with the header that goes with that.
-    pub fn reply(&self, status: Status, reply: Bytes) -> Response {
+    pub fn reply(&self, status: ReplyStatus, reply: Bytes) -> Response {
         let under = |status| HttpError::with_reply(status, reply);
         Response::from(match status {
-            Status::Ok => under(StatusCode::OK),
-            Status::BadRequest => under(StatusCode::BAD_REQUEST),
-            Status::NotFound => under(StatusCode::NOT_FOUND),
-            Status::Forbidden(scopes) => {
-                let challenge =
-                    oauth::challenge(&self.catalog.settings, self.head, Some("insufficient_scope"), &scopes);
+            ReplyStatus::Ok => under(StatusCode::OK),
+            ReplyStatus::BadRequest => under(StatusCode::BAD_REQUEST),
+            ReplyStatus::NotFound => under(StatusCode::NOT_FOUND),
+            ReplyStatus::Forbidden(scopes) => {
+                let challenge = oauth::challenge(
+                    &self.catalog.settings,
+                    self.head,
+                    Some("insufficient_scope"),
+                    &scopes,
+                );
                 under(StatusCode::FORBIDDEN).with(WWW_AUTHENTICATE, challenge)
             }
-            Status::TooMany(seconds) => {
+            ReplyStatus::TooMany(seconds) => {
                 under(StatusCode::TOO_MANY_REQUESTS).with(RETRY_AFTER, seconds.into())
             }
-            Status::Unavailable => under(StatusCode::SERVICE_UNAVAILABLE),
+            ReplyStatus::Unavailable => under(StatusCode::SERVICE_UNAVAILABLE),
         })
     }
 }

@@ -35,30 +35,49 @@ pub struct HttpError {
 
 impl HttpError {
     pub fn new(status: StatusCode, message: impl AsRef<str>) -> Self {
-        let code = if status.is_server_error() { jsonrpc::INTERNAL_ERROR } else { jsonrpc::INVALID_REQUEST };
-        Self::with_reply(status, jsonrpc::error_reply(None, code, message.as_ref(), None))
+        let code = if status.is_server_error() {
+            jsonrpc::INTERNAL_ERROR
+        } else {
+            jsonrpc::INVALID_REQUEST
+        };
+        Self::with_reply(
+            status,
+            jsonrpc::error_reply(None, code, message.as_ref(), None),
+        )
     }
 
     pub fn with_reply(status: StatusCode, reply: Bytes) -> Self {
-        Self { status, reply, header: None }
+        Self {
+            status,
+            reply,
+            header: None,
+        }
     }
 
     /// This error, with the header that says what to do about it.
     pub fn with(self, name: HeaderName, value: HeaderValue) -> Self {
-        Self { header: Some((name, value).into()), ..self }
+        Self {
+            header: Some((name, value).into()),
+            ..self
+        }
     }
 }
 
 /// The error for a request whose method is not among `allowed`.
 pub fn not_allowed(allowed: &'static str) -> HttpError {
-    HttpError::new(StatusCode::METHOD_NOT_ALLOWED, format!("Use {allowed} here"))
-        .with(hyper::header::ALLOW, HeaderValue::from_static(allowed))
+    HttpError::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("Use {allowed} here"),
+    )
+    .with(hyper::header::ALLOW, HeaderValue::from_static(allowed))
 }
 
 impl From<HttpError> for Response {
     fn from(refusal: HttpError) -> Self {
         let mut response = json(refusal.status, refusal.reply);
-        response.headers_mut().extend(refusal.header.map(|header| *header));
+        response
+            .headers_mut()
+            .extend(refusal.header.map(|header| *header));
         response
     }
 }
@@ -82,19 +101,27 @@ impl Upload {
         self.read_until(server, |_| false).await
     }
 
-    /// The same, but only up to the first part for which `is_enough` holds.
+    /// The body up to the first part for which `is_enough` holds, within the limits of size and time.
     pub async fn read_until(
         &mut self,
         server: &HttpServer,
         is_enough: impl FnMut(&[u8]) -> bool,
     ) -> Result<Bytes, HttpError> {
-        let (limit, time) = (server.gateway.limits.request.0, server.gateway.limits.body_timeout.0);
-        let Some(body) = &mut self.0 else { return Ok(Bytes::new()) };
-        let read = tokio::time::timeout(time, collect(body, limit, &server.uploads, is_enough)).await;
-        self.0.take_if(|_| matches!(read, Err(_) | Ok(Ok((_, Extent::Whole)))));
+        let limit = server.gateway.limits.request.0;
+        let time = server.gateway.limits.body_timeout.0;
+        let Some(body) = &mut self.0 else {
+            return Ok(Bytes::new());
+        };
+        let read =
+            tokio::time::timeout(time, collect(body, limit, &server.uploads, is_enough)).await;
+        self.0
+            .take_if(|_| matches!(read, Err(_) | Ok(Ok((_, Extent::Whole)))));
         let read = read.map(|collected| collected.map(|(bytes, _)| bytes));
         read.unwrap_or_else(|_| {
-            let message = format!("The body did not arrive within {}", humantime::format_duration(time));
+            let message = format!(
+                "The body did not arrive within {}",
+                humantime::format_duration(time)
+            );
             Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, message))
         })
     }
@@ -106,8 +133,10 @@ impl Drop for Upload {
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(async move {
-                tokio::time::timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} })
-                    .await
+                tokio::time::timeout(DISCARD_TIMEOUT, async {
+                    while let Some(Ok(_)) = body.frame().await {}
+                })
+                .await
             });
         }
     }
@@ -125,23 +154,30 @@ async fn collect(
     budget: &Budget,
     mut is_enough: impl FnMut(&[u8]) -> bool,
 ) -> Result<(Bytes, Extent), HttpError> {
-    let (mut whole, mut reservation) = (Vec::new(), Reservation::default());
+    let mut whole = Vec::new();
+    let mut reservation = Reservation::default();
     loop {
         if whole.len() as u64 + body.size_hint().lower() > limit as u64 {
-            return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit)));
+            return Err(HttpError::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                too_large(limit),
+            ));
         }
         let Some(frame) = body.frame().await else {
             return Ok((reservation.attach(whole.into()), Extent::Whole));
         };
         let frame = frame.map_err(|error| {
-            HttpError::new(StatusCode::BAD_REQUEST, format!("The body is broken: {error}"))
+            HttpError::new(
+                StatusCode::BAD_REQUEST,
+                format!("The body is broken: {error}"),
+            )
         })?;
         let part = frame.into_data().unwrap_or_default();
         if !budget.try_cover(&mut reservation, whole.len() + part.len()) {
-            let message = "The gateway is receiving too many large messages; nothing was run, so try again";
-            return Err(
-                HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message).with(header::RETRY_AFTER, 1.into())
-            );
+            let message =
+                "The gateway is receiving too many large messages; nothing was run, so try again";
+            return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message)
+                .with(header::RETRY_AFTER, 1.into()));
         }
         if whole.is_empty() && body.is_end_stream() && part.len() <= limit {
             return Ok((reservation.attach(part), Extent::Whole));
@@ -154,7 +190,10 @@ async fn collect(
 }
 
 pub fn too_large(limit: usize) -> String {
-    format!("The message is larger than the limit of {}", text::size(limit))
+    format!(
+        "The message is larger than the limit of {}",
+        text::size(limit)
+    )
 }
 
 pub fn empty(status: StatusCode) -> Response {
@@ -166,7 +205,10 @@ pub fn empty(status: StatusCode) -> Response {
 pub fn json(status: StatusCode, body: Bytes) -> Response {
     let mut response = empty(status);
     *response.body_mut() = Either::Left(Full::new(body));
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
     response
 }
 
@@ -176,7 +218,9 @@ pub fn reply(reply: Reply) -> Response {
         return json(StatusCode::OK, reply.into());
     }
     let mut response = json(StatusCode::OK, Bytes::new());
-    response.headers_mut().insert(header::CONTENT_LENGTH, reply.length().into());
+    response
+        .headers_mut()
+        .insert(header::CONTENT_LENGTH, reply.length().into());
     let frames = stream::iter(reply.into_parts().map(Frame::data).map(Ok));
     response.map(|_| Either::Right(StreamBody::new(frames.boxed())))
 }
@@ -184,7 +228,9 @@ pub fn reply(reply: Reply) -> Response {
 /// A response whose body is `frames`. An error cuts the connection, so that the client sees it is not whole.
 pub fn streamed(frames: impl Stream<Item = io::Result<Frame<Bytes>>> + Send + 'static) -> Response {
     let mut response = Response::new(Either::Right(StreamBody::new(frames.boxed())));
-    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+        .headers_mut()
+        .insert("x-accel-buffering", HeaderValue::from_static("no"));
     response
 }
 
@@ -207,7 +253,10 @@ pub fn event_stream(events: impl Stream<Item = Bytes> + Send + 'static) -> Respo
     });
     let mut response = streamed(frames);
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("text/event-stream"),
+    );
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     response
 }

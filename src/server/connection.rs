@@ -2,10 +2,9 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use hyper::Request;
@@ -20,16 +19,22 @@ use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use super::body::Response;
-use super::paced::{Paced, Turns};
+use super::paced::{MAX_HEAD_BYTES, Paced, Turns};
 use super::{Arrival, HttpServer, Stream, http2, routes};
 use crate::catalog::CatalogHandle;
 use crate::identity::PeerAddr;
 
-/// What a connection may make the gateway hold before its caller is known.
-pub const MAX_HEAD_BYTES: usize = 64 << 10;
 const HTTP_2: &[u8] = b"h2";
-/// How long an idle connection stays open at shutdown, for a request that is already on its way.
-const LAST_CALL: Duration = Duration::from_millis(250);
+
+#[derive(Debug, thiserror::Error)]
+enum ConnectionError {
+    #[error("no TLS handshake: {0}")]
+    Handshake(std::io::Error),
+    #[error("no TLS handshake in time")]
+    Late,
+    #[error(transparent)]
+    Http(hyper::Error),
+}
 
 /// Gives each handshake the certificate of the latest settings.
 struct Certificates {
@@ -54,23 +59,33 @@ impl fmt::Debug for Certificates {
 }
 
 /// `None` if the settings ask for no TLS.
-pub fn acceptor(handle: &Arc<CatalogHandle>) -> Result<Option<TlsAcceptor>, String> {
-    let Some(at_start) = certificate_in(handle) else { return Ok(None) };
+pub fn acceptor(handle: &Arc<CatalogHandle>) -> Result<Option<TlsAcceptor>, rustls::Error> {
+    let Some(at_start) = certificate_in(handle) else {
+        return Ok(None);
+    };
     let mut config =
         ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| format!("tls: {error}"))?
+            .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_cert_resolver(Arc::new(Certificates { catalog: Arc::clone(handle), at_start }));
+            .with_cert_resolver(Arc::new(Certificates {
+                catalog: Arc::clone(handle),
+                at_start,
+            }));
     config.alpn_protocols = vec![HTTP_2.into(), b"http/1.1".into()];
     Ok(Some(Arc::new(config).into()))
 }
 
 pub async fn serve(server: Arc<HttpServer>, stream: Box<dyn Stream>, arrival: Arrival) {
-    let ended = match server.tls.clone().filter(|_| arrival.peer != PeerAddr::Unix) {
+    let ended = match server
+        .tls
+        .clone()
+        .filter(|_| arrival.peer != PeerAddr::Unix)
+    {
         // Boxed, so that a plain connection does not pay for the size of these futures.
         Some(tls) => Box::pin(serve_tls(&server, &tls, stream, arrival)).await,
-        None => serve_http1(&server, stream, arrival).await.map_err(|error| error.to_string()),
+        None => serve_http1(&server, stream, arrival)
+            .await
+            .map_err(ConnectionError::Http),
     };
     ended.unwrap_or_else(|error| tracing::debug!("a connection ended: {error}"));
 }
@@ -80,17 +95,18 @@ async fn serve_tls(
     tls: &TlsAcceptor,
     stream: Box<dyn Stream>,
     arrival: Arrival,
-) -> Result<(), String> {
-    let handshake = tokio::time::timeout(server.gateway.limits.header_timeout.0, tls.accept(stream));
-    let stream = match until_shutdown(server, pin!(handshake)).await {
-        Some(Ok(stream)) => stream.map_err(|error| format!("no TLS handshake: {error}"))?,
-        _ => return Err("no TLS handshake in time".into()),
+) -> Result<(), ConnectionError> {
+    let handshake =
+        tokio::time::timeout(server.gateway.limits.header_timeout.0, tls.accept(stream));
+    let stream = match server.until_shutdown(pin!(handshake)).await {
+        Some(Ok(stream)) => stream.map_err(ConnectionError::Handshake)?,
+        _ => return Err(ConnectionError::Late),
     };
     let served = match stream.get_ref().1.alpn_protocol() {
         Some(HTTP_2) => http2::serve(server, Box::new(stream), arrival).await,
         _ => serve_http1(server, Box::new(stream), arrival).await,
     };
-    served.map_err(|error| error.to_string())
+    served.map_err(ConnectionError::Http)
 }
 
 async fn serve_http1(
@@ -98,7 +114,8 @@ async fn serve_http1(
     stream: Box<dyn Stream>,
     arrival: Arrival,
 ) -> hyper::Result<()> {
-    let (limits, turns) = (&server.gateway.limits, &Turns::default());
+    let limits = &server.gateway.limits;
+    let turns = &Turns::default();
     // The turn begins at once, or hyper's next read would start a timer for a head that has arrived.
     let service = service_fn(move |request| {
         turns.next();
@@ -109,9 +126,12 @@ async fn serve_http1(
         .timer(TokioTimer::new())
         .header_read_timeout(limits.keep_alive.0)
         .max_header_size(MAX_HEAD_BYTES)
-        .serve_connection(TokioIo::new(Paced::new(stream, limits, Some(turns))), service);
+        .serve_connection(
+            TokioIo::new(Paced::new(stream, limits, Some(turns))),
+            service,
+        );
     let mut connection = pin!(connection);
-    if let Some(ended) = until_shutdown(server, connection.as_mut()).await {
+    if let Some(ended) = server.until_shutdown(connection.as_mut()).await {
         return ended;
     }
     connection.as_mut().graceful_shutdown();
@@ -128,19 +148,10 @@ fn take_turn(
     routes::respond(server, arrival, request).map(|mut response| {
         turns.next();
         if server.is_leaving.load(Ordering::Relaxed) {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            response
+                .headers_mut()
+                .insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(response)
     })
-}
-
-/// Runs `work` until it ends, or until a moment after the gateway has begun to shut down.
-pub async fn until_shutdown<F: Future>(server: &HttpServer, mut work: Pin<&mut F>) -> Option<F::Output> {
-    // A token of its own, because polling one takes its lock.
-    let shutdown = server.shutdown.child_token();
-    tokio::select! {
-        biased;
-        ended = &mut work => Some(ended),
-        () = shutdown.cancelled() => tokio::time::timeout(LAST_CALL, work).await.ok(),
-    }
 }

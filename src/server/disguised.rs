@@ -39,11 +39,18 @@ impl Opening {
 
 /// Whether the backend could make other text of the body than the gateway sees.
 pub fn is_encoded(headers: &HeaderMap) -> bool {
-    let is_compressed = headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity");
+    let is_compressed = headers
+        .get_all(CONTENT_ENCODING)
+        .iter()
+        .any(|coding| coding != "identity");
     let has_other_charset = |content_type: String| {
-        content_type.split(';').filter_map(|parameter| parameter.split_once('=')).any(|(name, value)| {
-            name.trim() == "charset" && !CHARSETS.contains(&value.trim_matches([' ', '\t', '"']))
-        })
+        content_type
+            .split(';')
+            .filter_map(|parameter| parameter.split_once('='))
+            .any(|(name, value)| {
+                name.trim() == "charset"
+                    && !CHARSETS.contains(&value.trim_matches([' ', '\t', '"']))
+            })
     };
     is_compressed || content_types(headers).any(has_other_charset)
 }
@@ -55,7 +62,9 @@ pub fn is_form(headers: &HeaderMap) -> bool {
 
 /// Whether a query or form has a field `method`, or one that holds a call.
 pub fn fields_hold_call(fields: &[u8]) -> bool {
-    let mut fields = fields.split(|byte| *byte == b';').flat_map(form_urlencoded::parse);
+    let mut fields = fields
+        .split(|byte| *byte == b';')
+        .flat_map(form_urlencoded::parse);
     fields.any(|(name, value)| {
         name.trim().eq_ignore_ascii_case("method")
             || json_holds_call(name.as_bytes())
@@ -68,8 +77,9 @@ pub fn json_holds_call(body: &[u8]) -> bool {
     if Opening::of(body) != Opening::Json {
         return false;
     }
-    let is_json =
-        serde_json::Deserializer::from_slice(body).into_iter::<IgnoredAny>().all(|value| value.is_ok());
+    let is_json = serde_json::Deserializer::from_slice(body)
+        .into_iter::<IgnoredAny>()
+        .all(|value| value.is_ok());
     if !is_json {
         return may_hold_call(body);
     }
@@ -82,7 +92,9 @@ pub fn json_holds_call(body: &[u8]) -> bool {
                 objects += usize::from(body[offset] == b'{');
             }
             Token::Close => objects -= usize::from(is_object.pop() == Some(true)),
-            Token::Key(key) => return objects == 1 && raw::unquote(key).eq_ignore_ascii_case(b"method"),
+            Token::Key(key) => {
+                return objects == 1 && raw::unquote(key).eq_ignore_ascii_case(b"method");
+            }
             Token::Scalar(_) => {}
         }
         false
@@ -92,18 +104,35 @@ pub fn json_holds_call(body: &[u8]) -> bool {
 /// For text that only a lenient parser, or one that detects UTF-16, would read. It counts if it has an object and
 /// either the key at any depth or a letter that is escaped.
 fn may_hold_call(body: &[u8]) -> bool {
-    let text = Vec::from_iter(body.iter().filter(|byte| **byte != 0).map(u8::to_ascii_lowercase));
-    let Some(start) = memchr::memchr(b'{', &text) else { return false };
+    let text = Vec::from_iter(
+        body.iter()
+            .filter(|byte| **byte != 0)
+            .map(u8::to_ascii_lowercase),
+    );
+    let Some(start) = memchr::memchr(b'{', &text) else {
+        return false;
+    };
     let text = &text[start..];
     let is_key = |at: usize| {
         let after = &text[at + "method".len()..];
-        matches!(after.trim_ascii_start().first(), Some(b'"' | b'\'' | b':' | b'=' | b'/' | b'#'))
+        matches!(
+            after.trim_ascii_start().first(),
+            Some(b'"' | b'\'' | b':' | b'=' | b'/' | b'#')
+        )
     };
-    let is_letter =
-        |at: usize| matches!(text[at + 1..], [b'u', b'0', b'0', b'4'..=b'7', ..] | [b'x', b'4'..=b'7', ..]);
-    memchr::memmem::find_iter(text, "method").any(is_key) || memchr::memchr_iter(b'\\', text).any(is_letter)
+    let is_letter = |at: usize| {
+        matches!(
+            text[at + 1..],
+            [b'u', b'0', b'0', b'4'..=b'7', ..] | [b'x', b'4'..=b'7', ..]
+        )
+    };
+    memchr::memmem::find_iter(text, "method").any(is_key)
+        || memchr::memchr_iter(b'\\', text).any(is_letter)
 }
 
 fn content_types(headers: &HeaderMap) -> impl Iterator<Item = String> {
-    headers.get_all(CONTENT_TYPE).iter().map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase())
+    headers
+        .get_all(CONTENT_TYPE)
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase())
 }

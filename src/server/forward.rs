@@ -20,7 +20,7 @@ use super::disguised::{self, Opening};
 use crate::call::{self, ForwardedRequest};
 use crate::catalog::LoadedService;
 use crate::jsonrpc;
-use crate::mcp::Status;
+use crate::mcp::ReplyStatus;
 use crate::net::{Delivery, Failure, Fault, Masker};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -60,7 +60,12 @@ pub async fn pass(
     service: &Arc<LoadedService>,
     body: Upload,
 ) -> Result<Response, HttpError> {
-    let AuthedRequest { server, head, caller, .. } = authed;
+    let AuthedRequest {
+        server,
+        head,
+        caller,
+        ..
+    } = authed;
     // TRACE would send the backend's credentials back.
     if !matches!(
         head.method,
@@ -68,33 +73,56 @@ pub async fn pass(
     ) {
         return Err(not_allowed("GET, HEAD, POST, PUT, PATCH, DELETE"));
     }
-    let path = head.uri.path().get(1 + service.plan.name.as_str().len()..).unwrap_or_default();
+    let path = head
+        .uri
+        .path()
+        .get(1 + service.plan.name.as_str().len()..)
+        .unwrap_or_default();
     let mut forwarded = match server.gateway.pipeline.prepare_forward(
         service,
-        (&head.method, path),
+        &head.method,
+        path,
         caller,
         authed.trace(),
     ) {
         Ok(forwarded) => forwarded,
         Err(refusal) => return Ok(refuse(authed, &refusal)),
     };
-    let body = screened(authed, body).await.inspect_err(|_| forwarded.refuse())?;
-    let target = head.uri.query().map_or_else(|| path.into(), |query| format!("{path}?{query}"));
-    let request = Request::builder().method(&head.method).uri(target).body(body);
+    let body = screened(authed, body)
+        .await
+        .inspect_err(|_| forwarded.refuse())?;
+    let target = head
+        .uri
+        .query()
+        .map_or_else(|| path.into(), |query| format!("{path}?{query}"));
+    let request = Request::builder()
+        .method(&head.method)
+        .uri(target)
+        .body(body);
     let mut request =
         request.map_err(|_| HttpError::new(StatusCode::BAD_REQUEST, "The path is not valid"))?;
-    *request.headers_mut() = passing(&head.headers, &authed.catalog.settings.identity_headers.all());
+    *request.headers_mut() = passing(
+        &head.headers,
+        &authed.catalog.settings.identity_headers.all(),
+    );
 
     if !service.backend.credentials().is_empty() {
         // A credential cannot be found in a compressed response.
         request.headers_mut().remove(header::ACCEPT_ENCODING);
     }
 
-    let (mut answer, body) =
-        forwarded.send(request).await.map_err(|failure| unanswered(service, &failure))?.into_parts();
+    let (mut answer, body) = forwarded
+        .send(request)
+        .await
+        .map_err(|failure| unanswered(service, &failure))?
+        .into_parts();
     let credentials = service.backend.credentials();
     for value in answer.headers.values_mut() {
-        if let Some(hidden) = value.to_str().ok().and_then(|text| credentials.hide(text).parse().ok()) {
+        if let Some(hidden) = value
+            .to_str()
+            .ok()
+            .and_then(|text| credentials.hide(text).parse().ok())
+        {
             *value = hidden;
         }
     }
@@ -106,15 +134,24 @@ pub async fn pass(
         _forwarded: forwarded,
     };
     let frames = stream::try_unfold(download, async |mut download| {
-        Ok(download.next().await?.map(|part| (Frame::data(part), download)))
+        Ok(download
+            .next()
+            .await?
+            .map(|part| (Frame::data(part), download)))
     });
     let mut response = body::streamed(frames);
     *response.status_mut() = answer.status;
     let headers = response.headers_mut();
     headers.extend(passing(&answer.headers, &[]));
     // A backend's page must not run as the gateway's own.
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
+    headers.insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
+    headers.insert(
+        header::CONTENT_SECURITY_POLICY,
+        HeaderValue::from_static("sandbox"),
+    );
     Ok(response)
 }
 
@@ -130,7 +167,9 @@ struct Download {
 
 impl Download {
     async fn next(&mut self) -> io::Result<Option<Bytes>> {
-        let Some(body) = &mut self.body else { return Ok(None) };
+        let Some(body) = &mut self.body else {
+            return Ok(None);
+        };
         let frame = tokio::select! {
             biased;
             () = &mut self.revoked => return Err(io::ErrorKind::PermissionDenied.into()),
@@ -140,7 +179,9 @@ impl Download {
             self.body = None;
             return Ok(Some(self.masker.finish()));
         };
-        Ok(Some(self.masker.push(frame.into_data().unwrap_or_default())))
+        Ok(Some(
+            self.masker.push(frame.into_data().unwrap_or_default()),
+        ))
     }
 }
 
@@ -151,8 +192,7 @@ async fn screened(
 ) -> Result<BoxBody<Bytes, BoxError>, HttpError> {
     let AuthedRequest { server, head, .. } = authed;
     if disguised::is_encoded(&head.headers) {
-        let message =
-            "A forwarded request's body must be neither compressed nor in a charset other than UTF-8";
+        let message = "A forwarded request's body must be neither compressed nor in a charset other than UTF-8";
         return Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
     }
     let is_form = disguised::is_form(&head.headers);
@@ -172,7 +212,9 @@ async fn screened(
             Post calls to /SERVICE/rpc";
         return Err(HttpError::new(StatusCode::FORBIDDEN, message));
     }
-    let Some(rest) = body.into_rest() else { return Ok(Full::new(start).map_err(BoxError::from).boxed()) };
+    let Some(rest) = body.into_rest() else {
+        return Ok(Full::new(start).map_err(BoxError::from).boxed());
+    };
     let rest = Limited::new(rest, server.gateway.limits.request.0 - start.len());
     let frames = stream::iter([Ok(Frame::data(start))]).chain(BodyStream::new(rest));
     Ok(BodyExt::boxed(StreamBody::new(frames)))
@@ -185,14 +227,18 @@ fn passing(headers: &HeaderMap, except: &[&header::HeaderName]) -> HeaderMap {
     let kept = headers.iter().filter(|(name, _)| {
         HEADERS.contains(&name.as_str()) && !except.contains(name) && !is_false_length(*name)
     });
-    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+    kept.map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 fn refuse(authed: &AuthedRequest<'_>, refusal: &call::Refusal) -> Response {
-    let other =
-        if matches!(refusal, call::Refusal::Unknown(_)) { Status::NotFound } else { Status::Unavailable };
+    let other = if matches!(refusal, call::Refusal::Unknown(_)) {
+        ReplyStatus::NotFound
+    } else {
+        ReplyStatus::Unavailable
+    };
     let reply = jsonrpc::error_reply(None, jsonrpc::INVALID_REQUEST, &refusal.to_string(), None);
-    authed.reply(Status::of(refusal).unwrap_or(other), reply)
+    authed.reply(ReplyStatus::of(refusal).unwrap_or(other), reply)
 }
 
 fn unanswered(service: &LoadedService, Failure { fault, delivery }: &Failure) -> HttpError {
@@ -203,5 +249,8 @@ fn unanswered(service: &LoadedService, Failure { fault, delivery }: &Failure) ->
         (Fault::TimedOut(_), _) => (StatusCode::GATEWAY_TIMEOUT, "The outcome is unknown"),
         _ => (StatusCode::BAD_GATEWAY, "The outcome is unknown"),
     };
-    HttpError::new(status, format!("The backend of \"{}\" {fault}. {advice}", service.plan.name))
+    HttpError::new(
+        status,
+        format!("The backend of \"{}\" {fault}. {advice}", service.plan.name),
+    )
 }

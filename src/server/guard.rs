@@ -7,8 +7,9 @@ use url::Url;
 
 use super::Surface;
 use super::body::{self, Response};
+use crate::builtin::router;
 use crate::config::{HOW_TO_ADD_AUTH, Settings, is_loopback};
-use crate::identity::{PeerAddr, Presented, is_management};
+use crate::identity::{PeerAddr, Presented};
 use crate::support::text;
 
 /// The headers that a proxy adds.
@@ -23,13 +24,47 @@ static PROXY_HEADERS: [HeaderName; 8] = [
     HeaderName::from_static("true-client-ip"),
 ];
 
+/// Why a request is turned away for where it comes from.
+#[derive(Debug, thiserror::Error)]
+pub enum Barred {
+    #[error("The Host {0} is not allowed; set public_url or add it to allowed_hosts")]
+    Host(String),
+    #[error("The Origin {0} is not allowed; add it to allowed_origins")]
+    Origin(String),
+    #[error(
+        "The request {0}, and without [auth] its sender could call as any user. {HOW_TO_ADD_AUTH}"
+    )]
+    Proxied(String),
+}
+
+/// Whether `path` leads to management.
+pub fn is_management(path: &str) -> bool {
+    let is_below = |rest: &str| {
+        rest.strip_prefix(router::NAME)
+            .is_some_and(|rest| rest.starts_with('/'))
+    };
+    path == "/rpc"
+        || path.strip_prefix("/mcp/") == Some(router::NAME)
+        || path.strip_prefix('/').is_some_and(is_below)
+}
+
 /// The settings' rules on hosts and origins.
 pub struct Guard<'a>(pub &'a Settings);
 
 impl Guard<'_> {
     /// Keeps a page from using a gateway on its visitor's machine or network.
-    pub fn check(&self, head: &Parts, presented: Presented<'_>, surface: Surface) -> Result<(), String> {
-        let Settings { auth, public_url, allowed_hosts, .. } = self.0;
+    pub fn check(
+        &self,
+        head: &Parts,
+        presented: Presented<'_>,
+        surface: Surface,
+    ) -> Result<(), Barred> {
+        let Settings {
+            auth,
+            public_url,
+            allowed_hosts,
+            ..
+        } = self.0;
         let takes_any_host = || {
             // A browser cannot reach a Unix socket, and other clients make up a Host for it. Scrapers use addresses.
             presented.peer == PeerAddr::Unix
@@ -38,13 +73,14 @@ impl Guard<'_> {
                 || (auth.is_some() && public_url.is_none() && allowed_hosts.is_empty() && presented.has_credential())
         };
         if let Some(host) = hosts(head).find(|host| !self.allows_host(host) && !takes_any_host()) {
-            let host = text::excerpt(host);
-            return Err(format!("The Host {host} is not allowed; set public_url or add it to allowed_hosts"));
+            return Err(Barred::Host(text::excerpt(host)));
         }
         // The dashboard works under any name that the gateway does. Management needs a credential anyway.
         let is_own_page = |origin: &HeaderValue| {
-            let authority =
-                origin.to_str().ok().and_then(|origin| Some(origin.split_once("://")?.1.as_bytes()));
+            let authority = origin
+                .to_str()
+                .ok()
+                .and_then(|origin| Some(origin.split_once("://")?.1.as_bytes()));
             is_management(presented.route) && hosts(head).any(|host| Some(host) == authority)
         };
         match head
@@ -53,21 +89,29 @@ impl Guard<'_> {
             .iter()
             .find(|origin| !self.allows_origin(origin) && !is_own_page(origin))
         {
-            Some(origin) => {
-                Err(format!("The Origin {} is not allowed; add it to allowed_origins", text::excerpt(origin)))
-            }
+            Some(origin) => Err(Barred::Origin(text::excerpt(origin))),
             None => Ok(()),
         }
     }
 
     /// Without `[auth]` a caller is whoever it says, so it must be on this machine.
-    pub fn check_local(&self, head: &Parts, peer: PeerAddr) -> Result<(), String> {
+    pub fn check_local(&self, head: &Parts, peer: PeerAddr) -> Result<(), Barred> {
         let names = &self.0.identity_headers;
-        let is_remote = |host: &[u8]| !std::str::from_utf8(host).map(without_port).is_ok_and(is_loopback);
-        let states_identity = || {
-            [&names.context, &names.claims, &names.user].iter().any(|name| head.headers.contains_key(*name))
+        let is_remote = |host: &[u8]| {
+            !std::str::from_utf8(host)
+                .map(without_port)
+                .is_ok_and(is_loopback)
         };
-        let sign = if let Some(name) = head.headers.keys().find(|name| PROXY_HEADERS.contains(name)) {
+        let states_identity = || {
+            [&names.context, &names.claims, &names.user]
+                .iter()
+                .any(|name| head.headers.contains_key(*name))
+        };
+        let sign = if let Some(name) = head
+            .headers
+            .keys()
+            .find(|name| PROXY_HEADERS.contains(name))
+        {
             format!("came through a proxy ({name})")
         } else if !self.0.allowed_hosts.is_empty()
             && peer != PeerAddr::Unix
@@ -81,19 +125,21 @@ impl Guard<'_> {
         } else {
             return Ok(());
         };
-        Err(format!(
-            "The request {sign}, and without [auth] its sender could call as any user. {HOW_TO_ADD_AUTH}"
-        ))
+        Err(Barred::Proxied(sign))
     }
 
     /// The answer to a listed origin's question whether it may send a request. It needs no credential.
     pub fn preflight(&self, head: &Parts) -> Option<Response> {
-        (head.method == Method::OPTIONS).then(|| self.listed_origin(head)).flatten()?;
+        (head.method == Method::OPTIONS)
+            .then(|| self.listed_origin(head))
+            .flatten()?;
         let mut response = body::empty(StatusCode::NO_CONTENT);
         let headers = response.headers_mut();
         headers.insert(
             header::ACCESS_CONTROL_ALLOW_METHODS,
-            head.headers.get(header::ACCESS_CONTROL_REQUEST_METHOD)?.clone(),
+            head.headers
+                .get(header::ACCESS_CONTROL_REQUEST_METHOD)?
+                .clone(),
         );
         let wanted = head.headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS);
         headers.extend(wanted.map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone())));
@@ -116,45 +162,86 @@ impl Guard<'_> {
     }
 
     fn listed_origin<'a>(&self, head: &'a Parts) -> Option<&'a HeaderValue> {
-        head.headers.get(ORIGIN).filter(|origin| self.is_listed(origin))
+        head.headers
+            .get(ORIGIN)
+            .filter(|origin| self.is_listed(origin))
     }
 
     fn is_listed(&self, origin: &HeaderValue) -> bool {
-        self.0.allowed_origins.iter().any(|listed| origin == &listed.0)
+        self.0
+            .allowed_origins
+            .iter()
+            .any(|listed| origin == &listed.0)
     }
 
     fn allows_host(&self, host: &[u8]) -> bool {
         let own = self.0.public_url.as_ref().and_then(|url| url.0.host_str());
-        let mut known = self.0.allowed_hosts.iter().map(|host| without_port(host)).chain(own);
+        let mut known = self
+            .0
+            .allowed_hosts
+            .iter()
+            .map(|host| without_port(host))
+            .chain(own);
         std::str::from_utf8(host)
             .map(without_port)
-            .is_ok_and(|host| is_loopback(host) || known.any(|known| known.eq_ignore_ascii_case(host)))
+            .is_ok_and(|host| {
+                is_loopback(host) || known.any(|known| known.eq_ignore_ascii_case(host))
+            })
     }
 
     fn allows_origin(&self, origin: &HeaderValue) -> bool {
-        let url = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok());
+        let url = origin
+            .to_str()
+            .ok()
+            .and_then(|origin| Url::parse(origin).ok());
         self.is_listed(origin)
             || url.is_some_and(|url| {
                 url.host_str().is_some_and(is_loopback)
-                    || self.0.public_url.as_ref().is_some_and(|own| own.0.origin() == url.origin())
+                    || self
+                        .0
+                        .public_url
+                        .as_ref()
+                        .is_some_and(|own| own.0.origin() == url.origin())
             })
     }
 }
 
 /// The URL under which the client knows the gateway.
 pub fn base_url(settings: &Settings, head: &Parts) -> String {
-    settings.public_url.as_ref().map(|url| url.base().into()).unwrap_or_else(|| {
-        let host = hosts(head).next().map(String::from_utf8_lossy).unwrap_or_default();
-        let scheme = if settings.tls.is_some() { "https" } else { "http" };
-        let url = Url::parse(&format!("{scheme}://{host}"));
-        url.map_or_else(|_| "http://localhost".into(), |url| url.origin().ascii_serialization())
-    })
+    settings
+        .public_url
+        .as_ref()
+        .map(|url| url.base().into())
+        .unwrap_or_else(|| {
+            let host = hosts(head)
+                .next()
+                .map(String::from_utf8_lossy)
+                .unwrap_or_default();
+            let scheme = if settings.tls.is_some() {
+                "https"
+            } else {
+                "http"
+            };
+            let url = Url::parse(&format!("{scheme}://{host}"));
+            url.map_or_else(
+                |_| "http://localhost".into(),
+                |url| url.origin().ascii_serialization(),
+            )
+        })
 }
 
 /// Each host that a request names. HTTP/2 has it in the target.
 pub fn hosts(head: &Parts) -> impl Iterator<Item = &[u8]> {
-    let in_target = head.uri.authority().map(|authority| authority.as_str().as_bytes());
-    in_target.into_iter().chain(head.headers.get_all(HOST).into_iter().map(HeaderValue::as_bytes))
+    let in_target = head
+        .uri
+        .authority()
+        .map(|authority| authority.as_str().as_bytes());
+    in_target.into_iter().chain(
+        head.headers
+            .get_all(HOST)
+            .into_iter()
+            .map(HeaderValue::as_bytes),
+    )
 }
 
 fn without_port(host: &str) -> &str {

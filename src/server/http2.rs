@@ -14,8 +14,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::time::Instant;
 
 use super::body::ResponseBody;
-use super::connection::{MAX_HEAD_BYTES, until_shutdown};
-use super::paced::Paced;
+use super::paced::{MAX_HEAD_BYTES, Paced};
 use super::{Arrival, HttpServer, Stream, routes};
 use crate::config::Limits;
 use crate::support::sync::lock;
@@ -49,7 +48,9 @@ struct Watched {
 impl Drop for Watched {
     fn drop(&mut self) {
         let mut activity = lock(&self.activity);
-        activity.requests.retain(|other| !Arc::ptr_eq(other, &self.unsent));
+        activity
+            .requests
+            .retain(|other| !Arc::ptr_eq(other, &self.unsent));
         activity.idle_deadline = Instant::now() + self.keep_alive;
     }
 }
@@ -63,7 +64,12 @@ impl Body for Watched {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         let mut unsent = lock(&self.unsent);
-        let Some(Unsent { body, rest, owed_since }) = &mut *unsent else {
+        let Some(Unsent {
+            body,
+            rest,
+            owed_since,
+        }) = &mut *unsent
+        else {
             return Poll::Ready(Some(Err("the client is too slow".into())));
         };
         *owed_since = None;
@@ -75,7 +81,9 @@ impl Body for Watched {
         }
         *owed_since = Some(Instant::now());
         // A copy, since a slice that waits in hyper's buffers would keep the whole response alive.
-        Poll::Ready(Some(Ok(Frame::data(Bytes::copy_from_slice(&rest.split_to(rest.len().min(PART_BYTES)))))))
+        Poll::Ready(Some(Ok(Frame::data(Bytes::copy_from_slice(
+            &rest.split_to(rest.len().min(PART_BYTES)),
+        )))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -85,25 +93,49 @@ impl Body for Watched {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let size = |unsent: &Unsent| Some(unsent.body.size_hint().exact()? + unsent.rest.len() as u64);
-        lock(&self.unsent).as_ref().and_then(size).map(SizeHint::with_exact).unwrap_or_default()
+        let size =
+            |unsent: &Unsent| Some(unsent.body.size_hint().exact()? + unsent.rest.len() as u64);
+        lock(&self.unsent)
+            .as_ref()
+            .and_then(size)
+            .map(SizeHint::with_exact)
+            .unwrap_or_default()
     }
 }
 
-pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: Arrival) -> hyper::Result<()> {
+pub async fn serve(
+    server: &Arc<HttpServer>,
+    stream: Box<dyn Stream>,
+    arrival: Arrival,
+) -> hyper::Result<()> {
     let limits = &server.gateway.limits;
     let idle_deadline = Instant::now() + limits.header_timeout.0;
-    let activity = Arc::new(Mutex::new(Activity { requests: Vec::new(), idle_deadline }));
-    let (own_server, own_activity) = (Arc::clone(server), Arc::clone(&activity));
+    let activity = Arc::new(Mutex::new(Activity {
+        requests: Vec::new(),
+        idle_deadline,
+    }));
+    let own_server = Arc::clone(server);
+    let own_activity = Arc::clone(&activity);
     let service = tower::service_fn(move |request| {
-        let (server, activity) = (Arc::clone(&own_server), Arc::clone(&own_activity));
-        let watched =
-            Watched { activity, unsent: Arc::default(), keep_alive: server.gateway.limits.keep_alive.0 };
-        lock(&watched.activity).requests.push(Arc::clone(&watched.unsent));
+        let server = Arc::clone(&own_server);
+        let activity = Arc::clone(&own_activity);
+        let watched = Watched {
+            activity,
+            unsent: Arc::default(),
+            keep_alive: server.gateway.limits.keep_alive.0,
+        };
+        lock(&watched.activity)
+            .requests
+            .push(Arc::clone(&watched.unsent));
         async move {
-            let (head, body) = routes::respond(&server, arrival, request).await.into_parts();
-            *lock(&watched.unsent) =
-                Some(Unsent { body, rest: Bytes::new(), owed_since: Some(Instant::now()) });
+            let (head, body) = routes::respond(&server, arrival, request)
+                .await
+                .into_parts();
+            *lock(&watched.unsent) = Some(Unsent {
+                body,
+                rest: Bytes::new(),
+                owed_since: Some(Instant::now()),
+            });
             Ok::<_, Infallible>(hyper::Response::from_parts(head, watched))
         }
     });
@@ -111,7 +143,10 @@ pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: A
         .timer(TokioTimer::new())
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
-        .serve_connection(TokioIo::new(Paced::new(stream, limits, None)), TowerToHyperService::new(service));
+        .serve_connection(
+            TokioIo::new(Paced::new(stream, limits, None)),
+            TowerToHyperService::new(service),
+        );
     let mut connection = pin!(connection);
     let serving = async {
         tokio::select! {
@@ -119,7 +154,7 @@ pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: A
             () = idle(&activity, limits) => None,
         }
     };
-    if let Some(ended) = until_shutdown(server, pin!(serving)).await.flatten() {
+    if let Some(ended) = server.until_shutdown(pin!(serving)).await.flatten() {
         return ended;
     }
     connection.as_mut().graceful_shutdown();
@@ -134,11 +169,21 @@ pub async fn serve(server: &Arc<HttpServer>, stream: Box<dyn Stream>, arrival: A
 /// Waits until the connection has been idle too long, and meanwhile drops the responses that have stalled.
 async fn idle(activity: &Mutex<Activity>, limits: &Limits) {
     let timeout = limits.write_timeout.0;
-    let period = timeout.min(limits.keep_alive.0).min(limits.header_timeout.0) / 4;
-    let is_stalled = |unsent: &mut Unsent| unsent.owed_since.is_some_and(|since| since.elapsed() >= timeout);
+    let period = timeout
+        .min(limits.keep_alive.0)
+        .min(limits.header_timeout.0)
+        / 4;
+    let is_stalled = |unsent: &mut Unsent| {
+        unsent
+            .owed_since
+            .is_some_and(|since| since.elapsed() >= timeout)
+    };
     loop {
         tokio::time::sleep(period).await;
-        let Activity { requests, idle_deadline } = &mut *lock(activity);
+        let Activity {
+            requests,
+            idle_deadline,
+        } = &mut *lock(activity);
         requests.retain(|unsent| lock(unsent).take_if(is_stalled).is_none());
         if requests.is_empty() && Instant::now() >= *idle_deadline {
             return;

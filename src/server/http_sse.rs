@@ -8,16 +8,16 @@ use futures_util::{StreamExt, stream};
 use hyper::{StatusCode, Uri};
 use tokio::sync::mpsc;
 
+use super::authed::NamedEntry;
 use super::body::{self, HttpError, Response};
-use super::streamable::Named;
 use super::{AuthedRequest, HttpServer};
-use crate::mcp::{Channel, Scope};
+use crate::mcp::{Channel, SessionKey};
 
 /// Past this many unread messages, whatever has more to send waits.
 const MAX_UNREAD: usize = 16;
 
 /// Keeps a channel known for as long as its stream is open.
-struct Registration(Arc<HttpServer>, Scope);
+struct Registration(Arc<HttpServer>, SessionKey);
 
 impl Drop for Registration {
     fn drop(&mut self) {
@@ -26,29 +26,39 @@ impl Drop for Registration {
 }
 
 pub fn channel_id(uri: &Uri) -> Option<&str> {
-    uri.query()?.split('&').find_map(|pair| pair.strip_prefix("sessionId="))
+    uri.query()?
+        .split('&')
+        .find_map(|pair| pair.strip_prefix("sessionId="))
 }
 
 pub fn open(authed: &AuthedRequest<'_>, name: &str) -> Result<Response, HttpError> {
     let server = authed.server;
-    let permit = super::streamable::stream_permit(server)?;
-    let scope = Scope::random()
+    let permit = authed.stream_permit()?;
+    let scope = SessionKey::random()
         .ok_or_else(|| HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "No random numbers"))?;
     let (output, mut messages) = mpsc::channel(MAX_UNREAD);
     let channel = Channel::new(Arc::clone(&server.mcp), name, scope, output);
-    server.channels.insert(scope, (authed.caller.owner().clone(), channel.into()));
+    server
+        .channels
+        .insert(scope, (authed.caller.owner().clone(), channel.into()));
 
     // At shutdown the channel is dropped, and the stream ends once its calls have been answered.
-    let (registration, shutdown) = (Registration(Arc::clone(server), scope), server.shutdown.child_token());
+    let registration = Registration(Arc::clone(server), scope);
+    let shutdown = server.shutdown.child_token();
     let until_shutdown = stream::once(async move {
         shutdown.cancelled().await;
         drop((registration, permit));
         None
     });
     let messages = stream::poll_fn(move |context| messages.poll_recv(context)).map(Some);
-    let address = format!("{}/mcp/{name}?sessionId={:032x}", authed.catalog.settings.base_path(), scope.0);
-    let rest =
-        stream::select(messages, until_shutdown).filter_map(std::future::ready).take_until(authed.revoked());
+    let address = format!(
+        "{}/mcp/{name}?sessionId={:032x}",
+        authed.catalog.settings.base_path(),
+        scope.0
+    );
+    let rest = stream::select(messages, until_shutdown)
+        .filter_map(std::future::ready)
+        .take_until(authed.revoked());
     Ok(body::event_stream(
         body::event("endpoint", address.into())
             .chain(rest.flat_map(|message| body::event("message", message))),
@@ -57,17 +67,28 @@ pub fn open(authed: &AuthedRequest<'_>, name: &str) -> Result<Response, HttpErro
 
 pub async fn post(
     authed: &AuthedRequest<'_>,
-    (name, entry): Named<'_>,
+    NamedEntry { name, entry }: NamedEntry<'_>,
     id: &str,
     message: Bytes,
 ) -> Result<Response, HttpError> {
-    let channel = u128::from_str_radix(id, 16)
-        .ok()
-        .and_then(|id| authed.server.channels.get(&Scope(id)).as_deref().cloned());
+    let channel = u128::from_str_radix(id, 16).ok().and_then(|id| {
+        authed
+            .server
+            .channels
+            .get(&SessionKey(id))
+            .as_deref()
+            .cloned()
+    });
     let is_ours = |opener: &Bytes| authed.caller.session_owners().any(|owner| owner == opener);
     let channel = channel.filter(|(opener, channel)| is_ours(opener) && channel.name() == name);
-    let (_, channel) = channel
-        .ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "The event stream is unknown or has ended"))?;
-    channel.receive(entry, &authed.caller, authed.presented, &message).await;
+    let (_, channel) = channel.ok_or_else(|| {
+        HttpError::new(
+            StatusCode::NOT_FOUND,
+            "The event stream is unknown or has ended",
+        )
+    })?;
+    channel
+        .receive(entry, &authed.caller, authed.presented, &message)
+        .await;
     Ok(body::empty(StatusCode::ACCEPTED))
 }

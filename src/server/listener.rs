@@ -22,37 +22,47 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LAST_PAUSE: Duration = Duration::from_secs(1);
 const WARNING_PAUSE: Duration = Duration::from_mins(1);
 
+/// Why an address cannot be bound.
+#[derive(Debug, thiserror::Error)]
+pub enum ListenError {
+    #[error("cannot listen on {0}: it is in use; choose another with --listen")]
+    InUse(ListenAddr),
+    #[error("cannot listen on {0}: {1}")]
+    Other(ListenAddr, io::Error),
+}
+
 /// An accepted connection.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-enum Socket {
+enum Bound {
     Tcp(TcpListener),
     Unix(UnixListener),
 }
 
 /// A bound socket. A Unix socket's file goes with it.
 pub struct Listener {
-    socket: Socket,
+    socket: Bound,
     address: ListenAddr,
     last_warning: Mutex<Option<Instant>>,
 }
 
 impl Listener {
     /// Binds `address`. A Unix socket gets `mode`.
-    pub async fn bind(address: &ListenAddr, mode: Option<SocketMode>) -> Result<Self, String> {
+    pub async fn bind(address: &ListenAddr, mode: Option<SocketMode>) -> Result<Self, ListenError> {
         let bound = match address {
             ListenAddr::Tcp(address) => bind_tcp(*address),
             ListenAddr::Unix(path) => bind_unix(path, mode).await,
         };
-        let listener =
-            bound.map(|(socket, address)| Self { socket, address, last_warning: Mutex::default() });
+        let listener = bound.map(|(socket, address)| Self {
+            socket,
+            address,
+            last_warning: Mutex::default(),
+        });
         listener.map_err(|error| match error.kind() {
-            io::ErrorKind::AddrInUse => {
-                format!("cannot listen on {address}: it is in use; choose another with --listen")
-            }
-            _ => format!("cannot listen on {address}: {error}"),
+            io::ErrorKind::AddrInUse => ListenError::InUse(address.clone()),
+            _ => ListenError::Other(address.clone(), error),
         })
     }
 
@@ -76,7 +86,9 @@ impl Listener {
 
     /// Stops listening, and gives the connections that were waiting, which would otherwise be reset.
     pub fn close(self) -> Vec<(Box<dyn Stream>, PeerAddr)> {
-        std::iter::from_fn(|| self.accept_waiting().ok()).take(BACKLOG as usize).collect()
+        std::iter::from_fn(|| self.accept_waiting().ok())
+            .take(BACKLOG as usize)
+            .collect()
     }
 
     fn warn(&self, error: &io::Error) {
@@ -90,23 +102,29 @@ impl Listener {
     /// Asks the kernel, since the runtime may not have seen the latest connections yet.
     fn accept_waiting(&self) -> io::Result<(Box<dyn Stream>, PeerAddr)> {
         let (socket, address) = match &self.socket {
-            Socket::Tcp(listener) => SockRef::from(listener).accept(),
-            Socket::Unix(listener) => SockRef::from(listener).accept(),
+            Bound::Tcp(listener) => SockRef::from(listener).accept(),
+            Bound::Unix(listener) => SockRef::from(listener).accept(),
         }?;
         socket.set_nonblocking(true)?;
         Ok(match address.as_socket() {
-            Some(address) => (Box::new(TcpStream::from_std(socket.into())?), PeerAddr::Tcp(address.ip())),
-            None => (Box::new(UnixStream::from_std(socket.into())?), PeerAddr::Unix),
+            Some(address) => (
+                Box::new(TcpStream::from_std(socket.into())?),
+                PeerAddr::Tcp(address.ip()),
+            ),
+            None => (
+                Box::new(UnixStream::from_std(socket.into())?),
+                PeerAddr::Unix,
+            ),
         })
     }
 
     async fn try_accept(&self) -> io::Result<(Box<dyn Stream>, PeerAddr)> {
         Ok(match &self.socket {
-            Socket::Tcp(listener) => {
+            Bound::Tcp(listener) => {
                 let (stream, address) = listener.accept().await?;
                 (Box::new(stream), PeerAddr::Tcp(address.ip()))
             }
-            Socket::Unix(listener) => (Box::new(listener.accept().await?.0), PeerAddr::Unix),
+            Bound::Unix(listener) => (Box::new(listener.accept().await?.0), PeerAddr::Unix),
         })
     }
 }
@@ -119,8 +137,12 @@ impl Drop for Listener {
     }
 }
 
-fn bind_tcp(address: std::net::SocketAddr) -> io::Result<(Socket, ListenAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+fn bind_tcp(address: std::net::SocketAddr) -> io::Result<(Bound, ListenAddr)> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     // Accepted connections inherit these.
     socket.set_nodelay(true)?;
@@ -129,11 +151,13 @@ fn bind_tcp(address: std::net::SocketAddr) -> io::Result<(Socket, ListenAddr)> {
     socket.bind(address)?;
     let listener = socket.listen(BACKLOG)?;
     let address = ListenAddr::Tcp(listener.local_addr()?);
-    Ok((Socket::Tcp(listener), address))
+    Ok((Bound::Tcp(listener), address))
 }
 
-async fn bind_unix(path: &Path, mode: Option<SocketMode>) -> io::Result<(Socket, ListenAddr)> {
-    let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
+async fn bind_unix(path: &Path, mode: Option<SocketMode>) -> io::Result<(Bound, ListenAddr)> {
+    let is_socket = path
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.file_type().is_socket());
     if is_socket
         && UnixStream::connect(path)
             .await
@@ -145,8 +169,13 @@ async fn bind_unix(path: &Path, mode: Option<SocketMode>) -> io::Result<(Socket,
     let socket = UnixSocket::new_stream()?;
     socket.bind(path)?;
     // No one can connect before it listens, so no one gets in under the umask's mode.
-    mode.iter().try_for_each(|mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode.0)))?;
-    Ok((Socket::Unix(socket.listen(BACKLOG)?), ListenAddr::Unix(path.into())))
+    if let Some(mode) = mode {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(mode.0))?;
+    }
+    Ok((
+        Bound::Unix(socket.listen(BACKLOG)?),
+        ListenAddr::Unix(path.into()),
+    ))
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -155,9 +184,16 @@ mod tests {
 
     #[tokio::test]
     async fn an_accepted_connection_shows_a_slow_readers_progress() {
-        let Ok((Socket::Tcp(listener), _)) = bind_tcp(([127, 0, 0, 1], 0).into()) else { panic!() };
-        let _client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let Ok((Bound::Tcp(listener), _)) = bind_tcp(([127, 0, 0, 1], 0).into()) else {
+            panic!()
+        };
+        let _client = TcpStream::connect(listener.local_addr().unwrap())
+            .await
+            .unwrap();
         let (accepted, _) = listener.accept().await.unwrap();
-        assert_eq!(SockRef::from(&accepted).tcp_notsent_lowat().unwrap(), MAX_UNSENT_BYTES);
+        assert_eq!(
+            SockRef::from(&accepted).tcp_notsent_lowat().unwrap(),
+            MAX_UNSENT_BYTES
+        );
     }
 }

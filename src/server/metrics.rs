@@ -43,25 +43,44 @@ pub fn page(server: &HttpServer, catalog: &Catalog, is_shown: impl Fn(&str) -> b
     let pipeline = &server.gateway.pipeline;
     let unauthenticated = pipeline.unauthenticated.load(Ordering::Relaxed);
     let unknown_tools = pipeline.unknown_tools.load(Ordering::Relaxed);
-    page.family("refused_total", "counter", "Requests that were turned away before they had a tool.")
-        .sample(r#"{reason="unauthenticated"}"#, unauthenticated)
-        .sample(r#"{reason="unknown_tool"}"#, unknown_tools);
-    let [sound, broken] =
-        server.gateway.catalog.reloads.each_ref().map(|count| count.load(Ordering::Relaxed));
+    page.family(
+        "refused_total",
+        "counter",
+        "Requests that were turned away before they had a tool.",
+    )
+    .sample(r#"{reason="unauthenticated"}"#, unauthenticated)
+    .sample(r#"{reason="unknown_tool"}"#, unknown_tools);
+    let [sound, broken] = server
+        .gateway
+        .catalog
+        .reloads
+        .each_ref()
+        .map(|count| count.load(Ordering::Relaxed));
     page.family("reloads_total", "counter", "Reloads that found a change.")
         .sample(r#"{outcome="ok"}"#, sound)
         .sample(r#"{outcome="error"}"#, broken);
-    page.family("settings_error", "gauge", "1 while the settings file is not in force as it stands.")
-        .sample("", u8::from(!catalog.has_sound_settings()));
-    page.family("streams", "gauge", "Open streams of notifications and of HTTP+SSE.")
-        .sample("", server.mcp.open_streams());
-    page.family("build_info", "gauge", "The version.")
-        .sample(concat!(r#"{version=""#, env!("CARGO_PKG_VERSION"), r#""}"#), 1);
+    page.family(
+        "settings_error",
+        "gauge",
+        "1 while the settings file is not in force as it stands.",
+    )
+    .sample("", u8::from(!catalog.has_sound_settings()));
+    page.family(
+        "streams",
+        "gauge",
+        "Open streams of notifications and of HTTP+SSE.",
+    )
+    .sample("", server.mcp.open_streams());
+    page.family("build_info", "gauge", "The version.").sample(
+        concat!(r#"{version=""#, env!("CARGO_PKG_VERSION"), r#""}"#),
+        1,
+    );
 
     let mut response = body::json(StatusCode::OK, page.text.into());
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
+    response.headers_mut().insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
+    );
     response
 }
 
@@ -69,18 +88,35 @@ fn write_calls(page: &mut Page, services: &[(&Name, &Arc<LoadedService>)]) {
     page.family("calls_total", "counter", "Calls, by how they ended.");
     for (service, loaded) in services {
         for (outcome, count) in loaded.stats.endings() {
-            page.sample(format_args!(r#"{{service="{service}",outcome="{outcome}"}}"#), count);
+            page.sample(
+                format_args!(r#"{{service="{service}",outcome="{outcome}"}}"#),
+                count,
+            );
         }
     }
-    page.family("call_duration_seconds", "histogram", "How long the calls that were let through took.");
+    page.family(
+        "call_duration_seconds",
+        "histogram",
+        "How long the calls that were let through took.",
+    );
     for (service, loaded) in services {
         let mut all = 0;
         for (bound, count) in loaded.stats.durations() {
-            let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".into() };
-            page.sample(format_args!(r#"_bucket{{service="{service}",le="{bound}"}}"#), count);
+            let bound = if bound.is_finite() {
+                bound.to_string()
+            } else {
+                "+Inf".into()
+            };
+            page.sample(
+                format_args!(r#"_bucket{{service="{service}",le="{bound}"}}"#),
+                count,
+            );
             all = count;
         }
-        page.sample(format_args!(r#"_sum{{service="{service}"}}"#), loaded.stats.total_seconds());
+        page.sample(
+            format_args!(r#"_sum{{service="{service}"}}"#),
+            loaded.stats.total_seconds(),
+        );
         page.sample(format_args!(r#"_count{{service="{service}"}}"#), all);
     }
 }
@@ -92,14 +128,32 @@ fn write_services(page: &mut Page, services: &[(&Name, &Arc<LoadedService>)]) {
             page.sample(format_args!(r#"{{service="{service}"}}"#), value(loaded));
         }
     };
-    gauge("service_up", "1 if the latest round trip to a replica worked.", |loaded| {
-        (loaded.backend.health() == Health::Up).into()
+    gauge(
+        "service_up",
+        "1 if the latest round trip to a replica worked.",
+        |loaded| (loaded.backend.health() == Health::Up).into(),
+    );
+    gauge(
+        "service_error",
+        "1 while its latest document or rules cannot be loaded.",
+        |loaded| loaded.error().is_some().into(),
+    );
+    gauge(
+        "tools",
+        "The tools that it serves.",
+        LoadedService::tool_count,
+    );
+    gauge(
+        "calls_in_flight",
+        "Calls that are with the backend.",
+        |loaded| loaded.backend.load().0,
+    );
+    gauge("calls_waiting", "Calls that wait for a permit.", |loaded| {
+        loaded.backend.load().1
     });
-    gauge("service_error", "1 while its latest document or rules cannot be loaded.", |loaded| {
-        loaded.error().is_some().into()
-    });
-    gauge("tools", "The tools that it serves.", LoadedService::tool_count);
-    gauge("calls_in_flight", "Calls that are with the backend.", |loaded| loaded.backend.load().0);
-    gauge("calls_waiting", "Calls that wait for a place.", |loaded| loaded.backend.load().1);
-    gauge("breakers_open", "Replicas to which calls are paused.", |loaded| loaded.backend.open_breakers());
+    gauge(
+        "breakers_open",
+        "Replicas to which calls are paused.",
+        |loaded| loaded.backend.open_breakers(),
+    );
 }

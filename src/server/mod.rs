@@ -19,8 +19,10 @@ mod rpc;
 pub mod stdio;
 mod streamable;
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use dashmap::DashMap;
@@ -34,16 +36,19 @@ pub use streamable::headers;
 
 use crate::gateway::Gateway;
 use crate::identity::PeerAddr;
-use crate::mcp::{self, Channel, Scope, Sessions};
+use crate::mcp::{self, Channel, SessionKey, Sessions};
 use crate::support::budget::Budget;
 use authed::AuthedRequest;
+
+/// How long an idle connection stays open at shutdown, for a request that is already on its way.
+const LAST_CALL: Duration = Duration::from_millis(250);
 
 /// Which routes a listener serves.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Surface {
-    /// All of them.
+    /// Every route.
     Everything,
-    /// All but those of the next.
+    /// All routes but probes, metrics and management.
     Services,
     /// Probes, metrics and management.
     Operations,
@@ -62,7 +67,7 @@ pub struct HttpServer {
     mcp: Arc<mcp::Server>,
     sessions: Sessions,
     /// The open HTTP+SSE streams, each with its owner.
-    channels: DashMap<Scope, (Bytes, Arc<Channel>)>,
+    channels: DashMap<SessionKey, (Bytes, Arc<Channel>)>,
     tls: Option<TlsAcceptor>,
     uploads: Budget,
     /// Set at the signal to stop, which may be some time before `shutdown`.
@@ -72,7 +77,7 @@ pub struct HttpServer {
 
 impl HttpServer {
     /// A server that signs its session ids with `secret`.
-    pub fn new(gateway: &Arc<Gateway>, secret: &[u8]) -> Result<Self, String> {
+    pub fn new(gateway: &Arc<Gateway>, secret: &[u8]) -> Result<Self, rustls::Error> {
         Ok(Self {
             uploads: Budget::new(gateway.limits.uploads.0),
             tls: connection::acceptor(&gateway.catalog)?,
@@ -93,7 +98,8 @@ impl HttpServer {
         signal: CancellationToken,
         wind_down: impl Future<Output = ()>,
     ) {
-        let (server, tasks) = (Arc::new(self), TaskTracker::new());
+        let server = Arc::new(self);
+        let tasks = TaskTracker::new();
         let limits = &server.gateway.limits;
         let slots = Arc::new(Semaphore::new(limits.connections.0));
         for (listener, surface) in listeners {
@@ -121,8 +127,22 @@ impl HttpServer {
             // Some calls run on after their clients have left.
             server.gateway.pipeline.drained().await;
         };
-        if tokio::time::timeout(limits.shutdown_timeout.0, drained).await.is_err() {
+        if tokio::time::timeout(limits.shutdown_timeout.0, drained)
+            .await
+            .is_err()
+        {
             tracing::warn!("stopping with calls still in flight");
+        }
+    }
+
+    /// Runs `work` until it ends, or until a moment after the gateway has begun to shut down.
+    async fn until_shutdown<F: Future>(&self, mut work: Pin<&mut F>) -> Option<F::Output> {
+        // A token of its own, because polling one takes its lock.
+        let shutdown = self.shutdown.child_token();
+        tokio::select! {
+            biased;
+            ended = &mut work => Some(ended),
+            () = shutdown.cancelled() => tokio::time::timeout(LAST_CALL, work).await.ok(),
         }
     }
 
@@ -142,8 +162,15 @@ impl HttpServer {
         };
         while let Some(accepted) = self.shutdown.run_until_cancelled(listener.accept()).await {
             // Meanwhile further connections wait in the listener's backlog.
-            serve(accepted, self.shutdown.run_until_cancelled(Arc::clone(&slots).acquire_owned()).await);
+            serve(
+                accepted,
+                self.shutdown
+                    .run_until_cancelled(Arc::clone(&slots).acquire_owned())
+                    .await,
+            );
         }
-        listener.close().into_iter().for_each(|accepted| serve(accepted, None));
+        for accepted in listener.close() {
+            serve(accepted, None);
+        }
     }
 }

@@ -21,15 +21,24 @@ pub struct Resource<'a> {
 
 impl<'a> Resource<'a> {
     pub fn of(settings: &'a Settings) -> Option<Self> {
-        Some(Self { jwt: settings.auth.as_ref()?.jwt.as_ref()?, settings })
+        Some(Self {
+            jwt: settings.auth.as_ref()?.jwt.as_ref()?,
+            settings,
+        })
     }
 
     /// The metadata of the route `path`. It is given for any path, so that it gives away no service's name.
     pub fn metadata(&self, head: &Parts, path: &str) -> Response {
         let base = guard::base_url(self.settings, head);
         // A client asks for a token for this, and takes only its endpoint's own URL or else the bare origin.
-        let origin = Url::parse(&base).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        let whole = self.jwt.audiences().iter().find(|audience| audience.trim_end_matches('/') == origin);
+        let origin = Url::parse(&base)
+            .map(|url| url.origin().ascii_serialization())
+            .unwrap_or_default();
+        let whole = self
+            .jwt
+            .audiences()
+            .iter()
+            .find(|audience| audience.trim_end_matches('/') == origin);
         let mut metadata = json!({
             "resource": whole.cloned().unwrap_or_else(|| format!("{base}{path}")),
             "authorization_servers": [self.jwt.issuer],
@@ -50,25 +59,39 @@ pub fn reject(settings: &Settings, head: &Parts, rejection: &Rejection) -> HttpE
         Rejection::Invalid | Rejection::Token(_) => Some("invalid_token"),
         Rejection::Ambiguous(_) => return refusal(StatusCode::BAD_REQUEST),
         // A 401 would make the client throw away a token that may be good.
-        Rejection::NoKeys => return refusal(StatusCode::SERVICE_UNAVAILABLE).with(RETRY_AFTER, 1.into()),
+        Rejection::NoKeys => {
+            return refusal(StatusCode::SERVICE_UNAVAILABLE).with(RETRY_AFTER, 1.into());
+        }
     };
     let scopes = Resource::of(settings).map_or(&[][..], |resource| &resource.jwt.scopes);
-    refusal(StatusCode::UNAUTHORIZED).with(WWW_AUTHENTICATE, challenge(settings, head, error, scopes))
+    refusal(StatusCode::UNAUTHORIZED)
+        .with(WWW_AUTHENTICATE, challenge(settings, head, error, scopes))
 }
 
 /// A value for `WWW-Authenticate`.
-pub fn challenge(settings: &Settings, head: &Parts, error: Option<&str>, scopes: &[Claim]) -> HeaderValue {
+pub fn challenge(
+    settings: &Settings,
+    head: &Parts,
+    error: Option<&str>,
+    scopes: &[Claim],
+) -> HeaderValue {
     let path = head.uri.path().trim_end_matches('/');
-    let metadata =
-        Resource::of(settings).map(|_| format!("{}{METADATA_PATH}{path}", guard::base_url(settings, head)));
-    let scope = (!scopes.is_empty()).then(|| Vec::from_iter(scopes.iter().map(Claim::as_str)).join(" "));
+    let metadata = Resource::of(settings)
+        .map(|_| format!("{}{METADATA_PATH}{path}", guard::base_url(settings, head)));
+    let scope =
+        (!scopes.is_empty()).then(|| Vec::from_iter(scopes.iter().map(Claim::as_str)).join(" "));
     let mut text = r#"Bearer realm="rpcgate""#.to_owned();
-    for (name, value) in
-        [("error", error), ("scope", scope.as_deref()), ("resource_metadata", metadata.as_deref())]
-    {
-        text.extend(
-            value.map(|value| format!(r#", {name}="{}""#, value.replace('\\', "%5C").replace('"', "%22"))),
-        );
+    for (name, value) in [
+        ("error", error),
+        ("scope", scope.as_deref()),
+        ("resource_metadata", metadata.as_deref()),
+    ] {
+        text.extend(value.map(|value| {
+            format!(
+                r#", {name}="{}""#,
+                value.replace('\\', "%5C").replace('"', "%22")
+            )
+        }));
     }
     HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("Bearer"))
 }

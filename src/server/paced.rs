@@ -12,6 +12,8 @@ use tokio::time::Sleep;
 use super::Stream;
 use crate::config::Limits;
 
+/// What a connection may make the gateway hold before its caller is known.
+pub const MAX_HEAD_BYTES: usize = 64 << 10;
 /// Up to this size, joining a response's parts costs less than the kernel's longer way for `writev`.
 const MAX_JOINED_BYTES: usize = 2 << 10;
 
@@ -37,11 +39,15 @@ struct LazyTimeout {
 
 impl LazyTimeout {
     fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
-        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.time)));
-        timer
-            .as_mut()
-            .poll(context)
-            .map(|()| Err(io::Error::new(io::ErrorKind::TimedOut, "the client is too slow")))
+        let timer = self
+            .timer
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep(self.time)));
+        timer.as_mut().poll(context).map(|()| {
+            Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                "the client is too slow",
+            ))
+        })
     }
 }
 
@@ -57,12 +63,24 @@ pub struct Paced<'a> {
 
 impl<'a> Paced<'a> {
     pub fn new(stream: Box<dyn Stream>, limits: &Limits, turns: Option<&'a Turns>) -> Self {
-        let [head, write] = [limits.header_timeout, limits.write_timeout]
-            .map(|time| LazyTimeout { time: time.0, timer: None });
-        Self { stream, turns, begun: Some(0), head, write }
+        let [head, write] = [limits.header_timeout, limits.write_timeout].map(|time| LazyTimeout {
+            time: time.0,
+            timer: None,
+        });
+        Self {
+            stream,
+            turns,
+            begun: Some(0),
+            head,
+            write,
+        }
     }
 
-    fn pace<T>(&mut self, context: &mut Context<'_>, polled: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+    fn pace<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        polled: Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
         if polled.is_pending() {
             return self.write.wait(context);
         }
@@ -76,7 +94,8 @@ impl<'a> Paced<'a> {
     ) -> Poll<io::Result<usize>> {
         if polled.is_ready() {
             // What was read before a response was the rest of its request, not the start of the next.
-            (self.begun, self.write.timer) = (None, None);
+            self.begun = None;
+            self.write.timer = None;
         }
         self.pace(context, polled)
     }
@@ -89,10 +108,17 @@ impl AsyncRead for Paced<'_> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let polled = Pin::new(&mut self.stream).poll_read(context, buffer);
-        match self.turns.map(Turns::get).filter(|turn| turn.is_multiple_of(2)) {
-            Some(turn) if self.begun == Some(turn) && polled.is_pending() => return self.head.wait(context),
+        match self
+            .turns
+            .map(Turns::get)
+            .filter(|turn| turn.is_multiple_of(2))
+        {
+            Some(turn) if self.begun == Some(turn) && polled.is_pending() => {
+                return self.head.wait(context);
+            }
             Some(turn) if self.begun != Some(turn) && polled.is_ready() => {
-                (self.begun, self.head.timer) = (Some(turn), None);
+                self.begun = Some(turn);
+                self.head.timer = None;
             }
             _ => {}
         }

@@ -9,25 +9,31 @@ use hyper::header::WWW_AUTHENTICATE;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 
+use super::authed::NamedEntry;
 use super::body::{self, HttpError, Response, Upload, not_allowed};
-use super::guard::Guard;
+use super::guard::{Barred, Guard, is_management};
 use super::oauth::{self, Resource};
 use super::{
-    Arrival, AuthedRequest, HttpServer, Surface, a2a, dashboard, forward, headers, http_sse, metrics, rpc,
-    streamable,
+    Arrival, AuthedRequest, HttpServer, Surface, a2a, dashboard, forward, headers, http_sse,
+    metrics, rpc, streamable,
 };
-use crate::builtin::gateway;
 use crate::builtin::workspace::CARD_PATH;
+use crate::builtin::{gateway, router};
 use crate::catalog::Catalog;
 use crate::config::Settings;
-use crate::identity::{ADMIN_CLAIM, Presented, Rejection, is_management};
+use crate::identity::{ADMIN_CLAIM, Presented, Rejection};
 use crate::support::text;
 
-pub async fn respond(server: &Arc<HttpServer>, arrival: Arrival, request: Request<Incoming>) -> Response {
+pub async fn respond(
+    server: &Arc<HttpServer>,
+    arrival: Arrival,
+    request: Request<Incoming>,
+) -> Response {
     let (head, body) = request.into_parts();
     let catalog = server.gateway.catalog.current();
-    let mut response =
-        route(server, &catalog, arrival, &head, Upload::new(body)).await.unwrap_or_else(Response::from);
+    let mut response = route(server, &catalog, arrival, &head, Upload::new(body))
+        .await
+        .unwrap_or_else(Response::from);
     Guard(&catalog.settings).share(&head, &mut response);
     // hyper reads the next request into the response's map, and the request's has the room for that.
     let mut roomy = head.headers;
@@ -44,10 +50,15 @@ async fn route(
     head: &Parts,
     body: Upload,
 ) -> Result<Response, HttpError> {
-    let (path, settings) = (head.uri.path().trim_end_matches('/'), &*catalog.settings);
-    let (is_probe, is_management) = (matches!(path, "/health" | "/ready"), is_management(path));
+    let path = head.uri.path().trim_end_matches('/');
+    let settings = &*catalog.settings;
+    let is_probe = matches!(path, "/health" | "/ready");
+    let is_management = is_management(path);
     let is_page = dashboard::serves(path);
-    match (surface, is_probe || is_page || is_management || path == "/metrics") {
+    match (
+        surface,
+        is_probe || is_page || is_management || path == "/metrics",
+    ) {
         (Surface::Services, true) => return Err(nothing("; it is on the port of ops_listen")),
         (Surface::Operations, false) if !path.starts_with("/.well-known/") => {
             return Err(nothing("; this is the port of ops_listen"));
@@ -57,20 +68,35 @@ async fn route(
             return only_get(head, || file);
         }
         _ if is_probe => {
-            return only_get(head, || probe(path == "/ready" && server.is_leaving.load(Ordering::Relaxed)));
+            return only_get(head, || {
+                probe(path == "/ready" && server.is_leaving.load(Ordering::Relaxed))
+            });
         }
         _ => {}
     }
-    let presented = Presented { headers: &head.headers, peer, route: path };
-    let record = |reason: &str| server.gateway.pipeline.record_unauthenticated(peer.address(), path, reason);
+    let presented = Presented {
+        headers: &head.headers,
+        peer,
+        route: path,
+        takes_admin_token: is_management || path == "/metrics",
+    };
+    let record = |reason: &str| {
+        server
+            .gateway
+            .pipeline
+            .record_unauthenticated(peer.address(), path, reason)
+    };
     let reject = |rejection: Rejection| {
         record(&rejection.to_string());
         oauth::reject(settings, head, &rejection)
     };
-    if let Err(reason) = Guard(settings).check(head, presented, surface) {
-        record(&reason);
-        return Err(HttpError::new(StatusCode::FORBIDDEN, reason));
-    }
+    let bar = |barred: Barred| {
+        record(&barred.to_string());
+        HttpError::new(StatusCode::FORBIDDEN, barred.to_string())
+    };
+    Guard(settings)
+        .check(head, presented, surface)
+        .map_err(bar)?;
     if let Some(response) = Guard(settings).preflight(head) {
         return Ok(response);
     }
@@ -80,62 +106,100 @@ async fn route(
     if path == "/metrics" && surface == Surface::Operations {
         return only_get(head, || metrics::page(server, catalog, |_| true));
     }
-    // The caller comes first, so that a stranger learns no service's name.
-    let caller = catalog.authenticator.identify(presented).await.map_err(reject)?;
-    let authed = AuthedRequest { server, catalog, head, presented, caller };
+    // The caller comes first, so that an unauthenticated client learns no service's name.
+    let caller = catalog
+        .authenticator
+        .identify(presented)
+        .await
+        .map_err(reject)?;
+    let authed = AuthedRequest {
+        server,
+        catalog,
+        head,
+        presented,
+        caller,
+    };
     if is_management && !authed.caller.is_admin() {
         record("it is not an administrator");
         return Err(not_admin(&authed));
     }
-    if !authed.caller.is_authenticated()
-        && let Err(reason) = Guard(settings).check_local(head, peer)
-    {
-        record(&reason);
-        return Err(HttpError::new(StatusCode::FORBIDDEN, reason));
+    if !authed.caller.is_authenticated() {
+        Guard(settings).check_local(head, peer).map_err(bar)?;
     }
-    match path.strip_prefix("/mcp/").or((path == "/mcp").then_some(gateway::NAME)) {
+    match path
+        .strip_prefix("/mcp/")
+        .or((path == "/mcp").then_some(gateway::NAME))
+    {
         Some(name) => mcp(&authed, name, body).await,
-        None if path == "/metrics" && authed.caller.is_anonymous() => Err(reject(Rejection::Missing)),
+        None if path == "/metrics" && authed.caller.is_anonymous() => {
+            Err(reject(Rejection::Missing))
+        }
         None if path == "/metrics" => only_get(head, || {
-            metrics::page(server, catalog, |name| catalog.is_visible_to(name, &authed.caller))
+            metrics::page(server, catalog, |name| {
+                catalog.is_visible_to(name, &authed.caller)
+            })
         }),
         // Boxed, so that MCP calls do not pay for the size of this future.
         None => Box::pin(plain(&authed, path, body)).await,
     }
 }
 
-/// These are public. A 401 here would send a client that looks for OAuth round in a circle.
+/// Serves the public paths under `/.well-known/`. A 401 here would send a client that looks for OAuth round in a circle.
 fn well_known(settings: &Settings, head: &Parts, path: &str) -> Result<Response, HttpError> {
     if path == CARD_PATH {
         return only_get(head, || a2a::card(settings, head));
     }
-    let route =
-        path.strip_prefix(oauth::METADATA_PATH).filter(|route| route.is_empty() || route.starts_with('/'));
-    let (resource, route) = Resource::of(settings).zip(route).ok_or_else(|| nothing(""))?;
+    let route = path
+        .strip_prefix(oauth::METADATA_PATH)
+        .filter(|route| route.is_empty() || route.starts_with('/'));
+    let (resource, route) = Resource::of(settings)
+        .zip(route)
+        .ok_or_else(|| nothing(""))?;
     // RFC 9728 puts the whole path of the URL here, that of `public_url` included.
-    let own = route.strip_prefix(settings.base_path()).filter(|own| own.starts_with("/mcp"));
+    let own = route
+        .strip_prefix(settings.base_path())
+        .filter(|own| own.starts_with("/mcp"));
     only_get(head, || resource.metadata(head, own.unwrap_or(route)))
 }
 
 async fn mcp(authed: &AuthedRequest<'_>, name: &str, body: Upload) -> Result<Response, HttpError> {
-    let (AuthedRequest { server, head, .. }, entry) = (authed, &Ok(authed.endpoint(name, true).await?));
-    let is_bare =
-        || !head.headers.contains_key(headers::SESSION) && !head.headers.contains_key(headers::VERSION);
+    let AuthedRequest { server, head, .. } = authed;
+    let endpoint = NamedEntry {
+        name,
+        entry: &Ok(authed.endpoint(name, true).await?),
+    };
+    let is_bare = || {
+        !head.headers.contains_key(headers::SESSION) && !head.headers.contains_key(headers::VERSION)
+    };
     match (&head.method, http_sse::channel_id(&head.uri)) {
-        (&Method::POST, None) => streamable::post(authed, (name, entry), body.read(server).await?).await,
+        (&Method::POST, None) => streamable::post(authed, endpoint, body.read(server).await?).await,
         (&Method::POST, Some(id)) => {
-            Box::pin(http_sse::post(authed, (name, entry), id, body.read(server).await?)).await
+            Box::pin(http_sse::post(
+                authed,
+                endpoint,
+                id,
+                body.read(server).await?,
+            ))
+            .await
         }
         (&Method::GET, _) if is_bare() => http_sse::open(authed, name),
-        (&Method::GET, _) => streamable::get(authed, (name, entry)),
-        (&Method::DELETE, _) => streamable::delete(authed, (name, entry)),
+        (&Method::GET, _) => streamable::get(authed, endpoint),
+        (&Method::DELETE, _) => streamable::delete(authed, endpoint),
         _ => Err(not_allowed("GET, POST, DELETE")),
     }
 }
 
 /// A2A, JSON-RPC, documents, and the paths that are passed through.
-async fn plain(authed: &AuthedRequest<'_>, path: &str, body: Upload) -> Result<Response, HttpError> {
-    let path = if path == "/rpc" { "/router/rpc" } else { path };
+async fn plain(
+    authed: &AuthedRequest<'_>,
+    path: &str,
+    body: Upload,
+) -> Result<Response, HttpError> {
+    let path = if path == "/rpc" {
+        router::RPC_PATH
+    } else {
+        path
+    };
     let below_root = path.strip_prefix('/').unwrap_or(path);
     match below_root.rsplit_once('/') {
         None if path == "/a2a" && authed.head.method == Method::POST => {
@@ -143,14 +207,25 @@ async fn plain(authed: &AuthedRequest<'_>, path: &str, body: Upload) -> Result<R
         }
         None if path == "/a2a" => Err(not_allowed("POST")),
         Some((name, "rpc")) if authed.head.method == Method::POST => {
-            rpc::post(authed, &*authed.endpoint(name, false).await?, body.read(authed.server).await?).await
+            rpc::post(
+                authed,
+                &*authed.endpoint(name, false).await?,
+                body.read(authed.server).await?,
+            )
+            .await
         }
         Some((_, "rpc")) => Err(not_allowed("POST")),
         Some((name, "openrpc.json")) => {
             let endpoint = authed.endpoint(name, false).await?;
-            only_get(authed.head, || body::json(StatusCode::OK, rpc::document(authed, &endpoint).into()))
+            only_get(authed.head, || {
+                body::json(StatusCode::OK, rpc::document(authed, &endpoint).into())
+            })
         }
-        _ => match below_root.split('/').next().and_then(|name| authed.catalog.services().get(name)) {
+        _ => match below_root
+            .split('/')
+            .next()
+            .and_then(|name| authed.catalog.services().get(name))
+        {
             Some(service) if !service.plan.settings.forward.written().is_empty() => {
                 forward::pass(authed, service, body).await
             }
@@ -163,33 +238,57 @@ fn not_admin(authed: &AuthedRequest<'_>) -> HttpError {
     let is_known = authed.caller.is_authenticated() && !authed.caller.is_anonymous();
     let (status, error) = match is_known {
         true => (StatusCode::FORBIDDEN, Some("insufficient_scope")),
-        false => (StatusCode::UNAUTHORIZED, authed.presented.has_credential().then_some("invalid_token")),
+        false => (
+            StatusCode::UNAUTHORIZED,
+            authed.presented.has_credential().then_some("invalid_token"),
+        ),
     };
     let scopes = Vec::from_iter(ADMIN_CLAIM.parse());
-    let message = format!("Management needs the admin token, or a key or token with the claim {ADMIN_CLAIM}");
-    HttpError::new(status, message)
-        .with(WWW_AUTHENTICATE, oauth::challenge(&authed.catalog.settings, authed.head, error, &scopes))
+    let message =
+        format!("Management needs the admin token, or a key or token with the claim {ADMIN_CLAIM}");
+    HttpError::new(status, message).with(
+        WWW_AUTHENTICATE,
+        oauth::challenge(&authed.catalog.settings, authed.head, error, &scopes),
+    )
 }
 
 /// Requests are accepted only once the first catalog serves, so an answer at all means ready.
 fn probe(is_failing: bool) -> Response {
     match is_failing {
-        true => body::json(StatusCode::SERVICE_UNAVAILABLE, Bytes::from_static(br#"{"status":"stopping"}"#)),
+        true => body::json(
+            StatusCode::SERVICE_UNAVAILABLE,
+            Bytes::from_static(br#"{"status":"stopping"}"#),
+        ),
         false => body::json(StatusCode::OK, Bytes::from_static(br#"{"status":"ok"}"#)),
     }
 }
 
 fn only_get(head: &Parts, respond: impl FnOnce() -> Response) -> Result<Response, HttpError> {
-    matches!(head.method, Method::GET | Method::HEAD).then(respond).ok_or_else(|| not_allowed("GET, HEAD"))
+    matches!(head.method, Method::GET | Method::HEAD)
+        .then(respond)
+        .ok_or_else(|| not_allowed("GET, HEAD"))
 }
 
-fn not_found(AuthedRequest { catalog, caller, .. }: &AuthedRequest<'_>, path: &str) -> HttpError {
-    let visible = catalog.names().filter(|name| catalog.is_visible_to(name, caller));
+fn not_found(
+    AuthedRequest {
+        catalog, caller, ..
+    }: &AuthedRequest<'_>,
+    path: &str,
+) -> HttpError {
+    let visible = catalog
+        .names()
+        .filter(|name| catalog.is_visible_to(name, caller));
     let paths: Vec<String> = visible.map(|name| format!("/mcp/{name}")).collect();
-    let hint = text::suggestion(path.strip_prefix("/mcp").unwrap_or(path), paths.iter().map(String::as_str));
+    let hint = text::suggestion(
+        path.strip_prefix("/mcp").unwrap_or(path),
+        paths.iter().map(String::as_str),
+    );
     nothing(&format!(". Each service is at /mcp/NAME{hint}"))
 }
 
 fn nothing(advice: &str) -> HttpError {
-    HttpError::new(StatusCode::NOT_FOUND, format!("Nothing is served at this path{advice}"))
+    HttpError::new(
+        StatusCode::NOT_FOUND,
+        format!("Nothing is served at this path{advice}"),
+    )
 }

@@ -10,13 +10,13 @@ use super::body::{self, HttpError, Response};
 use crate::call::{Call, Invocation};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::{self, Invalid, Request};
-use crate::mcp::Status;
+use crate::mcp::ReplyStatus;
 use crate::upstream::{CallContext, Output, Via};
 
 /// What one message leads to.
 enum Step {
     /// A reply, unless it was a notification.
-    Done(Status, Option<Bytes>),
+    Done(ReplyStatus, Option<Bytes>),
     /// A call, with the id to answer.
     Send(Box<Call>, Option<Box<RawValue>>),
 }
@@ -32,10 +32,13 @@ pub async fn post(
     let mut answers = join_all(steps.into_iter().map(finish)).await;
     let (status, reply) = match answers.pop_if(|_| !is_batch) {
         Some(only) => only,
-        None => (Status::Ok, jsonrpc::batch_reply(answers.into_iter().filter_map(|(_, reply)| reply))),
+        None => (
+            ReplyStatus::Ok,
+            jsonrpc::batch_reply(answers.into_iter().filter_map(|(_, reply)| reply)),
+        ),
     };
     Ok(match (status, reply) {
-        (Status::Ok, None) => body::empty(StatusCode::NO_CONTENT),
+        (ReplyStatus::Ok, None) => body::empty(StatusCode::NO_CONTENT),
         (status, reply) => authed.reply(status, reply.unwrap_or_default()),
     })
 }
@@ -55,7 +58,13 @@ fn read(
         return Ok((vec![begin(authed, endpoint, text, false)], false));
     }
     let messages = jsonrpc::batch_members(text, authed.server.gateway.limits.batch.0)?;
-    Ok((messages.iter().map(|message| begin(authed, endpoint, message.get(), true)).collect(), true))
+    Ok((
+        messages
+            .iter()
+            .map(|message| begin(authed, endpoint, message.get(), true))
+            .collect(),
+        true,
+    ))
 }
 
 fn begin(authed: &AuthedRequest<'_>, endpoint: &Endpoint, text: &str, is_batched: bool) -> Step {
@@ -66,9 +75,13 @@ fn begin(authed: &AuthedRequest<'_>, endpoint: &Endpoint, text: &str, is_batched
     };
     if method == "rpc.discover" {
         let reply = |id| result(id, document(authed, endpoint).as_bytes());
-        return Step::Done(Status::Ok, id.map(reply));
+        return Step::Done(ReplyStatus::Ok, id.map(reply));
     }
-    let via = if id.is_some() { Via::Request } else { Via::Notification };
+    let via = if id.is_some() {
+        Via::Request
+    } else {
+        Via::Notification
+    };
     let invocation = Invocation {
         tool: &method,
         arguments: params,
@@ -79,32 +92,46 @@ fn begin(authed: &AuthedRequest<'_>, endpoint: &Endpoint, text: &str, is_batched
     };
     match authed.server.gateway.pipeline.prepare(endpoint, invocation) {
         Ok(mut call) => {
-            call.offer_context(|trace| CallContext::at(&endpoint.name, &authed.head.headers, trace));
+            call.offer_context(|trace| {
+                CallContext::at(&endpoint.name, &authed.head.headers, trace)
+            });
             Step::Send(call.into(), id.map(RawValue::to_owned))
         }
-        Err(refusal) => {
-            Step::Done(Status::of(&refusal).unwrap_or(Status::Ok), id.map(|id| refusal.object().reply(id)))
-        }
+        Err(refusal) => Step::Done(
+            ReplyStatus::of(&refusal).unwrap_or(ReplyStatus::Ok),
+            id.map(|id| refusal.object().reply(id)),
+        ),
     }
 }
 
-async fn finish(step: Step) -> (Status, Option<Bytes>) {
+async fn finish(step: Step) -> (ReplyStatus, Option<Bytes>) {
     match step {
         Step::Done(status, reply) => (status, reply),
         Step::Send(call, id) => match (call.run().await, id) {
-            (Ok(Output { content, reservation }), Some(id)) => {
-                (Status::Ok, Some(reservation.attach(result(&id, &content.into_json()))))
-            }
-            (Err(error), ref id) if let Some(remedy) = error.remedy() => {
-                (remedy.into(), id.as_ref().map(|id| error.object().reply(id)))
-            }
+            (
+                Ok(Output {
+                    content,
+                    reservation,
+                }),
+                Some(id),
+            ) => (
+                ReplyStatus::Ok,
+                Some(reservation.attach(result(&id, &content.into_json()))),
+            ),
+            (Err(error), ref id) if let Some(remedy) = error.remedy() => (
+                remedy.into(),
+                id.as_ref().map(|id| error.object().reply(id)),
+            ),
             (Err(error), Some(id)) => {
                 let reply = error.object().reply(&id);
-                (Status::Ok, Some(error.into_reservation().attach(reply)))
+                (
+                    ReplyStatus::Ok,
+                    Some(error.into_reservation().attach(reply)),
+                )
             }
             // A notification has no reply, so only the status can say that it was not delivered.
-            (Err(error), None) if error.is_unanswered() => (Status::Unavailable, None),
-            (_, None) => (Status::Ok, None),
+            (Err(error), None) if error.is_unanswered() => (ReplyStatus::Unavailable, None),
+            (_, None) => (ReplyStatus::Ok, None),
         },
     }
 }
@@ -114,5 +141,13 @@ fn result(id: &RawValue, json: &[u8]) -> Bytes {
 }
 
 fn refuse(Invalid { id, code, message }: Invalid<'_>) -> Step {
-    Step::Done(Status::Ok, Some(jsonrpc::error_reply(id.or(Some(RawValue::NULL)), code, &message, None)))
+    Step::Done(
+        ReplyStatus::Ok,
+        Some(jsonrpc::error_reply(
+            id.or(Some(RawValue::NULL)),
+            code,
+            &message,
+            None,
+        )),
+    )
 }

@@ -16,7 +16,7 @@ use crate::config::Limits;
 use crate::gateway::Gateway;
 use crate::identity::Presented;
 use crate::jsonrpc;
-use crate::mcp::{self, Channel, Scope};
+use crate::mcp::{self, Channel, SessionKey};
 
 /// Past this many unwritten messages, whatever has more to send waits.
 const MAX_UNWRITTEN: usize = 64;
@@ -31,12 +31,26 @@ pub async fn serve(
 ) -> io::Result<()> {
     let handle = &gateway.catalog;
     run(&gateway.limits, shutdown, async |mut input, output| {
-        let channel = Channel::new(mcp::Server::new(gateway).into(), name, Scope(0), output);
+        let channel = Channel::new(
+            mcp::Server::new(gateway).into(),
+            name,
+            SessionKey(0),
+            output,
+        );
         while let Some(message) = input.next().await? {
             let catalog = handle.current();
-            let caller = catalog.authenticator.identify(presented).await.map_err(io::Error::other)?;
+            let caller = catalog
+                .authenticator
+                .identify(presented)
+                .await
+                .map_err(io::Error::other)?;
             channel
-                .receive(&handle.entry_for(&catalog, name, &caller, true).await, &caller, presented, &message)
+                .receive(
+                    &handle.entry_for(&catalog, name, &caller, true).await,
+                    &caller,
+                    presented,
+                    &message,
+                )
                 .await;
         }
         Ok(())
@@ -112,7 +126,10 @@ impl Input {
                         &too_large(self.limit),
                         None,
                     );
-                    self.output.send(error).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+                    self.output
+                        .send(error)
+                        .await
+                        .map_err(|_| io::ErrorKind::BrokenPipe)?;
                 }
                 (false, false) if !line.trim_ascii().is_empty() => return Ok(Some(line.into())),
                 _ => {}

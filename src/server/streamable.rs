@@ -5,12 +5,10 @@ use futures_util::{Stream, StreamExt, stream};
 use hyper::StatusCode;
 use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use serde::de::IgnoredAny;
-use tokio::sync::OwnedSemaphorePermit;
 
+use super::authed::{AuthedRequest, NamedEntry};
 use super::body::not_allowed;
 use super::body::{self, HttpError, Response};
-use super::{AuthedRequest, HttpServer};
-use crate::catalog::Entry;
 use crate::identity::single_value;
 use crate::jsonrpc::Request;
 use crate::mcp::{Answer, Client, Event, Mirrors};
@@ -29,12 +27,9 @@ pub mod headers {
     pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 }
 
-/// An endpoint with its name.
-pub type Named<'a> = (&'a str, &'a Entry);
-
 pub async fn post(
     authed: &AuthedRequest<'_>,
-    endpoint: Named<'_>,
+    endpoint: NamedEntry<'_>,
     message: Bytes,
 ) -> Result<Response, HttpError> {
     let (client, session) = client_of(authed, endpoint);
@@ -55,7 +50,9 @@ pub async fn post(
                 .sessions
                 .issue(revision, &authed.caller)
                 .and_then(|id| HeaderValue::try_from(id).ok());
-            response.headers_mut().extend(id.map(|id| (headers::SESSION, id)));
+            response
+                .headers_mut()
+                .extend(id.map(|id| (headers::SESSION, id)));
             response
         }
         // A stream is opened only if there is something to stream, since some clients limit an event's size.
@@ -70,7 +67,7 @@ pub async fn post(
     })
 }
 
-pub fn get(authed: &AuthedRequest<'_>, endpoint: Named<'_>) -> Result<Response, HttpError> {
+pub fn get(authed: &AuthedRequest<'_>, endpoint: NamedEntry<'_>) -> Result<Response, HttpError> {
     let (client, session) = client_of(authed, endpoint);
     session?;
     client
@@ -79,20 +76,19 @@ pub fn get(authed: &AuthedRequest<'_>, endpoint: Named<'_>) -> Result<Response, 
     if client.stated_revision().is_stateless() {
         return Err(not_allowed("POST"));
     }
-    Ok(events(authed.server.mcp.session_stream(&client, Some(stream_permit(authed.server)?))))
+    Ok(events(
+        authed
+            .server
+            .mcp
+            .session_stream(&client, Some(authed.stream_permit()?)),
+    ))
 }
 
-pub fn stream_permit(server: &HttpServer) -> Result<OwnedSemaphorePermit, HttpError> {
-    server
-        .mcp
-        .stream_permit()
-        .map_err(|error| HttpError::with_reply(StatusCode::SERVICE_UNAVAILABLE, error.reply(None)))
-}
-
-pub fn delete(authed: &AuthedRequest<'_>, endpoint: Named<'_>) -> Result<Response, HttpError> {
+pub fn delete(authed: &AuthedRequest<'_>, endpoint: NamedEntry<'_>) -> Result<Response, HttpError> {
     client_of(authed, endpoint).1?;
     let id = authed.head.headers.get(headers::SESSION);
-    let Some(scope) = id.and_then(|id| authed.server.sessions.end(id.as_bytes(), &authed.caller)) else {
+    let Some(scope) = id.and_then(|id| authed.server.sessions.end(id.as_bytes(), &authed.caller))
+    else {
         return Err(not_allowed("GET, POST"));
     };
     authed.server.mcp.cancel_all(scope);
@@ -102,7 +98,7 @@ pub fn delete(authed: &AuthedRequest<'_>, endpoint: Named<'_>) -> Result<Respons
 /// The client, and whether the session that it names, if any, is known.
 fn client_of<'a>(
     authed: &'a AuthedRequest<'_>,
-    (name, entry): Named<'a>,
+    NamedEntry { name, entry }: NamedEntry<'a>,
 ) -> (Client<'a>, Result<(), HttpError>) {
     let request = &authed.head.headers;
     let mut client = Client {
@@ -124,26 +120,38 @@ fn client_of<'a>(
             .any(|accept| memchr::memmem::find(accept.as_bytes(), b"text/event-stream").is_some()),
         closing: &authed.server.shutdown,
     };
-    let Some(id) =
-        request.get(headers::SESSION).filter(|id| !id.is_empty() && !client.stated_revision().is_stateless())
+    let Some(id) = request
+        .get(headers::SESSION)
+        .filter(|id| !id.is_empty() && !client.stated_revision().is_stateless())
     else {
         return (client, Ok(()));
     };
-    (client.negotiated, client.scope) = authed.server.sessions.open(id.as_bytes(), &authed.caller).unzip();
-    let unknown =
-        || HttpError::new(StatusCode::NOT_FOUND, "The session is unknown or has ended; initialize again");
+    (client.negotiated, client.scope) = authed
+        .server
+        .sessions
+        .open(id.as_bytes(), &authed.caller)
+        .unzip();
+    let unknown = || {
+        HttpError::new(
+            StatusCode::NOT_FOUND,
+            "The session is unknown or has ended; initialize again",
+        )
+    };
     let session = client.scope.map(drop).ok_or_else(unknown);
     (client, session)
 }
 
 /// A header with two different values matches no body, since a proxy may have routed by the other one.
 fn only_value(request: &HeaderMap, name: HeaderName) -> Option<&[u8]> {
-    single_value(request, &name).map_or(Some(b"(several values)"), |value| value.map(HeaderValue::as_bytes))
+    single_value(request, &name).map_or(Some(b"(several values)"), |value| {
+        value.map(HeaderValue::as_bytes)
+    })
 }
 
 fn is_handshake(message: &[u8]) -> bool {
-    let request =
-        std::str::from_utf8(message).ok().and_then(|text| Request::<IgnoredAny>::parse(text).ok()?);
+    let request = std::str::from_utf8(message)
+        .ok()
+        .and_then(|text| Request::<IgnoredAny>::parse(text).ok()?);
     request.is_some_and(|request| request.method == "initialize")
 }
 

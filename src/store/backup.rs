@@ -54,11 +54,16 @@ impl SqliteFile {
 
     /// Puts the backup `source` in the store's place. Gives the name under which the old store is kept, if there
     /// was one.
-    pub async fn restore(&self, source: &Path) -> std::result::Result<Option<PathBuf>, BackupError> {
+    pub async fn restore(
+        &self,
+        source: &Path,
+    ) -> std::result::Result<Option<PathBuf>, BackupError> {
         let path = self.path();
         let _alone = self.claim_alone().map_err(about(path))?;
         let mut copy = NamedTempFile::new_in(folder_of(path)).map_err(about(path))?;
-        File::open(source).and_then(|mut source| io::copy(&mut source, &mut copy)).map_err(about(source))?;
+        File::open(source)
+            .and_then(|mut source| io::copy(&mut source, &mut copy))
+            .map_err(about(source))?;
         // A copy of a store's folder has its latest data in the write-ahead log.
         let log = side_file(source, "-wal");
         if log.exists() {
@@ -69,7 +74,9 @@ impl SqliteFile {
         let kept = side_file(path, &format!(".replaced-{}", now()));
         for suffix in ["", "-wal", "-shm"] {
             match fs::rename(side_file(path, suffix), side_file(&kept, suffix)) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(about(path)(error)),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(about(path)(error));
+                }
                 _ => {}
             }
         }
@@ -90,7 +97,9 @@ pub(super) async fn hold_plays_of_a_copy(database: &Database, path: &Path) -> Re
         return Ok(());
     }
     let mut transaction = database.begin().await?;
-    transaction.change(sql(AssertSqlSafe(format!("PRAGMA user_version = {inode}")))).await?;
+    transaction
+        .change(sql(AssertSqlSafe(format!("PRAGMA user_version = {inode}"))))
+        .await?;
     if noted != [(0,)] {
         transaction.change(plays::mark_restored()).await?;
     }
@@ -100,15 +109,23 @@ pub(super) async fn hold_plays_of_a_copy(database: &Database, path: &Path) -> Re
 /// Proves that the file at `path` is a whole store, makes it one file, and holds its plays for their owners.
 async fn prepare_copy(path: &Path) -> Result<()> {
     let options = options(path).journal_mode(SqliteJournalMode::Delete);
-    let pool = SqlitePoolOptions::new().max_connections(1).connect_with(options).await?;
+    let pool = SqlitePoolOptions::new()
+        .max_connections(1)
+        .connect_with(options)
+        .await?;
     let database = Database::Sqlite(pool.clone());
     let mut transaction = database.begin().await?;
     if !schema::has_table(&mut transaction, "plays").await? {
-        return Err(Error("it is not a store of rpcgate, or it was copied without its -wal file".into()));
+        return Err(Error(
+            "it is not a store of rpcgate, or it was copied without its -wal file".into(),
+        ));
     }
     let faults: Vec<(String,)> = transaction.rows(sql("PRAGMA integrity_check(1)")).await?;
     if let Some((fault,)) = faults.into_iter().find(|(fault,)| fault != "ok") {
-        return Err(Error(format!("it is damaged: {}", crate::support::text::printable(&fault))));
+        return Err(Error(format!(
+            "it is damaged: {}",
+            crate::support::text::printable(&fault)
+        )));
     }
     transaction.change(plays::mark_restored()).await?;
     transaction.commit().await?;

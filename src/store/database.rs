@@ -31,7 +31,10 @@ impl From<i64> for Param {
 
 /// A statement with no params yet.
 pub fn sql(text: impl SqlSafeStr) -> Statement {
-    Statement { sql: text.into_sql_str(), params: Vec::new() }
+    Statement {
+        sql: text.into_sql_str(),
+        params: Vec::new(),
+    }
 }
 
 impl Statement {
@@ -46,15 +49,20 @@ impl Statement {
         String: Encode<'static, D> + Type<D>,
         i64: Encode<'static, D> + Type<D>,
     {
-        self.params.into_iter().fold(sqlx::query(self.sql), |query, param| match param {
-            Param::Text(text) => query.bind(text),
-            Param::Integer(integer) => query.bind(integer),
-        })
+        self.params
+            .into_iter()
+            .fold(sqlx::query(self.sql), |query, param| match param {
+                Param::Text(text) => query.bind(text),
+                Param::Integer(integer) => query.bind(integer),
+            })
     }
 }
 
 /// What a row of either database can be read as.
-pub trait Row: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + 'static {}
+pub trait Row:
+    for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + 'static
+{
+}
 
 impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + 'static> Row for T {}
 
@@ -74,7 +82,10 @@ pub enum Transaction {
 
 /// The options for `url`, with nothing that a pooler refuses or that outlives a transaction.
 pub fn postgres_options(url: &str) -> sqlx::Result<PgConnectOptions> {
-    Ok(url.parse::<PgConnectOptions>()?.extra_float_digits(None).statement_cache_capacity(0))
+    Ok(url
+        .parse::<PgConnectOptions>()?
+        .extra_float_digits(None)
+        .statement_cache_capacity(0))
 }
 
 impl Database {
@@ -88,11 +99,15 @@ impl Database {
     /// A transaction that waits for every other such one, in any process.
     pub async fn begin_alone(&self) -> sqlx::Result<Transaction> {
         if let Self::Sqlite(pool) = self {
-            return Ok(Transaction::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?));
+            return Ok(Transaction::Sqlite(
+                pool.begin_with("BEGIN IMMEDIATE").await?,
+            ));
         }
         let mut transaction = self.begin().await?;
         // The number spells "rpcgate".
-        transaction.script("SELECT pg_advisory_xact_lock(32211719583528037)").await?;
+        transaction
+            .script("SELECT pg_advisory_xact_lock(32211719583528037)")
+            .await?;
         Ok(transaction)
     }
 }
@@ -100,12 +115,20 @@ impl Database {
 impl Transaction {
     pub async fn rows<T: Row>(&mut self, select: Statement) -> sqlx::Result<Vec<T>> {
         match self {
-            Self::Sqlite(own) => {
-                select.query().fetch_all(&mut **own).await?.iter().map(T::from_row).collect()
-            }
-            Self::Postgres(own) => {
-                select.query().fetch_all(&mut **own).await?.iter().map(T::from_row).collect()
-            }
+            Self::Sqlite(own) => select
+                .query()
+                .fetch_all(&mut **own)
+                .await?
+                .iter()
+                .map(T::from_row)
+                .collect(),
+            Self::Postgres(own) => select
+                .query()
+                .fetch_all(&mut **own)
+                .await?
+                .iter()
+                .map(T::from_row)
+                .collect(),
         }
     }
 

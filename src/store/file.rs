@@ -39,7 +39,10 @@ impl SqliteFile {
 
     /// Where it is now, or where it will be made.
     pub fn path(&self) -> &Path {
-        self.former.as_deref().filter(|former| former.exists() && !self.home.exists()).unwrap_or(&self.home)
+        self.former
+            .as_deref()
+            .filter(|former| former.exists() && !self.home.exists())
+            .unwrap_or(&self.home)
     }
 
     /// Makes it or moves it home, if need be, and keeps it where it then is.
@@ -59,12 +62,24 @@ impl SqliteFile {
             }
         }
         let path = self.path().to_owned();
-        if let Some(former) = self.former.as_ref().filter(|former| **former != path && former.exists()) {
-            tracing::warn!("there is a second store at {}, which is not used", former.display());
+        if let Some(former) = self
+            .former
+            .as_ref()
+            .filter(|former| **former != path && former.exists())
+        {
+            tracing::warn!(
+                "there is a second store at {}, which is not used",
+                former.display()
+            );
         }
         // SQLite would make it under the umask, and gives its side files the same mode. One that exists is not
         // opened, since closing a descriptor of a database would drop this process's locks on it.
-        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
+        match OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path)
+        {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(self.fault(error)),
             _ => Ok((path, InUse { _lock: lock })),
         }
@@ -75,20 +90,29 @@ impl SqliteFile {
         let lock = self.lock_file()?;
         match lock.try_lock() {
             Ok(()) => Ok(InUse { _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error("a gateway is using it; stop that first".into())),
+            Err(TryLockError::WouldBlock) => {
+                Err(Error("a gateway is using it; stop that first".into()))
+            }
             Err(TryLockError::Error(error)) => Err(self.fault(error)),
         }
     }
 
     fn lock_file(&self) -> Result<File> {
         let folder = folder_of(&self.home);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| self.fault(error))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .map_err(|error| self.fault(error))?;
         let ignore = folder.join(".gitignore");
         if folder.ends_with(FOLDER) && !ignore.exists() {
             fs::write(ignore, "*\n").map_err(|error| self.fault(error))?;
         }
-        let lock =
-            OpenOptions::new().append(true).create(true).mode(0o600).open(side_file(&self.home, ".lock"));
+        let lock = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(side_file(&self.home, ".lock"));
         lock.map_err(|error| self.fault(error))
     }
 
@@ -98,7 +122,9 @@ impl SqliteFile {
             return Ok(());
         }
         // This takes in the write-ahead log, and fails if any other process has the file open.
-        let alone = options(former).journal_mode(SqliteJournalMode::Delete).busy_timeout(Duration::ZERO);
+        let alone = options(former)
+            .journal_mode(SqliteJournalMode::Delete)
+            .busy_timeout(Duration::ZERO);
         alone.connect().await?.close().await?;
         match fs::rename(former, &self.home) {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
@@ -112,13 +138,19 @@ impl SqliteFile {
     }
 
     fn fault(&self, error: io::Error) -> Error {
-        Error(format!("{}: {error}; set state_dir or store", self.home.display()))
+        Error(format!(
+            "{}: {error}; set state_dir or store",
+            self.home.display()
+        ))
     }
 }
 
 /// The options for the database at `path`, which must exist.
 pub(super) fn options(path: &Path) -> SqliteConnectOptions {
-    SqliteConnectOptions::new().filename(path).busy_timeout(BUSY_TIMEOUT).synchronous(SqliteSynchronous::Full)
+    SqliteConnectOptions::new()
+        .filename(path)
+        .busy_timeout(BUSY_TIMEOUT)
+        .synchronous(SqliteSynchronous::Full)
 }
 
 /// The file beside `path` whose name goes on with `suffix`.
@@ -129,7 +161,9 @@ pub(super) fn side_file(path: &Path, suffix: &str) -> PathBuf {
 }
 
 pub(super) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Durably gives `file` the name `path`, which must be free.

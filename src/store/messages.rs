@@ -21,11 +21,17 @@ impl Store {
              (SELECT sid FROM messages WHERE recipient = $2 ORDER BY created_at DESC, sid DESC LIMIT $3 OFFSET $3)",
         );
         self.changes(
-            purge.bind(now() - retention.as_millis() as i64).bind(recipient).bind(MAX_PER_RECIPIENT - 1),
+            purge
+                .bind(now() - retention.as_millis() as i64)
+                .bind(recipient)
+                .bind(MAX_PER_RECIPIENT - 1),
         )
         .await?;
-        let insert = sql("INSERT INTO messages (sid, recipient, created_at, body) VALUES ($1, $2, $3, $4)");
-        self.changes(insert.bind(sid).bind(recipient).bind(now()).bind(body)).await.map(drop)
+        let insert =
+            sql("INSERT INTO messages (sid, recipient, created_at, body) VALUES ($1, $2, $3, $4)");
+        self.changes(insert.bind(sid).bind(recipient).bind(now()).bind(body))
+            .await
+            .map(drop)
     }
 
     /// The bodies of the newest for `recipient`, or with `None` for anyone, after the first `skipped`.
@@ -45,6 +51,7 @@ impl Store {
             .bind(recipient),
             None => sql("SELECT body FROM messages ORDER BY created_at DESC, sid DESC LIMIT $1 OFFSET $2"),
         };
-        self.column(select.bind(limit as i64).bind(skipped as i64)).await
+        self.column(select.bind(limit as i64).bind(skipped as i64))
+            .await
     }
 }

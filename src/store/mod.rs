@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 
 pub use file::{FOLDER, SqliteFile};
 pub use notes::{Audience, NoteRow};
-pub use plays::{Entry, Lease, PlayRow, Quota};
+pub use plays::{JournalEntry, Lease, PlayRow, Quota};
 
 use crate::config::{Secret, Settings};
 use database::{Database, Row, Statement, postgres_options};
@@ -72,7 +72,10 @@ impl Store {
     /// The server that `settings` name, or else the SQLite `file`.
     pub fn new(settings: &Settings, file: Option<SqliteFile>) -> Self {
         Self {
-            kind: settings.store.clone().map_or(StoreKind::Sqlite(file), StoreKind::Postgres),
+            kind: settings
+                .store
+                .clone()
+                .map_or(StoreKind::Sqlite(file), StoreKind::Postgres),
             opened: OnceCell::new(),
         }
     }
@@ -89,19 +92,31 @@ impl Store {
 
     /// Connects to a server, and changes nothing there.
     pub async fn check(&self) -> Result<()> {
-        let StoreKind::Postgres(url) = &self.kind else { return Ok(()) };
-        Ok(pool_options::<sqlx::Postgres>().connect_with(postgres_options(&url.0)?).await.map(drop)?)
+        let StoreKind::Postgres(url) = &self.kind else {
+            return Ok(());
+        };
+        Ok(pool_options::<sqlx::Postgres>()
+            .connect_with(postgres_options(&url.0)?)
+            .await
+            .map(drop)?)
     }
 
     /// Leaves all of a SQLite store in its one file, so that a copy of that is whole.
     pub async fn close(&self) {
-        let Some((Database::Sqlite(pool), _)) = self.opened.get() else { return };
+        let Some((Database::Sqlite(pool), _)) = self.opened.get() else {
+            return;
+        };
         let closing = async {
-            let moved = sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(pool).await;
+            let moved = sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                .execute(pool)
+                .await;
             pool.close().await;
             moved
         };
-        if !matches!(tokio::time::timeout(CLOSE_TIMEOUT, closing).await, Ok(Ok(_))) {
+        if !matches!(
+            tokio::time::timeout(CLOSE_TIMEOUT, closing).await,
+            Ok(Ok(_))
+        ) {
             tracing::warn!(
                 "the store's latest changes stay in its -wal file; copy it with `rpcgate store backup`"
             );
@@ -122,7 +137,12 @@ impl Store {
     where
         (T,): Row,
     {
-        Ok(self.rows(select).await?.into_iter().map(|(value,)| value).collect())
+        Ok(self
+            .rows(select)
+            .await?
+            .into_iter()
+            .map(|(value,)| value)
+            .collect())
     }
 
     /// Whether `statement` has changed a row.
@@ -158,10 +178,15 @@ impl Store {
         let deadline = tokio::time::Instant::now() + TIMEOUT;
         let late = |_| Error("it did not answer in time".into());
         let opening = self.opened.get_or_try_init(|| self.open());
-        let (database, _) = tokio::time::timeout_at(deadline, opening).await.map_err(late)??;
+        let (database, _) = tokio::time::timeout_at(deadline, opening)
+            .await
+            .map_err(late)??;
         // A task of its own, so that a caller who leaves does not break off a transaction.
         let task = tokio::spawn(tokio::time::timeout_at(deadline, work(database.clone())));
-        Ok(task.await.map_err(|_| Error("the gateway is stopping".into()))?.map_err(late)??)
+        Ok(task
+            .await
+            .map_err(|_| Error("the gateway is stopping".into()))?
+            .map_err(late)??)
     }
 
     async fn open(&self) -> Result<(Database, Option<InUse>)> {
@@ -178,7 +203,11 @@ impl Store {
                 let options = file::options(&path).journal_mode(SqliteJournalMode::Wal);
                 let mut tries = 1;
                 let pool = loop {
-                    match pool_options().test_before_acquire(false).connect_with(options.clone()).await {
+                    match pool_options()
+                        .test_before_acquire(false)
+                        .connect_with(options.clone())
+                        .await
+                    {
                         Err(_) if tries < CONNECT_TRIES => tries += 1,
                         pool => break pool?,
                     }
@@ -195,12 +224,17 @@ impl Store {
 }
 
 fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
-    PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(TIMEOUT / 3)
+    PoolOptions::new()
+        .max_connections(CONNECTIONS)
+        .acquire_timeout(TIMEOUT / 3)
 }
 
 /// Milliseconds since 1970.
 pub fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis() as i64
 }
 
 /// Such a time in the form of RFC 3339.

@@ -15,7 +15,7 @@ const CONCURRENT_LOOKUPS: usize = 4;
 /// What a term adds to a note's score. It is more than the rarity of all terms adds.
 const ONE_TERM: u32 = 1 << 24;
 
-/// Those who can read a note. It is a term of the note too.
+/// The callers who can read a note. It is a term of the note too.
 #[derive(Clone)]
 pub struct Audience(String);
 
@@ -40,35 +40,55 @@ pub struct NoteRow<'a> {
 
 impl NoteRow<'_> {
     fn terms(&self) -> String {
-        Vec::from_iter(terms::of_text(self.text).into_iter().chain([self.audience.0.clone()])).join(" ")
+        Vec::from_iter(
+            terms::of_text(self.text)
+                .into_iter()
+                .chain([self.audience.0.clone()]),
+        )
+        .join(" ")
     }
 }
 
 impl Store {
     /// Durably adds a note of `owner`. False if that has `quota` of them.
     pub async fn add_note(&self, owner: &str, note: &NoteRow<'_>, quota: usize) -> Result<bool> {
-        let insert = sql("INSERT INTO notes (sid, owner, audience, terms, body) SELECT $1, $2, $3, $4, $5
-             WHERE (SELECT COUNT(*) FROM notes WHERE owner = $2) < $6");
-        let insert = insert.bind(note.sid).bind(owner).bind(&note.audience.0).bind(&note.terms());
-        self.changes(insert.bind(&note.body).bind(quota as i64)).await
+        let insert = sql(
+            "INSERT INTO notes (sid, owner, audience, terms, body) SELECT $1, $2, $3, $4, $5
+             WHERE (SELECT COUNT(*) FROM notes WHERE owner = $2) < $6",
+        );
+        let insert = insert
+            .bind(note.sid)
+            .bind(owner)
+            .bind(&note.audience.0)
+            .bind(&note.terms());
+        self.changes(insert.bind(&note.body).bind(quota as i64))
+            .await
     }
 
     /// The owner and body of the note `sid`.
     pub async fn note(&self, sid: &str) -> Result<Option<(String, String)>> {
-        let select =
-            sql("SELECT owner, body FROM notes WHERE sid = $1").bind(&sid.escape_debug().to_string());
+        let select = sql("SELECT owner, body FROM notes WHERE sid = $1")
+            .bind(&sid.escape_debug().to_string());
         Ok(self.rows(select).await?.pop())
     }
 
     /// Replaces a note. False if it has gone.
     pub async fn replace_note(&self, note: &NoteRow<'_>) -> Result<bool> {
         let update = sql("UPDATE notes SET audience = $2, terms = $3, body = $4 WHERE sid = $1");
-        self.changes(update.bind(note.sid).bind(&note.audience.0).bind(&note.terms()).bind(&note.body)).await
+        self.changes(
+            update
+                .bind(note.sid)
+                .bind(&note.audience.0)
+                .bind(&note.terms())
+                .bind(&note.body),
+        )
+        .await
     }
 
     /// Deletes a note.
     pub async fn delete_note(&self, sid: &str) -> Result<bool> {
-        self.changes(sql("DELETE FROM notes WHERE sid = $1").bind(sid)).await
+        self.changes(sql("DELETE FROM notes WHERE sid = $1").bind(sid))
+            .await
     }
 
     /// The bodies of the best `limit` notes for `text` after the first `skipped`, or without text of the newest.
@@ -85,21 +105,27 @@ impl Store {
         }
         let ids = match text.trim() {
             "" => self.newest(audiences, skipped + limit).await?,
-            text => self.ranked(audiences, terms::of_query(text), skipped + limit).await?,
+            text => {
+                self.ranked(audiences, terms::of_query(text), skipped + limit)
+                    .await?
+            }
         };
         let ids = Vec::from_iter(ids.into_iter().skip(skipped).take(limit));
         let listed = String::from_iter(ids.iter().map(|id| format!(",{id}")));
         // A note may have been given another audience since it was found.
         let select = format!("SELECT id, audience, body FROM notes WHERE id IN (0{listed})");
         let mut rows: Vec<(i64, String, String)> = self.rows(sql(AssertSqlSafe(select))).await?;
-        rows.retain(|(_, audience, _)| audiences.is_none_or(|all| all.iter().any(|own| own.0 == *audience)));
+        rows.retain(|(_, audience, _)| {
+            audiences.is_none_or(|all| all.iter().any(|own| own.0 == *audience))
+        });
         rows.sort_by_key(|(id, ..)| ids.iter().position(|other| other == id));
         Ok(rows.into_iter().map(|(.., body)| body).collect())
     }
 
     async fn newest(&self, audiences: Option<&[Audience]>, count: usize) -> Result<Vec<i64>> {
         let of_audience = |audience: &Audience| {
-            sql("SELECT id FROM notes WHERE audience = $1 ORDER BY id DESC LIMIT $2").bind(&audience.0)
+            sql("SELECT id FROM notes WHERE audience = $1 ORDER BY id DESC LIMIT $2")
+                .bind(&audience.0)
         };
         let of_all = || vec![sql("SELECT id FROM notes ORDER BY id DESC LIMIT $1")];
         let mut ids: Vec<i64> = Vec::new();
@@ -119,14 +145,20 @@ impl Store {
         count: usize,
     ) -> Result<Vec<i64>> {
         let lookups = Vec::from_iter(terms.iter().map(|term| self.matches(audiences, term)));
-        let mut lists: Vec<Vec<i64>> =
-            stream::iter(lookups).buffered(CONCURRENT_LOOKUPS).try_collect().await?;
+        let mut lists: Vec<Vec<i64>> = stream::iter(lookups)
+            .buffered(CONCURRENT_LOOKUPS)
+            .try_collect()
+            .await?;
         lists.sort_by_key(Vec::len);
         let mut scores: HashMap<i64, u32> = HashMap::new();
         for (rank, ids) in lists.iter().enumerate() {
-            let as_rare = lists.iter().position(|other| other.len() == ids.len()).unwrap_or(rank);
+            let as_rare = lists
+                .iter()
+                .position(|other| other.len() == ids.len())
+                .unwrap_or(rank);
             for id in ids {
-                *scores.entry(*id).or_default() += ONE_TERM + (1 << (terms::MAX_QUERY_TERMS - as_rare));
+                *scores.entry(*id).or_default() +=
+                    ONE_TERM + (1 << (terms::MAX_QUERY_TERMS - as_rare));
             }
         }
         let mut ranked = Vec::from_iter(scores.into_iter().map(|(id, score)| Reverse((score, id))));
@@ -141,15 +173,22 @@ impl Store {
     /// The notes that have `term`. They come as one text, which costs far less than a row for each.
     async fn matches(&self, audiences: Option<&[Audience]>, term: &str) -> Result<Vec<i64>> {
         let (select, and, or) = match self.kind {
-            StoreKind::Sqlite(_) => {
-                ("SELECT group_concat(rowid) FROM note_terms WHERE note_terms MATCH $1", " AND ", " OR ")
-            }
-            StoreKind::Postgres(_) => {
-                ("SELECT string_agg(id::text, ',') FROM notes WHERE vector @@ $1::tsquery", " & ", " | ")
-            }
+            StoreKind::Sqlite(_) => (
+                "SELECT group_concat(rowid) FROM note_terms WHERE note_terms MATCH $1",
+                " AND ",
+                " OR ",
+            ),
+            StoreKind::Postgres(_) => (
+                "SELECT string_agg(id::text, ',') FROM notes WHERE vector @@ $1::tsquery",
+                " & ",
+                " | ",
+            ),
         };
         let condition = match audiences {
-            Some(all) => format!("{term}{and}({})", Vec::from_iter(all.iter().map(|own| &*own.0)).join(or)),
+            Some(all) => format!(
+                "{term}{and}({})",
+                Vec::from_iter(all.iter().map(|own| &*own.0)).join(or)
+            ),
             None => term.into(),
         };
         let ids = self

@@ -9,7 +9,8 @@ use super::{Result, Store, now};
 
 /// What stands for the lease of a play that has come from a backup. Operators of PostgreSQL write it too.
 const RESTORED: &str = "restored";
-const COLUMNS: &str = "sid, owner, context, status, lease, lease_until, created_at, updated_at, state";
+const COLUMNS: &str =
+    "sid, owner, context, status, lease, lease_until, created_at, updated_at, state";
 
 /// A play as it is stored.
 pub struct PlayRow {
@@ -48,8 +49,8 @@ pub struct Lease {
 pub struct Quota(pub i64);
 
 /// Steps of a journal, as two lists in JSON.
-pub struct Entry {
-    /// That of the first step.
+pub struct JournalEntry {
+    /// The position of the first step.
     pub position: usize,
     /// What is shown of them.
     pub briefs: String,
@@ -66,7 +67,10 @@ impl PlayRow {
     /// For how long no gateway has shown that it runs the play.
     pub fn unattended_for(&self) -> Duration {
         Duration::from_millis(
-            now().saturating_sub(self.lease_until.max(self.updated_at)).max(0).unsigned_abs(),
+            now()
+                .saturating_sub(self.lease_until.max(self.updated_at))
+                .max(0)
+                .unsigned_abs(),
         )
     }
 }
@@ -79,23 +83,42 @@ impl Lease {
 
 impl Store {
     /// Adds a play under `lease`. False if its id is taken, or if its context is at its quota.
-    pub async fn add_play(&self, play: &PlayRow, lease: &Lease, Quota(quota): Quota) -> Result<bool> {
+    pub async fn add_play(
+        &self,
+        play: &PlayRow,
+        lease: &Lease,
+        Quota(quota): Quota,
+    ) -> Result<bool> {
         let insert = sql(
             "INSERT INTO plays (sid, owner, context, status, lease, lease_until, created_at, updated_at, state)
              SELECT $1, $2, $3, $4, $5, $6, $7, $7, $8
              WHERE (SELECT COUNT(*) FROM plays WHERE context = $3 AND status IN ('pending', 'running') AND lease_until > $7) < $9
              ON CONFLICT DO NOTHING",
         );
-        let insert = insert.bind(&play.sid).bind(&play.owner).bind(&play.context).bind(&play.status);
+        let insert = insert
+            .bind(&play.sid)
+            .bind(&play.owner)
+            .bind(&play.context)
+            .bind(&play.status);
         self.changes(
-            insert.bind(&lease.token).bind(lease.until()).bind(play.created_at).bind(&play.state).bind(quota),
+            insert
+                .bind(&lease.token)
+                .bind(lease.until())
+                .bind(play.created_at)
+                .bind(&play.state)
+                .bind(quota),
         )
         .await
     }
 
     /// Takes `play` under `lease`, with its state. False if someone else has it or has had it since it was read,
     /// or if its context is at its quota.
-    pub async fn claim_play(&self, play: &PlayRow, lease: &Lease, Quota(quota): Quota) -> Result<bool> {
+    pub async fn claim_play(
+        &self,
+        play: &PlayRow,
+        lease: &Lease,
+        Quota(quota): Quota,
+    ) -> Result<bool> {
         let update = sql(
             "UPDATE plays SET status = 'running', lease = $3, lease_until = $4, updated_at = $5, state = $6
              WHERE sid = $1 AND lease = $2 AND lease_until < $5 AND status = $7 AND updated_at = $8
@@ -108,7 +131,14 @@ impl Store {
             .bind(lease.until())
             .bind(now())
             .bind(&play.state);
-        self.changes(update.bind(&play.status).bind(play.updated_at).bind(&play.context).bind(quota)).await
+        self.changes(
+            update
+                .bind(&play.status)
+                .bind(play.updated_at)
+                .bind(&play.context)
+                .bind(quota),
+        )
+        .await
     }
 
     /// Makes `play` await its owner, with its state, unless someone has it or has had it since it was read. The new
@@ -118,8 +148,15 @@ impl Store {
             "UPDATE plays SET status = 'awaiting_resume', lease = $3, lease_until = 0, updated_at = $4, state = $5
              WHERE sid = $1 AND lease = $2 AND lease_until < $4 AND status = $6 AND updated_at = $7",
         );
-        let update = update.bind(&play.sid).bind(&play.lease).bind(token).bind(now()).bind(&play.state);
-        self.changes(update.bind(&play.status).bind(play.updated_at)).await.map(drop)
+        let update = update
+            .bind(&play.sid)
+            .bind(&play.lease)
+            .bind(token)
+            .bind(now())
+            .bind(&play.state);
+        self.changes(update.bind(&play.status).bind(play.updated_at))
+            .await
+            .map(drop)
     }
 
     /// Makes `lease` hold for another term. False if it is lost.
@@ -134,29 +171,45 @@ impl Store {
         lease: &Lease,
         status: &str,
         state: &str,
-        entry: Option<&Entry>,
+        entry: Option<&JournalEntry>,
     ) -> Result<bool> {
-        let until = if lease.term.is_zero() { 0 } else { lease.until() };
-        let update = sql("UPDATE plays SET lease_until = $3, status = $4, state = $5, updated_at = $6
-             WHERE sid = $1 AND lease = $2 AND (status <> 'cancelled' OR $4 = 'cancelled')");
-        let update =
-            update.bind(&lease.sid).bind(&lease.token).bind(until).bind(status).bind(state).bind(now());
-        self.changes_then(update, entry.map(|entry| insertion(&lease.sid, entry, 0))).await
+        let until = if lease.term.is_zero() {
+            0
+        } else {
+            lease.until()
+        };
+        let update = sql(
+            "UPDATE plays SET lease_until = $3, status = $4, state = $5, updated_at = $6
+             WHERE sid = $1 AND lease = $2 AND (status <> 'cancelled' OR $4 = 'cancelled')",
+        );
+        let update = update
+            .bind(&lease.sid)
+            .bind(&lease.token)
+            .bind(until)
+            .bind(status)
+            .bind(state)
+            .bind(now());
+        self.changes_then(update, entry.map(|entry| insertion(&lease.sid, entry, 0)))
+            .await
     }
 
     /// Whether the play of `lease` has been cancelled while that held it.
     pub async fn is_cancelled(&self, lease: &Lease) -> Result<bool> {
         let select = select_plays("sid = $1 AND lease = $2 AND status = 'cancelled'");
-        Ok(!self.plays(select.bind(&lease.sid).bind(&lease.token)).await?.is_empty())
+        Ok(!self
+            .plays(select.bind(&lease.sid).bind(&lease.token))
+            .await?
+            .is_empty())
     }
 
     /// Durably stores steps that are about to be taken. False, with nothing stored, if the lease is lost.
-    pub async fn record_intent(&self, lease: &Lease, entry: &Entry) -> Result<bool> {
-        self.changes_then(renewal(lease), Some(insertion(&lease.sid, entry, 0))).await
+    pub async fn record_intent(&self, lease: &Lease, entry: &JournalEntry) -> Result<bool> {
+        self.changes_then(renewal(lease), Some(insertion(&lease.sid, entry, 0)))
+            .await
     }
 
     /// Stores how those steps ended. That is true whoever holds the lease by now.
-    pub async fn record_outcome(&self, sid: &str, entry: &Entry) -> Result<()> {
+    pub async fn record_outcome(&self, sid: &str, entry: &JournalEntry) -> Result<()> {
         self.changes(insertion(sid, entry, 1)).await.map(drop)
     }
 
@@ -166,34 +219,56 @@ impl Store {
             .bind(&lease.sid)
             .bind(position as i64);
         // An entry that begins earlier may reach past `position`. This one comes before any other there.
-        let cut = insertion(&lease.sid, &Entry { position, briefs: "[]".into(), steps: "[]".into() }, -1);
+        let cut = insertion(
+            &lease.sid,
+            &JournalEntry {
+                position,
+                briefs: "[]".into(),
+                steps: "[]".into(),
+            },
+            -1,
+        );
         self.changes_then(renewal(lease), [delete, cut]).await
     }
 
     /// A play's entries, in the order in which they apply. `steps` is empty unless it is asked for.
-    pub async fn journal(&self, sid: &str, with_steps: bool) -> Result<Vec<Entry>> {
+    pub async fn journal(&self, sid: &str, with_steps: bool) -> Result<Vec<JournalEntry>> {
         let select = sql(match with_steps {
-            true => "SELECT position, briefs, steps FROM journal WHERE sid = $1 ORDER BY position, phase",
-            false => "SELECT position, briefs, '' FROM journal WHERE sid = $1 ORDER BY position, phase",
+            true => {
+                "SELECT position, briefs, steps FROM journal WHERE sid = $1 ORDER BY position, phase"
+            }
+            false => {
+                "SELECT position, briefs, '' FROM journal WHERE sid = $1 ORDER BY position, phase"
+            }
         });
         let rows: Vec<(i64, String, String)> = self.rows(select.bind(sid)).await?;
         Ok(rows
             .into_iter()
-            .map(|(position, briefs, steps)| Entry { position: position as usize, briefs, steps })
+            .map(|(position, briefs, steps)| JournalEntry {
+                position: position as usize,
+                briefs,
+                steps,
+            })
             .collect())
     }
 
     /// Ends a play that has not ended, and takes its lease from whoever runs it.
     pub async fn cancel_play(&self, sid: &str) -> Result<bool> {
-        let update = sql("UPDATE plays SET status = 'cancelled', lease_until = 0, updated_at = $2
-             WHERE sid = $1 AND status IN ('pending', 'running', 'awaiting_resume')");
+        let update = sql(
+            "UPDATE plays SET status = 'cancelled', lease_until = 0, updated_at = $2
+             WHERE sid = $1 AND status IN ('pending', 'running', 'awaiting_resume')",
+        );
         self.changes(update.bind(sid).bind(now())).await
     }
 
     /// The play `sid`.
     pub async fn play(&self, sid: &str) -> Result<Option<PlayRow>> {
         let select = select_plays("sid = $1").bind(&sid.escape_debug().to_string());
-        Ok(if self.exists() { self.plays(select).await?.pop() } else { None })
+        Ok(if self.exists() {
+            self.plays(select).await?.pop()
+        } else {
+            None
+        })
     }
 
     /// The newest plays of `owner` or of all, with `status` or with any if that is empty, after the first `skipped`.
@@ -206,11 +281,18 @@ impl Store {
     ) -> Result<Vec<PlayRow>> {
         let condition = format!(
             "{} AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
-            if owner.is_some() { "owner = $1" } else { "$1 = ''" }
+            if owner.is_some() {
+                "owner = $1"
+            } else {
+                "$1 = ''"
+            }
         );
-        let select = select_plays(&condition).bind(owner.unwrap_or_default()).bind(status);
+        let select = select_plays(&condition)
+            .bind(owner.unwrap_or_default())
+            .bind(status);
         if self.exists() {
-            self.plays(select.bind(limit as i64).bind(skipped as i64)).await
+            self.plays(select.bind(limit as i64).bind(skipped as i64))
+                .await
         } else {
             Ok(Vec::new())
         }
@@ -237,23 +319,38 @@ impl Store {
     }
 
     async fn plays(&self, select: Statement) -> Result<Vec<PlayRow>> {
-        let play = |(sid, owner, context, status, lease, lease_until, created_at, updated_at, state)| {
-            PlayRow { sid, owner, context, status, lease, lease_until, created_at, updated_at, state }
-        };
+        let play =
+            |(sid, owner, context, status, lease, lease_until, created_at, updated_at, state)| {
+                PlayRow {
+                    sid,
+                    owner,
+                    context,
+                    status,
+                    lease,
+                    lease_until,
+                    created_at,
+                    updated_at,
+                    state,
+                }
+            };
         Ok(self.rows(select).await?.into_iter().map(play).collect())
     }
 }
 
 /// Marks every play that has not ended. A gateway then hands each to its owner, and runs none.
 pub(super) fn mark_restored() -> Statement {
-    let update = sql("UPDATE plays SET status = 'running', lease = $1, lease_until = 0
-         WHERE status IN ('pending', 'running', 'awaiting_resume')");
+    let update = sql(
+        "UPDATE plays SET status = 'running', lease = $1, lease_until = 0
+         WHERE status IN ('pending', 'running', 'awaiting_resume')",
+    );
     update.bind(RESTORED)
 }
 
 /// `condition` is text of this module's own.
 fn select_plays(condition: &str) -> Statement {
-    sql(AssertSqlSafe(format!("SELECT {COLUMNS} FROM plays WHERE {condition}")))
+    sql(AssertSqlSafe(format!(
+        "SELECT {COLUMNS} FROM plays WHERE {condition}"
+    )))
 }
 
 /// A lease that has been given up has 0 for its end, and stays so.
@@ -265,9 +362,14 @@ fn renewal(lease: &Lease) -> Statement {
 }
 
 /// It may be run again, since a store that fails may have taken it.
-fn insertion(sid: &str, entry: &Entry, phase: i64) -> Statement {
+fn insertion(sid: &str, entry: &JournalEntry, phase: i64) -> Statement {
     let insert = sql(
         "INSERT INTO journal (sid, position, phase, briefs, steps) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
     );
-    insert.bind(sid).bind(entry.position as i64).bind(phase).bind(&entry.briefs).bind(&entry.steps)
+    insert
+        .bind(sid)
+        .bind(entry.position as i64)
+        .bind(phase)
+        .bind(&entry.briefs)
+        .bind(&entry.steps)
 }

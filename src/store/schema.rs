@@ -38,13 +38,24 @@ pub async fn migrate(database: &Database) -> Result<()> {
             "CREATE TABLE IF NOT EXISTS rpcgate_migrations (version BIGINT PRIMARY KEY, name TEXT NOT NULL)",
         )
         .await?;
-    let applied: Vec<(i64,)> = transaction.rows(sql("SELECT version FROM rpcgate_migrations")).await?;
-    if applied.iter().any(|(version,)| *version > MIGRATIONS.len() as i64) {
+    let applied: Vec<(i64,)> = transaction
+        .rows(sql("SELECT version FROM rpcgate_migrations"))
+        .await?;
+    if applied
+        .iter()
+        .any(|(version,)| *version > MIGRATIONS.len() as i64)
+    {
         return Err(Error("a newer rpcgate has written it".into()));
     }
-    let applied_by_sqlx =
-        if applied.is_empty() { checksums_of_sqlx(&mut transaction).await? } else { Vec::new() };
-    for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| !applied.contains(&(*version,))) {
+    let applied_by_sqlx = if applied.is_empty() {
+        checksums_of_sqlx(&mut transaction).await?
+    } else {
+        Vec::new()
+    };
+    for (version, migration) in (1..)
+        .zip(MIGRATIONS)
+        .filter(|(version, _)| !applied.contains(&(*version,)))
+    {
         let script = match database {
             Database::Sqlite(_) => migration.sqlite,
             Database::Postgres(_) => migration.postgres,
@@ -58,7 +69,9 @@ pub async fn migrate(database: &Database) -> Result<()> {
             })?;
         }
         let record = sql("INSERT INTO rpcgate_migrations (version, name) VALUES ($1, $2)");
-        transaction.change(record.bind(version).bind(migration.name)).await?;
+        transaction
+            .change(record.bind(version).bind(migration.name))
+            .await?;
     }
     Ok(transaction.commit().await?)
 }
@@ -69,13 +82,18 @@ pub async fn has_table(transaction: &mut Transaction, name: &str) -> sqlx::Resul
         Transaction::Sqlite(_) => sql("SELECT name FROM sqlite_schema WHERE name = $1"),
         Transaction::Postgres(_) => sql("SELECT $1 WHERE to_regclass($1) IS NOT NULL"),
     };
-    Ok(!transaction.rows::<(String,)>(select.bind(name)).await?.is_empty())
+    Ok(!transaction
+        .rows::<(String,)>(select.bind(name))
+        .await?
+        .is_empty())
 }
 
 /// Stores of format 1 list their migrations in sqlx's table. Other programs use that too, so only a checksum shows
 /// that a row is the gateway's.
 async fn checksums_of_sqlx(transaction: &mut Transaction) -> sqlx::Result<Vec<(String,)>> {
-    if !has_table(transaction, "plays").await? || !has_table(transaction, "_sqlx_migrations").await? {
+    if !has_table(transaction, "plays").await?
+        || !has_table(transaction, "_sqlx_migrations").await?
+    {
         return Ok(Vec::new());
     }
     let select = match transaction {

@@ -11,14 +11,15 @@ use crate::catalog::words::is_filler;
 const MAX_WORD_CHARS: usize = 64;
 pub const MAX_QUERY_TERMS: usize = 16;
 
-/// Those of `text`, each once.
+/// The terms of `text`, each once.
 pub fn of_text(text: &str) -> BTreeSet<String> {
     words(text).iter().map(|word| term(word)).collect()
 }
 
-/// The first of those of `query`, without its fillers unless it has nothing else.
+/// The first terms of `query`, without its fillers unless it has nothing else.
 pub fn of_query(query: &str) -> Vec<String> {
-    let (mut words, mut seen) = (words(query), HashSet::new());
+    let mut words = words(query);
+    let mut seen = HashSet::new();
     if !words.iter().all(|word| is_filler(word)) {
         words.retain(|word| !is_filler(word));
     }
@@ -35,7 +36,12 @@ fn words(text: &str) -> Vec<String> {
     let is_unspaced = |c: char| c >= '\u{2E80}' || ('\u{0E00}'..'\u{10A0}').contains(&c);
     let mut spaced = String::new();
     let is_accent = |c: &char| ('\u{0300}'..'\u{0370}').contains(c);
-    for c in text.nfkd().filter(|c| !is_accent(c)).nfc().flat_map(char::to_lowercase) {
+    for c in text
+        .nfkd()
+        .filter(|c| !is_accent(c))
+        .nfc()
+        .flat_map(char::to_lowercase)
+    {
         match c {
             '\u{2600}'..='\u{27BF}' | '\u{1F000}'..='\u{1FAFF}' => spaced.extend([' ', c, ' ']),
             c if !c.is_alphanumeric() => spaced.push(' '),
@@ -43,7 +49,10 @@ fn words(text: &str) -> Vec<String> {
             c => spaced.push(c),
         }
     }
-    spaced.split_whitespace().map(|word| word.chars().take(MAX_WORD_CHARS).collect()).collect()
+    spaced
+        .split_whitespace()
+        .map(|word| word.chars().take(MAX_WORD_CHARS).collect())
+        .collect()
 }
 
 fn term(word: &str) -> String {

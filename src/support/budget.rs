@@ -13,24 +13,31 @@ pub const FREE_BYTES: usize = 64 << 10;
 
 /// A number of bytes to share. Whatever fits gets room at once, even while something larger waits.
 pub struct Budget {
-    room: Arc<Room>,
-    /// How many.
+    balance: Arc<Balance>,
+    /// The bytes in all.
     pub size: usize,
 }
 
-struct Room {
+struct Balance {
     free: AtomicUsize,
     grown: Notify,
 }
 
 /// A share of a budget, which returns to it when this is dropped.
 #[derive(Default)]
-pub struct Reservation(Option<(Arc<Room>, usize)>);
+pub struct Reservation(Option<(Arc<Balance>, usize)>);
 
 impl Budget {
     /// A budget of `size` bytes.
     pub fn new(size: usize) -> Self {
-        Self { room: Room { free: size.into(), grown: Notify::new() }.into(), size }
+        Self {
+            balance: Balance {
+                free: size.into(),
+                grown: Notify::new(),
+            }
+            .into(),
+            size,
+        }
     }
 
     /// Makes `reservation` cover `bytes`, if there is room now. What is larger than the budget takes all of it.
@@ -42,19 +49,33 @@ impl Budget {
             return true;
         }
         let taken = self
-            .room
+            .balance
             .free
-            .fetch_update(Ordering::AcqRel, Ordering::Acquire, |free| free.checked_sub(missing));
-        taken.map(|_| reservation.0.get_or_insert_with(|| (Arc::clone(&self.room), 0)).1 += missing).is_ok()
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, |free| {
+                free.checked_sub(missing)
+            });
+        taken
+            .map(|_| {
+                reservation
+                    .0
+                    .get_or_insert_with(|| (Arc::clone(&self.balance), 0))
+                    .1 += missing
+            })
+            .is_ok()
     }
 
-    /// The same, if there is room within `timeout`. It holds nothing meanwhile, so waiters cannot block
+    /// Makes `reservation` cover `bytes`, if there is room within `timeout`. It holds nothing meanwhile, so waiters cannot block
     /// each other.
-    pub async fn cover(&self, reservation: &mut Reservation, bytes: usize, timeout: Duration) -> bool {
+    pub async fn cover(
+        &self,
+        reservation: &mut Reservation,
+        bytes: usize,
+        timeout: Duration,
+    ) -> bool {
         *reservation = Reservation::default();
         let waiting = async {
             loop {
-                let mut grown = pin!(self.room.grown.notified());
+                let mut grown = pin!(self.balance.grown.notified());
                 grown.as_mut().enable();
                 if self.try_cover(reservation, bytes) {
                     return;
@@ -69,15 +90,19 @@ impl Budget {
 impl Reservation {
     /// `bytes`, which keep this reservation until the last part of them is dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        if self.0.is_some() { holding(bytes, self) } else { bytes }
+        if self.0.is_some() {
+            holding(bytes, self)
+        } else {
+            bytes
+        }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some((room, held)) = &self.0 {
-            room.free.fetch_add(*held, Ordering::AcqRel);
-            room.grown.notify_waiters();
+        if let Some((balance, held)) = &self.0 {
+            balance.free.fetch_add(*held, Ordering::AcqRel);
+            balance.grown.notify_waiters();
         }
     }
 }
@@ -103,7 +128,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn what_fits_passes_a_larger_waiter_whose_wait_is_bounded() {
-        let (budget, second) = (Budget::new(1_000_000), Duration::from_secs(1));
+        let budget = Budget::new(1_000_000);
+        let second = Duration::from_secs(1);
         let [mut held, mut small, mut large] = <[Reservation; 3]>::default();
         assert!(budget.try_cover(&mut held, 500_000));
         assert!(!budget.cover(&mut large, 900_000, second).await);

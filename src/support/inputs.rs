@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::support::text;
+use super::file::{self, FileError};
 
 /// Each path that was looked at, as it was just before. Paths where nothing was found count too.
 #[derive(Clone, Default)]
@@ -47,10 +47,10 @@ struct Listing {
 }
 
 impl Inputs {
-    /// Reads a file as `text::read_file` does.
-    pub fn read(&mut self, path: &Path, limit: usize) -> Result<String, String> {
+    /// Reads a file as `file::read` does.
+    pub fn read(&mut self, path: &Path, limit: usize) -> Result<String, FileError> {
         self.note(path);
-        let content = text::read_file(path, limit);
+        let content = file::read(path, limit);
         (path, &content).hash(&mut self.content);
         content
     }
@@ -63,7 +63,9 @@ impl Inputs {
 
     /// Makes any change of what is at `path` count.
     pub fn note(&mut self, path: &Path) {
-        self.files.entry(path.into()).or_insert_with(|| Stamp::of(path));
+        self.files
+            .entry(path.into())
+            .or_insert_with(|| Stamp::of(path));
     }
 
     /// The entries of `folder` that are not hidden and that `keep` takes, in order.
@@ -71,7 +73,11 @@ impl Inputs {
         let found = list(folder, keep);
         let kept = found.as_ref().cloned().map_err(io::Error::kind);
         (folder, &kept).hash(&mut self.content);
-        self.folders.push(Listing { folder: folder.into(), keep, found: kept });
+        self.folders.push(Listing {
+            folder: folder.into(),
+            keep,
+            found: kept,
+        });
         found
     }
 
@@ -90,7 +96,11 @@ impl Inputs {
         let is_stale = |(path, stamp): (&PathBuf, &Option<Stamp>)| {
             stamp.is_some_and(|stamp| !stamp.is_settled) || Stamp::of(path) != *stamp
         };
-        let is_relisted = |Listing { folder, keep, found }: &Listing| {
+        let is_relisted = |Listing {
+                               folder,
+                               keep,
+                               found,
+                           }: &Listing| {
             list(folder, *keep).map_err(|error| error.kind()) != *found
         };
         self.files.iter().any(is_stale) || self.folders.iter().any(is_relisted)
@@ -103,7 +113,8 @@ impl Inputs {
                 (None, None) => return None,
                 (None, Some(_)) => Change::Created,
                 (Some(old), Some(new)) if old.identity == new.identity => {
-                    ((old.length, old.changed) != (new.length, new.changed)).then_some(Change::Rewritten)?
+                    ((old.length, old.changed) != (new.length, new.changed))
+                        .then_some(Change::Rewritten)?
                 }
                 (Some(_), _) => Change::Replaced,
             };
@@ -124,12 +135,21 @@ impl Inputs {
 
 impl Stamp {
     fn of(path: &Path) -> Option<Self> {
-        let metadata = fs::metadata(path).ok().filter(|metadata| !metadata.is_dir())?;
+        let metadata = fs::metadata(path)
+            .ok()
+            .filter(|metadata| !metadata.is_dir())?;
         // Unlike the time of modification, that of the last change cannot be set back.
         let changed = (metadata.ctime(), metadata.ctime_nsec());
-        let tick = if changed.1 == 0 { Duration::from_secs(2) } else { Duration::from_millis(15) };
+        let tick = if changed.1 == 0 {
+            Duration::from_secs(2)
+        } else {
+            Duration::from_millis(15)
+        };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let age = now.abs_diff(Duration::new(changed.0.max(0).unsigned_abs(), changed.1 as u32));
+        let age = now.abs_diff(Duration::new(
+            changed.0.max(0).unsigned_abs(),
+            changed.1 as u32,
+        ));
         Some(Self {
             identity: (metadata.dev(), metadata.ino()),
             length: metadata.len(),

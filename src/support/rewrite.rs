@@ -7,13 +7,27 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::support::text;
+use super::file::{self, FileError};
+
+/// Why a file is unchanged.
+#[derive(Debug, thiserror::Error)]
+pub enum RewriteError {
+    /// It may not be written.
+    #[error("{} or its folder is read-only, so it is unchanged; make the change where the file comes from", .0.display())]
+    ReadOnly(PathBuf),
+    /// Writing has failed.
+    #[error("cannot write {}, so it is unchanged: {}", .0.display(), .1)]
+    Unwritable(PathBuf, io::Error),
+    /// It is no longer as it was read.
+    #[error("{} has just been changed by someone else; try again", .0.display())]
+    Overtaken(PathBuf),
+}
 
 /// A file that has been read, and may be missing.
 pub struct Rewrite {
     /// Its path.
     pub path: PathBuf,
-    /// Its text, as `text::read_file` gives it.
+    /// Its text, as `file::read` gives it.
     pub text: String,
     bytes: Option<Vec<u8>>,
 }
@@ -28,26 +42,43 @@ pub struct Staged {
 
 impl Rewrite {
     /// Reads at most `limit` bytes.
-    pub fn open(path: &Path, limit: usize) -> Result<Self, String> {
-        let cannot = |cause| format!("cannot read {}: {cause}", path.display());
+    pub fn open(path: &Path, limit: usize) -> Result<Self, FileError> {
         if !path.exists() {
-            return Ok(Self { path: path.into(), text: String::new(), bytes: None });
+            return Ok(Self {
+                path: path.into(),
+                text: String::new(),
+                bytes: None,
+            });
         }
-        text::read_file(path, limit).map_err(cannot)?;
-        let bytes = fs::read(path).map_err(|error| cannot(error.to_string()))?;
-        Ok(Self { path: path.into(), text: text::decode(bytes.clone()).map_err(cannot)?, bytes: Some(bytes) })
+        let bytes = file::read_bytes(path, limit)?;
+        let text = file::decode(&bytes).map_err(|cause| FileError {
+            path: path.into(),
+            cause,
+        })?;
+        Ok(Self {
+            path: path.into(),
+            text,
+            bytes: Some(bytes),
+        })
     }
 
     /// Prepares `text` with the file's line ends, byte order mark and owner, and with `mode` or else its own.
-    pub fn stage(self, text: &str, mode: Option<u32>) -> Result<Staged, String> {
+    pub fn stage(self, text: &str, mode: Option<u32>) -> Result<Staged, RewriteError> {
         let old = self.bytes.as_deref().unwrap_or_default();
-        let mark = if old.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+        let mark = if old.starts_with("\u{feff}".as_bytes()) {
+            "\u{feff}"
+        } else {
+            ""
+        };
         let text = if memchr::memmem::find(old, b"\r\n").is_some() {
             text.replace('\n', "\r\n")
         } else {
             text.into()
         };
-        let target = self.path.canonicalize().or_else(|_| std::path::absolute(&self.path));
+        let target = self
+            .path
+            .canonicalize()
+            .or_else(|_| std::path::absolute(&self.path));
         let write = |target: PathBuf| {
             let metadata = target.metadata().ok();
             if let Some(metadata) = &metadata {
@@ -59,40 +90,48 @@ impl Rewrite {
             }
             let mut new = NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
             if let Some(metadata) = &metadata {
-                let _takes_privilege = fchown(new.as_file(), Some(metadata.uid()), Some(metadata.gid()));
+                let _takes_privilege =
+                    fchown(new.as_file(), Some(metadata.uid()), Some(metadata.gid()));
             }
-            let mode = mode.or(metadata.map(|metadata| metadata.mode())).unwrap_or(0o600);
-            new.as_file().set_permissions(Permissions::from_mode(mode))?;
+            let mode = mode
+                .or(metadata.map(|metadata| metadata.mode()))
+                .unwrap_or(0o600);
+            new.as_file()
+                .set_permissions(Permissions::from_mode(mode))?;
             new.write_all([mark, &text].concat().as_bytes())?;
             new.as_file().sync_all()?;
             Ok((target, new))
         };
-        let (target, new) = target.and_then(write).map_err(|error| self.unwritable(&error))?;
-        Ok(Staged { original: self, target, new })
+        let (target, new) = target
+            .and_then(write)
+            .map_err(|error| self.unwritable(error))?;
+        Ok(Staged {
+            original: self,
+            target,
+            new,
+        })
     }
 
-    fn unwritable(&self, error: &io::Error) -> String {
-        let path = self.path.display();
+    fn unwritable(&self, error: io::Error) -> RewriteError {
+        let path = self.path.clone();
         match error.kind() {
             ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-                format!(
-                    "{path} or its folder is read-only, so it is unchanged; make the change where the file comes from"
-                )
+                RewriteError::ReadOnly(path)
             }
-            _ => format!("cannot write {path}, so it is unchanged: {error}"),
+            _ => RewriteError::Unwritable(path, error),
         }
     }
 }
 
 impl Staged {
     /// Puts the new content in place, unless someone else has changed the file meanwhile.
-    pub fn commit(self) -> Result<(), String> {
+    pub fn commit(self) -> Result<(), RewriteError> {
         if fs::read(&self.target).ok() != self.original.bytes {
-            return Err(format!(
-                "{} has just been changed by someone else; try again",
-                self.original.path.display()
-            ));
+            return Err(RewriteError::Overtaken(self.original.path));
         }
-        self.new.persist(&self.target).map(drop).map_err(|failure| self.original.unwritable(&failure.error))
+        self.new
+            .persist(&self.target)
+            .map(drop)
+            .map_err(|failure| self.original.unwritable(failure.error))
     }
 }

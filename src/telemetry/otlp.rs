@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::CONTENT_LENGTH;
-use hyper::{Request, Response};
+use hyper::{HeaderMap, Request, Response};
 use opentelemetry::trace::{
     Span as _, SpanContext, SpanKind, Status, TraceContextExt, TraceFlags, Tracer, TracerProvider,
 };
@@ -17,10 +17,19 @@ use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use tokio::runtime::Handle;
 
 use super::{Ending, TraceContext};
-use crate::net::{self, DOWNLOAD_TIMEOUT, Fault, HttpClient, Tracker, Trust};
+use crate::net::{Fault, Trust, WebClient, WebResponse};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REPLY_BYTES: usize = 1 << 20;
+
+/// The `OTEL_*` variables ask for something that cannot be done.
+#[derive(Debug, thiserror::Error)]
+pub enum ExporterError {
+    #[error("only the protocol http/protobuf is supported, usually on port 4318")]
+    Protocol,
+    #[error("the endpoint is not a URL, or compression is asked for")]
+    Endpoint,
+}
 
 /// Makes spans, and sends them in batches from a thread of its own.
 pub struct Exporter {
@@ -33,30 +42,43 @@ pub struct Span(opentelemetry_sdk::trace::Span);
 
 impl Exporter {
     /// The exporter that the `OTEL_*` variables ask for, if they ask for one.
-    pub fn from_environment() -> Result<Option<Self>, String> {
-        let variable =
-            |name: &str| std::env::var(format!("OTEL_{name}")).ok().filter(|value| !value.is_empty());
+    pub fn from_environment() -> Result<Option<Self>, ExporterError> {
+        let variable = |name: &str| {
+            std::env::var(format!("OTEL_{name}"))
+                .ok()
+                .filter(|value| !value.is_empty())
+        };
         let of_traces = |name: &str| {
             variable(&format!("EXPORTER_OTLP_TRACES_{name}"))
                 .or_else(|| variable(&format!("EXPORTER_OTLP_{name}")))
         };
         let is_wanted = match variable("TRACES_EXPORTER") {
-            Some(exporters) => exporters.split(',').any(|exporter| exporter.trim() == "otlp"),
+            Some(exporters) => exporters
+                .split(',')
+                .any(|exporter| exporter.trim() == "otlp"),
             None => of_traces("ENDPOINT").is_some(),
         };
-        if !is_wanted || variable("SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        if !is_wanted
+            || variable("SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        {
             return Ok(None);
         }
         if of_traces("PROTOCOL").is_some_and(|protocol| protocol != "http/protobuf") {
-            return Err("only the protocol http/protobuf is supported, usually on port 4318".into());
+            return Err(ExporterError::Protocol);
         }
-        let collector = Collector { runtime: Handle::current(), is_failing: AtomicBool::new(false) };
+        let collector = Collector {
+            runtime: Handle::current(),
+            is_failing: AtomicBool::new(false),
+        };
         // The builder's errors may repeat the endpoint, with any key in it.
-        let exporter = SpanExporter::builder().with_http().with_http_client(collector).build();
-        let exporter = exporter.map_err(|_| "the endpoint is not a URL, or compression is asked for")?;
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_http_client(collector)
+            .build();
+        let exporter = exporter.map_err(|_| ExporterError::Endpoint)?;
 
-        let mut resource =
-            Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+        let mut resource = Resource::builder()
+            .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
         if variable("SERVICE_NAME").is_none()
             && variable("RESOURCE_ATTRIBUTES").is_none_or(|all| !all.contains("service.name="))
         {
@@ -66,19 +88,41 @@ impl Exporter {
             .with_resource(resource.build())
             .with_batch_exporter(exporter)
             .build();
-        Ok(Some(Self { tracer: provider.tracer("rpcgate"), provider }))
+        Ok(Some(Self {
+            tracer: provider.tracer("rpcgate"),
+            provider,
+        }))
     }
 
     /// Starts the span of a call. The context is what its backend gets in place of `parent`.
-    pub fn start(&self, service: &str, method: &str, parent: Option<&TraceContext>) -> (Span, TraceContext) {
+    pub fn start(
+        &self,
+        service: &str,
+        method: &str,
+        parent: Option<&TraceContext>,
+    ) -> (Span, TraceContext) {
         let remote = parent.map(|parent| {
-            let state = parent.state.as_ref().and_then(|state| state.to_str().ok()?.parse().ok());
+            let state = parent
+                .state
+                .as_ref()
+                .and_then(|state| state.to_str().ok()?.parse().ok());
             let flags = TraceFlags::new(parent.flags);
-            SpanContext::new(parent.trace.into(), parent.span.into(), flags, true, state.unwrap_or_default())
+            SpanContext::new(
+                parent.trace.into(),
+                parent.span.into(),
+                flags,
+                true,
+                state.unwrap_or_default(),
+            )
         });
-        let context =
-            remote.map_or_else(Context::new, |remote| Context::new().with_remote_span_context(remote));
-        let attributes = [("rpc.system", "jsonrpc"), ("rpc.service", service), ("rpc.method", method)];
+        let context = remote.map_or_else(Context::new, |remote| {
+            Context::new().with_remote_span_context(remote)
+        });
+        let attributes = [
+            ("rpc.system", "jsonrpc"),
+            ("rpc.service", service),
+            ("rpc.method", method),
+        ];
         let span = (self.tracer.span_builder(format!("{service}/{method}")))
             .with_kind(SpanKind::Server)
             .with_attributes(attributes.map(|(key, value)| KeyValue::new(key, value.to_owned())))
@@ -97,15 +141,18 @@ impl Exporter {
     pub async fn finish(&self) {
         let provider = self.provider.clone();
         let _has_been_logged =
-            tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)).await;
+            tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT))
+                .await;
     }
 }
 
 impl Span {
     /// Ends it.
     pub fn end(&mut self, ending: Ending, code: Option<i64>) {
-        self.0.set_attribute(KeyValue::new("rpcgate.outcome", ending.name()));
-        self.0.set_attributes(code.map(|code| KeyValue::new("rpc.jsonrpc.error_code", code)));
+        self.0
+            .set_attribute(KeyValue::new("rpcgate.outcome", ending.name()));
+        self.0
+            .set_attributes(code.map(|code| KeyValue::new("rpc.jsonrpc.error_code", code)));
         if ending != Ending::Ok {
             self.0.set_status(Status::error(ending.name()));
         }
@@ -125,20 +172,27 @@ impl opentelemetry_http::HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let (mut head, body) = request.into_parts();
         head.headers.remove(CONTENT_LENGTH);
-        let client = HttpClient::for_url(&head.uri.to_string().parse()?, &head.headers, &Trust::new(None));
-        let post = async move {
-            let mut response = client.post(None, &body, |_| {}, &Tracker::default()).await?;
-            Ok((response.head.status, response.bytes(MAX_REPLY_BYTES).await?))
-        };
-        let answer = self.runtime.spawn(net::within(DOWNLOAD_TIMEOUT, post)).await?;
+        let url = head.uri.to_string().parse()?;
+        let client = WebClient::new(&url, &head.headers, &Trust::new(None), MAX_REPLY_BYTES);
+        let post = async move { client.post(&HeaderMap::new(), body).await };
+        let answer = self
+            .runtime
+            .spawn(post)
+            .await?
+            .map_err(|failure| failure.fault);
         let fault = match &answer {
-            Ok((status, _)) => (!status.is_success()).then(|| Fault::Status(*status, String::new())),
+            Ok(WebResponse { status, .. }) => {
+                (!status.is_success()).then(|| Fault::Status(*status, String::new()))
+            }
             Err(fault) => Some(fault.clone()),
         };
-        if let (false, Some(fault)) = (self.is_failing.swap(fault.is_some(), Ordering::Relaxed), fault) {
+        if let (false, Some(fault)) = (
+            self.is_failing.swap(fault.is_some(), Ordering::Relaxed),
+            fault,
+        ) {
             tracing::warn!("spans are being lost: the collector {}", fault.for_log());
         }
-        let (status, body) = answer?;
+        let WebResponse { status, body, .. } = answer?;
         Ok(Response::builder().status(status).body(body)?)
     }
 }

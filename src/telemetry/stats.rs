@@ -57,8 +57,8 @@ pub struct CallStats {
 
 impl CallStats {
     const BOUNDS_MICROS: [u64; 16] = [
-        250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
-        2_500_000, 5_000_000, 10_000_000, 60_000_000,
+        250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000,
+        1_000_000, 2_500_000, 5_000_000, 10_000_000, 60_000_000,
     ];
 
     /// Counts a call. One that was refused at once has no duration.
@@ -73,12 +73,19 @@ impl CallStats {
 
     /// Each ending's name and count.
     pub fn endings(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        Ending::NAMES.into_iter().zip(self.by_ending.iter().map(|count| count.load(Ordering::Relaxed)))
+        Ending::NAMES.into_iter().zip(
+            self.by_ending
+                .iter()
+                .map(|count| count.load(Ordering::Relaxed)),
+        )
     }
 
     /// Rising bounds in seconds, the last infinite, each with the count of calls that took no longer.
     pub fn durations(&self) -> impl Iterator<Item = (f64, u64)> {
-        let bounds = Self::BOUNDS_MICROS.into_iter().map(|micros| micros as f64 / 1e6).chain([f64::INFINITY]);
+        let bounds = Self::BOUNDS_MICROS
+            .into_iter()
+            .map(|micros| micros as f64 / 1e6)
+            .chain([f64::INFINITY]);
         bounds.zip(self.by_duration.iter().scan(0, |sum, count| {
             *sum += count.load(Ordering::Relaxed);
             Some(*sum)

@@ -23,14 +23,22 @@ impl TraceContext {
         let mut fields = parent.trim().split('-');
         let mut field = |digits: usize| {
             let is_hex = |text: &&str| {
-                text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+                text.len() == digits
+                    && text
+                        .bytes()
+                        .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
             };
             u128::from_str_radix(fields.next().filter(is_hex)?, 16).ok()
         };
-        let (version, trace, span, flags) = (field(2)?, field(32)?, field(16)? as u64, field(2)? as u8);
+        let version = field(2)?;
+        let trace = field(32)?;
+        let span = field(16)? as u64;
+        let flags = field(2)? as u8;
         // A later version may have more fields.
-        let is_valid = version != 0xff && trace != 0 && span != 0 && (version > 0 || fields.next().is_none());
-        let state = state.filter(|state| (1..=MAX_STATE_BYTES).contains(&state.len()) && state.is_ascii());
+        let is_valid =
+            version != 0xff && trace != 0 && span != 0 && (version > 0 || fields.next().is_none());
+        let state =
+            state.filter(|state| (1..=MAX_STATE_BYTES).contains(&state.len()) && state.is_ascii());
         is_valid.then(|| Self {
             trace,
             span,
@@ -42,8 +50,12 @@ impl TraceContext {
     /// The context that a request's headers carry.
     pub fn in_headers(headers: &HeaderMap) -> Option<Self> {
         let parent = headers.get(Self::PARENT)?.to_str().ok()?;
-        let states =
-            Vec::from_iter(headers.get_all(Self::STATE).into_iter().filter_map(|state| state.to_str().ok()));
+        let states = Vec::from_iter(
+            headers
+                .get_all(Self::STATE)
+                .into_iter()
+                .filter_map(|state| state.to_str().ok()),
+        );
         Self::parse(parent, Some(&states.join(",")))
     }
 
@@ -54,9 +66,17 @@ impl TraceContext {
 
     /// The headers that pass it on.
     pub fn headers(&self) -> HeaderMap {
-        let parent =
-            HeaderValue::try_from(format!("00-{:032x}-{:016x}-{:02x}", self.trace, self.span, self.flags));
-        let headers = [(Self::PARENT, parent.ok()), (Self::STATE, self.state.clone())];
-        headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        let parent = HeaderValue::try_from(format!(
+            "00-{:032x}-{:016x}-{:02x}",
+            self.trace, self.span, self.flags
+        ));
+        let headers = [
+            (Self::PARENT, parent.ok()),
+            (Self::STATE, self.state.clone()),
+        ];
+        headers
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect()
     }
 }

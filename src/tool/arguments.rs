@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::binding::identity_json;
 use super::explain::Explainer;
-use super::{Param, ParamSchema, Tool};
+use super::{ArgumentError, Param, ParamSchema, Tool};
 use crate::config::IdentityPart;
 use crate::jsonrpc::raw::{self, Duplicates, Members};
 use crate::support::text;
@@ -31,13 +31,22 @@ impl Tool {
         arguments: Option<&RawValue>,
         max_depth: usize,
         identity: impl Fn(IdentityPart) -> Option<Value>,
-    ) -> Result<Arguments, String> {
+    ) -> Result<Arguments, ArgumentError> {
         // Some clients send the whole object as a string.
-        let unquoted = arguments.filter(|json| json.get().starts_with('"')).and_then(raw::as_str);
-        let json = unquoted.as_deref().or(arguments.map(RawValue::get)).unwrap_or_default();
-        let json = if matches!(json, "" | "[]") { "{}" } else { json };
+        let unquoted = arguments
+            .filter(|json| json.get().starts_with('"'))
+            .and_then(raw::as_str);
+        let json = unquoted
+            .as_deref()
+            .or(arguments.map(RawValue::get))
+            .unwrap_or_default();
+        let json = if matches!(json, "" | "[]") {
+            "{}"
+        } else {
+            json
+        };
         raw::check(json.as_bytes(), Duplicates::Refuse, max_depth).map_err(|(_, cause)| cause)?;
-        let Members(members) = raw::from_object(json).map_err(|_| "the arguments must be a JSON object")?;
+        let Members(members) = raw::from_object(json).map_err(|_| ArgumentError::NotAnObject)?;
 
         let mut problems = Vec::new();
         let mut values: Vec<Option<Box<str>>> = vec![None; self.params.len()];
@@ -48,8 +57,11 @@ impl Tool {
                 Some(at) if values[at].is_some() => {
                     problems.push(format!("{} is given twice", self.params[at].key))
                 }
-                Some(at) => match self.params[at].read(value, self.is_validated, max_depth.saturating_sub(1))
-                {
+                Some(at) => match self.params[at].read(
+                    value,
+                    self.is_validated,
+                    max_depth.saturating_sub(1),
+                ) {
                     Ok(json) => values[at] = json.map(Into::into),
                     Err(found) => {
                         problems.extend(found);
@@ -57,8 +69,10 @@ impl Tool {
                     }
                 },
                 None => {
-                    let hint =
-                        text::suggestion(&key, self.open_params().map(|(_, param)| param.key.as_str()));
+                    let hint = text::suggestion(
+                        &key,
+                        self.open_params().map(|(_, param)| param.key.as_str()),
+                    );
                     problems.push(format!("unknown argument {}{hint}", text::excerpt(&*key)));
                 }
             }
@@ -72,47 +86,63 @@ impl Tool {
                 && problems.len() < MAX_PROBLEMS
             {
                 problems.push(format!("the argument {} is required", param.key));
-            } else if let Some(bound) = param.bound_members.as_ref().filter(|_| problems.is_empty()) {
+            } else if let Some(bound) = param.bound_members.as_ref().filter(|_| problems.is_empty())
+            {
                 // Even a param that is left out gets its members, or the backend would see no restriction.
                 let json = bound.fill(&param.key, values[at].as_deref(), &identity)?;
-                if self.is_validated && bound.whole.accepts(&json) != Ok(true) {
+                if self.is_validated && !bound.whole.surely_accepts(&json) {
                     problems.extend(param.explain_under(&bound.whole, &json));
                 }
                 values[at] = Some(json.into());
             }
         }
         problems.truncate(MAX_PROBLEMS);
-        if problems.is_empty() { Ok(Arguments(values)) } else { Err(problems.join("; ")) }
+        if problems.is_empty() {
+            Ok(Arguments(values))
+        } else {
+            Err(ArgumentError::Invalid(problems))
+        }
     }
 
     /// JSON-RPC params by position, as the object that `bind` takes. Bound params have no position.
-    pub fn name_positional(&self, list: &RawValue) -> Result<Box<RawValue>, String> {
-        let values: Vec<&RawValue> = serde_json::from_str(list.get()).map_err(|error| error.to_string())?;
+    pub fn name_positional(&self, list: &RawValue) -> Result<Box<RawValue>, ArgumentError> {
+        let values: Vec<&RawValue> =
+            serde_json::from_str(list.get()).map_err(ArgumentError::Json)?;
         let count = self.open_params().count();
         if values.len() > count {
-            return Err(format!("{} params are given, but it takes at most {count}", values.len()));
+            return Err(ArgumentError::TooMany {
+                given: values.len(),
+                most: count,
+            });
         }
         let members = self
             .open_params()
             .zip(values)
             .map(|((_, param), value)| format!("{}:{value}", Value::from(&*param.key)));
         RawValue::from_string(format!("{{{}}}", Vec::from_iter(members).join(",")))
-            .map_err(|error| error.to_string())
+            .map_err(ArgumentError::Json)
     }
 
     /// Whether the param `name` is filled from the caller's identity.
     pub fn is_bound(&self, name: &str) -> bool {
-        self.params.iter().any(|param| param.name == name && param.bound_to.is_some())
+        self.params
+            .iter()
+            .any(|param| param.name == name && param.bound_to.is_some())
     }
 
     /// The params that a caller can give, each with its position.
     fn open_params(&self) -> impl Iterator<Item = (usize, &Param)> {
-        self.params.iter().enumerate().filter(|(_, param)| param.bound_to.is_none())
+        self.params
+            .iter()
+            .enumerate()
+            .filter(|(_, param)| param.bound_to.is_none())
     }
 
     fn find_param(&self, key: &str) -> Option<usize> {
         let by_key = self.open_params().find(|(_, param)| param.key == key);
-        by_key.or_else(|| self.open_params().find(|(_, param)| param.name == key)).map(|(at, _)| at)
+        by_key
+            .or_else(|| self.open_params().find(|(_, param)| param.name == key))
+            .map(|(at, _)| at)
     }
 }
 
@@ -153,7 +183,8 @@ impl Param {
     }
 
     fn explain_under(&self, schema: &ParamSchema, json: &str) -> Vec<String> {
-        let (table, path) = (&*schema.definitions, format!("/{}", self.key));
+        let table = &*schema.definitions;
+        let path = format!("/{}", self.key);
         match serde_json::from_str::<Value>(json) {
             Ok(value) => Explainer::new(table).explain(table.get(&schema.name), &value, &path),
             Err(error) => vec![format!("{path}: {error}")],

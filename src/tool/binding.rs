@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Param, ParamSchema};
+use super::{ArgumentError, Param, ParamSchema};
 use crate::config::IdentityPart;
 use crate::jsonrpc::raw::{self, Members};
 use crate::support::text;
@@ -37,7 +37,7 @@ impl BoundMembers {
         key: &str,
         given: Option<&str>,
         identity: impl Fn(IdentityPart) -> Option<Value>,
-    ) -> Result<String, String> {
+    ) -> Result<String, ArgumentError> {
         let mut json = given.unwrap_or("null").to_owned();
         for BoundMember { path, part, schema } in &self.members {
             let value = identity_json(schema, *part, identity(*part))?;
@@ -48,8 +48,14 @@ impl BoundMembers {
 
     /// Takes the members out of an example, which a caller is meant to copy.
     pub fn remove_from(&self, example: &mut Value) {
-        for (name, outer) in self.members.iter().filter_map(|member| member.path.split_last()) {
-            let object = outer.iter().try_fold(&mut *example, |value, name| value.get_mut(name));
+        for (name, outer) in self
+            .members
+            .iter()
+            .filter_map(|member| member.path.split_last())
+        {
+            let object = outer
+                .iter()
+                .try_fold(&mut *example, |value, name| value.get_mut(name));
             if let Some(Value::Object(members)) = object {
                 members.shift_remove(name);
             }
@@ -62,35 +68,46 @@ pub fn identity_json(
     schema: &ParamSchema,
     part: IdentityPart,
     value: Option<Value>,
-) -> Result<String, String> {
-    let value =
-        value.ok_or_else(|| format!("the call needs the caller's {part}, and this caller has none"))?;
-    let digits =
-        value.as_str().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit())).map(str::to_owned);
-    let fitting = [value.to_string()].into_iter().chain(digits).find(|json| schema.accepts(json) == Ok(true));
-    fitting.ok_or_else(|| format!("the caller's {part} is not one that this method takes"))
+) -> Result<String, ArgumentError> {
+    let value = value.ok_or(ArgumentError::NoIdentity(part))?;
+    let digits = value
+        .as_str()
+        .filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
+        .map(str::to_owned);
+    let fitting = [value.to_string()]
+        .into_iter()
+        .chain(digits)
+        .find(|json| schema.surely_accepts(json));
+    fitting.ok_or(ArgumentError::WrongIdentity(part))
 }
 
-/// The object `json`, which errors call `place`, with `value` at `path`.
-fn with_member(json: &str, place: &str, path: &[String], value: &str) -> Result<String, String> {
-    let Some((name, rest)) = path.split_first() else { return Ok(value.into()) };
+/// The object `json`, which errors call `pointer`, with `value` at `path`.
+fn with_member(
+    json: &str,
+    pointer: &str,
+    path: &[String],
+    value: &str,
+) -> Result<String, ArgumentError> {
+    let Some((name, rest)) = path.split_first() else {
+        return Ok(value.into());
+    };
     let Members(given) = raw::from_object(if json == "null" { "{}" } else { json })
-        .map_err(|_| format!("{place}: it must be an object"))?;
+        .map_err(|_| ArgumentError::NoObjectToBindIn(pointer.into()))?;
     let mut written = Vec::new();
     let mut inner = "null";
     for (key, member) in &given {
         if key == name && !rest.is_empty() {
             inner = member.get();
         } else if loosely(key) == loosely(name) {
-            return Err(format!(
-                "{place}: {} comes from the caller's identity; leave it out",
-                text::excerpt(&**key)
-            ));
+            return Err(ArgumentError::StatesBoundMember {
+                pointer: pointer.into(),
+                key: text::excerpt(&**key),
+            });
         } else {
             written.push(format!("{}:{member}", Value::from(&**key)));
         }
     }
-    let inner = with_member(inner, &format!("{place}/{name}"), rest, value)?;
+    let inner = with_member(inner, &format!("{pointer}/{name}"), rest, value)?;
     written.push(format!("{}:{inner}", Value::from(name.as_str())));
     Ok(format!("{{{}}}", written.join(",")))
 }

@@ -11,84 +11,108 @@ use super::binding::{BoundMember, BoundMembers, loosely};
 use super::describe::{self, Facts};
 use super::explain::Explainer;
 use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
-use super::{FormRule, Param, ParamSchema, Tool, names};
+use super::{FormRule, NameError, Param, ParamSchema, Tool, names};
 use crate::config::{MethodNames, Omitted, ParamsMode, SchemaMode, ServiceSettings};
-use crate::openrpc::{Descriptor, Document, Example, Finding, Form, Method};
+use crate::spec::{Descriptor, Example, Finding, Form, ServiceSpec, ToolSpec};
 use crate::support::text;
 
 const MAX_SUMMARY_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 1000;
 
 /// The form for the params of methods that state none. A backend cannot know a param by a name that is a label.
-pub fn assumed_form(document: &Document) -> Form {
-    let has_labels = |method: &Method| method.params.iter().any(|param| !names::is_identifier(&param.name));
-    if document.methods.iter().any(has_labels) { Form::ByPosition } else { Form::ByName }
+pub fn assumed_form(spec: &ServiceSpec) -> Form {
+    let has_labels = |method: &ToolSpec| {
+        method
+            .params
+            .iter()
+            .any(|param| !names::is_identifier(&param.name))
+    };
+    if spec.tools.iter().any(has_labels) {
+        Form::ByPosition
+    } else {
+        Form::ByName
+    }
 }
 
-/// The tools of `document`, whose methods have `names`, and what there is to say about them.
+/// The tools of `spec`, whose methods have `names`, and what there is to say about them.
 pub fn convert(
-    document: &Document,
+    spec: &ServiceSpec,
     names: &[MethodNames],
     settings: &ServiceSettings,
     assumed_form: Form,
 ) -> (Vec<Tool>, Vec<Finding>) {
     let mut converter = Converter {
-        document,
+        spec,
         settings,
         assumed_form,
-        renderer: Renderer::new(&document.definitions),
-        explainer: Explainer::new(&document.definitions),
+        renderer: Renderer::new(&spec.definitions),
+        explainer: Explainer::new(&spec.definitions),
         by_name: HashMap::new(),
         by_text: HashMap::new(),
         findings: Vec::new(),
     };
-    let named = document.methods.iter().zip(names).enumerate();
+    let named = spec.tools.iter().zip(names).enumerate();
     let tools = named
         .filter(|(_, (_, names))| settings.serves(names))
         .filter_map(|(position, (method, names))| converter.tool(method, position, names));
     (tools.collect(), converter.findings)
 }
 
-/// The names of each method of `document`, which is that of `domain`. Filtered methods are named too, so that a
+/// The names of each method of `spec`, which is that of `domain`. Filtered methods are named too, so that a
 /// filter never moves a name from one method to another. The error is a mistake in `settings`.
 pub fn name_tools(
-    document: &Document,
+    spec: &ServiceSpec,
     domain: Option<&str>,
     settings: &ServiceSettings,
-) -> Result<Vec<MethodNames>, String> {
-    let originals: Vec<&str> = document.methods.iter().map(|method| method.name.as_str()).collect();
+) -> Result<Vec<MethodNames>, NameError> {
+    let originals: Vec<&str> = spec
+        .tools
+        .iter()
+        .map(|method| method.name.as_str())
+        .collect();
     let mut names = names::tool_names(&originals);
     let mut chosen = Vec::new();
     for (at, original) in originals.iter().enumerate() {
-        if let Some(name) = settings.method(original).and_then(|method| method.name.as_ref()) {
+        if let Some(name) = settings
+            .method(original)
+            .and_then(|method| method.name.as_ref())
+        {
             names[at].clone_from(name);
             chosen.push(at);
         }
     }
     for at in chosen {
-        let (name, method) = (&names[at], originals[at]);
+        let name = &names[at];
+        let method = originals[at];
         if !names::is_tool_name(name) {
-            return Err(format!("the name {name:?} for {method} must be 1 to 48 letters, digits, _ or -"));
+            return Err(NameError::Malformed {
+                name: name.clone(),
+                method: method.into(),
+            });
         }
         if let Some(other) =
             (0..names.len()).find(|&i| i != at && (names[i] == *name || originals[i] == name))
         {
-            return Err(format!(
-                "the name {name:?} for {method} is taken by the method {}",
-                originals[other]
-            ));
+            return Err(NameError::Taken {
+                name: name.clone(),
+                method: method.into(),
+                other: originals[other].into(),
+            });
         }
     }
-    let named = originals.into_iter().zip(names).map(|(method, tool)| MethodNames {
-        method: method.into(),
-        with_domain: domain.map(|domain| format!("{domain}__{tool}")),
-        tool,
-    });
+    let named = originals
+        .into_iter()
+        .zip(names)
+        .map(|(method, tool)| MethodNames {
+            method: method.into(),
+            with_domain: domain.map(|domain| format!("{domain}__{tool}")),
+            tool,
+        });
     Ok(named.collect())
 }
 
 struct Converter<'a> {
-    document: &'a Document,
+    spec: &'a ServiceSpec,
     settings: &'a ServiceSettings,
     assumed_form: Form,
     renderer: Renderer<'a>,
@@ -101,9 +125,10 @@ struct Converter<'a> {
 
 impl<'a> Converter<'a> {
     /// The tool, unless it must be withheld.
-    fn tool(&mut self, method: &'a Method, position: usize, names: &MethodNames) -> Option<Tool> {
+    fn tool(&mut self, method: &'a ToolSpec, position: usize, names: &MethodNames) -> Option<Tool> {
         let name = names.tool.clone();
-        let (service, table) = (self.settings, &*self.document.definitions);
+        let service = self.settings;
+        let table = &*self.spec.definitions;
         let own = service.method(&method.name).cloned().unwrap_or_default();
         if name != method.name && own.name.is_none() {
             self.note(method, &format!("the tool is named {name}"));
@@ -111,19 +136,34 @@ impl<'a> Converter<'a> {
         let form = self.form(method, own.params.or(service.params));
         let descriptors = self.descriptors(method, form);
         let params = self.params(method, &descriptors);
-        if let Some(key) = self.missing_binding(&params).filter(|_| !service.unbound.covers(names)) {
+        if let Some(key) = self
+            .missing_binding(&params)
+            .filter(|_| !service.unbound.covers(names))
+        {
             let advice = "add the param's name here to bind, or list the method in unbound";
-            self.warn(method, &format!("it is not served, since it lacks the bound param {key:?}; {advice}"));
+            self.warn(
+                method,
+                &format!("it is not served, since it lacks the bound param {key:?}; {advice}"),
+            );
             return None;
         }
-        if let Some(twin) = self.unbound_twin(&descriptors).filter(|_| !service.unbound.covers(names)) {
+        if let Some(twin) = self
+            .unbound_twin(&descriptors)
+            .filter(|_| !service.unbound.covers(names))
+        {
             let advice = "add that to bind, or list the method in unbound";
-            self.warn(method, &format!("it is not served, since a caller could state {twin:?}; {advice}"));
+            self.warn(
+                method,
+                &format!("it is not served, since a caller could state {twin:?}; {advice}"),
+            );
             return None;
         }
         let all: Vec<Pair<'_>> = params.iter().zip(descriptors).collect();
-        let pairs: Vec<Pair<'_>> =
-            all.iter().copied().filter(|(param, _)| param.bound_to.is_none()).collect();
+        let pairs: Vec<Pair<'_>> = all
+            .iter()
+            .copied()
+            .filter(|(param, _)| param.bound_to.is_none())
+            .collect();
 
         let signature = self.signature(&pairs);
         let result = method.result.as_ref().filter(|_| !own.notification);
@@ -137,7 +177,11 @@ impl<'a> Converter<'a> {
         let is_exact = service.schemas == Some(SchemaMode::Exact);
 
         let description = describe::description(method, &facts);
-        let summary = text::clip(description.lines().next().unwrap_or_default(), MAX_SUMMARY_BYTES).into();
+        let summary = text::clip(
+            description.lines().next().unwrap_or_default(),
+            MAX_SUMMARY_BYTES,
+        )
+        .into();
         let mut listing = json!({"title": method.name, "description": description});
         let budget = MAX_TOOL_BYTES.saturating_sub(listing.to_string().len());
         listing["inputSchema"] = match is_exact {
@@ -148,9 +192,9 @@ impl<'a> Converter<'a> {
             listing["annotations"] = json!({"readOnlyHint": true});
         }
         let listing = listing.to_string();
-        let output_schema = result
-            .filter(|_| service.output_schema)
-            .map(|result| advertise::output(&mut self.renderer, table, result, is_exact).to_string());
+        let output_schema = result.filter(|_| service.output_schema).map(|result| {
+            advertise::output(&mut self.renderer, table, result, is_exact).to_string()
+        });
 
         Some(Tool {
             name,
@@ -159,7 +203,9 @@ impl<'a> Converter<'a> {
             summary,
             signature,
             form,
-            timeout: own.timeout.map_or_else(|| service.timeout(), |timeout| timeout.0),
+            timeout: own
+                .timeout
+                .map_or_else(|| service.timeout(), |timeout| timeout.0),
             is_read_only,
             is_notification: own.notification,
             listing_digest: BuildHasherDefault::<DefaultHasher>::default()
@@ -175,8 +221,17 @@ impl<'a> Converter<'a> {
     /// A key of `bind` for a part of the identity that none of `params` gets. A caller could state that part itself,
     /// under another name.
     fn missing_binding(&self, params: &[Param]) -> Option<&'a str> {
-        let is_given = |part| params.iter().flat_map(Param::bound_parts).any(|given| given == part);
-        let missing = self.settings.rules.bindings().find(|(_, part)| !is_given(*part));
+        let is_given = |part| {
+            params
+                .iter()
+                .flat_map(Param::bound_parts)
+                .any(|given| given == part)
+        };
+        let missing = self
+            .settings
+            .rules
+            .bindings()
+            .find(|(_, part)| !is_given(*part));
         missing.filter(|_| !params.is_empty()).map(|(key, _)| key)
     }
 
@@ -184,14 +239,15 @@ impl<'a> Converter<'a> {
     fn unbound_twin(&self, descriptors: &[&Descriptor]) -> Option<String> {
         let rules = &self.settings.rules;
         for (key, _) in rules.bindings().filter(|(key, _)| !key.contains('.')) {
-            for descriptor in
-                descriptors.iter().filter(|descriptor| rules.bound_to(&descriptor.name).is_none())
+            for descriptor in descriptors
+                .iter()
+                .filter(|descriptor| rules.bound_to(&descriptor.name).is_none())
             {
                 if loosely(&descriptor.name) == loosely(key) {
                     return Some(descriptor.name.clone());
                 }
                 let member = format!("{}.{key}", descriptor.name);
-                if self.document.reaches(descriptor, &member) {
+                if self.spec.reaches(descriptor, &member) {
                     return Some(member);
                 }
             }
@@ -210,24 +266,37 @@ impl<'a> Converter<'a> {
                 schema: self.shared_schema(&member.schema),
             });
         }
-        Some(BoundMembers { whole: self.shared_schema(&hidden.whole), members }.into())
+        Some(
+            BoundMembers {
+                whole: self.shared_schema(&hidden.whole),
+                members,
+            }
+            .into(),
+        )
     }
 
-    fn note(&mut self, method: &Method, message: &str) {
-        self.findings.push(method.location.note(format!("{}: {message}", method.name)));
+    fn note(&mut self, method: &ToolSpec, message: &str) {
+        self.findings
+            .push(method.location.note(format!("{}: {message}", method.name)));
     }
 
-    fn warn(&mut self, method: &Method, message: &str) {
-        self.findings.push(method.location.warning(format!("{}: {message}", method.name)));
+    fn warn(&mut self, method: &ToolSpec, message: &str) {
+        self.findings.push(
+            method
+                .location
+                .warning(format!("{}: {message}", method.name)),
+        );
     }
 
-    fn form(&self, method: &Method, mode: Option<ParamsMode>) -> FormRule {
+    fn form(&self, method: &ToolSpec, mode: Option<ParamsMode>) -> FormRule {
         let mut seen = HashSet::new();
         match (mode.unwrap_or(ParamsMode::Auto), method.form) {
             (ParamsMode::ByName, _) => FormRule::Fixed(Form::ByName),
             (ParamsMode::ByPosition, _) => FormRule::Fixed(Form::ByPosition),
             (ParamsMode::Auto, Some(form)) => FormRule::Fixed(form),
-            (ParamsMode::Auto, None) if method.params.iter().all(|param| seen.insert(&param.name)) => {
+            (ParamsMode::Auto, None)
+                if method.params.iter().all(|param| seen.insert(&param.name)) =>
+            {
                 FormRule::Assumed(self.assumed_form)
             }
             // Only a list can hold two params with one name.
@@ -235,28 +304,40 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn descriptors(&mut self, method: &'a Method, form: FormRule) -> Vec<&'a Descriptor> {
+    fn descriptors(&mut self, method: &'a ToolSpec, form: FormRule) -> Vec<&'a Descriptor> {
         let mut seen = HashSet::new();
         let mut kept = Vec::new();
         for param in &method.params {
             let is_repeated = !seen.insert(&param.name);
             let is_left_out = is_repeated && form == FormRule::Fixed(Form::ByName);
             if is_repeated {
-                let consequence = if is_left_out { "; the second is left out" } else { "" };
-                self.warn(method, &format!("two params are named {:?}{consequence}", param.name));
+                let consequence = if is_left_out {
+                    "; the second is left out"
+                } else {
+                    ""
+                };
+                self.warn(
+                    method,
+                    &format!("two params are named {:?}{consequence}", param.name),
+                );
             }
             kept.extend((!is_left_out).then_some(param));
         }
         kept
     }
 
-    fn params(&mut self, method: &Method, descriptors: &[&'a Descriptor]) -> Vec<Param> {
-        let table = &self.document.definitions;
-        let keys = names::argument_keys(&Vec::from_iter(descriptors.iter().map(|param| param.name.as_str())));
+    fn params(&mut self, method: &ToolSpec, descriptors: &[&'a Descriptor]) -> Vec<Param> {
+        let table = &self.spec.definitions;
+        let keys = names::argument_keys(&Vec::from_iter(
+            descriptors.iter().map(|param| param.name.as_str()),
+        ));
         let mut params = Vec::with_capacity(keys.len());
         for (descriptor, key) in descriptors.iter().zip(keys) {
             if key != descriptor.name {
-                self.note(method, &format!("the param {:?} is the argument {key}", descriptor.name));
+                self.note(
+                    method,
+                    &format!("the param {:?} is the argument {key}", descriptor.name),
+                );
             }
             params.push(Param {
                 key,
@@ -264,7 +345,9 @@ impl<'a> Converter<'a> {
                 is_required: descriptor.is_required,
                 bound_to: self.settings.rules.bound_to(&descriptor.name),
                 bound_members: self.bound_members(descriptor),
-                default: table.look_up(table.get(&descriptor.schema), "default").map(Value::to_string),
+                default: table
+                    .look_up(table.get(&descriptor.schema), "default")
+                    .map(Value::to_string),
                 schema: self.shared_schema(&descriptor.schema),
             });
         }
@@ -272,14 +355,18 @@ impl<'a> Converter<'a> {
     }
 
     fn shared_schema(&mut self, name: &'a str) -> Arc<ParamSchema> {
-        let definitions = &self.document.definitions;
+        let definitions = &self.spec.definitions;
         let new = || ParamSchema {
             definitions: Arc::clone(definitions),
             name: name.into(),
             validator: OnceLock::new(),
         };
         let find_equal = || {
-            Arc::clone(self.by_text.entry(definitions.get(name).to_string()).or_insert_with(|| new().into()))
+            Arc::clone(
+                self.by_text
+                    .entry(definitions.get(name).to_string())
+                    .or_insert_with(|| new().into()),
+            )
         };
         Arc::clone(self.by_name.entry(name).or_insert_with(find_equal))
     }
@@ -287,12 +374,27 @@ impl<'a> Converter<'a> {
     fn signature(&mut self, params: &[Pair<'_>]) -> String {
         let mut describe = |(param, descriptor): &Pair<'_>| {
             let label = advertise::label(&mut self.renderer, descriptor, false);
-            format!("{}{}: {}", param.key, if param.is_required { "" } else { "?" }, text::clip(&label, 120))
+            format!(
+                "{}{}: {}",
+                param.key,
+                if param.is_required { "" } else { "?" },
+                text::clip(&label, 120)
+            )
         };
-        format!("({})", text::clip(&params.iter().map(&mut describe).collect::<Vec<_>>().join(", "), 2000))
+        format!(
+            "({})",
+            text::clip(
+                &params
+                    .iter()
+                    .map(&mut describe)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+                2000
+            )
+        )
     }
 
-    fn portable_input(&mut self, method: &Method, params: &[Pair<'_>], budget: usize) -> Value {
+    fn portable_input(&mut self, method: &ToolSpec, params: &[Pair<'_>], budget: usize) -> Value {
         let (schema, mut losses) = advertise::portable_input(&mut self.renderer, params, budget);
         if losses.remove(ACCEPTS_NOTHING) {
             self.warn(
@@ -302,24 +404,41 @@ impl<'a> Converter<'a> {
         }
         if !losses.is_empty() {
             let losses = Vec::from_iter(losses).join("; ");
-            self.note(method, &format!("validated but loosened in the advertised schema: {losses}"));
+            self.note(
+                method,
+                &format!("validated but loosened in the advertised schema: {losses}"),
+            );
         }
         schema
     }
 
     /// The first of the method's examples that is valid, or else one made from its schemas' examples.
-    fn example(&mut self, method: &Method, params: &[Pair<'_>]) -> Option<String> {
-        let table = &self.document.definitions;
+    fn example(&mut self, method: &ToolSpec, params: &[Pair<'_>]) -> Option<String> {
+        let table = &self.spec.definitions;
         let from_schemas =
-            params.iter().filter(|(param, _)| param.is_asked_for()).map(|(param, descriptor)| {
-                let json = table.look_up(table.get(&descriptor.schema), "examples")?.get(0)?.to_string();
-                Some((param.name.clone(), json.into()))
-            });
+            params
+                .iter()
+                .filter(|(param, _)| param.is_asked_for())
+                .map(|(param, descriptor)| {
+                    let json = table
+                        .look_up(table.get(&descriptor.schema), "examples")?
+                        .get(0)?
+                        .to_string();
+                    Some((param.name.clone(), json.into()))
+                });
         let from_schemas: Option<Example> = from_schemas.collect();
-        let written = method.examples.iter().filter(|example| !example.is_empty() && !params.is_empty());
-        let shown = written.clone().find_map(|example| self.as_arguments(example, params));
+        let written = method
+            .examples
+            .iter()
+            .filter(|example| !example.is_empty() && !params.is_empty());
+        let shown = written
+            .clone()
+            .find_map(|example| self.as_arguments(example, params));
         if shown.is_none() && written.count() > 0 {
-            self.note(method, "its examples break its own schemas, so they are not shown");
+            self.note(
+                method,
+                "its examples break its own schemas, so they are not shown",
+            );
         }
         shown.or_else(|| {
             let made = self.as_arguments(&from_schemas.filter(|example| !example.is_empty())?, params);
@@ -340,8 +459,10 @@ impl<'a> Converter<'a> {
             .map(|(name, _)| params.iter().position(|(param, _)| param.name == *name))
             .collect();
         let mut arguments = serde_json::Map::new();
-        for (at, (_, json)) in
-            by_name.unwrap_or_else(|| (0..example.len()).collect()).into_iter().zip(example)
+        for (at, (_, json)) in by_name
+            .unwrap_or_else(|| (0..example.len()).collect())
+            .into_iter()
+            .zip(example)
         {
             let (param, descriptor) = params.get(at)?;
             if param.bound_to.is_some() {
@@ -351,15 +472,18 @@ impl<'a> Converter<'a> {
             if let Some(bound) = &param.bound_members {
                 bound.remove_from(&mut value);
             }
-            let verdict = self.explainer.accepts(self.document.definitions.get(&descriptor.schema), &value);
-            if verdict.unwrap_or_else(|| param.schema.accepts(json) == Ok(true)) {
+            let verdict = self
+                .explainer
+                .accepts(self.spec.definitions.get(&descriptor.schema), &value);
+            if verdict.unwrap_or_else(|| param.schema.surely_accepts(json)) {
                 arguments.insert(param.key.clone(), value);
             } else if !value.is_null() {
                 return None;
             }
         }
-        let is_complete =
-            params.iter().all(|(param, _)| !param.is_asked_for() || arguments.contains_key(&param.key));
+        let is_complete = params
+            .iter()
+            .all(|(param, _)| !param.is_asked_for() || arguments.contains_key(&param.key));
         (is_complete && !arguments.is_empty()).then(|| Value::from(arguments).to_string())
     }
 }

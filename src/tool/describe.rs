@@ -1,6 +1,6 @@
 //! The words that a model reads about a tool.
 
-use crate::openrpc::Method;
+use crate::spec::ToolSpec;
 use crate::support::text;
 
 const MAX_TEXT_BYTES: usize = 2000;
@@ -16,21 +16,34 @@ pub struct Facts<'a> {
 }
 
 /// The tool's description: what it does, what it returns, how it fails and one valid call.
-pub fn description(method: &Method, facts: &Facts<'_>) -> String {
+pub fn description(method: &ToolSpec, facts: &Facts<'_>) -> String {
     let mut prose = match facts.replacement {
         Some(text) => text.into(),
-        None => text::clip(&without_repetition(&method.summary, &method.description, "\n\n"), MAX_TEXT_BYTES)
-            .into_owned(),
+        None => text::clip(
+            &without_repetition(&method.summary, &method.description, "\n\n"),
+            MAX_TEXT_BYTES,
+        )
+        .into_owned(),
     };
     if prose.is_empty() {
-        prose = format!("Calls {}{}.", method.name.trim(), text::clip(facts.signature, MAX_LINE_BYTES));
+        prose = format!(
+            "Calls {}{}.",
+            method.name.trim(),
+            text::clip(facts.signature, MAX_LINE_BYTES)
+        );
     }
     if method.is_deprecated {
         prose.insert_str(0, "Deprecated. ");
     }
 
-    let meaning = method.result.as_ref().map_or("", |result| &result.description);
-    let returns = match (facts.result_type.as_deref().filter(|label| *label != "any"), meaning) {
+    let meaning = method
+        .result
+        .as_ref()
+        .map_or("", |result| &result.description);
+    let returns = match (
+        facts.result_type.as_deref().filter(|label| *label != "any"),
+        meaning,
+    ) {
         (None, meaning) => meaning.into(),
         (Some(label), "") => label.into(),
         (Some(label), meaning) => format!("{} - {meaning}", text::clip(label, MAX_LINE_BYTES / 2)),
@@ -42,23 +55,42 @@ pub fn description(method: &Method, facts: &Facts<'_>) -> String {
             lines.push(format!("{heading}: {}", text::clip(&line, MAX_LINE_BYTES)));
         }
     }
-    lines.extend(facts.example.iter().map(|example| format!("Example: {example}")));
-    if lines.is_empty() { prose } else { format!("{prose}\n\n{}", lines.join("\n")) }
+    lines.extend(
+        facts
+            .example
+            .iter()
+            .map(|example| format!("Example: {example}")),
+    );
+    if lines.is_empty() {
+        prose
+    } else {
+        format!("{prose}\n\n{}", lines.join("\n"))
+    }
 }
 
 /// Both texts, or just one if it says all that the other does.
 pub fn without_repetition(first: &str, second: &str, separator: &str) -> String {
     let words = |text: &str| -> String {
-        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        words.flat_map(|word| [" ", word, " "]).collect::<String>().to_lowercase()
+        let words = text
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty());
+        words
+            .flat_map(|word| [" ", word, " "])
+            .collect::<String>()
+            .to_lowercase()
     };
-    let (first_words, second_words) = (words(first), words(second));
+    let first_words = words(first);
+    let second_words = words(second);
     if first_words.contains(&second_words) {
         first.into()
     } else if second_words.contains(&first_words) {
         second.into()
     } else {
-        let stop = if separator == " " && first.ends_with(char::is_alphanumeric) { "." } else { "" };
+        let stop = if separator == " " && first.ends_with(char::is_alphanumeric) {
+            "."
+        } else {
+            ""
+        };
         format!("{first}{stop}{separator}{second}")
     }
 }

@@ -6,6 +6,7 @@ mod arguments;
 mod binding;
 mod convert;
 mod describe;
+mod error;
 mod explain;
 mod names;
 mod params;
@@ -18,11 +19,12 @@ use jsonschema::json::JsonText;
 
 pub use arguments::Arguments;
 pub use convert::{assumed_form, convert, name_tools};
+pub use error::{ArgumentError, NameError};
 pub use names::{is_tool_name, tool_names};
 
 use crate::config::{IdentityPart, Omitted};
 use crate::jsonrpc::raw;
-use crate::openrpc::{Definitions, Form, SchemaName, Validator};
+use crate::spec::{Definitions, Form, SchemaError, SchemaName, Validator};
 
 /// One method, ready to list and call.
 pub struct Tool {
@@ -126,14 +128,23 @@ impl Param {
 struct ParamSchema {
     definitions: Arc<Definitions>,
     name: SchemaName,
-    validator: OnceLock<Result<Validator, String>>,
+    validator: OnceLock<Result<Validator, SchemaError>>,
 }
 
 impl ParamSchema {
+    /// Whether the schema can be used, and accepts `json`.
+    fn surely_accepts(&self, json: &str) -> bool {
+        matches!(self.accepts(json), Ok(true))
+    }
+
     /// The error says why the schema cannot be used.
-    fn accepts(&self, json: &str) -> Result<bool, &str> {
-        let compile = || self.definitions.compile(self.definitions.get(&self.name).clone());
-        let validator = self.validator.get_or_init(compile).as_ref().map_err(String::as_str)?;
-        Ok(JsonText::parse(json.as_bytes()).is_ok_and(|document| validator.is_valid(document.root())))
+    fn accepts(&self, json: &str) -> Result<bool, &SchemaError> {
+        let compile = || {
+            self.definitions
+                .compile(self.definitions.get(&self.name).clone())
+        };
+        let validator = self.validator.get_or_init(compile).as_ref()?;
+        Ok(JsonText::parse(json.as_bytes())
+            .is_ok_and(|document| validator.is_valid(document.root())))
     }
 }

@@ -24,10 +24,13 @@ pub fn tool_names(originals: &[&str]) -> Vec<String> {
     };
     let mut names: Vec<String> = originals.iter().map(plain).collect();
     let mut uses: HashMap<String, usize> = HashMap::new();
-    names.iter().for_each(|name| *uses.entry(name.clone()).or_default() += 1);
+    for name in &names {
+        *uses.entry(name.clone()).or_default() += 1;
+    }
 
-    let needs_hash =
-        |&at: &usize| !is_tool_name(originals[at]) && (uses[&names[at]] > 1 || !is_tool_name(&names[at]));
+    let needs_hash = |&at: &usize| {
+        !is_tool_name(originals[at]) && (uses[&names[at]] > 1 || !is_tool_name(&names[at]))
+    };
     let mut to_hash: Vec<usize> = (0..names.len()).filter(needs_hash).collect();
     to_hash.sort_by_key(|&at| originals[at]);
     for at in to_hash {
@@ -46,13 +49,20 @@ pub fn argument_keys(originals: &[&str]) -> Vec<String> {
     let is_key_char = |c| is_tool_char(c) || c == '.';
     let is_key = |name: &str| (1..=MAX_KEY).contains(&name.len()) && name.chars().all(is_key_char);
     let mut taken: HashSet<String> = HashSet::new();
-    let kept: Vec<bool> = originals.iter().map(|name| is_key(name) && taken.insert((*name).into())).collect();
+    let kept: Vec<bool> = originals
+        .iter()
+        .map(|name| is_key(name) && taken.insert((*name).into()))
+        .collect();
     let mut last_numbers: HashMap<String, usize> = HashMap::new();
 
     let mut rename = |original: &str| {
         let mut stem = replace_unsafe(original, is_key_char);
         stem.truncate(MAX_KEY - 8);
-        let stem = if stem.is_empty() { "param".into() } else { stem };
+        let stem = if stem.is_empty() {
+            "param".into()
+        } else {
+            stem
+        };
         let number = last_numbers.entry(stem.clone()).or_insert(1);
         let mut key = stem.clone();
         while !taken.insert(key.clone()) {
@@ -61,21 +71,31 @@ pub fn argument_keys(originals: &[&str]) -> Vec<String> {
         }
         key
     };
-    originals.iter().zip(kept).map(|(name, kept)| if kept { (*name).into() } else { rename(name) }).collect()
+    originals
+        .iter()
+        .zip(kept)
+        .map(|(name, kept)| if kept { (*name).into() } else { rename(name) })
+        .collect()
 }
 
 /// Whether a backend could have a variable called `name`. If not, the name is a label for people.
 pub fn is_identifier(name: &str) -> bool {
-    !name.starts_with(|c: char| c.is_ascii_digit()) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    !name.starts_with(|c: char| c.is_ascii_digit())
+        && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 fn replace_unsafe(name: &str, is_safe: impl Fn(char) -> bool) -> String {
-    name.split(|c| !is_safe(c)).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_")
+    name.split(|c| !is_safe(c))
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("_")
 }
 
 /// Tool names are a promise to users, so the hash is one that no library upgrade can change.
 fn fnv1a(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }
 
 #[cfg(test)]
@@ -85,9 +105,28 @@ mod tests {
     #[test]
     fn tool_names_are_safe_unique_and_independent_of_order() {
         let long = "x".repeat(60);
-        let mut originals = ["a.b", "a_b", "a/b", "Wallet.Sign", "ping ", "获取", &long, &long[1..]];
+        let mut originals = [
+            "a.b",
+            "a_b",
+            "a/b",
+            "Wallet.Sign",
+            "ping ",
+            "获取",
+            &long,
+            &long[1..],
+        ];
         let names = tool_names(&originals);
-        assert_eq!(names[..6], ["a_b_108bf50c", "a_b", "a_b_3a8e75c1", "Wallet_Sign", "ping", "_051c5006"]);
+        assert_eq!(
+            names[..6],
+            [
+                "a_b_108bf50c",
+                "a_b",
+                "a_b_3a8e75c1",
+                "Wallet_Sign",
+                "ping",
+                "_051c5006"
+            ]
+        );
         assert!(names.iter().all(|name| is_tool_name(name)));
         assert_eq!(names.iter().collect::<HashSet<_>>().len(), names.len());
 
@@ -97,12 +136,18 @@ mod tests {
 
     #[test]
     fn a_method_named_like_a_hashed_name_keeps_it() {
-        assert_eq!(tool_names(&["a.b", "a_b", "a_b_108bf50c"]), ["a_b_108bf50d", "a_b", "a_b_108bf50c"]);
+        assert_eq!(
+            tool_names(&["a.b", "a_b", "a_b_108bf50c"]),
+            ["a_b_108bf50d", "a_b", "a_b_108bf50c"]
+        );
     }
 
     #[test]
     fn argument_keys_are_safe_and_unique() {
         let keys = argument_keys(&["Block hash", "Block_hash", "x", "x", "名", "a.b"]);
-        assert_eq!(keys, ["Block_hash_2", "Block_hash", "x", "x_2", "param", "a.b"]);
+        assert_eq!(
+            keys,
+            ["Block_hash_2", "Block_hash", "x", "x_2", "param", "a.b"]
+        );
     }
 }

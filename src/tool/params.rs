@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::{Arguments, Tool};
 use crate::config::{IdentityPart, Omitted};
 use crate::jsonrpc::raw;
-use crate::openrpc::Form;
+use crate::spec::Form;
 
 impl Tool {
     /// The params' JSON on one line, or `None` if the request is to have none.
@@ -19,7 +19,12 @@ impl Tool {
         if count == 0 {
             return None;
         }
-        let size: usize = arguments.0.iter().flatten().map(|json| json.len() + 24).sum();
+        let size: usize = arguments
+            .0
+            .iter()
+            .flatten()
+            .map(|json| json.len() + 24)
+            .sum();
         let mut out = Vec::with_capacity(size);
         out.push(if form == Form::ByName { b'{' } else { b'[' });
         for (at, (param, value)) in self.params.iter().zip(&arguments.0).enumerate().take(count) {
@@ -31,9 +36,11 @@ impl Tool {
                     json
                 }
                 (Form::ByPosition, Some(json)) => json,
-                (Form::ByPosition, None) => {
-                    param.default.as_deref().filter(|_| Some(at) < last_given).unwrap_or("null")
-                }
+                (Form::ByPosition, None) => param
+                    .default
+                    .as_deref()
+                    .filter(|_| Some(at) < last_given)
+                    .unwrap_or("null"),
             };
             raw::push_one_line(&mut out, json.as_bytes());
             out.push(b',');
@@ -51,7 +58,10 @@ impl Tool {
         identity: impl Fn(IdentityPart) -> Option<Value>,
     ) -> Option<String> {
         let params = self
-            .encode(&self.bind(Some(arguments), raw::MAX_DEPTH, identity).ok()?, Form::ByName)
+            .encode(
+                &self.bind(Some(arguments), raw::MAX_DEPTH, identity).ok()?,
+                Form::ByName,
+            )
             .unwrap_or_default();
         let sorted = serde_json::from_slice(&params).map(|mut value: Value| {
             value.sort_all_objects();
@@ -63,8 +73,15 @@ impl Tool {
 
     /// The first argument that a positional list of `arguments` leaves off its end.
     pub fn first_trimmed(&self, arguments: &Arguments) -> Option<&str> {
-        let given = arguments.0.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-        self.params.get(given).filter(|_| self.omitted == Omitted::Trim).map(|param| param.key.as_str())
+        let given = arguments
+            .0
+            .iter()
+            .rposition(Option::is_some)
+            .map_or(0, |last| last + 1);
+        self.params
+            .get(given)
+            .filter(|_| self.omitted == Omitted::Trim)
+            .map(|param| param.key.as_str())
     }
 }
 
@@ -74,7 +91,9 @@ fn respell_numbers(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(respell_numbers),
         Value::Object(members) => members.values_mut().for_each(respell_numbers),
         Value::Number(number) => {
-            if let Some(plain) = raw::canonical_number(number.as_str()).and_then(|plain| plain.parse().ok()) {
+            if let Some(plain) =
+                raw::canonical_number(number.as_str()).and_then(|plain| plain.parse().ok())
+            {
                 *number = plain;
             }
         }

@@ -8,13 +8,14 @@ use super::{CallContext, Output, UpstreamCall};
 use crate::config::Claim;
 use crate::identity::Caller;
 use crate::jsonrpc::{self, ErrorObject};
-use crate::openrpc::Form;
+use crate::spec::Form;
 
 /// A service that runs in this process. It needs no permit and has no deadline, so the calls that it makes itself
 /// cannot starve.
 pub trait Builtin: Send + Sync {
     /// Runs `call`. Dropping the future cancels it.
-    fn call(self: Arc<Self>, call: BuiltinCall) -> BoxFuture<'static, Result<Output, BuiltinError>>;
+    fn call(self: Arc<Self>, call: BuiltinCall)
+    -> BoxFuture<'static, Result<Output, BuiltinError>>;
 }
 
 /// A valid call of a built-in service.
@@ -52,7 +53,11 @@ pub enum Remedy {
 
 impl From<ErrorObject> for BuiltinError {
     fn from(object: ErrorObject) -> Self {
-        Self { text: object.message.clone(), object, remedy: None }
+        Self {
+            text: object.message.clone(),
+            object,
+            remedy: None,
+        }
     }
 }
 
@@ -66,14 +71,20 @@ pub struct BuiltinUpstream {
 }
 
 impl BuiltinUpstream {
-    pub(super) fn call(&self, call: UpstreamCall<'_>) -> BoxFuture<'static, Result<Output, BuiltinError>> {
+    pub(super) fn call(
+        &self,
+        call: UpstreamCall<'_>,
+    ) -> BoxFuture<'static, Result<Output, BuiltinError>> {
         let Some(service) = self.service.upgrade() else {
             let stopping = ErrorObject::new(jsonrpc::SERVER_ERROR, "The gateway is stopping");
             return Box::pin(std::future::ready(Err(stopping.into())));
         };
         service.call(BuiltinCall {
             method: call.tool.method.clone(),
-            params: call.tool.encode(call.arguments, Form::ByName).unwrap_or_else(|| b"{}".into()),
+            params: call
+                .tool
+                .encode(call.arguments, Form::ByName)
+                .unwrap_or_else(|| b"{}".into()),
             caller: call.caller.clone(),
             context: call.context.cloned().unwrap_or_default(),
         })

@@ -41,10 +41,26 @@ impl CallContext {
     /// The context of a request with `headers` to `endpoint`.
     pub fn at(endpoint: &str, headers: &HeaderMap, trace: Option<Box<TraceContext>>) -> Self {
         // A count that cannot be read must not start a loop afresh.
-        let count =
-            |value: &HeaderValue| value.to_str().ok().and_then(|text| text.parse().ok()).unwrap_or(u8::MAX);
-        let hops = headers.get_all(HOPS).iter().map(count).max().unwrap_or(0).into();
-        Self { endpoint: endpoint.into(), trace, hops, ..Self::default() }
+        let count = |value: &HeaderValue| {
+            value
+                .to_str()
+                .ok()
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(u8::MAX)
+        };
+        let hops = headers
+            .get_all(HOPS)
+            .iter()
+            .map(count)
+            .max()
+            .unwrap_or(0)
+            .into();
+        Self {
+            endpoint: endpoint.into(),
+            trace,
+            hops,
+            ..Self::default()
+        }
     }
 
     /// Reports progress, unless the client is behind or has left.

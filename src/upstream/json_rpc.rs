@@ -6,11 +6,11 @@ use std::sync::Arc;
 use hyper::header::HeaderValue;
 
 use super::{Content, Output, UpstreamCall, UpstreamError, Via};
-use crate::backend::{Backend, Request};
+use crate::backend::{Awaited, Backend, BackendRequest, HttpParts, RequestKind};
 use crate::config::Name;
 use crate::jsonrpc::Outgoing;
 use crate::net::{Failure, Fault};
-use crate::openrpc::Form;
+use crate::spec::Form;
 use crate::support::budget::Reservation;
 use crate::tool::FormRule;
 
@@ -49,49 +49,73 @@ impl JsonRpcUpstream {
     pub(super) async fn call(&self, call: UpstreamCall<'_>) -> Result<Output, UpstreamError> {
         let tool = call.tool;
         let params = tool.encode(call.arguments, tool.form.form());
-        let prefix = if call.via == Via::Mcp { &self.mcp_prefix } else { &self.plain_prefix };
-        let request = Request {
-            message: Outgoing { method: &tool.method, params: params.as_deref() },
-            caller: call.caller,
-            prefix: prefix.as_ref(),
-            path: self.path.as_deref(),
-            trace: call.trace,
-            gate: call.context.and_then(|context| context.gate.as_ref()),
-            is_notification: is_notification(&call),
-            is_batched: call.is_batched,
-            is_repeatable: tool.is_read_only,
-            is_probe: false,
+        let prefix = if call.via == Via::Mcp {
+            &self.mcp_prefix
+        } else {
+            &self.plain_prefix
+        };
+        let request = BackendRequest {
+            message: Outgoing {
+                method: &tool.method,
+                params: params.as_deref(),
+            },
+            http: HttpParts {
+                path: self.path.as_deref(),
+                caller: call.caller,
+                prefix: prefix.as_ref(),
+                trace: call.trace,
+            },
+            kind: if tool.is_read_only {
+                RequestKind::Read
+            } else {
+                RequestKind::Write
+            },
+            reply: awaited(&call),
             timeout: tool.timeout,
+            gate: call.context.and_then(|context| context.gate.as_ref()),
         };
         let mut reservation = Reservation::default();
         let json = match self.backend.send(&request, &mut reservation).await {
-            Ok(Ok(_)) if request.is_notification && call.via == Via::Mcp => {
+            Ok(Ok(_)) if request.is_notification() && call.via == Via::Mcp => {
                 r#""Sent. A notification has no reply.""#.into()
             }
-            Ok(Ok(_)) if request.is_notification => "null".into(),
+            Ok(Ok(_)) if request.is_notification() => "null".into(),
             Ok(Ok(result)) => result,
             Ok(Err(error)) => {
                 let mut advice = self.advise_on_form(&call);
                 if error.is_about_the_request() && tool.form.form() == Form::ByPosition {
                     advice.trimmed = tool.first_trimmed(call.arguments).map(str::to_owned);
                 }
-                return Err(UpstreamError::Rejected { error, advice, reservation });
+                return Err(UpstreamError::Rejected {
+                    error,
+                    advice,
+                    reservation,
+                });
             }
             Err(failure) => {
-                let advice =
-                    if is_rejection(&failure) { self.advise_on_form(&call) } else { Advice::default() };
+                let advice = if is_rejection(&failure) {
+                    self.advise_on_form(&call)
+                } else {
+                    Advice::default()
+                };
                 return Err(UpstreamError::Unanswered { failure, advice });
             }
         };
         if tries_assumed_form(&call) {
             self.backend.note_params_taken();
         }
-        Ok(Output { content: Content::Json(json), reservation })
+        Ok(Output {
+            content: Content::Json(json),
+            reservation,
+        })
     }
 
     fn advise_on_form(&self, call: &UpstreamCall<'_>) -> Advice {
         let is_unproven = tries_assumed_form(call) && !self.backend.has_taken_params();
-        Advice { trimmed: None, unproven_form: is_unproven.then(|| call.tool.form.form()) }
+        Advice {
+            trimmed: None,
+            unproven_form: is_unproven.then(|| call.tool.form.form()),
+        }
     }
 
     /// Whether its calls go to `backend`.
@@ -100,13 +124,21 @@ impl JsonRpcUpstream {
     }
 }
 
-fn is_notification(call: &UpstreamCall<'_>) -> bool {
-    call.tool.is_notification || call.via == Via::Notification
+fn awaited(call: &UpstreamCall<'_>) -> Awaited {
+    if call.tool.is_notification || call.via == Via::Notification {
+        Awaited::Never
+    } else if call.is_batched {
+        Awaited::InBatch
+    } else {
+        Awaited::Alone
+    }
 }
 
 /// Whether the reply to `call` says anything about a form of params that nothing has stated.
 fn tries_assumed_form(call: &UpstreamCall<'_>) -> bool {
-    matches!(call.tool.form, FormRule::Assumed(_)) && !call.arguments.is_empty() && !is_notification(call)
+    matches!(call.tool.form, FormRule::Assumed(_))
+        && !call.arguments.is_empty()
+        && awaited(call) != Awaited::Never
 }
 
 /// Whether a server that gave no JSON-RPC reply may have choked on the params.
@@ -124,7 +156,11 @@ impl fmt::Display for Advice {
             )?;
         }
         if let Some(form) = self.unproven_form {
-            let other = if form == Form::ByName { "by-position" } else { "by-name" };
+            let other = if form == Form::ByName {
+                "by-position"
+            } else {
+                "by-name"
+            };
             write!(
                 f,
                 "\nThe params were sent {form}, which the document does not state. If the values are right and every \

@@ -61,7 +61,7 @@ pub struct UpstreamCall<'a> {
 pub enum UpstreamError {
     /// The backend answered with an error.
     Rejected {
-        /// That error, unchanged.
+        /// The backend's error, unchanged.
         error: ErrorObject,
         /// What the caller or the operator could change.
         advice: Advice,

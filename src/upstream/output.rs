@@ -23,7 +23,7 @@ pub enum Content {
 
 /// Work that a client follows by its id.
 pub struct Task {
-    /// That id.
+    /// The id by which a client follows it.
     pub id: String,
     /// How far the work has got.
     pub state: TaskState,
@@ -59,7 +59,10 @@ pub struct Question {
 
 impl From<Content> for Output {
     fn from(content: Content) -> Self {
-        Self { content, reservation: Reservation::default() }
+        Self {
+            content,
+            reservation: Reservation::default(),
+        }
     }
 }
 
@@ -76,6 +79,7 @@ impl Content {
 impl Output {
     /// A copy of the result, which counts towards a bound of whoever keeps it.
     pub fn into_raw(self) -> Box<RawValue> {
-        serde_json::from_slice(&self.content.into_json()).unwrap_or_else(|_| RawValue::NULL.to_owned())
+        serde_json::from_slice(&self.content.into_json())
+            .unwrap_or_else(|_| RawValue::NULL.to_owned())
     }
 }

@@ -7,8 +7,17 @@ use crate::support::*;
 const ADA: &str = "ada-key-0123456789";
 
 fn gateway_for(backend: &TestBackend) -> Gateway {
-    let keys = [("ada", "delegate agent.run"), ("bob", "delegate agent.run"), ("cyd", "agent.run")];
-    Gateway::with_settings(backend, &keys.map(|(name, claims)| key_table(name, "7", claims)).concat())
+    let keys = [
+        ("ada", "delegate agent.run"),
+        ("bob", "delegate agent.run"),
+        ("cyd", "agent.run"),
+    ];
+    Gateway::with_settings(
+        backend,
+        &keys
+            .map(|(name, claims)| key_table(name, "7", claims))
+            .concat(),
+    )
 }
 
 fn post(gateway: &Gateway, key: &str, method: &str, params: Value) -> Response {
@@ -22,7 +31,10 @@ fn post(gateway: &Gateway, key: &str, method: &str, params: Value) -> Response {
 
 fn message(text: &str, more: Value) -> Value {
     let mut message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": text}]});
-    message.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    message
+        .as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     json!({"message": message})
 }
 
@@ -34,41 +46,89 @@ fn the_card_is_public_and_the_endpoint_needs_its_claims() {
     assert_eq!(read.supported_interfaces[0].url, "http://localhost/a2a");
     assert!(read.security_requirements.is_some() && !card.body.contains("shop"));
     assert_eq!(gateway.http("POST", "/a2a", &[], "{}").status, 401);
-    assert_eq!(post(&gateway, "cyd-key-0123456789", "SendMessage", message("x", json!({}))).status, 403);
+    assert_eq!(
+        post(
+            &gateway,
+            "cyd-key-0123456789",
+            "SendMessage",
+            message("x", json!({}))
+        )
+        .status,
+        403
+    );
 }
 
 #[test]
 fn a_task_requires_input_streams_its_end_and_is_only_its_owners() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = gateway_for(&backend);
-    let task = post(&gateway, ADA, "SendMessage", message("Echo", json!({"contextId": "own é"}))).json()["result"]["task"].take();
-    assert_eq!([&task["status"]["state"], &task["contextId"]], ["TASK_STATE_INPUT_REQUIRED", "own é"]);
-    assert_contains(task["status"]["message"]["parts"][0]["text"].as_str().unwrap(), "def echo(");
+    let task = post(
+        &gateway,
+        ADA,
+        "SendMessage",
+        message("Echo", json!({"contextId": "own é"})),
+    )
+    .json()["result"]["task"]
+        .take();
+    assert_eq!(
+        [&task["status"]["state"], &task["contextId"]],
+        ["TASK_STATE_INPUT_REQUIRED", "own é"]
+    );
+    assert_contains(
+        task["status"]["message"]["parts"][0]["text"]
+            .as_str()
+            .unwrap(),
+        "def echo(",
+    );
 
-    let (id, script) =
-        (json!({"id": task["id"]}), message("result = shop.hold(value=[7])", json!({"taskId": task["id"]})));
-    for (method, params) in
-        [("GetTask", &id), ("CancelTask", &id), ("SubscribeToTask", &id), ("SendMessage", &script)]
-    {
-        assert_eq!(post(&gateway, "bob-key-0123456789", method, params.clone()).refusal(), (200, -32001));
+    let id = json!({"id": task["id"]});
+    let script = message(
+        "result = shop.hold(value=[7])",
+        json!({"taskId": task["id"]}),
+    );
+    for (method, params) in [
+        ("GetTask", &id),
+        ("CancelTask", &id),
+        ("SubscribeToTask", &id),
+        ("SendMessage", &script),
+    ] {
+        assert_eq!(
+            post(&gateway, "bob-key-0123456789", method, params.clone()).refusal(),
+            (200, -32001)
+        );
     }
     let mut stream = post(&gateway, ADA, "SendStreamingMessage", script.clone());
     let mut next = || stream.message().map(|mut message| message["result"].take());
     assert_eq!(next().unwrap()["task"]["id"], task["id"]);
-    assert_eq!(next().unwrap()["statusUpdate"]["status"]["message"]["parts"][0]["text"], "script_execution");
+    assert_eq!(
+        next().unwrap()["statusUpdate"]["status"]["message"]["parts"][0]["text"],
+        "script_execution"
+    );
     backend.release();
-    assert_eq!(next().unwrap()["artifactUpdate"]["artifact"]["parts"], json!([{"data": [7]}]));
-    assert_eq!(next().unwrap()["statusUpdate"]["status"]["state"], "TASK_STATE_COMPLETED");
+    assert_eq!(
+        next().unwrap()["artifactUpdate"]["artifact"]["parts"],
+        json!([{"data": [7]}])
+    );
+    assert_eq!(
+        next().unwrap()["statusUpdate"]["status"]["state"],
+        "TASK_STATE_COMPLETED"
+    );
     assert_eq!(next(), None);
 
     assert_eq!(
-        post(&gateway, ADA, "GetTask", id.clone()).json()["result"]["artifacts"][0]["parts"][0]["data"][0],
+        post(&gateway, ADA, "GetTask", id.clone()).json()["result"]["artifacts"][0]["parts"][0]["data"]
+            [0],
         7
     );
-    for (method, params, code) in
-        [("CancelTask", &id, -32002), ("SubscribeToTask", &id, -32004), ("SendMessage", &script, -32004)]
-    {
-        assert_eq!(post(&gateway, ADA, method, params.clone()).refusal(), (200, code));
+    for (method, params, code) in [
+        ("CancelTask", &id, -32002),
+        ("SubscribeToTask", &id, -32004),
+        ("SendMessage", &script, -32004),
+    ] {
+        assert_eq!(
+            post(&gateway, ADA, method, params.clone()).refusal(),
+            (200, code)
+        );
     }
 }
 
@@ -78,42 +138,85 @@ fn what_is_not_offered_or_not_valid_gets_its_own_error() {
     for (method, params, code) in [
         ("SendMessage", json!({}), -32602),
         ("SendMessage", message("", json!({})), -32602),
-        ("SendMessage", message("", json!({"parts": [{"url": "http://example.invalid"}]})), -32005),
-        ("SendMessage", message(&"x".repeat(300_000), json!({})), -32602),
+        (
+            "SendMessage",
+            message("", json!({"parts": [{"url": "http://example.invalid"}]})),
+            -32005,
+        ),
+        (
+            "SendMessage",
+            message(&"x".repeat(300_000), json!({})),
+            -32602,
+        ),
         ("ListTasks", json!({}), -32004),
         ("CreateTaskPushNotificationConfig", json!({}), -32003),
         ("Nope", json!({}), -32601),
     ] {
-        assert_eq!(post(&gateway, ADA, method, params).refusal(), (200, code), "{method}");
+        assert_eq!(
+            post(&gateway, ADA, method, params).refusal(),
+            (200, code),
+            "{method}"
+        );
     }
     let old = request(1, "message/send", json!({})).to_string();
-    assert_eq!(gateway.http("POST", "/a2a", &[("X-Api-Key", ADA)], &old).refusal(), (200, -32009));
-    assert_eq!(gateway.http("POST", "/a2a", &[("X-Api-Key", ADA)], "{").refusal(), (200, -32700));
+    assert_eq!(
+        gateway
+            .http("POST", "/a2a", &[("X-Api-Key", ADA)], &old)
+            .refusal(),
+        (200, -32009)
+    );
+    assert_eq!(
+        gateway
+            .http("POST", "/a2a", &[("X-Api-Key", ADA)], "{")
+            .refusal(),
+        (200, -32700)
+    );
 }
 
 #[test]
 fn an_answer_that_is_sent_again_does_not_answer_the_next_question() {
     let gateway = gateway_for(&TestBackend::echoing(Wire::Unix));
-    let send =
-        |text, more| post(&gateway, ADA, "SendMessage", message(text, more)).json()["result"]["task"].take();
+    let send = |text, more| {
+        post(&gateway, ADA, "SendMessage", message(text, more)).json()["result"]["task"].take()
+    };
     let id = send("Echo", json!({}))["id"].take();
-    send("result = [ask('Pay?'), ask('Delete?')]", json!({"taskId": id}));
+    send(
+        "result = [ask('Pay?'), ask('Delete?')]",
+        json!({"taskId": id}),
+    );
     for _ in 0..2 {
-        assert_eq!(send("yes", json!({"taskId": id}))["status"]["message"]["parts"][0]["text"], "Delete?");
+        assert_eq!(
+            send("yes", json!({"taskId": id}))["status"]["message"]["parts"][0]["text"],
+            "Delete?"
+        );
     }
     let done = send("yes", json!({"taskId": id, "messageId": "next"}));
-    assert_eq!(done["artifacts"][0]["parts"][0]["data"], json!(["yes", "yes"]));
+    assert_eq!(
+        done["artifacts"][0]["parts"][0]["data"],
+        json!(["yes", "yes"])
+    );
 }
 
 #[test]
 fn a_message_that_is_sent_again_gets_the_task_that_it_started() {
     let gateway = gateway_for(&TestBackend::echoing(Wire::Unix));
     let send = |key, text, id| {
-        post(&gateway, key, "SendMessage", message(text, json!({"messageId": id}))).json()["result"]["task"]["id"].take()
+        post(
+            &gateway,
+            key,
+            "SendMessage",
+            message(text, json!({"messageId": id})),
+        )
+        .json()["result"]["task"]["id"]
+            .take()
     };
     let first = send(ADA, "Echo", "1");
     assert_eq!(send(ADA, "Echo", "1"), first);
-    for other in [send(ADA, "Echo", "2"), send(ADA, "Read", "1"), send("bob-key-0123456789", "Echo", "1")] {
+    for other in [
+        send(ADA, "Echo", "2"),
+        send(ADA, "Read", "1"),
+        send("bob-key-0123456789", "Echo", "1"),
+    ] {
         assert!(other.is_string() && other != first);
     }
 }

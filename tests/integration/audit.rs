@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const ADA: (&str, &str) = ("X-Api-Key", "hunter2");
-const SETTINGS: &str =
-    "auth.keys.ada = { key = 'hunter2', context = '7', rate = '5/h' }\naudit.file = 'log/audit.jsonl'\n";
+const SETTINGS: &str = "auth.keys.ada = { key = 'hunter2', context = '7', rate = '5/h' }\naudit.file = 'log/audit.jsonl'\n";
 
 fn start(backend: &TestBackend, more: &str) -> Gateway {
     let folder = Gateway::folder_for(backend, &format!("{SETTINGS}{more}"));
@@ -53,24 +52,47 @@ fn every_call_and_refusal_is_recorded_without_arguments_or_keys() {
 
     let mut records = records(folder, 9);
     assert_eq!(
-        Vec::from_iter(records.iter().map(|record| record["outcome"].as_str().unwrap())).join(" "),
+        Vec::from_iter(
+            records
+                .iter()
+                .map(|record| record["outcome"].as_str().unwrap())
+        )
+        .join(" "),
         "cancelled ok error unknown invalid forbidden unknown_tool rate_limited unauthenticated"
     );
     assert!(!json!(records).to_string().contains("hunter2"));
     let failed = records[2].as_object_mut().unwrap();
-    assert!(failed.remove("duration_ms").unwrap().is_f64() && failed.remove("time").unwrap().is_string());
+    assert!(
+        failed.remove("duration_ms").unwrap().is_f64()
+            && failed.remove("time").unwrap().is_string()
+    );
     let expected = json!({
         "credential": "key ada", "user": "ada", "context": "7", "address": "127.0.0.1",
         "service": "shop", "tool": "echo", "method": "echo", "outcome": "error", "code": 7,
     });
-    assert_eq!((&records[2], &records[6]["tool"]), (&expected, &json!("a\n\"b")));
-    assert_eq!(folder.join("log/audit.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        (&records[2], &records[6]["tool"]),
+        (&expected, &json!("a\n\"b"))
+    );
+    assert_eq!(
+        folder
+            .join("log/audit.jsonl")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
 }
 
 #[test]
 fn arguments_are_recorded_on_request_and_a_call_that_is_cut_off_at_exit_is_too() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = start(&backend, "audit.arguments = true\nlimits.shutdown_timeout = '1ms'");
+    let gateway = start(
+        &backend,
+        "audit.arguments = true\nlimits.shutdown_timeout = '1ms'",
+    );
     let _waiting = gateway.send(&[ADA], call_message(1, "hold", "{\"value\":\n1.10}"));
     backend.wait_for_requests(1);
     gateway.process.terminate();
@@ -87,8 +109,8 @@ fn arguments_are_recorded_on_request_and_a_call_that_is_cut_off_at_exit_is_too()
 fn while_the_log_cannot_be_written_calls_are_refused_and_no_record_is_lost() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = start(&backend, "");
-    let (folder, call) =
-        (&gateway.process.folder, || ToolResult(gateway.post(&[ADA], call_message(1, "echo", "{}"))));
+    let folder = &gateway.process.folder;
+    let call = || ToolResult(gateway.post(&[ADA], call_message(1, "echo", "{}")));
     std::fs::remove_dir_all(folder.join("log")).unwrap();
     call().text();
     gateway.process.wait_for_log("calls are refused until");
@@ -97,9 +119,14 @@ fn while_the_log_cannot_be_written_calls_are_refused_and_no_record_is_lost() {
     folder.write("log/other", "");
     gateway.process.wait_for_log("takes records again");
     call().text();
-    assert_eq!((&records(folder, 2)[1]["skipped"], backend.requests().len()), (&json!(1), 2));
+    assert_eq!(
+        (&records(folder, 2)[1]["skipped"], backend.requests().len()),
+        (&json!(1), 2)
+    );
     assert_contains(
-        Gateway::folder_for(&backend, SETTINGS).run(&["stdio", "-H", "X-Api-Key: hunter2"]).stderr,
+        Gateway::folder_for(&backend, SETTINGS)
+            .run(&["stdio", "-H", "X-Api-Key: hunter2"])
+            .stderr,
         "audit: cannot write",
     );
 }

@@ -24,19 +24,27 @@ const STATED: [(&str, &str); 4] = [
 
 fn start(auth: &str) -> (TestBackend, Gateway) {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway =
-        Gateway::with_spec(&backend, &spec(), &format!("forward = ['/chat']\n[auth]\n{auth}\n{KEYS}"));
+    let gateway = Gateway::with_spec(
+        &backend,
+        &spec(),
+        &format!("forward = ['/chat']\n[auth]\n{auth}\n{KEYS}"),
+    );
     (backend, gateway)
 }
 
 #[test]
 fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
-    let (proxy, guest) = ("trusted_proxies = ['127.0.0.0/8']", "anonymous = { claims = ['public'] }");
-    let (as_ada, as_eve) = (Some(["7", "shop.read,shop.write", "ada"]), Some(["0", "a,b", "eve"]));
+    let proxy = "trusted_proxies = ['127.0.0.0/8']";
+    let guest = "anonymous = { claims = ['public'] }";
+    let as_ada = Some(["7", "shop.read,shop.write", "ada"]);
+    let as_eve = Some(["0", "a,b", "eve"]);
     let issuer = Issuer::start();
-    let (jwt, jwt_and_proxy) = (&*issuer.settings(), &*format!("{proxy}\n{}", issuer.settings()));
-    let (token, expired) = (issuer.bearer(json!({"scope": "b a"})), issuer.bearer(json!({"exp": 1})));
-    let (token, expired) = (("Authorization", token.as_str()), ("Authorization", expired.as_str()));
+    let jwt = &*issuer.settings();
+    let jwt_and_proxy = &*format!("{proxy}\n{}", issuer.settings());
+    let token = issuer.bearer(json!({"scope": "b a"}));
+    let expired = issuer.bearer(json!({"exp": 1}));
+    let token = ("Authorization", token.as_str());
+    let expired = ("Authorization", expired.as_str());
     for (auth, credentials, expected) in [
         (jwt, vec![token], Some(["", "a,b", "ada"])),
         (jwt, vec![ADA], as_ada),
@@ -44,11 +52,26 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
         (jwt_and_proxy, vec![token], Some(["", "a,b", "ada"])),
         (jwt_and_proxy, vec![expired], None),
         ("", vec![token], None),
-        ("default_context = '9'\nanonymous = {}", vec![], Some(["9", "none", ""])),
+        (
+            "default_context = '9'\nanonymous = {}",
+            vec![],
+            Some(["9", "none", ""]),
+        ),
         ("", vec![], None),
         ("", vec![ADA], as_ada),
-        ("", vec![("authorization", "bearer  ada-key"), ("X-Api-Key", "ada-key")], as_ada),
-        ("", vec![("X-Api-Key", "bob-key")], Some(["7", "none", "ada"])),
+        (
+            "",
+            vec![
+                ("authorization", "bearer  ada-key"),
+                ("X-Api-Key", "ada-key"),
+            ],
+            as_ada,
+        ),
+        (
+            "",
+            vec![("X-Api-Key", "bob-key")],
+            Some(["7", "none", "ada"]),
+        ),
         ("", vec![AGENT], as_eve),
         ("", vec![ADA, AGENT], None),
         ("", vec![("X-Api-Key", "ada-ke")], None),
@@ -58,7 +81,11 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
         (proxy, vec![], as_eve),
         (proxy, vec![ADA], as_ada),
         (proxy, vec![("Authorization", "Basic ada-key")], None),
-        ("trusted_proxies = ['192.0.2.0/24', 'unix']", vec![("X-Forwarded-For", "192.0.2.1")], None),
+        (
+            "trusted_proxies = ['192.0.2.0/24', 'unix']",
+            vec![("X-Forwarded-For", "192.0.2.1")],
+            None,
+        ),
     ] {
         let (backend, gateway) = start(auth);
         let headers = [credentials.as_slice(), &STATED].concat();
@@ -79,16 +106,23 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
                 ("GET", "/"),
             ] {
                 let response = gateway.http(method, path, &headers, &call_message(1, "echo", "{}"));
-                assert_eq!(response.status, 401, "{auth} {credentials:?} {method} {path}");
+                assert_eq!(
+                    response.status, 401,
+                    "{auth} {credentials:?} {method} {path}"
+                );
                 assert!(
-                    response.head.header("www-authenticate").is_some() && !response.body.contains("shop")
+                    response.head.header("www-authenticate").is_some()
+                        && !response.body.contains("shop")
                 );
             }
             assert!(backend.requests().is_empty());
             continue;
         };
 
-        assert!(matches!(gateway.http("POST", "/rpc", &headers, "{}").status, 401 | 403));
+        assert!(matches!(
+            gateway.http("POST", "/rpc", &headers, "{}").status,
+            401 | 403
+        ));
         let stateless = request(1, "tools/call", json!({"name": "echo", "_meta": meta()}));
         let plain = request(1, "echo", json!({})).to_string();
         let routes: [&dyn Fn(); 6] = [
@@ -99,7 +133,12 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
             &|| drop(gateway.post(&[mirrors(&stateless), headers.clone()].concat(), &stateless)),
             &|| {
                 let mut stream = gateway.get(&headers);
-                gateway.http("POST", &stream.event().unwrap(), &headers, &call_message(1, "echo", "{}"));
+                gateway.http(
+                    "POST",
+                    &stream.event().unwrap(),
+                    &headers,
+                    &call_message(1, "echo", "{}"),
+                );
                 stream.final_message();
             },
         ];
@@ -108,30 +147,45 @@ fn every_kind_of_caller_is_refused_or_known_alike_on_every_route() {
             assert_eq!(backend.requests().len(), count);
             assert_eq!(
                 identity(&backend),
-                some([context, claims, user, if count <= 2 { "/shop" } else { "/mcp/shop" }]),
+                some([
+                    context,
+                    claims,
+                    user,
+                    if count <= 2 { "/shop" } else { "/mcp/shop" }
+                ]),
                 "{auth} {credentials:?}"
             );
             let head = format!("{:?}", backend.last().head);
-            assert!(!head.contains("-key") && !head.contains("Bearer"), "the credential stays here");
+            assert!(
+                !head.contains("-key") && !head.contains("Bearer"),
+                "the credential stays here"
+            );
         }
     }
 }
 
 #[test]
 fn unix_peers_are_trusted_only_if_the_settings_say_so() {
-    for (auth, status) in [("trusted_proxies = ['unix']", 200), ("trusted_proxies = ['127.0.0.1']", 401)] {
+    for (auth, status) in [
+        ("trusted_proxies = ['unix']", 200),
+        ("trusted_proxies = ['127.0.0.1']", 401),
+    ] {
         let (_backend, first) = start(auth);
         let address = format!("unix:{}", first.process.folder.join("gw.sock").display());
-        let gateway = Gateway::from_process(first.process.folder.spawn(&["serve", "--listen", &address]));
-        assert_eq!(gateway.post(&[], call_message(1, "echo", "{}")).status, status);
+        let gateway =
+            Gateway::from_process(first.process.folder.spawn(&["serve", "--listen", &address]));
+        assert_eq!(
+            gateway.post(&[], call_message(1, "echo", "{}")).status,
+            status
+        );
     }
 }
 
 #[test]
 fn sessions_and_streams_belong_to_the_caller_who_opened_them() {
     let (_backend, gateway) = start("");
-    let (as_ada, as_eve) =
-        (vec![AGENT, ("X-Hero-User", "ada"), ("X-Hero-Context", "7")], vec![AGENT, ("X-Hero-User", "eve")]);
+    let as_ada = vec![AGENT, ("X-Hero-User", "ada"), ("X-Hero-Context", "7")];
+    let as_eve = vec![AGENT, ("X-Hero-User", "eve")];
     let ping = request(1, "ping", json!({})).to_string();
     for (opener, user, is_allowed) in [
         (vec![ADA], vec![ADA], true),
@@ -143,19 +197,31 @@ fn sessions_and_streams_belong_to_the_caller_who_opened_them() {
         (as_ada, vec![AGENT], false),
     ] {
         let opened = gateway.post(&opener, request(0, "initialize", json!({})));
-        let in_session =
-            [user.clone(), vec![("Mcp-Session-Id", opened.head.header("mcp-session-id").unwrap())]].concat();
+        let in_session = [
+            user.clone(),
+            vec![(
+                "Mcp-Session-Id",
+                opened.head.header("mcp-session-id").unwrap(),
+            )],
+        ]
+        .concat();
         let mut stream = gateway.get(&opener);
         let statuses = [
             gateway.post(&in_session, &ping).status,
             gateway.get(&in_session).status,
-            gateway.http("POST", &stream.event().unwrap(), &user, &ping).status,
+            gateway
+                .http("POST", &stream.event().unwrap(), &user, &ping)
+                .status,
             gateway.http("DELETE", "/mcp/shop", &in_session, "").status,
         ];
         let ending = if opener == user { 200 } else { 405 };
         assert_eq!(
             statuses,
-            if is_allowed { [200, 200, 202, ending] } else { [404; 4] },
+            if is_allowed {
+                [200, 200, 202, ending]
+            } else {
+                [404; 4]
+            },
             "{opener:?} {user:?}"
         );
     }
@@ -166,9 +232,17 @@ fn in_an_agents_shared_session_one_user_cannot_cancel_anothers_call() {
     let (backend, gateway) = start("");
     let opened = gateway.post(&[AGENT], request(0, "initialize", json!({})));
     let as_user = |user| {
-        [AGENT, ("X-Hero-User", user), ("Mcp-Session-Id", opened.head.header("mcp-session-id").unwrap())]
+        [
+            AGENT,
+            ("X-Hero-User", user),
+            (
+                "Mcp-Session-Id",
+                opened.head.header("mcp-session-id").unwrap(),
+            ),
+        ]
     };
-    let [adas, eves] = ["ada", "eve"].map(|user| gateway.send(&as_user(user), call_message(1, "hold", "{}")));
+    let [adas, eves] =
+        ["ada", "eve"].map(|user| gateway.send(&as_user(user), call_message(1, "hold", "{}")));
     backend.wait_for_requests(2);
     gateway.post(
         &as_user("eve"),
@@ -197,12 +271,17 @@ fn a_new_key_works_from_its_hashed_entry_for_call_and_both_kinds_of_stdio() {
         if command[0] == "stdio" {
             process.send(call_message(1, "echo", "{}"));
         }
-        assert_eq!((process.finish().code, backend.requests().len()), (Some(0), before + 1));
+        assert_eq!(
+            (process.finish().code, backend.requests().len()),
+            (Some(0), before + 1)
+        );
         assert_eq!(identity(&backend), some(["", "none", "zoë b", "/mcp/shop"]));
     }
     assert_contains(folder.run(&["stdio"]).stderr, "set RPCGATE_API_KEY");
     assert_contains(
-        folder.run(&["call", "shop", "echo", "--url", &gateway.address]).stderr,
+        folder
+            .run(&["call", "shop", "echo", "--url", &gateway.address])
+            .stderr,
         "An API key or token is needed",
     );
 }
@@ -212,22 +291,36 @@ fn one_variable_turns_authentication_on() {
     let backend = TestBackend::echoing(Wire::Unix);
     let folder = Gateway::for_backend(&backend).process.folder.clone();
     let variables = [("RPCGATE_API_KEY", "ada-key")];
-    let gateway = Gateway::from_process(folder.spawn_with(&variables, &["serve", "--listen", "127.0.0.1:0"]));
+    let gateway =
+        Gateway::from_process(folder.spawn_with(&variables, &["serve", "--listen", "127.0.0.1:0"]));
     assert_eq!(
-        [vec![], vec![ADA]].map(|headers| gateway.post(&headers, call_message(1, "echo", "{}")).status),
+        [vec![], vec![ADA]]
+            .map(|headers| gateway.post(&headers, call_message(1, "echo", "{}")).status),
         [401, 200]
     );
 
     folder.write("open.toml", "listen = '0.0.0.0:9988'");
-    let check = |variables| folder.spawn_with(variables, &["check", "--config", "open.toml"]).finish().code;
+    let check = |variables| {
+        folder
+            .spawn_with(variables, &["check", "--config", "open.toml"])
+            .finish()
+            .code
+    };
     assert_eq!((check(&[]), check(&variables)), (Some(1), Some(0)));
 }
 
 #[test]
 fn an_empty_asserted_context_is_no_context() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::with_spec(&backend, &spec(), &format!("headers.X-Hero-Context = '9'\n{KEYS}"));
-    gateway.post(&[AGENT, ("X-Hero-Context", ""), ("X-Hero-Claims", "")], call_message(1, "echo", "{}"));
+    let gateway = Gateway::with_spec(
+        &backend,
+        &spec(),
+        &format!("headers.X-Hero-Context = '9'\n{KEYS}"),
+    );
+    gateway.post(
+        &[AGENT, ("X-Hero-Context", ""), ("X-Hero-Claims", "")],
+        call_message(1, "echo", "{}"),
+    );
     assert_eq!(identity(&backend), some(["9", "none", "", "/mcp/shop"]));
 }
 
@@ -235,27 +328,50 @@ fn an_empty_asserted_context_is_no_context() {
 fn why_a_service_is_down_is_for_the_log_only() {
     let (_backend, gateway) = start("[services.down]\nbackend = 'unix:gone.sock'");
     let response = gateway.http("POST", "/mcp/down", &[ADA], "{}");
-    assert_eq!((response.status, response.body.contains("gone.sock")), (503, false));
+    assert_eq!(
+        (response.status, response.body.contains("gone.sock")),
+        (503, false)
+    );
     gateway.process.wait_for_log("gone.sock");
 }
 
 #[test]
 fn check_warns_of_settings_that_let_in_more_than_they_seem_to() {
     for (settings, warning) in [
-        ("public_url = 'https://gw.example'", "could call as any user"),
+        (
+            "public_url = 'https://gw.example'",
+            "could call as any user",
+        ),
         (KEYS, "the key agent may assert any identity"),
     ] {
-        assert_contains(Folder::with(&[("rpcgate.toml", settings)]).run(&["check"]).stdout, warning);
+        assert_contains(
+            Folder::with(&[("rpcgate.toml", settings)])
+                .run(&["check"])
+                .stdout,
+            warning,
+        );
     }
 }
 
 #[test]
 fn with_just_a_key_and_no_host_named_its_holder_may_use_any_host() {
-    for (hosts, expected) in [("", [200, 401, 403]), ("allowed_hosts = ['known']", [403; 3])] {
+    for (hosts, expected) in [
+        ("", [200, 401, 403]),
+        ("allowed_hosts = ['known']", [403; 3]),
+    ] {
         let backend = TestBackend::echoing(Wire::Unix);
         let gateway = Gateway::with_settings(&backend, &format!("{hosts}\n{KEYS}"));
-        let status =
-            |header| gateway.post(&[("Host", "rpcgate:9988"), header], call_message(1, "echo", "{}")).status;
-        assert_eq!([ADA, ("X-Api-Key", "wrong"), ("X", "y")].map(status), expected);
+        let status = |header| {
+            gateway
+                .post(
+                    &[("Host", "rpcgate:9988"), header],
+                    call_message(1, "echo", "{}"),
+                )
+                .status
+        };
+        assert_eq!(
+            [ADA, ("X-Api-Key", "wrong"), ("X", "y")].map(status),
+            expected
+        );
     }
 }

@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[test]
 fn each_dialect_accepts_and_refuses_what_its_author_meant() {
-    let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+    let text = json!({"type": "string"});
+    let number = json!({"type": "integer"});
     // A schema, the values that it accepts, and those that it refuses.
     let cases = json!([
         [{"items": [text, number]}, [["a", 1], ["a"], ["a", 1, null]], [[1, 1]]],
@@ -35,17 +36,36 @@ fn each_dialect_accepts_and_refuses_what_its_author_meant() {
     let cases = cases.as_array().unwrap();
     let method = |(at, case): (usize, &Value)| json!({"name": format!("m{at}"), "params": [{"name": "value", "required": true, "schema": case[0]}]});
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::with_spec(&backend, &document(cases.iter().enumerate().map(method).collect()), "");
+    let gateway = Gateway::with_spec(
+        &backend,
+        &document(cases.iter().enumerate().map(method).collect()),
+        "",
+    );
 
     let tools = gateway.tools();
     assert_eq!(tools.len(), cases.len());
-    assert_eq!(tools[3]["inputSchema"]["properties"]["value"], json!({"type": "array", "items": text}));
+    assert_eq!(
+        tools[3]["inputSchema"]["properties"]["value"],
+        json!({"type": "array", "items": text})
+    );
     for (tool, case) in tools.iter().zip(cases) {
         assert_portable(tool);
         for (values, is_accepted) in [(&case[1], true), (&case[2], false)] {
-            for arguments in values.as_array().unwrap().iter().map(|value| json!({"value": value})) {
-                let result = gateway.call(tool["name"].as_str().unwrap(), &arguments).0.json();
-                assert_eq!(result["result"]["isError"], !is_accepted, "{} {arguments} {result}", case[0]);
+            for arguments in values
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|value| json!({"value": value}))
+            {
+                let result = gateway
+                    .call(tool["name"].as_str().unwrap(), &arguments)
+                    .0
+                    .json();
+                assert_eq!(
+                    result["result"]["isError"], !is_accepted,
+                    "{} {arguments} {result}",
+                    case[0]
+                );
                 assert!(
                     !is_accepted || jsonschema::is_valid(&tool["inputSchema"], &arguments),
                     "{tool} {arguments}"
@@ -57,12 +77,21 @@ fn each_dialect_accepts_and_refuses_what_its_author_meant() {
 
 #[test]
 fn a_recursive_schema_is_advertised_finitely_and_validated_at_any_depth() {
-    let tree = json!({"type": "object", "properties": {"next": {"$ref": "#"}, "n": {"type": "integer"}}});
+    let tree =
+        json!({"type": "object", "properties": {"next": {"$ref": "#"}, "n": {"type": "integer"}}});
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::with_spec(&backend, &one_param(tree), "");
     assert_portable(&gateway.tools()[0]);
-    let nested =
-        |leaf: &str| format!(r#"{{"value":{}{{"n":{leaf}}}{}}}"#, r#"{"next":"#.repeat(120), "}".repeat(120));
+    let nested = |leaf: &str| {
+        format!(
+            r#"{{"value":{}{{"n":{leaf}}}{}}}"#,
+            r#"{"next":"#.repeat(120),
+            "}".repeat(120)
+        )
+    };
     gateway.call("f", nested("1")).text();
-    assert_contains(gateway.call("f", nested("true")).error_text(), "/next/n: true is not of type integer");
+    assert_contains(
+        gateway.call("f", nested("true")).error_text(),
+        "/next/n: true is not of type integer",
+    );
 }

@@ -24,8 +24,9 @@ fn sockets_that_appear_become_services_with_no_settings() {
     ];
     for (variables, sockets) in cases {
         let folder = Folder::with(&[]);
-        let gateway =
-            Gateway::from_process(folder.spawn_with(variables, &["serve", "--listen", "127.0.0.1:0"]));
+        let gateway = Gateway::from_process(
+            folder.spawn_with(variables, &["serve", "--listen", "127.0.0.1:0"]),
+        );
         let names = [
             "admin.sock",
             "ui.sock",
@@ -38,29 +39,45 @@ fn sockets_that_appear_become_services_with_no_settings() {
         let backends = names.map(|name| plain(&folder, &format!("{sockets}/{name}")));
         for service in ["shop", "crm"] {
             gateway.wait_for_tools(service, &["echo"]);
-            assert_eq!(gateway.call_on(service, "echo", json!({"value": 1})).text(), "1");
+            assert_eq!(
+                gateway.call_on(service, "echo", json!({"value": 1})).text(),
+                "1"
+            );
         }
-        assert_eq!(gateway.manage("router.health", json!({})).unwrap()["services"], 2);
-        assert!(backends[..5].iter().all(|backend| backend.connections() == 0));
+        assert_eq!(
+            gateway.manage("router.health", json!({})).unwrap()["services"],
+            2
+        );
+        assert!(
+            backends[..5]
+                .iter()
+                .all(|backend| backend.connections() == 0)
+        );
         assert_eq!(gateway.status_of("crm")["source_kind"], "socket");
-        assert_contains(gateway.process.wait_for_log("router.sock is not served"), "reserved");
+        assert_contains(
+            gateway.process.wait_for_log("router.sock is not served"),
+            "reserved",
+        );
     }
 }
 
 #[test]
 fn domains_are_served_apart_and_merged_in_any_form_of_their_list() {
-    for list in
-        [json!(["b", "a"]), json!([{"name": "a"}, {"name": "b"}]), json!({"domains": ["a", {"name": "b"}]})]
-    {
+    for list in [
+        json!(["b", "a"]),
+        json!([{"name": "a"}, {"name": "b"}]),
+        json!({"domains": ["a", {"name": "b"}]}),
+    ] {
         let folder = Folder::with(&[("rpcgate.toml", "socket_dir = 's'")]);
-        let _backend = TestBackend::start_at(&folder, "s/shop/rpc.sock", Wire::Unix, move |request| {
-            match request.target() {
-                "/api/domains.json" => Reply::Body(200, list.to_string()),
-                "/api/a/openrpc.json" => Reply::Body(200, spec_of(&["get", "only.a"])),
-                "/api/b/openrpc.json" => Reply::Body(200, spec_of(&["get"])),
-                path => Reply::Result(json!(format!("{path} {}", request.method)).to_string()),
-            }
-        });
+        let _backend =
+            TestBackend::start_at(&folder, "s/shop/rpc.sock", Wire::Unix, move |request| {
+                match request.target() {
+                    "/api/domains.json" => Reply::Body(200, list.to_string()),
+                    "/api/a/openrpc.json" => Reply::Body(200, spec_of(&["get", "only.a"])),
+                    "/api/b/openrpc.json" => Reply::Body(200, spec_of(&["get"])),
+                    path => Reply::Result(json!(format!("{path} {}", request.method)).to_string()),
+                }
+            });
         let gateway = Gateway::in_folder(&folder);
         assert_eq!(gateway.names_of("shop"), ["a__get", "a__only_a", "b__get"]);
         assert_eq!(gateway.names_of("shop/b"), ["get"]);
@@ -72,9 +89,17 @@ fn domains_are_served_apart_and_merged_in_any_form_of_their_list() {
             assert_eq!(gateway.call_on(endpoint, tool, "{}").text(), expected);
         }
         assert_eq!(gateway.call("get", "{}").0.refusal(), (200, -32602));
-        let reply = gateway.http("POST", "/shop/b/rpc", &[], &request(1, "get", json!({})).to_string());
+        let reply = gateway.http(
+            "POST",
+            "/shop/b/rpc",
+            &[],
+            &request(1, "get", json!({})).to_string(),
+        );
         assert_eq!(reply.json()["result"], "/api/b/rpc get");
-        assert_eq!(gateway.http("GET", "/shop/openrpc.json", &[], "").json()["methods"][2]["name"], "b__get");
+        assert_eq!(
+            gateway.http("GET", "/shop/openrpc.json", &[], "").json()["methods"][2]["name"],
+            "b__get"
+        );
     }
 }
 
@@ -87,18 +112,29 @@ fn under_auth_a_discovered_service_takes_the_defaults_and_needs_a_context() {
         b = { key = 'b', claims = ['shop.use'] }
         c = { key = 'c', context = '7' }";
     let folder = Folder::with(&[("rpcgate.toml", settings)]);
-    let (backend, gateway) = (plain(&folder, "s/shop.sock"), Gateway::in_folder(&folder));
+    let backend = plain(&folder, "s/shop.sock");
+    let gateway = Gateway::in_folder(&folder);
     let is_served = |key| {
-        gateway.post(&[("X-Api-Key", key)], call_message(1, "echo", "{}")).json().get("result").is_some()
+        gateway
+            .post(&[("X-Api-Key", key)], call_message(1, "echo", "{}"))
+            .json()
+            .get("result")
+            .is_some()
     };
-    assert_eq!((["a", "b", "c"].map(is_served), backend.calls().len()), ([true, false, false], 1));
+    assert_eq!(
+        (["a", "b", "c"].map(is_served), backend.calls().len()),
+        ([true, false, false], 1)
+    );
 }
 
 #[test]
 fn a_document_is_fetched_again_on_a_timer_after_an_unknown_method_and_after_a_reconnect() {
-    for (wire, cause) in
-        [(Wire::Unix, "timer"), (Wire::Unix, "unknown"), (Wire::Tcp, "hang_up"), (Wire::Unix, "hang_up")]
-    {
+    for (wire, cause) in [
+        (Wire::Unix, "timer"),
+        (Wire::Unix, "unknown"),
+        (Wire::Tcp, "hang_up"),
+        (Wire::Unix, "hang_up"),
+    ] {
         let current = Arc::new(Mutex::new(spec_of(&["unknown", "hang_up"])));
         let offered = Arc::clone(&current);
         let backend = TestBackend::start(wire, move |request| match &*request.method {
@@ -123,12 +159,18 @@ fn a_document_is_fetched_again_on_a_timer_after_an_unknown_method_and_after_a_re
 
 #[test]
 fn a_backend_joins_when_it_comes_up_and_keeps_its_tools_when_it_goes_down() {
-    let folder = Folder::with(&[("rpcgate.toml", "socket_dir = 's'\ndefaults.probe_interval = '50ms'")]);
+    let folder = Folder::with(&[(
+        "rpcgate.toml",
+        "socket_dir = 's'\ndefaults.probe_interval = '50ms'",
+    )]);
     let unlink = || std::fs::remove_file(folder.join("s/shop.sock")).unwrap();
     plain(&folder, "s/shop.sock").stop();
     let gateway = Gateway::in_folder(&folder);
     assert_eq!(
-        (gateway.call("echo", "{}").0.status, &wait_for_status(&gateway, "down")["healthy"]),
+        (
+            gateway.call("echo", "{}").0.status,
+            &wait_for_status(&gateway, "down")["healthy"]
+        ),
         (503, &json!(false))
     );
 
@@ -147,13 +189,17 @@ fn a_backend_joins_when_it_comes_up_and_keeps_its_tools_when_it_goes_down() {
     let backend = TestBackend::discoverable(&folder, "s/shop.sock", &["new"]);
     gateway.wait_for_tools("shop", &["new"]);
     assert_contains(
-        gateway.manage("services.remove", json!({"service": "shop"})).unwrap_err(),
+        gateway
+            .manage("services.remove", json!({"service": "shop"}))
+            .unwrap_err(),
         "stop the service",
     );
     backend.stop();
     unlink();
     assert_eq!(
-        gateway.manage("services.remove", json!({"service": "shop"})).unwrap()["removed"],
+        gateway
+            .manage("services.remove", json!({"service": "shop"}))
+            .unwrap()["removed"],
         json!(["shop"])
     );
 }
@@ -162,8 +208,18 @@ fn a_backend_joins_when_it_comes_up_and_keeps_its_tools_when_it_goes_down() {
 fn health_comes_from_a_round_trip_that_status_never_makes() {
     type Answer = fn(&Received) -> Reply;
     let cases: [(Wire, Answer, &str, bool); 4] = [
-        (Wire::Unix, |_| Reply::Body(404, String::new()), "/health", true),
-        (Wire::Tcp, |_| Reply::Error("{}".into()), "rpc.discover", true),
+        (
+            Wire::Unix,
+            |_| Reply::Body(404, String::new()),
+            "/health",
+            true,
+        ),
+        (
+            Wire::Tcp,
+            |_| Reply::Error("{}".into()),
+            "rpc.discover",
+            true,
+        ),
         (Wire::Unix, |_| Reply::HangUp, "/health", false),
         (Wire::Ipc, |_| Reply::HangUp, "rpc.discover", false),
     ];
@@ -173,19 +229,26 @@ fn health_comes_from_a_round_trip_that_status_never_makes() {
             "[services.shop]\nbackend = '{}'\nspec = 's.json'\nprobe_interval = '1h'",
             backend.address
         );
-        let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));
+        let gateway = Gateway::in_folder(&Folder::with(&[
+            ("rpcgate.toml", &settings),
+            ("s.json", &spec()),
+        ]));
         eventually(|| {
-            Some(gateway.status_of("shop")).filter(|row| row["healthy"] == true || row["status"] == "down")
+            Some(gateway.status_of("shop"))
+                .filter(|row| row["healthy"] == true || row["status"] == "down")
         });
         let first = &backend.requests()[0];
         assert_eq!(
-            (&gateway.status_of("shop")["healthy"], format!("{}{}", first.target(), first.method)),
+            (
+                &gateway.status_of("shop")["healthy"],
+                format!("{}{}", first.target(), first.method)
+            ),
             (&json!(is_healthy), probe.into())
         );
         if is_healthy {
-            ["router.services", "router.health"]
-                .into_iter()
-                .for_each(|method| drop(gateway.manage(method, json!({})).unwrap()));
+            for method in ["router.services", "router.health"] {
+                drop(gateway.manage(method, json!({})).unwrap());
+            }
             assert_eq!(backend.requests().len(), 1);
         }
     }
@@ -193,19 +256,27 @@ fn health_comes_from_a_round_trip_that_status_never_makes() {
 
 #[test]
 fn a_fault_in_one_domain_or_in_their_list_takes_no_tools_away() {
-    let (folder, failing) =
-        (Folder::with(&[("rpcgate.toml", "socket_dir = '.'")]), Arc::new(Mutex::new("/api/b/openrpc.json")));
+    let folder = Folder::with(&[("rpcgate.toml", "socket_dir = '.'")]);
+    let failing = Arc::new(Mutex::new("/api/b/openrpc.json"));
     let path = Arc::clone(&failing);
     let _backend =
-        TestBackend::start_at(&folder, "shop.sock", Wire::Unix, move |request| match request.target() {
-            target if target == *path.lock().unwrap() => Reply::Body(500, String::new()),
-            "/api/domains.json" => Reply::Body(200, r#"["a", "b", "../c"]"#.into()),
-            "/rpc" => Reply::Result(spec_of(&["single"])),
-            _ => Reply::Body(200, spec_of(&["get"])),
-        });
+        TestBackend::start_at(
+            &folder,
+            "shop.sock",
+            Wire::Unix,
+            move |request| match request.target() {
+                target if target == *path.lock().unwrap() => Reply::Body(500, String::new()),
+                "/api/domains.json" => Reply::Body(200, r#"["a", "b", "../c"]"#.into()),
+                "/rpc" => Reply::Result(spec_of(&["single"])),
+                _ => Reply::Body(200, spec_of(&["get"])),
+            },
+        );
     let gateway = Gateway::in_folder(&folder);
     assert_eq!(gateway.names_of("shop"), ["a__get"]);
-    assert_contains(gateway.status_of("shop")["warnings"].to_string(), "for the domain b");
+    assert_contains(
+        gateway.status_of("shop")["warnings"].to_string(),
+        "for the domain b",
+    );
     for path in ["/api/a/openrpc.json", "/api/domains.json"] {
         *failing.lock().unwrap() = path;
         gateway.manage("router.scan", json!({})).unwrap();

@@ -8,15 +8,26 @@ use serde_json::json;
 use crate::support::*;
 
 /// Commands that build, measure or deploy. They need other machines or programs, or CI runs them by itself.
-const NOT_RUN: [&str; 6] = ["cargo ", "docker ", "kubectl ", "sudo ", "tests/", "MODEL_KEY="];
+const NOT_RUN: [&str; 6] = [
+    "cargo ",
+    "docker ",
+    "kubectl ",
+    "sudo ",
+    "tests/",
+    "MODEL_KEY=",
+];
 
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let manual = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let manual = std::fs::read_dir(root.join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let paths = manual
         .chain([root.join("README.md")])
         .filter(|path| path.extension().is_some_and(|kind| kind == "md"));
-    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    paths
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 fn examples(language: &str) -> Vec<String> {
@@ -36,10 +47,14 @@ fn examples(language: &str) -> Vec<String> {
 #[test]
 fn every_example_of_settings_is_valid() {
     let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-    let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+    let certificate = made.cert.pem();
+    let key = made.signing_key.serialize_pem();
     for settings in examples("toml") {
         let variables = settings.split("${").skip(1).map(|rest| {
-            format!("{}=https://example.com/0123456789\n", rest.split(['}', ':']).next().unwrap())
+            format!(
+                "{}=https://example.com/0123456789\n",
+                rest.split(['}', ':']).next().unwrap()
+            )
         });
         let folder = Folder::with(&[
             ("rpcgate.toml", &settings),
@@ -56,16 +71,22 @@ fn every_example_of_settings_is_valid() {
 
 #[test]
 fn every_command_works_against_the_demo() {
-    let (demo, backend) =
-        (Gateway::demo("127.0.0.1:0"), TestBackend::start(Wire::Http, |_| Reply::Result(spec())));
+    let demo = Gateway::demo("127.0.0.1:0");
+    let backend = TestBackend::start(Wire::Http, |_| Reply::Result(spec()));
     let folder = &demo.process.folder;
     folder.write("openrpc.json", spec());
     let binaries = Path::new(env!("CARGO_BIN_EXE_rpcgate")).parent().unwrap();
-    let lines = examples("sh").concat().replace("\\\n", "").replace("http://127.0.0.1:9988", &demo.address);
+    let lines = examples("sh")
+        .concat()
+        .replace("\\\n", "")
+        .replace("http://127.0.0.1:9988", &demo.address);
     let lines = lines
         .replace("http://127.0.0.1:8545", &backend.address)
         .replace("http://127.0.0.1:7002", &backend.address);
-    for line in lines.lines().filter(|line| !NOT_RUN.iter().any(|start| line.starts_with(start))) {
+    for line in lines
+        .lines()
+        .filter(|line| !NOT_RUN.iter().any(|start| line.starts_with(start)))
+    {
         if line.starts_with("rpcgate serve") || line.starts_with("rpcgate demo") {
             let words = line
                 .split_whitespace()
@@ -73,14 +94,27 @@ fn every_command_works_against_the_demo() {
                 .take_while(|word| *word != "#")
                 .chain(["--listen", "127.0.0.1:0"]);
             assert!(
-                Gateway::from_process(folder.spawn(&Vec::from_iter(words))).names_of("gateway").len() > 1
+                Gateway::from_process(folder.spawn(&Vec::from_iter(words)))
+                    .names_of("gateway")
+                    .len()
+                    > 1
             );
             continue;
         }
         let mut shell = Command::new("sh");
-        shell.args(["-c", line]).current_dir(folder.path()).env_clear().env("RPCGATE_URL", &demo.address);
-        shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
-        let output = shell.env("XDG_STATE_HOME", folder.join(".state")).output().unwrap();
+        shell
+            .args(["-c", line])
+            .current_dir(folder.path())
+            .env_clear()
+            .env("RPCGATE_URL", &demo.address);
+        shell.env(
+            "PATH",
+            format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()),
+        );
+        let output = shell
+            .env("XDG_STATE_HOME", folder.join(".state"))
+            .output()
+            .unwrap();
         let said = String::from_utf8_lossy(&output.stdout);
         assert!(
             output.status.success() && !said.is_empty() && !said.contains(r#""error":"#),
@@ -93,8 +127,11 @@ fn every_command_works_against_the_demo() {
 fn every_script_works_against_the_demo() {
     let demo = Gateway::demo("127.0.0.1:0");
     for code in examples("python") {
-        let play =
-            having("success", demo.agent().json("run_script", json!({"code": code, "inputs": {"id": 1}})));
+        let play = having(
+            "success",
+            demo.agent()
+                .json("run_script", json!({"code": code, "inputs": {"id": 1}})),
+        );
         assert!(play["result"].is_number());
     }
 }
@@ -103,27 +140,44 @@ fn every_script_works_against_the_demo() {
 fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
         let plain = heading.to_lowercase().replace(' ', "-");
-        String::from_iter(plain.chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c)))
+        String::from_iter(
+            plain
+                .chars()
+                .filter(|c| c.is_alphanumeric() || "-_".contains(*c)),
+        )
     };
     for (path, page) in pages() {
-        for link in page.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+        for link in page
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+        {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
             let has_heading = || {
                 let text = std::fs::read_to_string(&target).unwrap();
                 text.lines()
                     .filter_map(|line| line.strip_prefix('#')?.split_once(' '))
                     .any(|(_, heading)| anchor(heading) == wanted)
             };
-            assert!(target.exists() && (wanted.is_empty() || has_heading()), "{}: {link}", path.display());
+            assert!(
+                target.exists() && (wanted.is_empty() || has_heading()),
+                "{}: {link}",
+                path.display()
+            );
         }
     }
 }
 
 #[test]
 fn every_test_that_the_guarantees_name_exists() {
-    let read =
-        |path: &str| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let read = |path: &str| {
+        std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
     let page = read("docs/guarantees.md");
     let tests = Vec::from_iter(page.split('`').filter_map(|name| name.split_once("::")));
     assert!(tests.len() > 30);

@@ -8,7 +8,10 @@ fn assert_explained(schema: Value, cases: &[(Value, &str)]) {
     let gateway = Gateway::with_spec(&TestBackend::echoing(Wire::Unix), &one_param(schema), "");
     for (value, expected) in cases {
         let error = gateway.call("f", json!({"value": value})).error_text();
-        assert_eq!(error.split_once(". Expected: f(").unwrap().0, format!("f: {expected}"));
+        assert_eq!(
+            error.split_once(". Expected: f(").unwrap().0,
+            format!("f: {expected}")
+        );
     }
 }
 
@@ -21,12 +24,18 @@ fn in_a_tagged_union_only_the_meant_branch_speaks() {
     assert_explained(
         json!({"oneOf": [branch("card", "number"), branch("bank", "iban"), {"type": "integer"}]}),
         &[
-            (json!({"kind": "bank", "iban": "DE"}), r#"/value/iban: "DE" is shorter than 4 characters"#),
+            (
+                json!({"kind": "bank", "iban": "DE"}),
+                r#"/value/iban: "DE" is shorter than 4 characters"#,
+            ),
             (
                 json!({"kind": "card", "nmber": "4242"}),
                 r#"/value: the key "number" is required; /value: unknown key "nmber" (did you mean "number"?)"#,
             ),
-            (json!({"kind": "cash"}), r#"/value/kind: "cash" is not one of "card", "bank""#),
+            (
+                json!({"kind": "cash"}),
+                r#"/value/kind: "cash" is not one of "card", "bank""#,
+            ),
             (json!(true), "/value: true is not of type object or integer"),
         ],
     );
@@ -63,18 +72,31 @@ fn conditions_and_rarer_keywords_are_explained_too() {
         }),
         &[
             (json!({"gift": true}), r#"/value: the key "to" is required"#),
-            (json!({"a": 1, "b": 1}), r#"/value: it must not match {"required":["a","b"]}"#),
-            (json!({"toolong": 1}), r#"/value: the key "toolong" is longer than 4 characters"#),
-            (json!({"tags": ["old"]}), r#"/value/tags: 0 items match {"const":"new"}, but at least 1 must"#),
+            (
+                json!({"a": 1, "b": 1}),
+                r#"/value: it must not match {"required":["a","b"]}"#,
+            ),
+            (
+                json!({"toolong": 1}),
+                r#"/value: the key "toolong" is longer than 4 characters"#,
+            ),
+            (
+                json!({"tags": ["old"]}),
+                r#"/value/tags: 0 items match {"const":"new"}, but at least 1 must"#,
+            ),
         ],
     );
 }
 
 #[test]
 fn an_error_deep_in_a_recursive_union_is_found_without_trying_every_path() {
-    let branch = |op| json!({"type": "object", "properties": {"of": {"$ref": "#"}, "op": {"const": op}}});
+    let branch =
+        |op| json!({"type": "object", "properties": {"of": {"$ref": "#"}, "op": {"const": op}}});
     let value = (0..60).fold(json!("x"), |inner, _| json!({"of": inner, "op": "neg"}));
-    let expected = format!(r#"/value{}: "x" is not of type object or number"#, "/of".repeat(60));
+    let expected = format!(
+        r#"/value{}: "x" is not of type object or number"#,
+        "/of".repeat(60)
+    );
     assert_explained(
         json!({"oneOf": [branch("abs"), branch("neg"), {"type": "number"}]}),
         &[(value, &expected)],
@@ -88,7 +110,13 @@ fn an_error_stays_short_however_large_the_value() {
         &one_param(json!({"items": {"type": "integer"}})),
         "",
     );
-    assert!(gateway.call("f", json!({"value": vec!["x".repeat(1000); 1000]})).error_text().len() < 2000);
+    assert!(
+        gateway
+            .call("f", json!({"value": vec!["x".repeat(1000); 1000]}))
+            .error_text()
+            .len()
+            < 2000
+    );
 }
 
 #[test]
@@ -97,8 +125,14 @@ fn in_a_union_tagged_by_its_one_key_that_key_picks_the_branch() {
     assert_explained(
         json!({"oneOf": [branch("Sender"), branch("Module"), branch("EventModule")]}),
         &[
-            (json!({"Module": {}}), r#"/value/Module: the key "id" is required"#),
-            (json!({"Sendr": {}}), r#"/value: unknown key "Sendr" (did you mean "Sender"?)"#),
+            (
+                json!({"Module": {}}),
+                r#"/value/Module: the key "id" is required"#,
+            ),
+            (
+                json!({"Sendr": {}}),
+                r#"/value: unknown key "Sendr" (did you mean "Sender"?)"#,
+            ),
         ],
     );
 }

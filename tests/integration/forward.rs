@@ -7,14 +7,14 @@ use crate::support::*;
 
 /// The start of a stream, with one event.
 fn stream(data: &str) -> String {
-    let head =
-        "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nSet-Cookie: a=b\r\nTransfer-Encoding: chunked";
+    let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nSet-Cookie: a=b\r\nTransfer-Encoding: chunked";
     format!("{head}\r\n\r\n{:x}\r\ndata: {data}\n\n\r\n", data.len() + 8)
 }
 
 #[test]
 fn claims_stay_intact_from_caller_through_agent_to_service() {
-    let (shop, folder) = (TestBackend::echoing(Wire::Unix), Folder::with(&[("shop.json", &spec())]));
+    let shop = TestBackend::echoing(Wire::Unix);
+    let folder = Folder::with(&[("shop.json", &spec())]);
     let socket = format!("unix:{}", folder.join("gateway.sock").display());
     let address = socket.clone();
     let agent = TestBackend::start(Wire::Http, move |request| {
@@ -57,47 +57,88 @@ fn claims_stay_intact_from_caller_through_agent_to_service() {
         ["set-cookie", "content-security-policy"].map(|name| chat.head.header(name)),
         [None, Some("sandbox")]
     );
-    assert_eq!(identity(&agent), some(["7", "helper.use,shop.use", "ada", "/helper"]));
-    assert_eq!(identity(&shop), some(["7", "helper.use,shop.use", "ada", "/mcp/shop"]));
+    assert_eq!(
+        identity(&agent),
+        some(["7", "helper.use,shop.use", "ada", "/helper"])
+    );
+    assert_eq!(
+        identity(&shop),
+        some(["7", "helper.use,shop.use", "ada", "/mcp/shop"])
+    );
     let seen = agent.last();
     assert_eq!(seen.target(), "/chat?a=%2F");
     assert_eq!(
-        ["authorization", "cookie", "x-original-url", "accept", "x-own"]
-            .map(|name| seen.head.header(name).is_some()),
+        [
+            "authorization",
+            "cookie",
+            "x-original-url",
+            "accept",
+            "x-own"
+        ]
+        .map(|name| seen.head.header(name).is_some()),
         [false, false, false, true, true]
     );
 
-    assert_eq!(gateway.http("POST", "/helper/other", &headers, "").status, 404);
-    assert_eq!(gateway.http("POST", "/helper/chat", &[("X-Api-Key", "bob-key")], "").status, 404);
-    assert_eq!((gateway.http("POST", "/helper/chat", &[], "").status, agent.requests().len()), (401, 1));
+    assert_eq!(
+        gateway.http("POST", "/helper/other", &headers, "").status,
+        404
+    );
+    assert_eq!(
+        gateway
+            .http("POST", "/helper/chat", &[("X-Api-Key", "bob-key")], "")
+            .status,
+        404
+    );
+    assert_eq!(
+        (
+            gateway.http("POST", "/helper/chat", &[], "").status,
+            agent.requests().len()
+        ),
+        (401, 1)
+    );
 }
 
 #[test]
 fn no_spelling_of_a_path_reaches_the_backends_json_rpc() {
     let backend = TestBackend::start(Wire::Unix, |_| Reply::Body(418, "brewed".into()));
-    let gateway =
-        Gateway::with_spec(&backend, &spec(), "path = '/v1/call'\nforward = ['/*']\n[limits]\nrequest = 9");
+    let gateway = Gateway::with_spec(
+        &backend,
+        &spec(),
+        "path = '/v1/call'\nforward = ['/*']\n[limits]\nrequest = 9",
+    );
     let paths = "/v1/call /v1/call/ /V1/Call /v1/%63all /v1/call.json /v1/call/x /v1/call;a /v1/call?a //v1/call /v1//call
         /v1/./call /a/../v1/call /a/%2e%2e/v1/call /v1%2Fcall /v1/%2563all /v1%5Ccall /v1/call%00 /%72pc /api/a/RPC
         /api/a/rpc/x /OpenRPC.json";
     for path in paths.split_whitespace() {
-        assert_eq!(gateway.http("POST", &format!("/shop{path}"), &[], "{}").status, 404, "{path}");
+        assert_eq!(
+            gateway
+                .http("POST", &format!("/shop{path}"), &[], "{}")
+                .status,
+            404,
+            "{path}"
+        );
     }
     assert_eq!(gateway.http("TRACE", "/shop/a", &[], "").status, 405);
     assert_eq!(
-        (gateway.http("POST", "/shop/a", &[], "0123456789").status, backend.requests().len()),
+        (
+            gateway.http("POST", "/shop/a", &[], "0123456789").status,
+            backend.requests().len()
+        ),
         (413, 0)
     );
     for path in ["/v1/calls", "/files/a%20b.txt", "/"] {
         let response = gateway.http("PUT", &format!("/shop{path}"), &[], "012345678");
-        assert_eq!((response.status, &*response.body, backend.last().target()), (418, "brewed", path));
+        assert_eq!(
+            (response.status, &*response.body, backend.last().target()),
+            (418, "brewed", path)
+        );
     }
 }
 
 #[test]
 fn a_response_streams_until_it_falls_silent_its_client_leaves_or_its_key_is_revoked() {
-    let (backend, key) =
-        (TestBackend::start(Wire::Unix, |_| Reply::Raw(stream("first"))), [("X-Api-Key", "ada-key")]);
+    let backend = TestBackend::start(Wire::Unix, |_| Reply::Raw(stream("first")));
+    let key = [("X-Api-Key", "ada-key")];
     let start = |timeout| {
         Gateway::with_spec(
             &backend,
@@ -120,8 +161,12 @@ fn a_response_streams_until_it_falls_silent_its_client_leaves_or_its_key_is_revo
     drop(first);
     backend.wait_for_closed(1);
 
-    let (mut second, folder) = (open(&gateway), &gateway.process.folder);
-    folder.replace("rpcgate.toml", folder.read("rpcgate.toml").replace("ada-key", "new-key"));
+    let mut second = open(&gateway);
+    let folder = &gateway.process.folder;
+    folder.replace(
+        "rpcgate.toml",
+        folder.read("rpcgate.toml").replace("ada-key", "new-key"),
+    );
     let impatient = start("500ms");
     assert_eq!([second.event(), open(&impatient).event()], [None, None]);
 }
@@ -129,15 +174,27 @@ fn a_response_streams_until_it_falls_silent_its_client_leaves_or_its_key_is_revo
 #[test]
 fn a_request_that_may_have_arrived_is_not_sent_again() {
     let backend = TestBackend::start(Wire::Unix, |_| Reply::HangUp);
-    let gateway = Gateway::with_spec(&backend, &spec(), "forward = ['/chat']\n[audit]\nfile = 'audit'");
+    let gateway = Gateway::with_spec(
+        &backend,
+        &spec(),
+        "forward = ['/chat']\n[audit]\nfile = 'audit'",
+    );
     let response = gateway.http("POST", "/shop/chat?secret", &[], "");
     assert_eq!(
-        (response.status, response.body.contains("outcome is unknown"), backend.requests().len()),
+        (
+            response.status,
+            response.body.contains("outcome is unknown"),
+            backend.requests().len()
+        ),
         (502, true, 1)
     );
-    let record =
-        eventually(|| Some(gateway.process.folder.read("audit")).filter(|record| !record.is_empty()));
-    assert_contains(record, r#""service":"shop","path":"/chat","method":"POST","outcome":"unknown""#);
+    let record = eventually(|| {
+        Some(gateway.process.folder.read("audit")).filter(|record| !record.is_empty())
+    });
+    assert_contains(
+        record,
+        r#""service":"shop","path":"/chat","method":"POST","outcome":"unknown""#,
+    );
 }
 
 #[test]
@@ -152,25 +209,44 @@ fn no_form_of_a_call_is_forwarded_to_a_backend_that_ignores_paths() {
         ("", &[], format!("\u{feff} [[1, {call}]]"), 403),
         ("", &[], format!("{{}}\n{call}"), 403),
         ("", &[], format!("{}{call}", " ".repeat(300_000)), 403),
-        ("", &[], r#"{"a":{"b":[]},"\u004Dethod":"echo"}"#.into(), 403),
+        (
+            "",
+            &[],
+            r#"{"a":{"b":[]},"\u004Dethod":"echo"}"#.into(),
+            403,
+        ),
         ("", &[], "/* a */ {method: 'echo'}".into(), 403),
         ("", &[], call.chars().flat_map(|c| [c, '\0']).collect(), 403),
         ("", &form, "id=1&method=echo".into(), 403),
         ("?id=1&%6Dethod=echo", &[], String::new(), 403),
-        ("?request=%7B%22method%22:%22echo%22%7D", &[], String::new(), 403),
+        (
+            "?request=%7B%22method%22:%22echo%22%7D",
+            &[],
+            String::new(),
+            403,
+        ),
         ("", &[("Content-Encoding", "gzip")], "x".into(), 415),
-        ("", &[("Content-Type", "application/json; charset=UTF-7")], "x".into(), 415),
+        (
+            "",
+            &[("Content-Type", "application/json; charset=UTF-7")],
+            "x".into(),
+            415,
+        ),
     ] {
         assert_eq!(
-            gateway.http("POST", &format!("/shop/chat{query}"), headers, &body).status,
+            gateway
+                .http("POST", &format!("/shop/chat{query}"), headers, &body)
+                .status,
             status,
             "{query}{body}"
         );
     }
     assert!(backend.requests().is_empty());
-    for body in
-        [r#"{"text":"method","payment":{"method":"card"}}"#, "# The method\n{x}", &"text ".repeat(100_000)]
-    {
+    for body in [
+        r#"{"text":"method","payment":{"method":"card"}}"#,
+        "# The method\n{x}",
+        &"text ".repeat(100_000),
+    ] {
         assert_eq!(gateway.http("POST", "/shop/chat", &[], body).status, 200);
         assert_eq!(backend.last().body, body);
     }
@@ -186,5 +262,8 @@ fn a_forwarded_response_does_not_repeat_the_services_credential() {
         &spec(),
         "forward = ['/me']\nheaders.Authorization = 'Bearer s3cret-key'",
     );
-    assert_eq!(gateway.http("GET", "/shop/me", &[], "").event().unwrap(), "Bearer **********");
+    assert_eq!(
+        gateway.http("GET", "/shop/me", &[], "").event().unwrap(),
+        "Bearer **********"
+    );
 }

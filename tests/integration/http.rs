@@ -11,8 +11,12 @@ fn ping() -> String {
 }
 
 fn gateway_with(settings: &str) -> Gateway {
-    let settings = format!("{settings}\n[services.shop]\nbackend = 'unix:gone.sock'\nspec = 's.json'");
-    Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]))
+    let settings =
+        format!("{settings}\n[services.shop]\nbackend = 'unix:gone.sock'\nspec = 's.json'");
+    Gateway::in_folder(&Folder::with(&[
+        ("rpcgate.toml", &settings),
+        ("s.json", &spec()),
+    ]))
 }
 
 #[test]
@@ -36,28 +40,49 @@ fn hosts_and_origins_are_loopback_or_configured() {
         ("Origin", "http://localhost.evil.example", 403),
         ("Origin", "null", 403),
     ] {
-        assert_eq!(gateway.post(&[(header, value)], ping()).status, status, "{header}: {value}");
+        assert_eq!(
+            gateway.post(&[(header, value)], ping()).status,
+            status,
+            "{header}: {value}"
+        );
     }
-    assert_contains(gateway.get(&[]).event().unwrap(), "/base/mcp/shop?sessionId=");
+    assert_contains(
+        gateway.get(&[]).event().unwrap(),
+        "/base/mcp/shop?sessionId=",
+    );
 }
 
 #[test]
 fn probes_answer_under_any_host_whatever_the_backends_state() {
     let gateway = gateway_with("");
     for path in ["/health", "/ready"] {
-        assert_eq!(gateway.http("GET", path, &[("Host", "10.1.2.3:9988")], "").status, 200);
+        assert_eq!(
+            gateway
+                .http("GET", path, &[("Host", "10.1.2.3:9988")], "")
+                .status,
+            200
+        );
     }
 }
 
 #[test]
 fn unknown_paths_name_the_nearest_service() {
     let gateway = gateway_with("");
-    for (path, hint) in [("/mcp/shpo", r#"did you mean \"shop\""#), ("/shop", "/mcp/shop")] {
+    for (path, hint) in [
+        ("/mcp/shpo", r#"did you mean \"shop\""#),
+        ("/shop", "/mcp/shop"),
+    ] {
         let response = gateway.http("POST", path, &[], &ping());
         assert_eq!(response.status, 404);
         assert_contains(&response.body, hint);
     }
-    assert_eq!(gateway.http("PUT", "/mcp/shop", &[], "").head.header("allow"), Some("GET, POST, DELETE"));
+    assert_eq!(
+        gateway
+            .http("PUT", "/mcp/shop", &[], "")
+            .head
+            .header("allow"),
+        Some("GET, POST, DELETE")
+    );
 }
 
 #[test]
@@ -76,7 +101,14 @@ fn hand_written_clients_are_served() {
                 &accept,
                 &format!("\u{feff}{}", request(1, "tools/list", params)),
             );
-            assert_eq!(list.json()["result"].as_object().unwrap().keys().collect::<Vec<_>>(), ["tools"]);
+            assert_eq!(
+                list.json()["result"]
+                    .as_object()
+                    .unwrap()
+                    .keys()
+                    .collect::<Vec<_>>(),
+                ["tools"]
+            );
         }
     }
 }
@@ -84,25 +116,37 @@ fn hand_written_clients_are_served() {
 #[test]
 fn only_pages_of_listed_origins_may_read_the_answers() {
     let gateway = gateway_with("allowed_origins = ['https://App.example:443/']\n[auth]");
-    let asking =
-        [("Access-Control-Request-Method", "POST"), ("Access-Control-Request-Headers", "authorization")];
+    let asking = [
+        ("Access-Control-Request-Method", "POST"),
+        ("Access-Control-Request-Headers", "authorization"),
+    ];
     for (origin, statuses, is_shared) in [
         ("https://app.example", [204, 401], true),
         ("http://localhost:6274", [401, 401], false),
         ("http://app.example", [403, 403], false),
         ("https://app.example.evil.example", [403, 403], false),
     ] {
-        let preflight =
-            gateway.http("OPTIONS", "/mcp/shop", &[&asking[..], &[("Origin", origin)]].concat(), "");
+        let preflight = gateway.http(
+            "OPTIONS",
+            "/mcp/shop",
+            &[&asking[..], &[("Origin", origin)]].concat(),
+            "",
+        );
         let call = gateway.post(&[("Origin", origin)], ping());
         assert_eq!([preflight.status, call.status], statuses);
         assert_eq!(
             preflight.head.header("access-control-allow-headers"),
             is_shared.then_some("authorization")
         );
-        assert_eq!(call.head.header("access-control-expose-headers").is_some(), is_shared);
+        assert_eq!(
+            call.head.header("access-control-expose-headers").is_some(),
+            is_shared
+        );
         for response in [preflight, call] {
-            assert_eq!(response.head.header("access-control-allow-origin"), is_shared.then_some(origin));
+            assert_eq!(
+                response.head.header("access-control-allow-origin"),
+                is_shared.then_some(origin)
+            );
             assert_eq!(response.head.header("vary"), Some("origin"));
         }
     }
@@ -116,7 +160,16 @@ fn a_unix_listener_gets_its_mode() {
             &format!("listen = 'unix:gw.sock'\nsocket_mode = '{mode:04o}'"),
         )]);
         let _gateway = Gateway::from_process(folder.spawn(&["serve"]));
-        assert_eq!(folder.join("gw.sock").metadata().unwrap().permissions().mode() & 0o777, mode);
+        assert_eq!(
+            folder
+                .join("gw.sock")
+                .metadata()
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o777,
+            mode
+        );
     }
 }
 
@@ -142,10 +195,19 @@ fn a_unix_listener_serves_and_replaces_only_a_stale_socket() {
 fn sigterm_ends_streams_and_lets_calls_finish() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::for_backend(&backend);
-    let listen = request(7, "subscriptions/listen", json!({"_meta": meta(), "notifications": {}}));
+    let listen = request(
+        7,
+        "subscriptions/listen",
+        json!({"_meta": meta(), "notifications": {}}),
+    );
     let mut subscription = gateway.post(&mirrors(&listen), &listen);
     let mut old_transport = gateway.get(&[]);
-    gateway.http("POST", &old_transport.event().unwrap(), &[], &call_message(2, "hold", "{}"));
+    gateway.http(
+        "POST",
+        &old_transport.event().unwrap(),
+        &[],
+        &call_message(2, "hold", "{}"),
+    );
     let call = gateway.send(&[], call_message(1, "hold", json!({"value": "done"})));
     backend.wait_for_requests(2);
 

@@ -2,7 +2,12 @@
 
 use crate::support::*;
 
-const NAMES: [&str; 4] = ["x-hero-context", "x-hero-claims", "x-hero-user", "x-forwarded-prefix"];
+const NAMES: [&str; 4] = [
+    "x-hero-context",
+    "x-hero-claims",
+    "x-hero-user",
+    "x-forwarded-prefix",
+];
 
 pub fn identity(backend: &TestBackend) -> [Option<String>; 4] {
     NAMES.map(|name| backend.last().head.header(name).map(str::to_owned))
@@ -26,7 +31,10 @@ fn a_callers_own_headers_reach_every_http_backend_and_no_others_do() {
             ("Cookie", "a=b"),
         ];
         gateway.post(&headers, call_message(1, "echo", "{}"));
-        assert_eq!(identity(&backend), some(["tenant 7", "shop.read, shop.write", "zoë", "/mcp/shop"]));
+        assert_eq!(
+            identity(&backend),
+            some(["tenant 7", "shop.read, shop.write", "zoë", "/mcp/shop"])
+        );
         assert_eq!(
             ["authorization", "cookie"].map(|name| backend.last().head.header(name).is_some()),
             [false; 2]
@@ -45,20 +53,35 @@ fn a_callers_own_headers_reach_every_http_backend_and_no_others_do() {
 fn repeated_claims_are_joined_and_two_contexts_are_refused() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::for_backend(&backend);
-    let refused =
-        gateway.post(&[("X-Hero-Context", "7"), ("X-Hero-Context", "0")], call_message(1, "echo", "{}"));
+    let refused = gateway.post(
+        &[("X-Hero-Context", "7"), ("X-Hero-Context", "0")],
+        call_message(1, "echo", "{}"),
+    );
     assert_eq!((refused.status, backend.requests().len()), (400, 0));
-    gateway.post(&[("X-Hero-Claims", "a"), ("X-Hero-Claims", "b")], call_message(1, "echo", "{}"));
+    gateway.post(
+        &[("X-Hero-Claims", "a"), ("X-Hero-Claims", "b")],
+        call_message(1, "echo", "{}"),
+    );
     assert_eq!(backend.last().head.header("x-hero-claims"), Some("a,b"));
 }
 
 #[test]
 fn the_header_names_are_settings() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::with_spec(&backend, &spec(), "[identity_headers]\ncontext = 'X-Tenant'");
-    gateway.post(&[("X-Tenant", "7"), ("X-Hero-Context", "0")], call_message(1, "echo", "{}"));
+    let gateway = Gateway::with_spec(
+        &backend,
+        &spec(),
+        "[identity_headers]\ncontext = 'X-Tenant'",
+    );
+    gateway.post(
+        &[("X-Tenant", "7"), ("X-Hero-Context", "0")],
+        call_message(1, "echo", "{}"),
+    );
     let head = backend.last().head;
-    assert_eq!((head.header("x-tenant"), head.header("x-hero-context")), (Some("7"), None));
+    assert_eq!(
+        (head.header("x-tenant"), head.header("x-hero-context")),
+        (Some("7"), None)
+    );
 }
 
 #[test]
@@ -66,7 +89,12 @@ fn each_message_of_http_sse_has_its_own_identity() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::for_backend(&backend);
     let mut stream = gateway.get(&[("X-Hero-User", "opener")]);
-    gateway.http("POST", &stream.event().unwrap(), &[("X-Hero-User", "ada")], &call_message(1, "echo", "{}"));
+    gateway.http(
+        "POST",
+        &stream.event().unwrap(),
+        &[("X-Hero-User", "ada")],
+        &call_message(1, "echo", "{}"),
+    );
     stream.final_message();
     assert_eq!(identity(&backend), some(["", "", "ada", "/mcp/shop"]));
 }
@@ -81,10 +109,13 @@ fn stdio_and_call_take_their_identity_from_flags() {
         vec!["call", "shop", "echo", "--url", &gateway.address],
     ];
     for (command, context) in commands.into_iter().zip(["1", "2", "3"]) {
-        let mut process = gateway
-            .process
-            .folder
-            .spawn(&[command.as_slice(), &["-H", &format!("X-Hero-Context: {context}")]].concat());
+        let mut process = gateway.process.folder.spawn(
+            &[
+                command.as_slice(),
+                &["-H", &format!("X-Hero-Context: {context}")],
+            ]
+            .concat(),
+        );
         if command[0] == "stdio" {
             process.send(call_message(1, "echo", "{}"));
         }
@@ -123,26 +154,41 @@ fn without_auth_no_caller_from_behind_a_proxy_is_believed() {
         ("Host", "gw.example"),
     ] {
         for path in ["/mcp/shop", "/shop/rpc", "/mcp", "/metrics"] {
-            let response =
-                gateway.http("POST", path, &[sign, ("X-Hero-User", "root")], &call_message(1, "echo", "{}"));
+            let response = gateway.http(
+                "POST",
+                path,
+                &[sign, ("X-Hero-User", "root")],
+                &call_message(1, "echo", "{}"),
+            );
             assert_eq!(response.status, 403);
             assert_contains(response.body, "trusted_proxies");
         }
         assert_eq!(gateway.http("GET", "/health", &[sign], "").status, 200);
     }
     let bare = "GET /shop/openrpc.json HTTP/1.0\r\nHost: localhost\r\nX-Hero-User: root\r\n\r\n";
-    assert_contains(send_raw(&gateway.address, bare).until_closed(), "over HTTP/1.0");
+    assert_contains(
+        send_raw(&gateway.address, bare).until_closed(),
+        "over HTTP/1.0",
+    );
     assert!(backend.requests().is_empty());
 
     let folder = &gateway.process.folder;
     folder.replace(
         "rpcgate.toml",
-        format!("public_url = 'https://gw.example'\n{}", folder.read("rpcgate.toml")),
+        format!(
+            "public_url = 'https://gw.example'\n{}",
+            folder.read("rpcgate.toml")
+        ),
     );
     assert_contains(
-        gateway.process.wait_for_log("refusing to serve at gw.example"),
+        gateway
+            .process
+            .wait_for_log("refusing to serve at gw.example"),
         "the last good settings stay",
     );
     let started = folder.run(&["serve", "--listen", "0"]);
-    assert_eq!((started.code, started.stderr.contains("rpcgate key new")), (Some(1), true));
+    assert_eq!(
+        (started.code, started.stderr.contains("rpcgate key new")),
+        (Some(1), true)
+    );
 }

@@ -6,7 +6,8 @@ use crate::identity::{identity, some};
 use crate::support::*;
 
 fn start(settings: &str) -> (Issuer, TestBackend, Gateway) {
-    let (issuer, backend) = (Issuer::start(), TestBackend::echoing(Wire::Unix));
+    let issuer = Issuer::start();
+    let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::with_settings(&backend, &(issuer.settings() + settings));
     (issuer, backend, gateway)
 }
@@ -22,21 +23,41 @@ fn only_a_live_token_that_the_issuer_signed_for_this_gateway_gets_in() {
     let valid = issuer.claims(json!({}));
     let with = |changes| issuer.bearer(changes);
     let under = |header| issuer.key.sign_under(&header, &valid);
-    let (signed, other) = (with(json!({})), with(json!({"sub": "root"})));
-    let swapped = format!("{}.{}", other.rsplit_once('.').unwrap().0, signed.rsplit_once('.').unwrap().1);
+    let signed = with(json!({}));
+    let other = with(json!({"sub": "root"}));
+    let swapped = format!(
+        "{}.{}",
+        other.rsplit_once('.').unwrap().0,
+        signed.rsplit_once('.').unwrap().1
+    );
     for (token, cause) in [
-        (with(json!({"iss": format!("{}/", issuer.url)})), "another issuer"),
+        (
+            with(json!({"iss": format!("{}/", issuer.url)})),
+            "another issuer",
+        ),
         (with(json!({"iss": null})), "another issuer"),
-        (with(json!({"aud": format!("{AUDIENCE}x")})), "another audience"),
+        (
+            with(json!({"aud": format!("{AUDIENCE}x")})),
+            "another audience",
+        ),
         (with(json!({"aud": null})), "another audience"),
         (with(json!({"exp": in_seconds(-10)})), "has expired"),
         (with(json!({"exp": null})), "has no expiry"),
         (with(json!({"exp": "never"})), "has no expiry"),
         (with(json!({"nbf": in_seconds(600)})), "not valid yet"),
         (with(json!({"sub": null})), "names no user"),
-        (with(json!({"sub": "ada\r\nX-Hero-Claims: root"})), "names no user"),
-        (with(json!({"cnf": {"jkt": "x"}})), "not a plain bearer token"),
-        (under(json!({"alg": "ES256", "crit": ["b64"]})), "not a plain bearer token"),
+        (
+            with(json!({"sub": "ada\r\nX-Hero-Claims: root"})),
+            "names no user",
+        ),
+        (
+            with(json!({"cnf": {"jkt": "x"}})),
+            "not a plain bearer token",
+        ),
+        (
+            under(json!({"alg": "ES256", "crit": ["b64"]})),
+            "not a plain bearer token",
+        ),
         (under(json!({"alg": "HS256"})), "not signed with RSA"),
         (under(json!({"alg": "none"})), "not signed with RSA"),
         (under(json!({"alg": "RS256"})), "a key of the issuer"),
@@ -47,13 +68,18 @@ fn only_a_live_token_that_the_issuer_signed_for_this_gateway_gets_in() {
         let response = call(&gateway, &token);
         assert_eq!(response.status, 401, "{cause}");
         assert_contains(&response.body, cause);
-        assert_contains(response.head.header("www-authenticate").unwrap(), r#"error="invalid_token""#);
+        assert_contains(
+            response.head.header("www-authenticate").unwrap(),
+            r#"error="invalid_token""#,
+        );
     }
     assert!(backend.requests().is_empty());
     for token in [
         signed,
         under(json!({"alg": "ES256"})),
-        with(json!({"aud": ["other", AUDIENCE], "exp": in_seconds(600) as f64 + 0.5, "nbf": in_seconds(10)})),
+        with(
+            json!({"aud": ["other", AUDIENCE], "exp": in_seconds(600) as f64 + 0.5, "nbf": in_seconds(10)}),
+        ),
         with(json!({"sub": null, "client_id": "ada"})),
     ] {
         ToolResult(call(&gateway, &token)).text();
@@ -64,7 +90,8 @@ fn only_a_live_token_that_the_issuer_signed_for_this_gateway_gets_in() {
 
 #[test]
 fn a_token_for_one_endpoint_opens_no_other() {
-    let (issuer, backend) = (Issuer::start(), TestBackend::echoing(Wire::Unix));
+    let issuer = Issuer::start();
+    let backend = TestBackend::echoing(Wire::Unix);
     let settings = format!(
         "public_url = 'https://gw.example/x'\nauth.jwt.issuer = '{}'\ntoolsets.shop2.tools.shop = ['*']",
         issuer.url
@@ -80,9 +107,20 @@ fn a_token_for_one_endpoint_opens_no_other() {
     ] {
         let token = issuer.bearer(json!({"aud": audience}));
         let status = |path| {
-            gateway.http("POST", path, &[("Authorization", &token)], &call_message(1, "echo", "{}")).status
+            gateway
+                .http(
+                    "POST",
+                    path,
+                    &[("Authorization", &token)],
+                    &call_message(1, "echo", "{}"),
+                )
+                .status
         };
-        assert_eq!(["/mcp/shop", "/mcp/shop2"].map(status), statuses, "{audience}");
+        assert_eq!(
+            ["/mcp/shop", "/mcp/shop2"].map(status),
+            statuses,
+            "{audience}"
+        );
     }
 }
 
@@ -114,10 +152,16 @@ fn claims_context_and_roles_come_from_the_named_members_and_stay_whole() {
         "https://x.example/tenant": 7,
     });
     ToolResult(call(&gateway, &issuer.bearer(claims.clone()))).text();
-    assert_eq!(identity(&backend), some(["7", "a,g,shop.read", "zoë@x.example", "/mcp/shop"]));
+    assert_eq!(
+        identity(&backend),
+        some(["7", "a,g,shop.read", "zoë@x.example", "/mcp/shop"])
+    );
     for tenant in [json!(null), json!(""), json!(["7", "8"]), json!("7\n")] {
         claims["https://x.example/tenant"] = tenant;
-        assert_contains(call(&gateway, &issuer.bearer(claims.clone())).body, "context");
+        assert_contains(
+            call(&gateway, &issuer.bearer(claims.clone())).body,
+            "context",
+        );
     }
     assert_eq!(backend.requests().len(), 1);
 }
@@ -126,38 +170,77 @@ fn claims_context_and_roles_come_from_the_named_members_and_stay_whole() {
 fn a_new_key_is_fetched_once_and_strangers_cannot_force_more_fetches() {
     let (issuer, _backend, gateway) = start("");
     let old = issuer.bearer(json!({}));
-    assert_eq!((call(&gateway, &old).status, issuer.key_fetches()), (200, 1));
+    assert_eq!(
+        (call(&gateway, &old).status, issuer.key_fetches()),
+        (200, 1)
+    );
 
-    let (next, claims) = (SigningKey::new("second"), issuer.claims(json!({})));
+    let next = SigningKey::new("second");
+    let claims = issuer.claims(json!({}));
     *issuer.keys.lock().unwrap() = json!([next.jwk()]);
     let started = std::time::Instant::now();
-    assert_eq!([call(&gateway, &next.sign(&claims)).status, call(&gateway, &old).status], [200, 401]);
-    (0..20).for_each(|_| assert_eq!(call(&gateway, &SigningKey::new("forged").sign(&claims)).status, 401));
+    assert_eq!(
+        [
+            call(&gateway, &next.sign(&claims)).status,
+            call(&gateway, &old).status
+        ],
+        [200, 401]
+    );
+    for _ in 0..20 {
+        assert_eq!(
+            call(&gateway, &SigningKey::new("forged").sign(&claims)).status,
+            401
+        )
+    }
     assert!(issuer.key_fetches() <= 2 + started.elapsed().as_secs() as usize / 10);
 }
 
 #[test]
 fn an_issuer_that_is_down_is_503_at_the_start_and_later_costs_nothing() {
-    let (issuer, backend) = (Issuer::start(), TestBackend::echoing(Wire::Unix));
-    let (keys, token) = (issuer.keys.lock().unwrap().take(), issuer.bearer(json!({})));
+    let issuer = Issuer::start();
+    let backend = TestBackend::echoing(Wire::Unix);
+    let keys = issuer.keys.lock().unwrap().take();
+    let token = issuer.bearer(json!({}));
     let gateway = Gateway::with_settings(&backend, &issuer.settings());
     assert_eq!(call(&gateway, &token).status, 503);
-    gateway.process.wait_for_log("cannot load the issuer's keys");
-    assert_contains(gateway.process.folder.run(&["check"]).stdout, "answered HTTP 500");
+    gateway
+        .process
+        .wait_for_log("cannot load the issuer's keys");
+    assert_contains(
+        gateway.process.folder.run(&["check"]).stdout,
+        "answered HTTP 500",
+    );
 
     *issuer.keys.lock().unwrap() = keys;
     eventually(|| (call(&gateway, &token).status == 200).then_some(()));
     issuer.keys.lock().unwrap().take();
-    assert_eq!(call(&gateway, &SigningKey::new("forged").sign(&issuer.claims(json!({})))).status, 401);
-    assert_eq!(call(&gateway, &issuer.bearer(json!({"sub": "bob"}))).status, 200);
+    assert_eq!(
+        call(
+            &gateway,
+            &SigningKey::new("forged").sign(&issuer.claims(json!({})))
+        )
+        .status,
+        401
+    );
+    assert_eq!(
+        call(&gateway, &issuer.bearer(json!({"sub": "bob"}))).status,
+        200
+    );
 }
 
 #[test]
 fn keys_may_be_in_a_file_and_metadata_must_name_the_same_issuer() {
-    let (issuer, backend) = (Issuer::start(), TestBackend::echoing(Wire::Unix));
+    let issuer = Issuer::start();
+    let backend = TestBackend::echoing(Wire::Unix);
     let folder = Gateway::folder_for(&backend, &(issuer.settings() + "jwks = 'keys.json'"));
-    folder.write("keys.json", format!("\u{feff}{}\r\n", json!({"keys": [issuer.key.jwk()]})));
-    assert_eq!(call(&Gateway::in_folder(&folder), &issuer.bearer(json!({}))).status, 200);
+    folder.write(
+        "keys.json",
+        format!("\u{feff}{}\r\n", json!({"keys": [issuer.key.jwk()]})),
+    );
+    assert_eq!(
+        call(&Gateway::in_folder(&folder), &issuer.bearer(json!({}))).status,
+        200
+    );
     assert_eq!(issuer.key_fetches(), 0);
 
     let folder = Gateway::folder_for(&backend, &issuer.settings().replace("/realm", "/realm/"));
@@ -166,7 +249,8 @@ fn keys_may_be_in_a_file_and_metadata_must_name_the_same_issuer() {
 
 #[test]
 fn a_stranger_is_pointed_to_the_issuer_under_any_name() {
-    let (issuer, backend) = (Issuer::start(), TestBackend::echoing(Wire::Unix));
+    let issuer = Issuer::start();
+    let backend = TestBackend::echoing(Wire::Unix);
     const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
     let jwt = format!("[auth.jwt]\nissuer = '{}'\nscopes = ['a', 'b']", issuer.url);
     for (settings, base, resource) in [
@@ -175,7 +259,11 @@ fn a_stranger_is_pointed_to_the_issuer_under_any_name() {
             "https://gw.example/x",
             "https://gw.example/x/mcp/no",
         ),
-        (format!("{jwt}\naudience = '{AUDIENCE}'"), "http://localhost", "http://localhost/mcp/no"),
+        (
+            format!("{jwt}\naudience = '{AUDIENCE}'"),
+            "http://localhost",
+            "http://localhost/mcp/no",
+        ),
         (
             format!("{jwt}\naudience = ['api://gw', 'http://localhost']"),
             "http://localhost",
@@ -184,8 +272,14 @@ fn a_stranger_is_pointed_to_the_issuer_under_any_name() {
     ] {
         let gateway = Gateway::with_settings(&backend, &settings);
         assert_eq!(
-            gateway.http("POST", "/mcp/no", &[], "").head.header("www-authenticate").unwrap(),
-            format!(r#"Bearer realm="rpcgate", scope="a b", resource_metadata="{base}{WELL_KNOWN}/mcp/no""#)
+            gateway
+                .http("POST", "/mcp/no", &[], "")
+                .head
+                .header("www-authenticate")
+                .unwrap(),
+            format!(
+                r#"Bearer realm="rpcgate", scope="a b", resource_metadata="{base}{WELL_KNOWN}/mcp/no""#
+            )
         );
         let expected = json!({
             "resource": resource,
@@ -193,11 +287,24 @@ fn a_stranger_is_pointed_to_the_issuer_under_any_name() {
             "bearer_methods_supported": ["header"],
             "scopes_supported": ["a", "b"],
         });
-        assert_eq!(gateway.http("GET", &format!("{WELL_KNOWN}/mcp/no"), &[], "").json(), expected);
+        assert_eq!(
+            gateway
+                .http("GET", &format!("{WELL_KNOWN}/mcp/no"), &[], "")
+                .json(),
+            expected
+        );
     }
     let gateway = Gateway::with_settings(&backend, &issuer.settings());
-    assert_eq!(gateway.http("GET", WELL_KNOWN, &[], "").json()["resource"], "http://localhost");
-    assert_eq!(Gateway::with_settings(&backend, "[auth]").http("GET", WELL_KNOWN, &[], "").status, 404);
+    assert_eq!(
+        gateway.http("GET", WELL_KNOWN, &[], "").json()["resource"],
+        "http://localhost"
+    );
+    assert_eq!(
+        Gateway::with_settings(&backend, "[auth]")
+            .http("GET", WELL_KNOWN, &[], "")
+            .status,
+        404
+    );
 }
 
 #[test]
@@ -205,10 +312,17 @@ fn a_token_that_lacks_only_scopes_is_told_which() {
     let (issuer, backend, gateway) = start(
         "context_from = 'tenant'\n[defaults]\ncontexts = ['7']\nrequire = { '*' = 'use', echo = 'write' }",
     );
-    let as_caller =
-        |tenant: &str, scope: &str| call(&gateway, &issuer.bearer(json!({"tenant": tenant, "scope": scope})));
+    let as_caller = |tenant: &str, scope: &str| {
+        call(
+            &gateway,
+            &issuer.bearer(json!({"tenant": tenant, "scope": scope})),
+        )
+    };
     let response = as_caller("7", "use");
-    assert_eq!((response.refusal(), &response.json()["id"]), ((403, 403), &Value::from(1)));
+    assert_eq!(
+        (response.refusal(), &response.json()["id"]),
+        ((403, 403), &Value::from(1))
+    );
     assert_contains(
         response.head.header("www-authenticate").unwrap(),
         r#"error="insufficient_scope", scope="use write", resource_metadata="http://localhost/.well-known/"#,
@@ -221,15 +335,29 @@ fn a_token_that_lacks_only_scopes_is_told_which() {
 #[test]
 fn a_session_outlives_its_token_but_belongs_to_its_subject() {
     let (issuer, _backend, gateway) = start("[auth.keys]\nada.key = 'k'");
-    let opened =
-        gateway.post(&[("Authorization", &issuer.bearer(json!({})))], request(0, "initialize", json!({})));
-    let session = ("Mcp-Session-Id", opened.head.header("mcp-session-id").unwrap());
-    let credentials =
-        [issuer.bearer(json!({"jti": 2})), issuer.bearer(json!({"sub": "bob"})), "Bearer k".into()];
+    let opened = gateway.post(
+        &[("Authorization", &issuer.bearer(json!({})))],
+        request(0, "initialize", json!({})),
+    );
+    let session = (
+        "Mcp-Session-Id",
+        opened.head.header("mcp-session-id").unwrap(),
+    );
+    let credentials = [
+        issuer.bearer(json!({"jti": 2})),
+        issuer.bearer(json!({"sub": "bob"})),
+        "Bearer k".into(),
+    ];
     let ping = |credential: String| {
-        gateway.post(&[session, ("Authorization", &credential)], request(1, "ping", json!({})))
+        gateway.post(
+            &[session, ("Authorization", &credential)],
+            request(1, "ping", json!({})),
+        )
     };
-    assert_eq!(credentials.map(|credential| ping(credential).status), [200, 404, 404]);
+    assert_eq!(
+        credentials.map(|credential| ping(credential).status),
+        [200, 404, 404]
+    );
 }
 
 #[test]
@@ -247,8 +375,10 @@ fn an_id_token_is_refused_although_its_audience_fits() {
         (json!({"scp": "a", "nonce": "n"}), 200),
         (json!({"scope": "a", "auth_time": 1, "azp": AUDIENCE}), 200),
     ] {
-        let response =
-            gateway.post(&[("Authorization", &issuer.bearer(claims.clone()))], call_message(1, "echo", "{}"));
+        let response = gateway.post(
+            &[("Authorization", &issuer.bearer(claims.clone()))],
+            call_message(1, "echo", "{}"),
+        );
         assert_eq!(
             (response.status, response.body.contains("ID token")),
             (status, status == 401),

@@ -35,6 +35,7 @@ mod plays;
 mod policy;
 mod property;
 mod protocol;
+mod proxies;
 mod rates;
 mod recovery;
 mod references;

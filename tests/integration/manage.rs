@@ -7,17 +7,26 @@ use crate::support::*;
 /// A gateway that the commands find through its settings.
 fn start(settings: &str) -> (TestBackend, Folder, Gateway) {
     let backend = TestBackend::echoing(Wire::Unix);
-    let folder =
-        Gateway::folder_for(&backend, &format!("listen = 'unix:gateway.sock'\nwatch = 'off'\n{settings}"));
+    let folder = Gateway::folder_for(
+        &backend,
+        &format!("listen = 'unix:gateway.sock'\nwatch = 'off'\n{settings}"),
+    );
     let gateway = Gateway::from_process(folder.spawn(&["serve"]));
     (backend, folder, gateway)
 }
 
 #[test]
 fn list_scan_and_reload_print_tables_or_json_with_the_local_admin_token() {
-    for settings in ["", "ops_listen = 'unix:ops.sock'\nauth.keys.ada.key = 'ada'"] {
+    for settings in [
+        "",
+        "ops_listen = 'unix:ops.sock'\nauth.keys.ada.key = 'ada'",
+    ] {
         let (_backend, folder, _gateway) = start(settings);
-        let run = |args: &[&str]| folder.spawn_with(&[("RPCGATE_API_KEY", "ada")], args).finish();
+        let run = |args: &[&str]| {
+            folder
+                .spawn_with(&[("RPCGATE_API_KEY", "ada")], args)
+                .finish()
+        };
         assert_eq!(
             run(&["list"]).stdout,
             "SERVICE  STATUS  TOOLS  FROM      SOURCE\nshop     ready   4      settings  shop.json"
@@ -28,7 +37,10 @@ fn list_scan_and_reload_print_tables_or_json_with_the_local_admin_token() {
         );
         assert_eq!(run(&["reload"]).stdout, "revision 1, which is up to date");
         folder.write("shop.json", spec_of(&["a"]));
-        assert_contains(run(&["scan"]).stdout, "shop.json\n\nchanged: shop\nrevision 2");
+        assert_contains(
+            run(&["scan"]).stdout,
+            "shop.json\n\nchanged: shop\nrevision 2",
+        );
         assert_contains(
             run(&["call", "router", "tools.list", r#"{"service":"shop"}"#]).stdout,
             r#""name": "a""#,
@@ -37,27 +49,46 @@ fn list_scan_and_reload_print_tables_or_json_with_the_local_admin_token() {
 
         folder.write("shop.json", "{");
         let broken = run(&["reload"]);
-        assert_eq!((broken.code, broken.stdout.contains("shop.json:1:")), (Some(1), true));
+        assert_eq!(
+            (broken.code, broken.stdout.contains("shop.json:1:")),
+            (Some(1), true)
+        );
         assert_contains(run(&["list"]).stdout, "shop     stale");
     }
 }
 
 #[test]
 fn without_the_token_management_says_how_to_get_in_and_spec_shows_the_callers_share() {
-    let (_backend, folder, _gateway) = start("defaults.require.hold = 'h'\nauth.keys.ada.key = 'ada'");
+    let (_backend, folder, _gateway) =
+        start("defaults.require.hold = 'h'\nauth.keys.ada.key = 'ada'");
     let url = format!("unix:{}", folder.join("gateway.sock").display());
     let elsewhere = |args: &[&str]| {
-        Folder::with(&[]).spawn_with(&[("RPCGATE_URL", &url), ("RPCGATE_API_KEY", "ada")], args).finish()
+        Folder::with(&[])
+            .spawn_with(&[("RPCGATE_URL", &url), ("RPCGATE_API_KEY", "ada")], args)
+            .finish()
     };
-    assert_contains(elsewhere(&["list"]).stderr, "rpcgate.admin. Set RPCGATE_API_KEY");
+    assert_contains(
+        elsewhere(&["list"]).stderr,
+        "rpcgate.admin. Set RPCGATE_API_KEY",
+    );
     let count = |document: String| {
-        serde_json::from_str::<Value>(&document).unwrap()["methods"].as_array().unwrap().len()
+        serde_json::from_str::<Value>(&document).unwrap()["methods"]
+            .as_array()
+            .unwrap()
+            .len()
     };
     assert_eq!(
-        [folder.run(&["spec", "shop"]).stdout, elsewhere(&["spec", "shop"]).stdout].map(count),
+        [
+            folder.run(&["spec", "shop"]).stdout,
+            elsewhere(&["spec", "shop"]).stdout
+        ]
+        .map(count),
         [4, 3]
     );
-    assert_contains(folder.run(&["spec", "shpo"]).stderr, r#"did you mean "shop""#);
+    assert_contains(
+        folder.run(&["spec", "shpo"]).stderr,
+        r#"did you mean "shop""#,
+    );
 }
 
 #[test]
@@ -70,8 +101,7 @@ fn docs_are_markdown_or_html_in_which_a_documents_text_stays_text() {
         "result": {"name": "order", "schema": {"$ref": "#/components/schemas/Order"}},
         "errors": [{"code": 404, "message": "No such order"}],
     }]));
-    spec["components"] =
-        json!({"schemas": {"Order": {"type": "object", "properties": {"total": {"type": "number"}}}}});
+    spec["components"] = json!({"schemas": {"Order": {"type": "object", "properties": {"total": {"type": "number"}}}}});
     folder.write("shop.json", spec.to_string());
     folder.run(&["reload"]);
     let markdown = folder.run(&["docs", "shop"]).stdout;
@@ -93,6 +123,9 @@ fn docs_are_markdown_or_html_in_which_a_documents_text_stays_text() {
 #[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
-        assert_contains(Folder::with(&[]).run(&["completions", shell]).stdout, "reload");
+        assert_contains(
+            Folder::with(&[]).run(&["completions", shell]).stdout,
+            "reload",
+        );
     }
 }

@@ -19,9 +19,14 @@ impl Schema {
     #[track_caller]
     fn check(&self, kind: &str, value: &Value) {
         let mut schema = self.0.clone();
-        let table = if schema.get("$defs").is_some() { "$defs" } else { "definitions" };
+        let table = if schema.get("$defs").is_some() {
+            "$defs"
+        } else {
+            "definitions"
+        };
         schema["$ref"] = format!("#/{table}/{kind}").into();
-        jsonschema::validate(&schema, value).unwrap_or_else(|error| panic!("{kind}: {error}\n{value}"));
+        jsonschema::validate(&schema, value)
+            .unwrap_or_else(|error| panic!("{kind}: {error}\n{value}"));
     }
 
     #[track_caller]
@@ -34,8 +39,15 @@ impl Schema {
 #[test]
 #[cfg_attr(not(has_test_data), ignore = "needs RPCGATE_TEST_DATA")]
 fn replies_validate_in_every_revision() {
-    for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", STATELESS] {
-        let (schema, is_stateless) = (Schema::of(revision), revision == STATELESS);
+    for revision in [
+        "2024-11-05",
+        "2025-03-26",
+        "2025-06-18",
+        "2025-11-25",
+        STATELESS,
+    ] {
+        let schema = Schema::of(revision);
+        let is_stateless = revision == STATELESS;
         let backend = TestBackend::echoing(Wire::Unix);
         let mut spec: Value = serde_json::from_str(&spec()).unwrap();
         spec["methods"][1]["result"] = json!({"name": "count", "schema": {"type": "integer"}});
@@ -60,18 +72,31 @@ fn replies_validate_in_every_revision() {
             schema.check_result("EmptyResult", &send("ping", json!({})).json());
         }
         schema.check_result("ListToolsResult", &send("tools/list", json!({})).json());
-        for arguments in
-            [json!({"value": {"a": 1}}), json!({"value": [1]}), json!({"value": "text"}), json!({"wrong": 1})]
-        {
+        for arguments in [
+            json!({"value": {"a": 1}}),
+            json!({"value": [1]}),
+            json!({"value": "text"}),
+            json!({"wrong": 1}),
+        ] {
             schema.check_result(
                 "CallToolResult",
-                &send("tools/call", json!({"name": "echo", "arguments": arguments})).json(),
+                &send(
+                    "tools/call",
+                    json!({"name": "echo", "arguments": arguments}),
+                )
+                .json(),
             );
         }
-        schema.check("JSONRPCMessage", &send("tools/call", json!({"name": "nope"})).json());
+        schema.check(
+            "JSONRPCMessage",
+            &send("tools/call", json!({"name": "nope"})).json(),
+        );
         schema.check("JSONRPCMessage", &send("nope", json!({})).json());
 
-        let mut slow = send("tools/call", json!({"name": "hold", "_meta": {"progressToken": 1}}));
+        let mut slow = send(
+            "tools/call",
+            json!({"name": "hold", "_meta": {"progressToken": 1}}),
+        );
         schema.check("ProgressNotification", &slow.message().unwrap());
         backend.release();
         schema.check_result("CallToolResult", &slow.final_message());
@@ -79,13 +104,17 @@ fn replies_validate_in_every_revision() {
         if revision >= "2025-11-25" {
             schema.check(
                 "JSONRPCErrorResponse",
-                &gateway.post(&[("MCP-Protocol-Version", revision)], "{").json(),
+                &gateway
+                    .post(&[("MCP-Protocol-Version", revision)], "{")
+                    .json(),
             );
         }
         if revision == "2025-03-26" {
             schema.check(
                 "JSONRPCBatchResponse",
-                &gateway.post(&[], format!("[{}]", call_message(1, "echo", "{}"))).json(),
+                &gateway
+                    .post(&[], format!("[{}]", call_message(1, "echo", "{}")))
+                    .json(),
             );
         }
     }
@@ -94,7 +123,8 @@ fn replies_validate_in_every_revision() {
 #[test]
 #[cfg_attr(not(has_test_data), ignore = "needs RPCGATE_TEST_DATA")]
 fn stateless_subscriptions_and_errors_validate() {
-    let (schema, folder) = (Schema::of(STATELESS), Folder::with(&[]));
+    let schema = Schema::of(STATELESS);
+    let folder = Folder::with(&[]);
     let mut process = folder.spawn(&["stdio", "--backend", "unix:rpc.sock"]);
     process.send(request(
         1,
@@ -107,9 +137,12 @@ fn stateless_subscriptions_and_errors_validate() {
     process.close_input();
     schema.check_result("SubscriptionsListenResult", &process.receive());
 
-    let (gateway, list) =
-        (Gateway::for_backend(&backend), request(1, "tools/list", json!({"_meta": meta()})));
+    let gateway = Gateway::for_backend(&backend);
+    let list = request(1, "tools/list", json!({"_meta": meta()}));
     schema.check("HeaderMismatchError", &gateway.post(&[], list).json());
-    let future = gateway.post(&[("MCP-Protocol-Version", "2099-01-01")], request(1, "tools/list", json!({})));
+    let future = gateway.post(
+        &[("MCP-Protocol-Version", "2099-01-01")],
+        request(1, "tools/list", json!({})),
+    );
     schema.check("UnsupportedProtocolVersionError", &future.json());
 }

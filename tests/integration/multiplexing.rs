@@ -12,7 +12,9 @@ fn replies_are_found_among_notifications_and_requests_however_they_are_written()
         let backend = TestBackend::start(wire, move |request| {
             let id = request.id.clone().unwrap();
             let messages = [
-                format!(r#"{{"jsonrpc":"2.0","method":"event","params":{{"id":{id},"result":"}}"}}}}"#),
+                format!(
+                    r#"{{"jsonrpc":"2.0","method":"event","params":{{"id":{id},"result":"}}"}}}}"#
+                ),
                 format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ask"}}"#),
                 r#"{"type":"heartbeat"}"#.into(),
                 r#"{"jsonrpc":"2.0","id":2000000000,"result":"a stranger's"}"#.into(),
@@ -23,12 +25,21 @@ fn replies_are_found_among_notifications_and_requests_however_they_are_written()
                 Wire::Ws => {
                     let joined = messages.concat();
                     let (start, end) = joined.split_at(joined.len() - 9);
-                    ["", start, end].map(|part| Reply::Body(200, part.into())).into()
+                    ["", start, end]
+                        .map(|part| Reply::Body(200, part.into()))
+                        .into()
                 }
-                _ => messages.concat().chars().map(|c| Reply::Raw(c.into())).collect(),
+                _ => messages
+                    .concat()
+                    .chars()
+                    .map(|c| Reply::Raw(c.into()))
+                    .collect(),
             })
         });
-        assert_eq!(Gateway::for_backend(&backend).call("echo", "{}").text(), "mine");
+        assert_eq!(
+            Gateway::for_backend(&backend).call("echo", "{}").text(),
+            "mine"
+        );
     }
 }
 
@@ -53,7 +64,10 @@ fn an_error_without_an_id_goes_to_a_caller_only_if_no_other_can_have_caused_it()
             _ => request.echo(),
         });
         let gateway = Gateway::with_spec(&backend, &spec(), "methods.hold.timeout = '2s'");
-        assert_contains(gateway.call("echo", "{}").error_text(), "error -32700: Unreadable");
+        assert_contains(
+            gateway.call("echo", "{}").error_text(),
+            "error -32700: Unreadable",
+        );
 
         let held = gateway.send(&[], call_message(1, "hold", "{}"));
         backend.wait_for_requests(2);
@@ -73,15 +87,23 @@ fn a_websocket_handshake_has_the_settings_headers_and_no_callers() {
     let gateway = Gateway::with_spec(&backend, &spec(), "headers.X-Key = 'k'");
     gateway.post(&[("X-Hero-User", "ada")], call_message(1, "echo", "{}"));
     let head = backend.last().head;
-    assert_eq!((head.header("x-key"), head.header("x-hero-user")), (Some("k"), None));
-    assert_contains(gateway.process.folder.run(&["check"]).stdout, "it is not told who is calling");
+    assert_eq!(
+        (head.header("x-key"), head.header("x-hero-user")),
+        (Some("k"), None)
+    );
+    assert_contains(
+        gateway.process.folder.run(&["check"]).stdout,
+        "it is not told who is calling",
+    );
 }
 
 #[test]
 fn a_refused_websocket_handshake_is_a_call_not_sent() {
     let mut backend = TestBackend::start(Wire::Http, |_| Reply::Body(403, String::new()));
     backend.address = backend.address.replace("http", "ws");
-    let error = Gateway::for_backend(&backend).call("echo", "{}").error_text();
+    let error = Gateway::for_backend(&backend)
+        .call("echo", "{}")
+        .error_text();
     assert_contains(&error, "403");
     assert_contains(&error, "was not sent");
 }
@@ -89,7 +111,11 @@ fn a_refused_websocket_handshake_is_a_call_not_sent() {
 #[test]
 fn the_rejection_of_a_notification_goes_to_no_other_caller() {
     let backend = TestBackend::start(Wire::Tcp, |request| {
-        if request.id.is_none() { Reply::Body(200, NO_ID.into()) } else { request.echo() }
+        if request.id.is_none() {
+            Reply::Body(200, NO_ID.into())
+        } else {
+            request.echo()
+        }
     });
     let gateway = Gateway::with_spec(&backend, &spec(), "methods.echo.notification = true");
     let held = gateway.send(&[], call_message(1, "hold", json!({"value": "mine"})));
@@ -107,7 +133,10 @@ fn a_reply_that_was_cut_off_does_not_swallow_later_ones_for_good() {
         _ => request.echo(),
     });
     let gateway = Gateway::with_spec(&backend, &spec(), "timeout = '1s'");
-    assert_contains(gateway.call("echo", "{}").error_text(), "outcome is unknown");
+    assert_contains(
+        gateway.call("echo", "{}").error_text(),
+        "outcome is unknown",
+    );
     backend.wait_for_closed(1);
     assert_eq!(gateway.call("read", json!({"value": 1})).text(), "1");
 }
@@ -123,5 +152,8 @@ fn garbage_that_quotes_a_reply_is_shown_to_no_other_caller() {
     backend.wait_for_requests(1);
     gateway.call("echo", "{}").error_text();
     let error = ToolResult(other.response()).error_text();
-    assert!(error.contains("garbled") && !error.contains("private"), "{error}");
+    assert!(
+        error.contains("garbled") && !error.contains("private"),
+        "{error}"
+    );
 }

@@ -24,14 +24,20 @@ fn plays_and_workflows_are_not_found_by_anyone_but_their_owner() {
         assert_contains(bob.error(tool, play.clone()), "is not found");
     }
     assert_contains(
-        bob.error("workflow_save", json!({"name": "theirs", "play_sid": play["play_sid"]})),
+        bob.error(
+            "workflow_save",
+            json!({"name": "theirs", "play_sid": play["play_sid"]}),
+        ),
         "is not found",
     );
     for tool in ["play_start", "workflow_get", "workflow_delete"] {
         assert_contains(bob.error(tool, workflow.clone()), "is not found");
     }
     assert_eq!(
-        [bob.json("play_list", json!({})), bob.json("workflow_list", json!({}))],
+        [
+            bob.json("play_list", json!({})),
+            bob.json("workflow_list", json!({}))
+        ],
         [json!([]), json!([])]
     );
     assert_contains(bob.call("mine", json!({})).0.body, "Unknown tool");
@@ -46,9 +52,15 @@ fn a_context_has_only_so_many_plays_at_once_and_one_that_awaits_input_is_not_amo
     let [ada, bob] = callers(&gateway);
     let asking = bob.script("result = ask('?')");
     let running = ada.start("shop.hold()");
-    assert_contains(bob.error("run_script", json!({"code": ""})), "agent.max_plays");
     assert_contains(
-        bob.error("play_resume", json!({"play_sid": asking["play_sid"], "input": 1})),
+        bob.error("run_script", json!({"code": ""})),
+        "agent.max_plays",
+    );
+    assert_contains(
+        bob.error(
+            "play_resume",
+            json!({"play_sid": asking["play_sid"], "input": 1}),
+        ),
         "agent.max_plays",
     );
     backend.release();
@@ -61,13 +73,20 @@ fn plays_are_listed_in_pages_and_deleted_after_their_retention() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::with_settings(&backend, "");
     let agent = gateway.agent();
-    let sids = ["result = 1", "1 / 0", "shop.echo()"].map(|code| agent.script(code)["play_sid"].take());
+    let sids =
+        ["result = 1", "1 / 0", "shop.echo()"].map(|code| agent.script(code)["play_sid"].take());
     let list = |page| column(&agent.json("play_list", page), "play_sid");
-    assert_eq!(list(json!({"limit": 2, "offset": 1})), json!([sids[1], sids[0]]));
+    assert_eq!(
+        list(json!({"limit": 2, "offset": 1})),
+        json!([sids[1], sids[0]])
+    );
     assert_eq!(list(json!({"status": "failed"})), json!([sids[1]]));
 
     let folder = &gateway.process.folder;
-    folder.replace("rpcgate.toml", format!("agent.retention = '1s'\n{}", folder.read("rpcgate.toml")));
+    folder.replace(
+        "rpcgate.toml",
+        format!("agent.retention = '1s'\n{}", folder.read("rpcgate.toml")),
+    );
     eventually(|| (list(json!({})) == json!([])).then_some(()));
 }
 
@@ -77,7 +96,8 @@ fn a_saved_script_is_listed_found_and_called_as_a_tool_without_the_model() {
     let code = "result = shop.echo(value=inputs.get('count', 1) * 2)";
     let model = ScriptedModel::start([ScriptedModel::writes(code), ScriptedModel::says("Done.")]);
     let gateway = Gateway::with_settings(&backend, &model.settings());
-    let [agent, all] = ["/mcp/agent", "/mcp"].map(|path| gateway.at(path).with("X-Hero-User", "ada"));
+    let [agent, all] =
+        ["/mcp/agent", "/mcp"].map(|path| gateway.at(path).with("X-Hero-User", "ada"));
     let play = agent.json("service_agent", json!({"task": "Double a number"}));
     let schema = json!({"properties": {"count": {"$ref": "#/$defs/n"}}, "required": ["count"], "$defs": {"n": {"type": "integer"}}});
     let saved = agent.json(
@@ -87,17 +107,41 @@ fn a_saved_script_is_listed_found_and_called_as_a_tool_without_the_model() {
 
     assert_eq!(agent.names().last().unwrap(), "twice");
     let hit = &all.json("search_tools", json!({"query": "double"}))[0];
-    assert_eq!([&hit["service"], &hit["signature"]], ["agent", "twice(count: integer)"]);
-    assert_contains(agent.error("twice", json!({"count": "x"})), "Expected: twice(count: integer)");
     assert_eq!(
-        all.json("call_tool", json!({"service": "agent", "tool": "twice", "arguments": {"count": 2}}))["result"],
+        [&hit["service"], &hit["signature"]],
+        ["agent", "twice(count: integer)"]
+    );
+    assert_contains(
+        agent.error("twice", json!({"count": "x"})),
+        "Expected: twice(count: integer)",
+    );
+    assert_eq!(
+        all.json(
+            "call_tool",
+            json!({"service": "agent", "tool": "twice", "arguments": {"count": 2}})
+        )["result"],
         4
     );
-    assert_eq!(agent.clone().with("X-Hero-Claims", "today").json("twice", json!({"count": 3}))["result"], 6);
-    assert_eq!((backend.last().head.header("x-hero-claims"), model.prompts().len()), (Some("today"), 2));
+    assert_eq!(
+        agent
+            .clone()
+            .with("X-Hero-Claims", "today")
+            .json("twice", json!({"count": 3}))["result"],
+        6
+    );
+    assert_eq!(
+        (
+            backend.last().head.header("x-hero-claims"),
+            model.prompts().len()
+        ),
+        (Some("today"), 2)
+    );
 
     let id = json!({"workflow_sid": saved["workflow_sid"]});
-    assert_eq!(agent.json("workflow_get", id.clone())["code"], format!("{code}\n"));
+    assert_eq!(
+        agent.json("workflow_get", id.clone())["code"],
+        format!("{code}\n")
+    );
     agent.json("workflow_delete", id);
     assert!(!agent.names().contains(&"twice".into()));
 }
@@ -110,15 +154,30 @@ fn a_workflow_that_could_not_be_a_tool_is_refused() {
         (json!({"name": "a b", "code": ""}), "1 to 48 letters"),
         (json!({"name": "play_list", "code": ""}), "a built-in tool"),
         (json!({"name": "a"}), "either play_sid or code"),
-        (json!({"name": "a", "play_sid": failed["play_sid"]}), "status is failed"),
-        (json!({"name": "a", "code": "", "input_schema": {"type": "array"}}), "must describe an object"),
-        (json!({"name": "a", "code": "", "input_schema": {"oneOf": []}}), r#""oneOf" at its top"#),
-        (json!({"name": "a", "code": "", "input_schema": {"required": ["b"]}}), "not among its properties"),
+        (
+            json!({"name": "a", "play_sid": failed["play_sid"]}),
+            "status is failed",
+        ),
+        (
+            json!({"name": "a", "code": "", "input_schema": {"type": "array"}}),
+            "must describe an object",
+        ),
+        (
+            json!({"name": "a", "code": "", "input_schema": {"oneOf": []}}),
+            r#""oneOf" at its top"#,
+        ),
+        (
+            json!({"name": "a", "code": "", "input_schema": {"required": ["b"]}}),
+            "not among its properties",
+        ),
         (
             json!({"name": "a", "code": "", "input_schema": {"properties": {"b": {"type": "intger"}}}}),
             "is not valid",
         ),
-        (json!({"name": "a", "code": "#".repeat(300_000)}), "at most 256 KiB"),
+        (
+            json!({"name": "a", "code": "#".repeat(300_000)}),
+            "at most 256 KiB",
+        ),
     ] {
         assert_contains(gateway.agent().error("workflow_save", save), cause);
     }
@@ -131,27 +190,49 @@ fn templates_are_reloaded_started_and_copied_with_defaults() {
     let folder = Gateway::folder_for(&backend, "workflows_dir = 'flows'");
     folder.write("flows/broken.py", "# input_schema: {");
     let gateway = Gateway::in_folder(&folder);
-    gateway.process.wait_for_log("broken.py: input_schema is not a JSON object");
+    gateway
+        .process
+        .wait_for_log("broken.py: input_schema is not a JSON object");
     assert_contains(folder.run(&["check"]).stdout, "broken.py: input_schema");
     folder.replace("flows/greet.py", GREET);
     let agent = gateway.agent();
     eventually(|| {
-        (column(&agent.json("template_list", json!({})), "name") == json!(["service_agent", "greet"]))
-            .then_some(())
+        (column(&agent.json("template_list", json!({})), "name")
+            == json!(["service_agent", "greet"]))
+        .then_some(())
     });
 
     let start = |workflow: &str, inputs: Value| {
         agent.stopped(
-            &agent.json("play_start", json!({"workflow_sid": workflow, "input_data": inputs}))["play_sid"],
+            &agent.json(
+                "play_start",
+                json!({"workflow_sid": workflow, "input_data": inputs}),
+            )["play_sid"],
         )
     };
-    assert_eq!(start("greet", json!({"name": "Ada"}))["result"], "Hello, Ada");
-    assert_eq!(start("greet", json!(r#"{"name": "Bob"}"#))["result"], "Hello, Bob");
-    having("awaiting_resume", start("service_agent", json!(r#"{"task": "echo"}"#)));
-    assert_contains(agent.error("play_start", json!({"workflow_sid": "greet"})), "name is required");
+    assert_eq!(
+        start("greet", json!({"name": "Ada"}))["result"],
+        "Hello, Ada"
+    );
+    assert_eq!(
+        start("greet", json!(r#"{"name": "Bob"}"#))["result"],
+        "Hello, Bob"
+    );
+    having(
+        "awaiting_resume",
+        start("service_agent", json!(r#"{"task": "echo"}"#)),
+    );
+    assert_contains(
+        agent.error("play_start", json!({"workflow_sid": "greet"})),
+        "name is required",
+    );
 
-    let copy = |name: Value| json!({"template": "greet", "name": "hi", "default_inputs": {"name": name}});
-    assert_contains(agent.error("workflow_from_template", copy(json!(7))), "default_inputs");
+    let copy =
+        |name: Value| json!({"template": "greet", "name": "hi", "default_inputs": {"name": name}});
+    assert_contains(
+        agent.error("workflow_from_template", copy(json!(7))),
+        "default_inputs",
+    );
     let own = agent.json("workflow_from_template", copy(json!("Cyd")));
     folder.replace("flows/greet.py", "result = 'changed'");
     eventually(|| {
@@ -162,8 +243,14 @@ fn templates_are_reloaded_started_and_copied_with_defaults() {
             == "changed")
             .then_some(())
     });
-    assert_eq!(start(own["workflow_sid"].as_str().unwrap(), json!({}))["result"], "Hello, Cyd");
-    assert_eq!(agent.json("hi", json!({"name": "Dee"}))["result"], "Hello, Dee");
+    assert_eq!(
+        start(own["workflow_sid"].as_str().unwrap(), json!({}))["result"],
+        "Hello, Cyd"
+    );
+    assert_eq!(
+        agent.json("hi", json!({"name": "Dee"}))["result"],
+        "Hello, Dee"
+    );
 }
 
 #[test]
@@ -179,12 +266,20 @@ fn several_stdio_processes_share_one_state_folder() {
         ));
     }
     let play = |process: &mut Process| {
-        serde_json::from_str::<Value>(process.receive()["result"]["content"][0]["text"].as_str().unwrap())
-            .unwrap()
+        serde_json::from_str::<Value>(
+            process.receive()["result"]["content"][0]["text"]
+                .as_str()
+                .unwrap(),
+        )
+        .unwrap()
     };
     let plays = processes.each_mut().map(play);
     for (process, other) in processes.iter_mut().zip(plays.iter().rev()) {
-        process.send(call_message(2, "play_resume", json!({"play_sid": other["play_sid"], "input": 2})));
+        process.send(call_message(
+            2,
+            "play_resume",
+            json!({"play_sid": other["play_sid"], "input": 2}),
+        ));
         assert_eq!(play(process)["result"], 3);
     }
     assert_eq!(backend.calls().len(), 4);
@@ -195,10 +290,27 @@ fn a_store_that_cannot_be_used_is_named_without_its_password_and_the_rest_works(
     let backend = TestBackend::echoing(Wire::Unix);
     let not_postgres = TestBackend::start(Wire::Tcp, |_| Reply::HangUp);
     not_postgres.stop();
-    let store = not_postgres.address.replace("tcp://", "postgres://ada:hunter2@");
+    let store = not_postgres
+        .address
+        .replace("tcp://", "postgres://ada:hunter2@");
     let gateway = Gateway::with_settings(&backend, &format!("store = '{store}/db'"));
-    let error = gateway.at("/mcp").error("run_script", json!({"code": "shop.echo()"}));
+    let error = gateway
+        .at("/mcp")
+        .error("run_script", json!({"code": "shop.echo()"}));
     assert_contains(&error, "store cannot be used");
     assert!(!(error + &gateway.process.log()).contains("hunter2") && backend.calls().is_empty());
     assert_eq!(gateway.call("echo", json!({"value": "on"})).text(), "on");
+
+    // A client that is told "Invalid params" would give its task up.
+    let mut meta = meta();
+    meta["io.modelcontextprotocol/clientCapabilities"] =
+        json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    let get = request(1, "tasks/get", json!({"taskId": "play_1.0", "_meta": meta}));
+    let mut headers = mirrors(&get);
+    headers.push(("Mcp-Name", "play_1.0"));
+    let error = &gateway
+        .http("POST", "/mcp", &headers, &get.to_string())
+        .json()["error"];
+    assert_eq!(error["code"], -32603);
+    assert_contains(error["message"].as_str().unwrap(), "store cannot be used");
 }

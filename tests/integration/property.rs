@@ -10,7 +10,9 @@ const SEED: u64 = 20_260_728;
 const SCHEMAS: usize = 400;
 const VALUES_EACH: usize = 12;
 const KEYS: [&str; 3] = ["a", "b", "x1"];
-const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
+const TYPES: [&str; 7] = [
+    "null", "boolean", "integer", "number", "string", "array", "object",
+];
 
 fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
@@ -36,7 +38,10 @@ fn value(rng: &mut Rng, depth: usize) -> Value {
         1 | 2 => serde_json::from_str(pick(rng, &NUMBERS)).unwrap(),
         3 => pick(rng, &["", "a", "abc", "1", "true", "{}", "é\n"]).into(),
         4 | 5 => (0..rng.usize(..4)).map(|_| value(rng, depth - 1)).collect(),
-        _ => some_keys(rng).into_iter().map(|key| (key, value(rng, depth - 1))).collect(),
+        _ => some_keys(rng)
+            .into_iter()
+            .map(|key| (key, value(rng, depth - 1)))
+            .collect(),
     }
 }
 
@@ -44,17 +49,24 @@ fn value(rng: &mut Rng, depth: usize) -> Value {
 fn schema(rng: &mut Rng, depth: usize, is_inside: bool) -> Value {
     match rng.usize(..14) {
         0 => return (rng.usize(..4) > 0).into(),
-        1 | 2 if is_inside => return json!({"$ref": "#/components/schemas/Tree", "description": "A tree."}),
+        1 | 2 if is_inside => {
+            return json!({"$ref": "#/components/schemas/Tree", "description": "A tree."});
+        }
         _ => {}
     }
     let mut keywords = Map::new();
     for _ in 0..rng.usize(1..4) {
         let list = |rng: &mut Rng, is_inside| {
-            (0..rng.usize(2..4)).map(|_| schema(rng, depth - 1, is_inside)).collect::<Value>()
+            (0..rng.usize(2..4))
+                .map(|_| schema(rng, depth - 1, is_inside))
+                .collect::<Value>()
         };
         let (keyword, setting) = match rng.usize(..if depth == 0 { 10 } else { 24 }) {
             0..=2 => ("type", pick(rng, &TYPES).into()),
-            3 => ("type", json!([pick(rng, &TYPES[..3]), pick(rng, &TYPES[3..])])),
+            3 => (
+                "type",
+                json!([pick(rng, &TYPES[..3]), pick(rng, &TYPES[3..])]),
+            ),
             4 => ("enum", json!([value(rng, 0), [value(rng, 0)], "abc!"])),
             5 => ("const", value(rng, 0)),
             6 => (
@@ -76,20 +88,45 @@ fn schema(rng: &mut Rng, depth: usize, is_inside: bool) -> Value {
             8 => ("required", some_keys(rng).into()),
             9 => pick(
                 rng,
-                &[("uniqueItems", json!(true)), ("dependencies", json!({"a": ["b"]})), ("default", json!(1))],
+                &[
+                    ("uniqueItems", json!(true)),
+                    ("dependencies", json!({"a": ["b"]})),
+                    ("default", json!(1)),
+                ],
             ),
             10..=12 => (
                 "properties",
-                some_keys(rng).into_iter().map(|key| (key, schema(rng, depth - 1, true))).collect(),
+                some_keys(rng)
+                    .into_iter()
+                    .map(|key| (key, schema(rng, depth - 1, true)))
+                    .collect(),
             ),
-            13 => ("patternProperties", json!({"^x": schema(rng, depth - 1, true)})),
+            13 => (
+                "patternProperties",
+                json!({"^x": schema(rng, depth - 1, true)}),
+            ),
             14..=16 => (
-                pick(rng, &["additionalProperties", "items", "additionalItems", "contains", "propertyNames"]),
+                pick(
+                    rng,
+                    &[
+                        "additionalProperties",
+                        "items",
+                        "additionalItems",
+                        "contains",
+                        "propertyNames",
+                    ],
+                ),
                 schema(rng, depth - 1, true),
             ),
             17 => ("items", list(rng, true)),
-            18..=21 => (pick(rng, &["anyOf", "oneOf", "allOf"]), list(rng, is_inside)),
-            _ => (pick(rng, &["not", "if", "then", "else"]), schema(rng, depth - 1, is_inside)),
+            18..=21 => (
+                pick(rng, &["anyOf", "oneOf", "allOf"]),
+                list(rng, is_inside),
+            ),
+            _ => (
+                pick(rng, &["not", "if", "then", "else"]),
+                schema(rng, depth - 1, is_inside),
+            ),
         };
         keywords.insert(keyword.into(), setting);
     }
@@ -98,7 +135,8 @@ fn schema(rng: &mut Rng, depth: usize, is_inside: bool) -> Value {
 
 #[test]
 fn what_the_document_accepts_is_advertised_and_arrives_unchanged() {
-    let mut rng = Rng::with_seed(std::env::var("RPCGATE_SEED").map_or(SEED, |seed| seed.parse().unwrap()));
+    let mut rng =
+        Rng::with_seed(std::env::var("RPCGATE_SEED").map_or(SEED, |seed| seed.parse().unwrap()));
     let tree = json!({"anyOf": [{"type": "integer"}, {"type": "array", "items": {"$ref": "#/components/schemas/Tree"}}, schema(&mut rng, 2, false)]});
     let components = json!({"schemas": {"Tree": tree}});
     let schemas: Vec<Value> = (0..SCHEMAS).map(|_| schema(&mut rng, 3, true)).collect();
@@ -109,13 +147,15 @@ fn what_the_document_accepts_is_advertised_and_arrives_unchanged() {
     let gateway = Gateway::with_spec(&backend, &spec, "");
 
     let has = |schema: &Value, keyword| schema.to_string().contains(keyword);
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for (tool, schema) in gateway.tools().iter().zip(&schemas) {
         assert_portable(tool);
         let original =
             jsonschema::draft7::new(&json!({"allOf": [schema], "components": components})).unwrap();
         let advertised = jsonschema::draft202012::new(&tool["inputSchema"]).unwrap();
-        let may_overlap = has(schema, "oneOf") || (has(schema, "$ref") && has(&components, "oneOf"));
+        let may_overlap =
+            has(schema, "oneOf") || (has(schema, "$ref") && has(&components, "oneOf"));
         for value in (0..VALUES_EACH).map(|_| value(&mut rng, 2)) {
             let arguments = json!({"value": value});
             let result = gateway.call(tool["name"].as_str().unwrap(), &arguments);

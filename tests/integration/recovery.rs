@@ -31,7 +31,11 @@ fn folder(backend: &TestBackend, settings: &str) -> Folder {
 }
 
 fn writes(backend: &TestBackend) -> usize {
-    backend.calls().iter().filter(|call| call.method != "read").count()
+    backend
+        .calls()
+        .iter()
+        .filter(|call| call.method != "read")
+        .count()
 }
 
 /// Kills the gateway once the script has made `calls`, and gives its play's id.
@@ -56,23 +60,54 @@ fn after_a_kill_a_restart_replays_the_script_and_repeats_no_write() {
     let folder = folder(&backend, ADA);
     let sid = kill_during(SCRIPT, 3, &backend, &folder, ("X-Api-Key", KEY));
     let play = Gateway::in_folder(&folder).agent().key(KEY).stopped(&sid);
-    assert_eq!((&having("success", play)["result"], writes(&backend)), (&json!("last"), 3));
+    assert_eq!(
+        (&having("success", play)["result"], writes(&backend)),
+        (&json!("last"), 3)
+    );
     assert_eq!(backend.last().head.header("x-hero-user"), Some("ada"));
 }
 
 #[test]
 #[ignore = "needs tests/with-postgres"]
 fn after_a_kill_another_replica_on_postgres_replays_the_script_and_repeats_no_write() {
-    let (backend, settings) = (backend(), postgres_store() + ADA);
+    let backend = backend();
+    let settings = postgres_store() + ADA;
     let other = Gateway::in_folder(&folder(&backend, &settings));
-    let sid = kill_during(SCRIPT, 3, &backend, &folder(&backend, &settings), ("X-Api-Key", KEY));
+    let sid = kill_during(
+        SCRIPT,
+        3,
+        &backend,
+        &folder(&backend, &settings),
+        ("X-Api-Key", KEY),
+    );
     let ada = other.agent().key(KEY);
-    assert_eq!((&having("success", ada.stopped(&sid))["result"], writes(&backend)), (&json!("last"), 3));
+    assert_eq!(
+        (
+            &having("success", ada.stopped(&sid))["result"],
+            writes(&backend)
+        ),
+        (&json!("last"), 3)
+    );
 
-    ada.json("workflow_save", json!({"name": "again", "code": "result = '\u{0}' + ask('\\0')"}));
-    assert_eq!(column(&ada.json("workflow_list", json!({})), "name"), json!(["again"]));
-    assert_eq!(ada.resume(&ada.script("result = ask('\\0')"), "\u{0}")["result"], "\u{0}");
-    assert_eq!(ada.json("play_list", json!({"status": "success"})).as_array().unwrap().len(), 2);
+    ada.json(
+        "workflow_save",
+        json!({"name": "again", "code": "result = '\u{0}' + ask('\\0')"}),
+    );
+    assert_eq!(
+        column(&ada.json("workflow_list", json!({})), "name"),
+        json!(["again"])
+    );
+    assert_eq!(
+        ada.resume(&ada.script("result = ask('\\0')"), "\u{0}")["result"],
+        "\u{0}"
+    );
+    assert_eq!(
+        ada.json("play_list", json!({"status": "success"}))
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 }
 
 #[test]
@@ -116,14 +151,21 @@ fn a_write_in_flight_at_a_kill_or_a_replay_that_diverges_stops_the_play_and_is_n
 #[test]
 fn a_replay_is_under_todays_keys_and_policy() {
     let rotated = "new-key-0123456789";
-    for (old, new, key, status) in
-        [(KEY, rotated, rotated, "awaiting_resume"), (", 'shop']", "]", KEY, "failed")]
-    {
+    for (old, new, key, status) in [
+        (KEY, rotated, rotated, "awaiting_resume"),
+        (", 'shop']", "]", KEY, "failed"),
+    ] {
         let backend = backend();
         let folder = folder(&backend, ADA);
         let sid = kill_during(SCRIPT, 3, &backend, &folder, ("X-Api-Key", KEY));
-        folder.write("rpcgate.toml", folder.read("rpcgate.toml").replace(old, new));
-        having(status, Gateway::in_folder(&folder).agent().key(key).stopped(&sid));
+        folder.write(
+            "rpcgate.toml",
+            folder.read("rpcgate.toml").replace(old, new),
+        );
+        having(
+            status,
+            Gateway::in_folder(&folder).agent().key(key).stopped(&sid),
+        );
         assert_eq!(backend.calls().len(), 3);
     }
 }
@@ -133,17 +175,24 @@ fn a_play_that_came_by_token_or_assertion_waits_for_its_owner() {
     let issuer = Issuer::start();
     let token = issuer.bearer(json!({"scope": "agent.run shop"}));
     let proxied = "[auth]\ntrusted_proxies = ['127.0.0.1']".to_owned();
-    for (settings, credential) in
-        [(issuer.settings(), ("Authorization", &*token)), (proxied, ("X-Hero-Claims", "agent.run,shop"))]
-    {
+    for (settings, credential) in [
+        (issuer.settings(), ("Authorization", &*token)),
+        (proxied, ("X-Hero-Claims", "agent.run,shop")),
+    ] {
         let backend = backend();
         let folder = folder(&backend, &settings);
         let sid = kill_during(SCRIPT, 3, &backend, &folder, credential);
         let gateway = Gateway::in_folder(&folder);
         let owner = gateway.agent().with(credential.0, credential.1);
-        assert_eq!(having("awaiting_resume", owner.stopped(&sid))["awaiting"]["input"], "nothing");
+        assert_eq!(
+            having("awaiting_resume", owner.stopped(&sid))["awaiting"]["input"],
+            "nothing"
+        );
         assert_eq!(backend.calls().len(), 3);
-        having("success", owner.json("play_resume", json!({"play_sid": sid})));
+        having(
+            "success",
+            owner.json("play_resume", json!({"play_sid": sid})),
+        );
         assert_eq!(writes(&backend), 3);
     }
 }
@@ -153,14 +202,20 @@ fn sigterm_lets_a_write_end_and_leaves_the_play_to_the_next_gateway() {
     let backend = backend();
     let folder = folder(&backend, ADA);
     let gateway = Gateway::in_folder(&folder);
-    let sid = gateway.agent().key(KEY).start("result = [shop.echo(value='held'), shop.echo(value=2)]");
+    let sid = gateway
+        .agent()
+        .key(KEY)
+        .start("result = [shop.echo(value='held'), shop.echo(value=2)]");
     backend.wait_for_requests(1);
     gateway.process.terminate();
     gateway.process.wait_for_log("stopping");
     backend.release();
     assert_eq!(gateway.process.finish().code, Some(0));
     let play = Gateway::in_folder(&folder).agent().key(KEY).stopped(&sid);
-    assert_eq!((&play["result"], writes(&backend)), (&json!(["held", 2]), 2));
+    assert_eq!(
+        (&play["result"], writes(&backend)),
+        (&json!(["held", 2]), 2)
+    );
 }
 
 #[test]
@@ -175,7 +230,10 @@ fn a_play_that_has_outlived_four_gateways_waits_for_its_owner() {
         let _gateway = Gateway::in_folder(&folder);
         backend.wait_for_requests(reads);
     }
-    let play = having("awaiting_resume", Gateway::in_folder(&folder).agent().key(KEY).stopped(&sid));
+    let play = having(
+        "awaiting_resume",
+        Gateway::in_folder(&folder).agent().key(KEY).stopped(&sid),
+    );
     assert_contains(play["awaiting"]["reason"].as_str().unwrap(), "has died");
 }
 
@@ -187,20 +245,42 @@ fn a_running_play_stops_when_what_let_its_caller_in_is_taken_away() {
     let claims = ("X-Hero-Claims", "agent.run,shop");
     for (settings, credential, taken) in [
         (agent, ("X-Api-Key", KEY), (KEY, "new-key-0123456789")),
-        ("[auth]\ntrusted_proxies = ['127.0.0.1']".into(), claims, ("'127.0.0.1'", "'192.0.2.1'")),
-        (issuer.settings(), ("Authorization", &*token), ("/realm", "/other")),
+        (
+            "[auth]\ntrusted_proxies = ['127.0.0.1']".into(),
+            claims,
+            ("'127.0.0.1'", "'192.0.2.1'"),
+        ),
+        (
+            issuer.settings(),
+            ("Authorization", &*token),
+            ("/realm", "/other"),
+        ),
     ] {
         let backend = backend();
         let folder = folder(&backend, &settings);
         let gateway = Gateway::in_folder(&folder);
-        let owner = gateway.agent().with(credential.0, credential.1).with(claims.0, claims.1);
+        let owner = gateway
+            .agent()
+            .with(credential.0, credential.1)
+            .with(claims.0, claims.1);
         let sid = owner.start("shop.read(value='held')\nshop.echo()");
         backend.wait_for_requests(1);
-        folder.replace("rpcgate.toml", folder.read("rpcgate.toml").replace(taken.0, taken.1));
+        folder.replace(
+            "rpcgate.toml",
+            folder.read("rpcgate.toml").replace(taken.0, taken.1),
+        );
         gateway.manage("config.reload", json!({})).unwrap();
         backend.release();
-        let status = || gateway.manage("plays.get", json!({"play_sid": sid})).unwrap()["status"].take();
-        assert_eq!(eventually(|| Some(status()).filter(|status| status != "running")), "awaiting_resume");
+        let status = || {
+            gateway
+                .manage("plays.get", json!({"play_sid": sid}))
+                .unwrap()["status"]
+                .take()
+        };
+        assert_eq!(
+            eventually(|| Some(status()).filter(|status| status != "running")),
+            "awaiting_resume"
+        );
         assert_eq!(writes(&backend), 0);
     }
 }
@@ -208,9 +288,13 @@ fn a_running_play_stops_when_what_let_its_caller_in_is_taken_away() {
 #[test]
 #[ignore = "needs tests/with-postgres"]
 fn a_play_that_postgres_stores_after_its_caller_has_left_does_not_run() {
-    let (backend, url) = (backend(), postgres_url());
+    let backend = backend();
+    let url = postgres_url();
     let folder = folder(&backend, &format!("store = '{url}'\n{ADA}"));
-    let process = folder.spawn_with(&[("RPCGATE_LOG", "debug")], &["serve", "--listen", "127.0.0.1:0"]);
+    let process = folder.spawn_with(
+        &[("RPCGATE_LOG", "debug")],
+        &["serve", "--listen", "127.0.0.1:0"],
+    );
     let gateway = Gateway::from_process(process);
     let ada = gateway.agent().key(KEY);
     ada.result_of("");
@@ -222,12 +306,20 @@ fn a_play_that_postgres_stores_after_its_caller_has_left_does_not_run() {
          DO 'BEGIN PERFORM pg_advisory_lock(1); END'",
     );
     let arguments = json!({"code": "shop.echo()"});
-    let call =
-        request(1, "tools/call", json!({"name": "run_script", "arguments": arguments, "_meta": meta()}));
+    let call = request(
+        1,
+        "tools/call",
+        json!({"name": "run_script", "arguments": arguments, "_meta": meta()}),
+    );
     let headers = [mirrors(&call), vec![("X-Api-Key", KEY)]].concat();
-    let sent = send(&gateway.address, "POST", "/mcp/agent", &headers, &call.to_string());
-    let waiting =
-        "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()";
+    let sent = send(
+        &gateway.address,
+        "POST",
+        "/mcp/agent",
+        &headers,
+        &call.to_string(),
+    );
+    let waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()";
     eventually(|| (database.run(waiting) > 0).then_some(()));
     drop(sent);
     gateway.process.wait_for_log(r#"outcome="cancelled""#);

@@ -6,9 +6,9 @@ use crate::support::*;
 
 fn advertised(folder: &Folder, spec: &str) -> Value {
     let finished = folder.run(&["tools", "--json", spec]);
-    serde_json::from_str::<Value>(&finished.stdout).unwrap_or_else(|_| panic!("{}", finished.stderr))["tools"]
-        [0]
-    .take()
+    serde_json::from_str::<Value>(&finished.stdout)
+        .unwrap_or_else(|_| panic!("{}", finished.stderr))["tools"][0]
+        .take()
 }
 
 #[test]
@@ -36,7 +36,10 @@ fn every_part_of_a_method_may_be_a_reference_and_a_sibling_wins() {
         tool["description"],
         "Calls f(p: integer).\n\nReturns: integer - Further.\nErrors: 7 Gone\nExample: {\"p\":5}"
     );
-    assert_eq!(tool["inputSchema"]["properties"]["p"], json!({"type": "integer", "description": "Nearer."}));
+    assert_eq!(
+        tool["inputSchema"]["properties"]["p"],
+        json!({"type": "integer", "description": "Nearer."})
+    );
 }
 
 #[test]
@@ -49,10 +52,22 @@ fn other_files_are_found_beside_the_referrer_above_it_or_by_their_id() {
         "d%20d.json",
     ] {
         let folder = Folder::with(&[
-            ("root/api/spec.json", &one_param(json!({"$ref": reference})).to_string()),
-            ("root/api/types/a.yaml", "\u{feff}A: {$ref: '../../shared/b.json#/B'}\r\n"),
-            ("root/api/d d.json", r#"{"$id": "https://ids.example/d", "$ref": "c#/definitions/C"}"#),
-            ("root/shared/b.json", r##"{"B": {"$ref": "#/Own"}, "Own": {"type": "boolean"}}"##),
+            (
+                "root/api/spec.json",
+                &one_param(json!({"$ref": reference})).to_string(),
+            ),
+            (
+                "root/api/types/a.yaml",
+                "\u{feff}A: {$ref: '../../shared/b.json#/B'}\r\n",
+            ),
+            (
+                "root/api/d d.json",
+                r#"{"$id": "https://ids.example/d", "$ref": "c#/definitions/C"}"#,
+            ),
+            (
+                "root/shared/b.json",
+                r##"{"B": {"$ref": "#/Own"}, "Own": {"type": "boolean"}}"##,
+            ),
             (
                 "root/schemas/deep/c.json",
                 r#"{"$id": "https://ids.example/c", "definitions": {"C": {"type": "boolean"}}}"#,
@@ -68,10 +83,18 @@ fn other_files_are_found_beside_the_referrer_above_it_or_by_their_id() {
 
 #[test]
 fn a_reference_is_never_downloaded() {
-    let host = TestBackend::start(Wire::Http, |_| Reply::Body(200, r#"{"type":"boolean"}"#.into()));
-    let spec = one_param(json!({"$schema": host.address, "$ref": format!("{}/s.json", host.address)}));
+    let host = TestBackend::start(Wire::Http, |_| {
+        Reply::Body(200, r#"{"type":"boolean"}"#.into())
+    });
+    let spec =
+        one_param(json!({"$schema": host.address, "$ref": format!("{}/s.json", host.address)}));
     let backend = TestBackend::echoing(Wire::Unix);
-    assert_eq!(Gateway::with_spec(&backend, &spec, "").call("f", json!({"value": 1})).text(), "1");
+    assert_eq!(
+        Gateway::with_spec(&backend, &spec, "")
+            .call("f", json!({"value": 1}))
+            .text(),
+        "1"
+    );
     assert_eq!(host.connections(), 0);
 }
 
@@ -95,7 +118,10 @@ fn a_document_from_a_backend_or_url_reads_no_file() {
             "--backend",
             &server.address,
         ]));
-        for tool in [&advertised(&folder, &server.address), &gateway.tools_of("api")[0]] {
+        for tool in [
+            &advertised(&folder, &server.address),
+            &gateway.tools_of("api")[0],
+        ] {
             assert_eq!(tool["inputSchema"]["properties"]["value"], json!({}));
         }
         gateway.process.wait_for_log("cannot refer to other files");
@@ -104,12 +130,21 @@ fn a_document_from_a_backend_or_url_reads_no_file() {
 
 #[test]
 fn a_dangling_reference_accepts_anything_and_the_rest_still_counts() {
-    let nested = json!({"properties": {"lost": {"$ref": "gone.json"}, "kept": {"type": "integer"}}});
-    let params = json!([{"$ref": "#/components/contentDescriptors/Lost"}, {"name": "b", "schema": nested}]);
+    let nested =
+        json!({"properties": {"lost": {"$ref": "gone.json"}, "kept": {"type": "integer"}}});
+    let params =
+        json!([{"$ref": "#/components/contentDescriptors/Lost"}, {"name": "b", "schema": nested}]);
     let spec = document(json!([{"name": "f", "paramStructure": "by-position", "params": params}]));
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::with_spec(&backend, &spec, "");
-    assert_eq!(gateway.call("f", json!({"Lost": "a", "b": {"lost": []}})).text(), r#"["a",{"lost":[]}]"#);
+    assert_eq!(
+        gateway
+            .call("f", json!({"Lost": "a", "b": {"lost": []}}))
+            .text(),
+        r#"["a",{"lost":[]}]"#
+    );
     gateway.call("f", json!({"b": {"kept": "a"}})).error_text();
-    gateway.process.wait_for_log(r#"cannot resolve $ref "gone.json": there is no such file"#);
+    gateway
+        .process
+        .wait_for_log(r#"cannot resolve $ref "gone.json": there is no such file"#);
 }

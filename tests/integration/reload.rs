@@ -8,13 +8,19 @@ use serde_json::json;
 use crate::support::*;
 
 fn settings(backend: &TestBackend, more: &str) -> String {
-    format!("[services.shop]\nbackend = '{}'\nspec = 'shop.json'\nprobe = false\n{more}", backend.address)
+    format!(
+        "[services.shop]\nbackend = '{}'\nspec = 'shop.json'\nprobe = false\n{more}",
+        backend.address
+    )
 }
 
 fn start(before: &str, more: &str) -> (TestBackend, Folder, Gateway) {
     let backend = TestBackend::echoing(Wire::Unix);
     let settings = format!("{before}\n{}", settings(&backend, more));
-    let folder = Folder::with(&[("rpcgate.toml", &settings), ("shop.json", &spec_of(&["echo", "hold"]))]);
+    let folder = Folder::with(&[
+        ("rpcgate.toml", &settings),
+        ("shop.json", &spec_of(&["echo", "hold"])),
+    ]);
     let gateway = Gateway::in_folder(&folder);
     (backend, folder, gateway)
 }
@@ -45,7 +51,10 @@ fn every_way_to_save_a_document_is_noticed_with_events_and_by_polling() {
 #[test]
 fn a_file_that_a_document_refers_to_is_followed_even_before_it_exists() {
     let (_backend, folder, gateway) = start("", "");
-    folder.write("shop.json", one_param(json!({"$ref": "types/value.json"})).to_string());
+    folder.write(
+        "shop.json",
+        one_param(json!({"$ref": "types/value.json"})).to_string(),
+    );
     gateway.wait_for_tools("shop", &["f"]);
     for kind in ["string", "integer"] {
         folder.write("types/value.json", json!({"type": kind}).to_string());
@@ -59,8 +68,15 @@ fn a_file_that_a_document_refers_to_is_followed_even_before_it_exists() {
 fn secrets_in_dotenv_and_in_files_are_followed() {
     let (backend, folder, gateway) = start("", "");
     folder.write("token", "a\n");
-    folder.write("rpcgate.toml", settings(&backend, "headers.X-Secret = '${file:token}${MORE:-}'"));
-    for (name, content, expected) in [("token", "a", "a"), ("token", "b", "b"), (".env", "MORE=c", "bc")] {
+    folder.write(
+        "rpcgate.toml",
+        settings(&backend, "headers.X-Secret = '${file:token}${MORE:-}'"),
+    );
+    for (name, content, expected) in [
+        ("token", "a", "a"),
+        ("token", "b", "b"),
+        (".env", "MORE=c", "bc"),
+    ] {
         folder.write(name, content);
         eventually(|| {
             gateway.call("echo", "{}").text();
@@ -71,7 +87,8 @@ fn secrets_in_dotenv_and_in_files_are_followed() {
 
 #[test]
 fn documents_come_and_go_in_the_default_folder() {
-    let (backend, folder) = (TestBackend::echoing(Wire::Unix), Folder::with(&[]));
+    let backend = TestBackend::echoing(Wire::Unix);
+    let folder = Folder::with(&[]);
     let gateway = Gateway::in_folder(&folder);
     let mut spec = one_param(json!({}));
     spec["servers"] = json!([{"url": backend.address}]);
@@ -87,15 +104,20 @@ fn documents_come_and_go_in_the_default_folder() {
 fn a_broken_file_keeps_the_last_good_version_and_shows_its_error() {
     let (backend, folder, gateway) = start("", "");
     folder.replace("shop.json", &spec_of(&["a"])[..40]);
-    assert_contains(gateway.process.wait_for_log("shop.json:1:"), "the last good version stays");
-    let status = eventually(|| Some(gateway.status_of("shop")).filter(|status| status["status"] == "stale"));
+    assert_contains(
+        gateway.process.wait_for_log("shop.json:1:"),
+        "the last good version stays",
+    );
+    let status =
+        eventually(|| Some(gateway.status_of("shop")).filter(|status| status["status"] == "stale"));
     assert_contains(status["last_error"].as_str().unwrap(), "shop.json:1:");
 
     folder.replace("rpcgate.toml", settings(&backend, "exclude = ['hold']"));
     gateway.wait_for_tools("shop", &["echo"]);
-    for (text, cause) in
-        [("[services.shop]\ntimeuot = 1", "did you mean \"timeout\""), ("", "the settings file is empty")]
-    {
+    for (text, cause) in [
+        ("[services.shop]\ntimeuot = 1", "did you mean \"timeout\""),
+        ("", "the settings file is empty"),
+    ] {
         folder.replace("rpcgate.toml", text);
         eventually(|| {
             gateway.manage("router.health", json!({})).unwrap()["settings_error"]
@@ -103,12 +125,17 @@ fn a_broken_file_keeps_the_last_good_version_and_shows_its_error() {
                 .contains(cause)
                 .then_some(())
         });
-        assert_contains(gateway.process.wait_for_log(cause), "the last good settings stay");
+        assert_contains(
+            gateway.process.wait_for_log(cause),
+            "the last good settings stay",
+        );
         gateway.call("echo", "{}").text();
     }
     folder.replace("rpcgate.toml", settings(&backend, ""));
     folder.replace("shop.json", spec_of(&["a"]));
-    eventually(|| (gateway.manage("router.health", json!({})).unwrap()["status"] == "ok").then_some(()));
+    eventually(|| {
+        (gateway.manage("router.health", json!({})).unwrap()["status"] == "ok").then_some(())
+    });
     assert_eq!(gateway.names_of("shop"), ["a"]);
 }
 
@@ -116,8 +143,13 @@ fn a_broken_file_keeps_the_last_good_version_and_shows_its_error() {
 fn settings_that_lose_auth_do_not_open_the_gateway() {
     let (backend, folder, gateway) = start("", "[auth.keys.ada]\nkey = 'ada-key'");
     folder.replace("rpcgate.toml", settings(&backend, ""));
-    assert_eq!(gateway.manage("config.reload", json!({})).unwrap()["needs_restart"], json!(["auth"]));
-    gateway.process.wait_for_log("turning it off takes a restart");
+    assert_eq!(
+        gateway.manage("config.reload", json!({})).unwrap()["needs_restart"],
+        json!(["auth"])
+    );
+    gateway
+        .process
+        .wait_for_log("turning it off takes a restart");
     assert_eq!(
         [&[][..], &[("X-Api-Key", "ada-key")]]
             .map(|key| gateway.post(key, call_message(1, "echo", "{}")).status),
@@ -128,9 +160,15 @@ fn settings_that_lose_auth_do_not_open_the_gateway() {
 #[test]
 fn new_rules_apply_even_if_a_name_beside_them_is_wrong() {
     let (backend, folder, gateway) = start("", "methods.echo.name = 'say'");
-    folder.replace("rpcgate.toml", settings(&backend, "methods.echo.name = 'say it'\nrequire.hold = 'h'"));
+    folder.replace(
+        "rpcgate.toml",
+        settings(&backend, "methods.echo.name = 'say it'\nrequire.hold = 'h'"),
+    );
     gateway.wait_for_tools("shop", &["say"]);
-    assert_contains(gateway.status_of("shop")["last_error"].as_str().unwrap(), "say it");
+    assert_contains(
+        gateway.status_of("shop")["last_error"].as_str().unwrap(),
+        "say it",
+    );
 }
 
 #[test]
@@ -141,14 +179,20 @@ fn a_table_that_loses_its_source_serves_nothing_and_never_calls_the_documents_se
     let (_backend, folder, gateway) = start("", "");
     folder.replace("shop.json", spec.to_string());
     gateway.wait_for_tools("shop", &["f"]);
-    folder.replace("rpcgate.toml", "specs_dir = 'specs'\n[services.shop]\nprobe = false");
+    folder.replace(
+        "rpcgate.toml",
+        "specs_dir = 'specs'\n[services.shop]\nprobe = false",
+    );
     eventually(|| (gateway.call("f", "{}").0.status == 503).then_some(()));
     assert!(other.requests().is_empty());
 
     folder.write("specs/types.json", "{}");
     folder.write("specs/shop.json", spec.to_string());
     gateway.wait_for_tools("shop", &["f"]);
-    assert_eq!(gateway.manage("router.health", json!({})).unwrap()["services"], 1);
+    assert_eq!(
+        gateway.manage("router.health", json!({})).unwrap()["services"],
+        1
+    );
     std::fs::remove_file(folder.join("specs/shop.json")).unwrap();
     gateway.wait_for_tools("shop", &[]);
 }
@@ -162,14 +206,20 @@ fn only_what_changed_is_compiled_and_connections_and_calls_go_on() {
     gateway.call("echo", "{}").text();
 
     folder.write("other.json", spec());
-    let more = "limits.batch = 2\nservices.other = { backend = 'unix:none.sock', spec = 'other.json' }";
-    folder.write("rpcgate.toml", format!("{more}\n{}", folder.read("rpcgate.toml")));
+    let more =
+        "limits.batch = 2\nservices.other = { backend = 'unix:none.sock', spec = 'other.json' }";
+    folder.write(
+        "rpcgate.toml",
+        format!("{more}\n{}", folder.read("rpcgate.toml")),
+    );
     let first = reload();
     assert_eq!(
         [&first["added"], &first["changed"], &first["needs_restart"]],
         [&json!(["other"]), &json!([]), &json!(["limits"])]
     );
-    gateway.process.wait_for_log("a change of limits needs a restart");
+    gateway
+        .process
+        .wait_for_log("a change of limits needs a restart");
     assert_eq!(reload()["revision"], first["revision"]);
 
     folder.write("shop.json", spec_of(&["echo"]));
@@ -177,7 +227,13 @@ fn only_what_changed_is_compiled_and_connections_and_calls_go_on() {
     assert_eq!(reload()["changed"], json!(["shop"]));
     gateway.call("echo", "{}").text();
     backend.release();
-    assert_eq!((ToolResult(held.response()).text().as_str(), backend.connections()), ("held", 2));
+    assert_eq!(
+        (
+            ToolResult(held.response()).text().as_str(),
+            backend.connections()
+        ),
+        ("held", 2)
+    );
 
     folder.write("shop.json", spec_of(&["a"]));
     gateway.process.signal(rustix::process::Signal::HUP);
@@ -191,7 +247,9 @@ fn a_call_in_flight_outlives_the_removal_of_its_service() {
         let gateway = Gateway::for_backend(&backend);
         let held = gateway.send(&[], call_message(1, "hold", json!({"value": "held"})));
         backend.wait_for_requests(1);
-        gateway.manage("services.remove", json!({"service": "shop"})).unwrap();
+        gateway
+            .manage("services.remove", json!({"service": "shop"}))
+            .unwrap();
         backend.release();
         assert_eq!(ToolResult(held.response()).text(), "held");
         backend.wait_for_closed(1);
@@ -201,13 +259,17 @@ fn a_call_in_flight_outlives_the_removal_of_its_service() {
 #[test]
 fn under_steady_load_a_hundred_reloads_fail_no_call() {
     let (backend, folder, gateway) = start("", "");
-    let (other, is_done) = (TestBackend::echoing(Wire::Tcp), AtomicBool::new(false));
+    let other = TestBackend::echoing(Wire::Tcp);
+    let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let load = || {
             let calls = (0..).take_while(|_| !is_done.load(Ordering::Relaxed));
             calls
                 .inspect(|value| {
-                    assert_eq!(gateway.call("echo", json!({"value": value})).text(), value.to_string())
+                    assert_eq!(
+                        gateway.call("echo", json!({"value": value})).text(),
+                        value.to_string()
+                    )
                 })
                 .count()
         };
@@ -216,13 +278,22 @@ fn under_steady_load_a_hundred_reloads_fail_no_call() {
             for round in 0..100 {
                 let (name, content) = match round % 5 {
                     0 => ("shop.json", spec_of(&["echo"])[..round].to_owned()),
-                    1 => ("rpcgate.toml", format!("[services.shop]\nbackend = {round}")),
+                    1 => (
+                        "rpcgate.toml",
+                        format!("[services.shop]\nbackend = {round}"),
+                    ),
                     2 => ("shop.json", spec_of(&["echo", &format!("m{round}")])),
-                    3 => ("rpcgate.toml", settings(&other, &format!("timeout = '{}s'", 60 + round))),
+                    3 => (
+                        "rpcgate.toml",
+                        settings(&other, &format!("timeout = '{}s'", 60 + round)),
+                    ),
                     _ => ("rpcgate.toml", settings(&backend, "")),
                 };
-                let revision =
-                    || gateway.manage("router.health", json!({})).unwrap()["revision"].as_u64().unwrap();
+                let revision = || {
+                    gateway.manage("router.health", json!({})).unwrap()["revision"]
+                        .as_u64()
+                        .unwrap()
+                };
                 let before = revision();
                 folder.write(name, content);
                 eventually(|| (revision() > before).then_some(()));

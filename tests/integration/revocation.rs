@@ -19,7 +19,13 @@ fn start(more: &str) -> (TestBackend, Gateway) {
 /// The owners of the keys that work.
 fn admitted(gateway: &Gateway) -> String {
     let works = |name: &&str| {
-        gateway.post(&[("X-Api-Key", &format!("{name}-key"))], request(1, "ping", json!({}))).status == 200
+        gateway
+            .post(
+                &[("X-Api-Key", &format!("{name}-key"))],
+                request(1, "ping", json!({})),
+            )
+            .status
+            == 200
     };
     Vec::from_iter(["ada", "bob", "cyd", "dan"].into_iter().filter(works)).join(" ")
 }
@@ -30,7 +36,10 @@ fn wait_for_admitted(gateway: &Gateway, names: &str) {
 }
 
 fn edit(folder: &Folder, old: &str, new: &str) {
-    folder.replace("rpcgate.toml", folder.read("rpcgate.toml").replace(old, new));
+    folder.replace(
+        "rpcgate.toml",
+        folder.read("rpcgate.toml").replace(old, new),
+    );
 }
 
 #[test]
@@ -56,7 +65,10 @@ fn a_key_whose_secret_has_gone_stops_working_and_the_rest_of_the_reload_applies(
 
         let health = gateway.manage("router.health", json!({})).unwrap();
         assert_eq!(
-            (&health["status"], health["refused_keys"].as_array().unwrap().len()),
+            (
+                &health["status"],
+                health["refused_keys"].as_array().unwrap().len()
+            ),
             (&json!("degraded"), 1)
         );
         assert_contains(folder.run(&["serve"]).stderr, "auth.keys.");
@@ -86,7 +98,11 @@ fn a_fault_elsewhere_in_the_settings_keeps_no_revoked_key_alive() {
 #[test]
 fn a_key_that_is_gone_from_settings_that_are_no_toml_stops_working() {
     let (_backend, gateway) = start("");
-    edit(&gateway.process.folder, "cyd.key = 'cyd-key'", "# cyd.key = 'cyd-key'\ntimeout = '5s");
+    edit(
+        &gateway.process.folder,
+        "cyd.key = 'cyd-key'",
+        "# cyd.key = 'cyd-key'\ntimeout = '5s",
+    );
     wait_for_admitted(&gateway, "ada bob dan");
 }
 
@@ -100,12 +116,18 @@ fn settings_that_are_written_in_steps_are_never_in_force_without_their_rules() {
         let gateway = Gateway::in_folder(&folder);
 
         folder.write("rpcgate.toml", &first_step);
-        gateway.process.wait_for_log("they wait until their files are still");
+        gateway
+            .process
+            .wait_for_log("they wait until their files are still");
         assert_eq!(gateway.names_of("shop"), ["echo"]);
-        let mut file = std::fs::File::options().append(true).open(folder.join("rpcgate.toml")).unwrap();
+        let mut file = std::fs::File::options()
+            .append(true)
+            .open(folder.join("rpcgate.toml"))
+            .unwrap();
         file.write_all(b"\ninclude = ['echo', 'read']").unwrap();
         drop(file);
-        let changed = eventually(|| Some(gateway.names_of("shop")).filter(|names| names != &["echo"]));
+        let changed =
+            eventually(|| Some(gateway.names_of("shop")).filter(|names| names != &["echo"]));
         assert_eq!(changed, ["echo", "read"]);
     }
 }
@@ -119,12 +141,20 @@ fn a_file_that_stays_open_loosens_nothing_but_a_rename_or_an_asked_reload_does()
     edit(folder, "'echo'", "'read'");
     gateway.wait_for_tools("shop", &["read"]);
 
-    let looser = folder.read("rpcgate.toml").replace("'read'", "'read', 'hold'");
+    let looser = folder
+        .read("rpcgate.toml")
+        .replace("'read'", "'read', 'hold'");
     let mut file = std::fs::File::create(folder.join("rpcgate.toml")).unwrap();
     file.write_all(looser.as_bytes()).unwrap();
     gateway.process.wait_for_log("is still open for writing");
     assert_eq!(gateway.names_of("shop"), ["read"]);
-    assert_eq!(gateway.process.wait_for_logs("wait until their files are still", 1).len(), 1);
+    assert_eq!(
+        gateway
+            .process
+            .wait_for_logs("wait until their files are still", 1)
+            .len(),
+        1
+    );
     gateway.manage("config.reload", json!({})).unwrap();
     assert_eq!(gateway.names_of("shop"), ["read", "hold"]);
 }

@@ -15,13 +15,19 @@ fn status(gateway: &Gateway, route: &str, headers: &[(&str, &str)]) -> u16 {
         request(1, "router.health", json!({})).to_string()
     };
     let response = gateway.http("POST", route, headers, &message);
-    assert_eq!(response.status == 200, response.body.contains("uptime_seconds"), "{}", response.body);
+    assert_eq!(
+        response.status == 200,
+        response.body.contains("uptime_seconds"),
+        "{}",
+        response.body
+    );
     response.status
 }
 
 #[test]
 fn it_needs_the_admin_token_or_the_claim_from_a_credential_even_on_loopback() {
-    let (backend, issuer) = (TestBackend::echoing(Wire::Unix), Issuer::start());
+    let backend = TestBackend::echoing(Wire::Unix);
+    let issuer = Issuer::start();
     let auth = format!(
         "[auth]
         anonymous.claims = ['rpcgate.admin']
@@ -33,7 +39,8 @@ fn it_needs_the_admin_token_or_the_claim_from_a_credential_even_on_loopback() {
     );
     let [open, guarded, proxied] = ["", &auth, "auth.trusted_proxies = ['127.0.0.1']"]
         .map(|settings| Gateway::with_settings(&backend, settings));
-    let (tokens, stated) = ([open.admin_token(), guarded.admin_token()], ("X-Hero-Claims", "rpcgate.admin"));
+    let tokens = [open.admin_token(), guarded.admin_token()];
+    let stated = ("X-Hero-Claims", "rpcgate.admin");
     let jwts = ["rpcgate.admin", "other"].map(|scope| issuer.bearer(json!({"scope": scope})));
     for (gateway, headers, expected) in [
         (&open, vec![stated], 401),
@@ -49,9 +56,18 @@ fn it_needs_the_admin_token_or_the_claim_from_a_credential_even_on_loopback() {
         (&guarded, vec![("Authorization", &*jwts[1])], 403),
         (&proxied, vec![stated], 403),
     ] {
-        assert_eq!(ROUTES.map(|route| status(gateway, route, &headers)), [expected; 3], "{headers:?}");
+        assert_eq!(
+            ROUTES.map(|route| status(gateway, route, &headers)),
+            [expected; 3],
+            "{headers:?}"
+        );
     }
-    assert_eq!(guarded.post(&[("X-Api-Key", &tokens[1])], call_message(1, "echo", "{}")).status, 401);
+    assert_eq!(
+        guarded
+            .post(&[("X-Api-Key", &tokens[1])], call_message(1, "echo", "{}"))
+            .status,
+        401
+    );
     assert!(!guarded.process.log().contains(&tokens[1]));
 }
 
@@ -59,7 +75,8 @@ fn it_needs_the_admin_token_or_the_claim_from_a_credential_even_on_loopback() {
 fn the_token_is_kept_private_and_can_be_replaced_or_set() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::with_settings(&backend, "");
-    let (folder, first) = (&gateway.process.folder, gateway.admin_token());
+    let folder = &gateway.process.folder;
+    let first = gateway.admin_token();
     let file = folder.join(".state/rpcgate/admin.token");
     assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
     assert_eq!(Gateway::in_folder(folder).admin_token(), first);
@@ -69,32 +86,58 @@ fn the_token_is_kept_private_and_can_be_replaced_or_set() {
     eventually(|| (!works(&first)).then_some(()));
     let second = gateway.admin_token();
     assert!(works(&second));
-    folder.replace("rpcgate.toml", format!("admin_token = 'chosen'\n{}", folder.read("rpcgate.toml")));
+    folder.replace(
+        "rpcgate.toml",
+        format!("admin_token = 'chosen'\n{}", folder.read("rpcgate.toml")),
+    );
     eventually(|| (works("chosen") && !works(&second)).then_some(()));
 }
 
 #[test]
 fn ops_listen_moves_probes_metrics_and_management() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::with_settings(&backend, "ops_listen = '127.0.0.1:0'\nauth.keys.ada.key = 'ada'");
-    let (ops, token) = (gateway.process.wait_for_log("management are on "), gateway.admin_token());
+    let gateway = Gateway::with_settings(
+        &backend,
+        "ops_listen = '127.0.0.1:0'\nauth.keys.ada.key = 'ada'",
+    );
+    let ops = gateway.process.wait_for_log("management are on ");
+    let token = gateway.admin_token();
     for path in ["/health", "/ready", "/metrics"] {
-        let statuses = [&gateway.address, &ops]
-            .map(|address| send(address, "GET", path, &[("Host", "192.0.2.7")], "").response().status);
+        let statuses = [&gateway.address, &ops].map(|address| {
+            send(address, "GET", path, &[("Host", "192.0.2.7")], "")
+                .response()
+                .status
+        });
         assert_eq!(statuses, [404, 200], "{path}");
     }
     let post = |address, path, key| {
-        send(address, "POST", path, &[("X-Api-Key", key)], &request(1, "ping", json!({})).to_string())
-            .response()
-            .status
+        send(
+            address,
+            "POST",
+            path,
+            &[("X-Api-Key", key)],
+            &request(1, "ping", json!({})).to_string(),
+        )
+        .response()
+        .status
     };
     for route in ROUTES {
         assert_eq!(
-            [post(&gateway.address, route, &*token), post(&ops, route, &token), post(&ops, route, "ada")],
+            [
+                post(&gateway.address, route, &*token),
+                post(&ops, route, &token),
+                post(&ops, route, "ada")
+            ],
             [404, 200, 403]
         );
     }
-    assert_eq!([post(&gateway.address, "/mcp/shop", "ada"), post(&ops, "/mcp/shop", "ada")], [200, 404]);
+    assert_eq!(
+        [
+            post(&gateway.address, "/mcp/shop", "ada"),
+            post(&ops, "/mcp/shop", "ada")
+        ],
+        [200, 404]
+    );
 }
 
 #[test]
@@ -110,14 +153,23 @@ fn a_row_names_secrets_but_shows_none() {
         (".env", "KEY=hunter2\nTOKEN=hunter2"),
     ]));
     let mut rows = gateway.manage("router.scan", json!({})).unwrap()["services"].take();
-    assert!(rows[0].as_object_mut().unwrap().shift_remove("loaded_at").unwrap().is_string());
+    assert!(
+        rows[0]
+            .as_object_mut()
+            .unwrap()
+            .shift_remove("loaded_at")
+            .unwrap()
+            .is_string()
+    );
     let row = json!({
         "id": "shop", "title": "Test", "status": "ready", "healthy": true, "methods_count": 4, "source": "s.json",
         "source_kind": "settings", "transport": "http", "backends": [backend.address], "last_error": null, "secrets": ["KEY", "TOKEN"],
     });
     assert_eq!(rows, json!([row]));
     assert_contains(
-        gateway.manage("router.service", json!({"service": "shpo"})).unwrap_err(),
+        gateway
+            .manage("router.service", json!({"service": "shpo"}))
+            .unwrap_err(),
         r#"did you mean "shop""#,
     );
 }
@@ -127,17 +179,32 @@ fn its_tools_come_from_its_types_and_suit_every_client() {
     let gateway = Gateway::in_folder(&Folder::with(&[]));
     let token = gateway.admin_token();
     let key = [("X-Api-Key", token.as_str())];
-    let listed =
-        gateway.http("POST", "/mcp/router", &key, &request(1, "tools/list", json!({})).to_string()).json();
+    let listed = gateway
+        .http(
+            "POST",
+            "/mcp/router",
+            &key,
+            &request(1, "tools/list", json!({})).to_string(),
+        )
+        .json();
     let tools = listed["result"]["tools"].as_array().unwrap();
     tools.iter().for_each(assert_portable);
-    let add = tools.iter().find(|tool| tool["name"] == "services_add").unwrap();
+    let add = tools
+        .iter()
+        .find(|tool| tool["name"] == "services_add")
+        .unwrap();
     assert_eq!(
-        (&add["inputSchema"]["required"], &tools[0]["annotations"]["readOnlyHint"]),
+        (
+            &add["inputSchema"]["required"],
+            &tools[0]["annotations"]["readOnlyHint"]
+        ),
         (&json!(["name", "backend"]), &json!(true))
     );
 
-    gateway.process.folder.write("router.json", gateway.http("GET", "/router/openrpc.json", &key, "").body);
+    gateway.process.folder.write(
+        "router.json",
+        gateway.http("GET", "/router/openrpc.json", &key, "").body,
+    );
     let report = gateway.process.folder.run(&["check", "router.json"]).stdout;
     assert_contains(&report, &format!("{} tools", tools.len()));
     assert_contains(report, "0 errors, 0 warnings");
@@ -149,8 +216,24 @@ fn concurrent_reloads_all_see_the_one_change() {
     let gateway = Gateway::with_settings(&backend, "watch = 'off'");
     gateway.process.folder.write("shop.json", spec_of(&["a"]));
     let batch = json!(vec![request(1, "config.reload", json!({})); 50]).to_string();
-    let replies = gateway.http("POST", "/rpc", &[("X-Api-Key", &gateway.admin_token())], &batch).json();
-    let reports = Vec::from_iter(replies.as_array().unwrap().iter().map(|reply| &reply["result"]));
-    assert!(reports.iter().all(|report| report["revision"] == 2), "{replies}");
+    let replies = gateway
+        .http(
+            "POST",
+            "/rpc",
+            &[("X-Api-Key", &gateway.admin_token())],
+            &batch,
+        )
+        .json();
+    let reports = Vec::from_iter(
+        replies
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|reply| &reply["result"]),
+    );
+    assert!(
+        reports.iter().all(|report| report["revision"] == 2),
+        "{replies}"
+    );
     assert_eq!(reports[0]["changed"], json!(["shop"]));
 }

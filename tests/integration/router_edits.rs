@@ -9,9 +9,10 @@ use crate::support::*;
 fn start(settings: &str) -> (TestBackend, Folder, Gateway) {
     let folder = Folder::with(&[("rpcgate.toml", settings), ("s.json", &spec())]);
     let backend = TestBackend::discoverable(&folder, "rpc.sock", &["echo", "order.wipe"]);
-    let gateway = Gateway::from_process(
-        folder.spawn_with(&[("OUTER", "hunter2")], &["serve", "--listen", "127.0.0.1:0"]),
-    );
+    let gateway = Gateway::from_process(folder.spawn_with(
+        &[("OUTER", "hunter2")],
+        &["serve", "--listen", "127.0.0.1:0"],
+    ));
     (backend, folder, gateway)
 }
 
@@ -24,29 +25,54 @@ fn a_service_is_tested_added_and_removed_and_the_rest_of_the_file_stays() {
         "# Nothing yet.\n",
     ] {
         let (backend, folder, gateway) = start(original);
-        std::fs::set_permissions(folder.join("rpcgate.toml"), PermissionsExt::from_mode(0o640)).unwrap();
+        std::fs::set_permissions(
+            folder.join("rpcgate.toml"),
+            PermissionsExt::from_mode(0o640),
+        )
+        .unwrap();
         let service = json!({"name": "shop", "backend": backend.address, "exclude": ["order.*"]});
         let tested = gateway.manage("services.test", service.clone()).unwrap();
-        assert_eq!((&tested["ok"], &tested["tools"]), (&json!(true), &json!(["echo(value?: any)"])));
         assert_eq!(
-            (folder.read("rpcgate.toml"), gateway.call("echo", "{}").0.status),
+            (&tested["ok"], &tested["tools"]),
+            (&json!(true), &json!(["echo(value?: any)"]))
+        );
+        assert_eq!(
+            (
+                folder.read("rpcgate.toml"),
+                gateway.call("echo", "{}").0.status
+            ),
             (original.into(), 404)
         );
 
         let added = gateway.manage("services.add", service.clone()).unwrap();
         assert_eq!(
-            (&added["status"], &added["healthy"], gateway.names_of("shop")),
+            (
+                &added["status"],
+                &added["healthy"],
+                gateway.names_of("shop")
+            ),
             (&json!("ready"), &json!(true), vec!["echo".into()])
         );
-        assert_contains(gateway.manage("services.add", service).unwrap_err(), "already");
+        assert_contains(
+            gateway.manage("services.add", service).unwrap_err(),
+            "already",
+        );
         assert_eq!(Gateway::in_folder(&folder).names_of("shop"), ["echo"]);
 
         assert_eq!(
-            gateway.manage("services.remove", json!({"service": "shop"})).unwrap()["removed"],
+            gateway
+                .manage("services.remove", json!({"service": "shop"}))
+                .unwrap()["removed"],
             json!(["shop"])
         );
-        assert_eq!(folder.read("rpcgate.toml").replace(' ', ""), original.replace(' ', ""));
-        assert_eq!(folder.join("rpcgate.toml").metadata().unwrap().mode() & 0o777, 0o640);
+        assert_eq!(
+            folder.read("rpcgate.toml").replace(' ', ""),
+            original.replace(' ', "")
+        );
+        assert_eq!(
+            folder.join("rpcgate.toml").metadata().unwrap().mode() & 0o777,
+            0o640
+        );
     }
 }
 
@@ -63,43 +89,102 @@ fn an_edit_that_would_not_work_changes_nothing() {
             json!({"name": "x", "command": ["sh"], "backend": "unix:a"}),
             r#"unknown argument "command""#,
         ),
-        ("services.test", json!({"name": "a", "spec": "other.json"}), "need a backend"),
-        ("services.test", json!({"command": ["sh"]}), r#"unknown argument "command""#),
+        (
+            "services.test",
+            json!({"name": "a", "spec": "other.json"}),
+            "need a backend",
+        ),
+        (
+            "services.test",
+            json!({"command": ["sh"]}),
+            r#"unknown argument "command""#,
+        ),
         (
             "services.add",
             json!({"name": "x]\ncommand = ['sh']\n[y", "backend": "unix:a"}),
             "must start with a letter",
         ),
-        ("services.add", json!({"name": "router", "backend": "unix:a"}), "reserved"),
-        ("services.add", json!({"name": "t", "backend": "unix:a"}), "a service has this name too"),
-        ("services.add", json!({"name": "x", "backend": "ftp://a"}), "the address must start with"),
-        ("services.add", json!({"name": "x", "backend": "unix:a", "timeout": "soon"}), "expected a time"),
-        ("services.add", json!({"name": "x", "backend": "unix:a", "spec": "gone.json"}), "no such file"),
-        ("services.remove", json!({"service": "a"}), r#"toolset "t": unknown service "a""#),
-        ("services.remove", json!({"service": "b"}), "s.json would be served with no rules"),
-        ("tools.configure", json!({"service": "b", "disable": ["read", "ecoh"]}), r#"did you mean "echo""#),
+        (
+            "services.add",
+            json!({"name": "router", "backend": "unix:a"}),
+            "reserved",
+        ),
+        (
+            "services.add",
+            json!({"name": "t", "backend": "unix:a"}),
+            "a service has this name too",
+        ),
+        (
+            "services.add",
+            json!({"name": "x", "backend": "ftp://a"}),
+            "the address must start with",
+        ),
+        (
+            "services.add",
+            json!({"name": "x", "backend": "unix:a", "timeout": "soon"}),
+            "expected a time",
+        ),
+        (
+            "services.add",
+            json!({"name": "x", "backend": "unix:a", "spec": "gone.json"}),
+            "no such file",
+        ),
+        (
+            "services.remove",
+            json!({"service": "a"}),
+            r#"toolset "t": unknown service "a""#,
+        ),
+        (
+            "services.remove",
+            json!({"service": "b"}),
+            "s.json would be served with no rules",
+        ),
+        (
+            "tools.configure",
+            json!({"service": "b", "disable": ["read", "ecoh"]}),
+            r#"did you mean "echo""#,
+        ),
     ] {
         assert_contains(gateway.manage(method, params).unwrap_err(), cause);
     }
-    let failed = gateway.manage("services.test", json!({"backend": "unix:gone.sock"})).unwrap();
-    assert_eq!((&failed["ok"], &failed["status"]), (&json!(false), &json!("down")));
+    let failed = gateway
+        .manage("services.test", json!({"backend": "unix:gone.sock"}))
+        .unwrap();
+    assert_eq!(
+        (&failed["ok"], &failed["status"]),
+        (&json!(false), &json!("down"))
+    );
 
-    std::fs::set_permissions(folder.join("rpcgate.toml"), PermissionsExt::from_mode(0o444)).unwrap();
+    std::fs::set_permissions(
+        folder.join("rpcgate.toml"),
+        PermissionsExt::from_mode(0o444),
+    )
+    .unwrap();
     assert_contains(
-        gateway.manage("services.add", json!({"name": "x", "backend": "unix:a"})).unwrap_err(),
+        gateway
+            .manage("services.add", json!({"name": "x", "backend": "unix:a"}))
+            .unwrap_err(),
         "read-only",
     );
     assert_contains(
         gateway
-            .manage("services.set_secret", json!({"service": "a", "name": "T", "value": "v"}))
+            .manage(
+                "services.set_secret",
+                json!({"service": "a", "name": "T", "value": "v"}),
+            )
             .unwrap_err(),
         "read-only",
     );
-    assert_eq!((folder.read("rpcgate.toml"), folder.join(".env").exists()), (original.into(), false));
+    assert_eq!(
+        (folder.read("rpcgate.toml"), folder.join(".env").exists()),
+        (original.into(), false)
+    );
 
     let without_file = Gateway::in_folder(&Folder::with(&[]));
     assert_contains(
-        without_file.manage("services.add", json!({"name": "x", "backend": "unix:a"})).unwrap_err(),
+        without_file
+            .manage("services.add", json!({"name": "x", "backend": "unix:a"}))
+            .unwrap_err(),
         "--config",
     );
 }
@@ -107,19 +192,21 @@ fn an_edit_that_would_not_work_changes_nothing() {
 #[test]
 fn nothing_that_it_writes_expands() {
     let (backend, _folder, gateway) = start("");
-    let headers = json!({"A": "${OUTER}", "B": "${file:s.json}", "C": "~/x", "D": "$${OUTER} \" ''' \\"});
+    let headers =
+        json!({"A": "${OUTER}", "B": "${file:s.json}", "C": "~/x", "D": "$${OUTER} \" ''' \\"});
     gateway
-        .manage("services.add", json!({"name": "shop", "backend": backend.address, "headers": headers}))
+        .manage(
+            "services.add",
+            json!({"name": "shop", "backend": backend.address, "headers": headers}),
+        )
         .unwrap();
     let secret = json!({"service": "shop", "name": "T", "value": "${OUTER} '\"", "header": "E", "prefix": "${OUTER}$$"});
     gateway.manage("services.set_secret", secret).unwrap();
     gateway.call("echo", "{}").text();
     let head = backend.calls().pop().unwrap().head;
-    headers
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(name, value)| assert_eq!(head.header(&name.to_lowercase()), value.as_str()));
+    for (name, value) in headers.as_object().unwrap().iter() {
+        assert_eq!(head.header(&name.to_lowercase()), value.as_str());
+    }
     assert_eq!(head.header("e"), Some("${OUTER}$$${OUTER} '\""));
 }
 
@@ -134,7 +221,10 @@ fn a_secret_goes_into_dotenv_and_only_its_name_into_the_settings() {
     let (backend, folder, gateway) = start(settings);
     folder.write(".env", "# Ours.\nOTHER=1\n");
     let set = |service, name, value| {
-        gateway.manage("services.set_secret", json!({"service": service, "name": name, "value": value}))
+        gateway.manage(
+            "services.set_secret",
+            json!({"service": service, "name": name, "value": value}),
+        )
     };
     for value in ["first-secret", "second-secret"] {
         let row = set("shop", "TOKEN", value).unwrap();
@@ -144,7 +234,14 @@ fn a_secret_goes_into_dotenv_and_only_its_name_into_the_settings() {
             backend.calls().pop().unwrap().head.header("authorization"),
             Some(&*format!("Bearer {value}"))
         );
-        assert!(!format!("{row}{}{}", folder.read("rpcgate.toml"), gateway.process.log()).contains(value));
+        assert!(
+            !format!(
+                "{row}{}{}",
+                folder.read("rpcgate.toml"),
+                gateway.process.log()
+            )
+            .contains(value)
+        );
     }
     for (service, name, value, cause) in [
         ("child", "NEW", "v", "runs a command"),
@@ -157,30 +254,48 @@ fn a_secret_goes_into_dotenv_and_only_its_name_into_the_settings() {
     ] {
         assert_contains(set(service, name, value).unwrap_err(), cause);
     }
-    assert_contains(folder.read("rpcgate.toml"), r#"headers.Authorization = "Bearer ${TOKEN}""#);
-    assert_eq!(folder.read(".env"), "# Ours.\nOTHER=1\nTOKEN=\"second-secret\"\n");
-    assert_eq!(folder.join(".env").metadata().unwrap().mode() & 0o777, 0o600);
+    assert_contains(
+        folder.read("rpcgate.toml"),
+        r#"headers.Authorization = "Bearer ${TOKEN}""#,
+    );
+    assert_eq!(
+        folder.read(".env"),
+        "# Ours.\nOTHER=1\nTOKEN=\"second-secret\"\n"
+    );
+    assert_eq!(
+        folder.join(".env").metadata().unwrap().mode() & 0o777,
+        0o600
+    );
 }
 
 #[test]
 fn the_audit_log_never_has_the_arguments_of_management() {
-    let (_backend, folder, gateway) =
-        start("audit = { file = 'audit', arguments = true }\nservices.shop.backend = 'unix:rpc.sock'");
+    let (_backend, folder, gateway) = start(
+        "audit = { file = 'audit', arguments = true }\nservices.shop.backend = 'unix:rpc.sock'",
+    );
     gateway
-        .manage("services.set_secret", json!({"service": "shop", "name": "T", "value": "hunter2"}))
+        .manage(
+            "services.set_secret",
+            json!({"service": "shop", "name": "T", "value": "hunter2"}),
+        )
         .unwrap();
-    let records = eventually(|| Some(folder.read("audit")).filter(|records| records.contains("set_secret")));
-    assert!(records.contains("admin token") && !records.contains("hunter2"), "{records}");
+    let records =
+        eventually(|| Some(folder.read("audit")).filter(|records| records.contains("set_secret")));
+    assert!(
+        records.contains("admin token") && !records.contains("hunter2"),
+        "{records}"
+    );
 }
 
 #[test]
 fn tools_are_disabled_and_enabled_also_on_a_discovered_service() {
-    for settings in ["socket_dir = '.'", "[services.shop]\nbackend = 'unix:shop.sock'\nexclude = ['echo']"] {
+    for settings in [
+        "socket_dir = '.'",
+        "[services.shop]\nbackend = 'unix:shop.sock'\nexclude = ['echo']",
+    ] {
         let folder = Folder::with(&[("rpcgate.toml", settings)]);
-        let (_backend, gateway) = (
-            TestBackend::discoverable(&folder, "shop.sock", &["echo", "order.wipe"]),
-            Gateway::in_folder(&folder),
-        );
+        let _backend = TestBackend::discoverable(&folder, "shop.sock", &["echo", "order.wipe"]);
+        let gateway = Gateway::in_folder(&folder);
         gateway.tools();
         let rows = gateway
             .manage(
@@ -188,13 +303,26 @@ fn tools_are_disabled_and_enabled_also_on_a_discovered_service() {
                 json!({"service": "shop", "enable": ["echo"], "disable": ["order_wipe"]}),
             )
             .unwrap();
-        assert_eq!(rows, gateway.manage("tools.list", json!({"service": "shop"})).unwrap());
+        assert_eq!(
+            rows,
+            gateway
+                .manage("tools.list", json!({"service": "shop"}))
+                .unwrap()
+        );
         assert_eq!([&rows[0]["enabled"], &rows[1]["enabled"]], [true, false]);
         assert_eq!(
-            (gateway.names_of("shop"), gateway.call("order.wipe", "{}").0.refusal()),
+            (
+                gateway.names_of("shop"),
+                gateway.call("order.wipe", "{}").0.refusal()
+            ),
             (vec!["echo".into()], (200, -32602))
         );
-        gateway.manage("tools.configure", json!({"service": "shop", "enable": ["order.wipe"]})).unwrap();
+        gateway
+            .manage(
+                "tools.configure",
+                json!({"service": "shop", "enable": ["order.wipe"]}),
+            )
+            .unwrap();
         assert_eq!(gateway.names_of("shop"), ["echo", "order_wipe"]);
     }
 }
@@ -208,12 +336,27 @@ fn comments_around_what_an_edit_changes_stay() {
     );
     let (_backend, folder, gateway) = start(&settings);
     folder.write(".env", "export T='a #b' # Why.\nU=1\n");
-    gateway.manage("services.remove", json!({"service": "a"})).unwrap();
-    gateway.manage("tools.configure", json!({"service": "b", "disable": ["echo"]})).unwrap();
-    gateway.manage("services.set_secret", json!({"service": "b", "name": "T", "value": "v"})).unwrap();
+    gateway
+        .manage("services.remove", json!({"service": "a"}))
+        .unwrap();
+    gateway
+        .manage(
+            "tools.configure",
+            json!({"service": "b", "disable": ["echo"]}),
+        )
+        .unwrap();
+    gateway
+        .manage(
+            "services.set_secret",
+            json!({"service": "b", "name": "T", "value": "v"}),
+        )
+        .unwrap();
     assert_eq!(
         folder.read("rpcgate.toml"),
-        settings.replace(first, "").replace("true", "false").replace("'x'", r#""Bearer ${T}""#)
+        settings
+            .replace(first, "")
+            .replace("true", "false")
+            .replace("'x'", r#""Bearer ${T}""#)
     );
     assert_eq!(folder.read(".env"), "export T=\"v\" # Why.\nU=1\n");
 }

@@ -9,8 +9,10 @@ const METHODS: [&str; 3] = ["order_get", "order_refund", "stock.Wipe"];
 /// Serves `METHODS`, with `rules` at the end of the service's table. Files are read only when a reload is asked for.
 fn start(rules: &str) -> (TestBackend, Gateway) {
     let backend = TestBackend::echoing(Wire::Unix);
-    let folder =
-        Folder::with(&[("rpcgate.toml", &settings(&backend, rules)), ("shop.json", &spec_of(&METHODS))]);
+    let folder = Folder::with(&[
+        ("rpcgate.toml", &settings(&backend, rules)),
+        ("shop.json", &spec_of(&METHODS)),
+    ]);
     (backend, Gateway::in_folder(&folder))
 }
 
@@ -22,7 +24,11 @@ fn settings(backend: &TestBackend, rules: &str) -> String {
 }
 
 fn reload(gateway: &Gateway) -> Option<i32> {
-    gateway.process.folder.run(&["reload", "--url", &gateway.address]).code
+    gateway
+        .process
+        .folder
+        .run(&["reload", "--url", &gateway.address])
+        .code
 }
 
 #[track_caller]
@@ -34,29 +40,54 @@ fn assert_stale(gateway: &Gateway, cause: &str) {
         assert_eq!(status["status"], "stale");
         assert_contains(status["last_error"].as_str().unwrap(), cause);
     }
-    assert_eq!(gateway.manage("router.health", json!({})).unwrap()["status"], "degraded");
-    assert_contains(gateway.http("GET", "/metrics", &[], "").body, r#"service_error{service="shop"} 1"#);
+    assert_eq!(
+        gateway.manage("router.health", json!({})).unwrap()["status"],
+        "degraded"
+    );
+    assert_contains(
+        gateway.http("GET", "/metrics", &[], "").body,
+        r#"service_error{service="shop"} 1"#,
+    );
 }
 
 #[test]
 fn a_document_that_renames_a_restricted_method_is_not_served() {
     for (rules, cause) in [
         ("require.order_refund = 'x'", "though it did before"),
-        ("require.'{order_refund,stock_Wipe}' = 'x'", r#""order_refund" matches no method"#),
+        (
+            "require.'{order_refund,stock_Wipe}' = 'x'",
+            r#""order_refund" matches no method"#,
+        ),
         ("exclude = ['*_refund']", "though it did before"),
         ("methods.order_refund.enabled = false", "there is no method"),
-        ("[defaults]\nrequire.'*_refund' = 'x'", "though it did before"),
-        ("require.'order_*' = 'x'", r#"do not cover the new "refund_order""#),
+        (
+            "[defaults]\nrequire.'*_refund' = 'x'",
+            "though it did before",
+        ),
+        (
+            "require.'order_*' = 'x'",
+            r#"do not cover the new "refund_order""#,
+        ),
     ] {
         let (backend, gateway) = start(rules);
-        let (folder, before) = (&gateway.process.folder, gateway.names_of("shop"));
-        folder.write("shop.json", spec_of(&["order_get", "refund_order", "stock.Wipe"]));
+        let folder = &gateway.process.folder;
+        let before = gateway.names_of("shop");
+        folder.write(
+            "shop.json",
+            spec_of(&["order_get", "refund_order", "stock.Wipe"]),
+        );
         assert_stale(&gateway, cause);
         assert_eq!(gateway.names_of("shop"), before);
 
-        folder.write("rpcgate.toml", settings(&backend, "require.refund_order = 'x'"));
+        folder.write(
+            "rpcgate.toml",
+            settings(&backend, "require.refund_order = 'x'"),
+        );
         assert_eq!(reload(&gateway), Some(0));
-        assert_eq!(gateway.at("/mcp/shop").with("X-Hero-Claims", "x").names()[1], "refund_order");
+        assert_eq!(
+            gateway.at("/mcp/shop").with("X-Hero-Claims", "x").names()[1],
+            "refund_order"
+        );
         assert_eq!(gateway.names_of("shop"), ["order_get", "stock_Wipe"]);
     }
 }
@@ -64,9 +95,15 @@ fn a_document_that_renames_a_restricted_method_is_not_served() {
 #[test]
 fn a_method_that_leaves_a_wildcard_in_two_steps_is_not_served() {
     let (_backend, gateway) = start("require.'order_*' = 'x'");
-    gateway.process.folder.write("shop.json", spec_of(&["order_get"]));
+    gateway
+        .process
+        .folder
+        .write("shop.json", spec_of(&["order_get"]));
     assert_eq!(reload(&gateway), Some(0));
-    gateway.process.folder.write("shop.json", spec_of(&["order_get", "refund_all"]));
+    gateway
+        .process
+        .folder
+        .write("shop.json", spec_of(&["order_get", "refund_all"]));
     assert_stale(&gateway, "refund_all");
 }
 
@@ -75,7 +112,10 @@ fn a_found_services_rules_outlast_its_file_and_no_other_file_takes_its_place() {
     let [backend, other] = [(); 2].map(|()| TestBackend::echoing(Wire::Http));
     let document = spec_at(&backend.address);
     let folder = Folder::with(&[
-        ("rpcgate.toml", "watch = 'off'\nspecs_dir = 'specs'\nservices.shop.exclude = ['pa?']"),
+        (
+            "rpcgate.toml",
+            "watch = 'off'\nspecs_dir = 'specs'\nservices.shop.exclude = ['pa?']",
+        ),
         ("specs/shop.json", &document),
         ("specs/shop.dev.json", &spec_at(&other.address)),
     ]);
@@ -84,17 +124,33 @@ fn a_found_services_rules_outlast_its_file_and_no_other_file_takes_its_place() {
     assert_eq!([backend.calls().len(), other.calls().len()], [1, 0]);
 
     std::fs::remove_file(folder.join("specs/shop.dev.json")).unwrap();
-    std::fs::rename(folder.join("specs/shop.json"), folder.join("specs/store.json")).unwrap();
+    std::fs::rename(
+        folder.join("specs/shop.json"),
+        folder.join("specs/store.json"),
+    )
+    .unwrap();
     assert_eq!(reload(&gateway), Some(1));
-    assert_contains(gateway.call_on("store", "pay", "{}").0.body, "leads to the backend of");
+    assert_contains(
+        gateway.call_on("store", "pay", "{}").0.body,
+        "leads to the backend of",
+    );
 
-    folder.write("specs/shop.json", document.replace("\"pay\"", "\"transfer\""));
+    folder.write(
+        "specs/shop.json",
+        document.replace("\"pay\"", "\"transfer\""),
+    );
     assert_eq!(reload(&gateway), Some(1));
-    assert_contains(gateway.call("transfer", "{}").0.body, "though it did before");
+    assert_contains(
+        gateway.call("transfer", "{}").0.body,
+        "though it did before",
+    );
 
     folder.write("specs/shop.json", format!("{document} broken"));
     assert_contains(
-        Gateway::in_folder(&folder).call_on("store", "pay", "{}").0.body,
+        Gateway::in_folder(&folder)
+            .call_on("store", "pay", "{}")
+            .0
+            .body,
         "leads to the backend of",
     );
 }
@@ -102,15 +158,23 @@ fn a_found_services_rules_outlast_its_file_and_no_other_file_takes_its_place() {
 #[test]
 fn a_link_to_a_found_socket_is_no_second_door() {
     let backend = TestBackend::start(Wire::Unix, |_| Reply::Result(spec_of(&METHODS)));
-    let folder =
-        Folder::with(&[("rpcgate.toml", "socket_dir = '.'\nservices.shop.exclude = ['order_refund']")]);
+    let folder = Folder::with(&[(
+        "rpcgate.toml",
+        "socket_dir = '.'\nservices.shop.exclude = ['order_refund']",
+    )]);
     for name in ["shop.sock", "current.sock"] {
-        std::os::unix::fs::symlink(backend.address.strip_prefix("unix:").unwrap(), folder.join(name))
-            .unwrap();
+        std::os::unix::fs::symlink(
+            backend.address.strip_prefix("unix:").unwrap(),
+            folder.join(name),
+        )
+        .unwrap();
     }
     let gateway = Gateway::in_folder(&folder);
     gateway.wait_for_tools("shop", &["order_get", "stock_Wipe"]);
-    assert_contains(gateway.call_on("current", "order_refund", "{}").0.body, "leads to the backend of");
+    assert_contains(
+        gateway.call_on("current", "order_refund", "{}").0.body,
+        "leads to the backend of",
+    );
 }
 
 #[test]
@@ -118,15 +182,24 @@ fn a_method_with_a_second_place_for_the_bound_param_is_withheld() {
     let mut spec = tenant_spec();
     let bound = spec["methods"][0]["params"][0].clone();
     for method in [1, 2] {
-        spec["methods"][method]["params"].as_array_mut().unwrap().push(bound.clone());
+        spec["methods"][method]["params"]
+            .as_array_mut()
+            .unwrap()
+            .push(bound.clone());
     }
     let backend = TestBackend::echoing(Wire::Unix);
     for (more, served) in [
         ("", "plain ping"),
-        (", tenantId = 'context', filter.tenant_id = 'context'", "plain renamed nested ping"),
+        (
+            ", tenantId = 'context', filter.tenant_id = 'context'",
+            "plain renamed nested ping",
+        ),
     ] {
-        let gateway =
-            Gateway::with_spec(&backend, &spec, &format!("bind = {{ tenant_id = 'context'{more} }}"));
+        let gateway = Gateway::with_spec(
+            &backend,
+            &spec,
+            &format!("bind = {{ tenant_id = 'context'{more} }}"),
+        );
         assert_eq!(gateway.names_of("shop").join(" "), served);
     }
 }
@@ -135,8 +208,13 @@ fn a_method_with_a_second_place_for_the_bound_param_is_withheld() {
 fn a_document_from_the_backend_that_renames_one_stays_refused_through_a_reload() {
     let document = std::sync::Arc::new(std::sync::Mutex::new(spec_of(&METHODS)));
     let offered = document.clone();
-    let backend = TestBackend::start(Wire::Tcp, move |_| Reply::Result(offered.lock().unwrap().clone()));
-    let settings = format!("[services.shop]\nbackend = '{}'\nrequire.order_refund = 'x'", backend.address);
+    let backend = TestBackend::start(Wire::Tcp, move |_| {
+        Reply::Result(offered.lock().unwrap().clone())
+    });
+    let settings = format!(
+        "[services.shop]\nbackend = '{}'\nrequire.order_refund = 'x'",
+        backend.address
+    );
     let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings)]));
     gateway.wait_for_tools("shop", &["order_get", "stock_Wipe"]);
     *document.lock().unwrap() = spec_of(&["order_get", "pay_back"]);
@@ -147,10 +225,17 @@ fn a_document_from_the_backend_that_renames_one_stays_refused_through_a_reload()
 
 #[test]
 fn a_typo_at_a_reload_keeps_the_old_restrictions_and_adds_the_new() {
-    for typo in ["require.order_refnud = 'x'", "exclude = ['*_refnud']", "bind.valeu = 'user'"] {
+    for typo in [
+        "require.order_refnud = 'x'",
+        "exclude = ['*_refnud']",
+        "bind.valeu = 'user'",
+    ] {
         let (backend, gateway) = start("require.order_refund = 'x'");
         let rules = format!("{typo}\nrequire.'stock*' = 'x'");
-        gateway.process.folder.write("rpcgate.toml", settings(&backend, &rules));
+        gateway
+            .process
+            .folder
+            .write("rpcgate.toml", settings(&backend, &rules));
         assert_stale(&gateway, "correct or remove it");
         assert_eq!(gateway.names_of("shop"), ["order_get"]);
     }
@@ -170,7 +255,13 @@ fn a_typo_at_the_start_keeps_the_service_and_its_paths_from_being_served() {
         let (backend, gateway) = start(&format!("forward = ['/chat']\n{typo}"));
         assert_eq!(gateway.call("order_refund", "{}").0.status, 503, "{typo}");
         assert_eq!(gateway.http("GET", "/shop/chat", &[], "").status, 404);
-        assert_eq!((gateway.process.folder.run(&["check"]).code, backend.requests().len()), (Some(1), 0));
+        assert_eq!(
+            (
+                gateway.process.folder.run(&["check"]).code,
+                backend.requests().len()
+            ),
+            (Some(1), 0)
+        );
     }
 }
 
@@ -178,8 +269,14 @@ fn a_typo_at_the_start_keeps_the_service_and_its_paths_from_being_served() {
 fn a_pattern_for_methods_to_come_or_for_other_services_stops_nothing() {
     let rules = "exclude = ['debug_*']\n[defaults]\nrequire.ticket_close = 'x'";
     let (backend, gateway) = start(rules);
-    gateway.process.folder.write("rpcgate.toml", settings(&backend, &format!("timeout = '9s'\n{rules}")));
-    gateway.process.folder.write("shop.json", spec_of(&["order_get", "ping"]));
+    gateway.process.folder.write(
+        "rpcgate.toml",
+        settings(&backend, &format!("timeout = '9s'\n{rules}")),
+    );
+    gateway
+        .process
+        .folder
+        .write("shop.json", spec_of(&["order_get", "ping"]));
     assert_eq!(reload(&gateway), Some(0));
     assert_eq!(gateway.names_of("shop"), ["order_get", "ping"]);
 }
@@ -195,14 +292,28 @@ fn patterns_match_a_tools_name_too() {
 fn restrictions_add_up_with_the_defaults_unless_the_service_opts_out() {
     for (own, defaults, added_up, alone) in [
         ("exclude = ['stock*']", "exclude = ['*_refund']", 1, 2),
-        ("include = ['order_*']", "include = ['*_get', 'stock*']", 1, 2),
-        ("require.'*_refund' = 'held'", "require.'*_refund' = 'other'", 2, 3),
+        (
+            "include = ['order_*']",
+            "include = ['*_get', 'stock*']",
+            1,
+            2,
+        ),
+        (
+            "require.'*_refund' = 'held'",
+            "require.'*_refund' = 'other'",
+            2,
+            3,
+        ),
         ("contexts = ['7', '8']", "contexts = ['8']", 0, 3),
     ] {
         for (inherits, count) in [(true, added_up), (false, alone)] {
-            let (_backend, gateway) =
-                start(&format!("inherit_defaults = {inherits}\n{own}\n[defaults]\n{defaults}"));
-            let caller = gateway.at("/mcp/shop").with("X-Hero-Claims", "held").with("X-Hero-Context", "7");
+            let (_backend, gateway) = start(&format!(
+                "inherit_defaults = {inherits}\n{own}\n[defaults]\n{defaults}"
+            ));
+            let caller = gateway
+                .at("/mcp/shop")
+                .with("X-Hero-Claims", "held")
+                .with("X-Hero-Context", "7");
             assert_eq!(caller.names().len(), count, "{own} {inherits}");
         }
     }
@@ -218,8 +329,7 @@ fn tenant_spec() -> Value {
         {"name": "ping"},
     ]));
     let members = json!({"tenant_id": {"type": "integer"}, "status": {"type": "string"}});
-    spec["components"] =
-        json!({"schemas": {"Filter": {"type": "object", "properties": members, "required": ["tenant_id"]}}});
+    spec["components"] = json!({"schemas": {"Filter": {"type": "object", "properties": members, "required": ["tenant_id"]}}});
     spec
 }
 
@@ -247,17 +357,24 @@ fn a_method_without_the_bound_param_is_withheld_unless_it_is_listed() {
 #[test]
 fn bind_reaches_inside_an_object_whatever_the_caller_sends() {
     let backend = TestBackend::echoing(Wire::Unix);
-    for rules in
-        ["bind.'filter.tenant_id' = 'context'", "bind.filter.tenant_id = 'context'\nschemas = 'exact'"]
-    {
+    for rules in [
+        "bind.'filter.tenant_id' = 'context'",
+        "bind.filter.tenant_id = 'context'\nschemas = 'exact'",
+    ] {
         let gateway = Gateway::with_spec(&backend, &tenant_spec(), rules);
         let caller = gateway.at("/mcp/shop").with("X-Hero-Context", "7");
         let document = gateway.http("GET", "/shop/openrpc.json", &[], "").body;
         for shown in [caller.list(), document] {
-            assert!(shown.contains("status") && !shown.contains("tenant_id"), "{shown}");
+            assert!(
+                shown.contains("status") && !shown.contains("tenant_id"),
+                "{shown}"
+            );
         }
         for (given, sent) in [
-            (json!({"filter": {"status": "open"}}), json!({"status": "open", "tenant_id": 7})),
+            (
+                json!({"filter": {"status": "open"}}),
+                json!({"status": "open", "tenant_id": 7}),
+            ),
             (json!({"filter": "{}"}), json!({"tenant_id": 7})),
             (json!({"filter": null}), json!({"tenant_id": 7})),
             (json!({}), json!({"tenant_id": 7})),
@@ -271,22 +388,34 @@ fn bind_reaches_inside_an_object_whatever_the_caller_sends() {
                 "comes from the caller's identity",
             );
         }
-        assert_contains(gateway.call("nested", "{}").error_text(), "needs the caller's context");
+        assert_contains(
+            gateway.call("nested", "{}").error_text(),
+            "needs the caller's context",
+        );
         assert_eq!(backend.calls().len(), calls);
     }
 }
 
 #[test]
 fn a_found_service_is_withheld_while_a_table_of_a_similar_name_matches_nothing() {
-    let folder = Folder::with(&[("rpcgate.toml", "socket_dir = 's'\n[services.payrol]\nexclude = ['pay']")]);
+    let folder = Folder::with(&[(
+        "rpcgate.toml",
+        "socket_dir = 's'\n[services.payrol]\nexclude = ['pay']",
+    )]);
     let _backends = ["s/payroll.sock", "s/crm.sock"]
         .map(|name| TestBackend::discoverable(&folder, name, &["get", "pay"]));
     let gateway = Gateway::in_folder(&folder);
     gateway.wait_for_tools("crm", &["get", "pay"]);
     gateway.manage("router.scan", json!({})).unwrap();
-    assert_contains(gateway.call_on("payroll", "pay", "{}").0.body, "[services.payrol] matches no service");
+    assert_contains(
+        gateway.call_on("payroll", "pay", "{}").0.body,
+        "[services.payrol] matches no service",
+    );
 
-    folder.replace("rpcgate.toml", folder.read("rpcgate.toml").replace("payrol", "payroll"));
+    folder.replace(
+        "rpcgate.toml",
+        folder.read("rpcgate.toml").replace("payrol", "payroll"),
+    );
     gateway.wait_for_tools("payroll", &["get"]);
 }
 
@@ -299,12 +428,16 @@ fn spec_at(address: &str) -> String {
 #[test]
 fn credentials_go_to_no_backend_that_only_a_document_names() {
     let backend = TestBackend::echoing(Wire::Http);
-    let oauth =
-        format!("oauth = {{ token_url = '{}', client_id = 'a', client_secret = 'b' }}", backend.address);
+    let oauth = format!(
+        "oauth = {{ token_url = '{}', client_id = 'a', client_secret = 'b' }}",
+        backend.address
+    );
     for credential in ["headers.Authorization = 'Bearer secret'", &oauth] {
         let settings = format!("specs_dir = 'specs'\n[services.shop]\n{credential}");
-        let folder =
-            Folder::with(&[("rpcgate.toml", &settings), ("specs/shop.json", &spec_at(&backend.address))]);
+        let folder = Folder::with(&[
+            ("rpcgate.toml", &settings),
+            ("specs/shop.json", &spec_at(&backend.address)),
+        ]);
         assert_contains(
             Gateway::in_folder(&folder).call("get", "{}").0.body,
             "give its table a backend and a spec",
@@ -319,18 +452,39 @@ fn a_copy_of_a_document_is_no_second_door_to_a_configured_backend() {
     let named = format!("backend = '{}'\nspec = 'specs/shop.json'", backend.address);
     for table in ["", &named] {
         let folder = Folder::with(&[
-            ("rpcgate.toml", &format!("specs_dir = 'specs'\n[services.shop]\nexclude = ['pay']\n{table}")),
+            (
+                "rpcgate.toml",
+                &format!("specs_dir = 'specs'\n[services.shop]\nexclude = ['pay']\n{table}"),
+            ),
             ("specs/shop.json", &spec_at(&backend.address)),
             (
                 "specs/copy.json",
-                &spec_at(&format!("{}/v2", backend.address.replace("127.0.0.1", "localhost"))),
+                &spec_at(&format!(
+                    "{}/v2",
+                    backend.address.replace("127.0.0.1", "localhost")
+                )),
             ),
             ("specs/crm.json", &spec_at(&other.address)),
         ]);
         let gateway = Gateway::in_folder(&folder);
-        assert_contains(gateway.call_on("copy", "pay", "{}").0.body, "leads to the backend of");
-        assert_eq!([gateway.names_of("shop").len(), gateway.names_of("crm").len()], [1, 2]);
-        assert_eq!([folder.run(&["stdio", "copy"]).code, folder.run(&["check"]).code], [Some(1); 2]);
+        assert_contains(
+            gateway.call_on("copy", "pay", "{}").0.body,
+            "leads to the backend of",
+        );
+        assert_eq!(
+            [
+                gateway.names_of("shop").len(),
+                gateway.names_of("crm").len()
+            ],
+            [1, 2]
+        );
+        assert_eq!(
+            [
+                folder.run(&["stdio", "copy"]).code,
+                folder.run(&["check"]).code
+            ],
+            [Some(1); 2]
+        );
 
         folder.replace("specs/crm.json", spec_at(&backend.address));
         gateway.wait_for_tools("crm", &[]);
@@ -351,17 +505,28 @@ fn a_caller_is_told_nothing_of_a_service_that_it_may_not_use() {
     folder.write("payroll.json", spec.to_string());
     let gateway = Gateway::in_folder(&folder);
     for (key, is_told) in [("ada-key-0123456789", false), ("bob-key-0123456789", true)] {
-        let ask = |method, path, body: &str| gateway.http(method, path, &[("X-Api-Key", key)], body).body;
+        let ask =
+            |method, path, body: &str| gateway.http(method, path, &[("X-Api-Key", key)], body).body;
         let all = gateway.at("/mcp").key(key);
         assert_contains(ask("GET", "/metrics", ""), r#"service="shop""#);
         for (answer, secret) in [
             (ask("GET", "/metrics", ""), "payroll"),
             (ask("POST", "/mcp/payrol", "{}"), "payroll"),
             (ask("GET", "/payrol", ""), "payroll"),
-            (all.error("call_tool", json!({"service": "payrol", "tool": "pay"})), "payroll"),
+            (
+                all.error("call_tool", json!({"service": "payrol", "tool": "pay"})),
+                "payroll",
+            ),
             (all.result_of("result = dir()").to_string(), "payroll"),
             (ask("GET", "/payroll/openrpc.json", ""), "Salaries"),
-            (ask("POST", "/mcp/payroll", &request(1, "initialize", json!({})).to_string()), "Salaries"),
+            (
+                ask(
+                    "POST",
+                    "/mcp/payroll",
+                    &request(1, "initialize", json!({})).to_string(),
+                ),
+                "Salaries",
+            ),
         ] {
             assert_eq!(answer.contains(secret), is_told, "{answer}");
         }

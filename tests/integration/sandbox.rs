@@ -20,7 +20,10 @@ fn assert_refused(gateway: &Gateway, setup: &str, attempts: &[String]) {
         "import os, socket, subprocess\n{setup}\nresult = []\nfor attempt in inputs['attempts']:\n  \
          try:\n    exec(attempt)\n    result.append(attempt)\n  except PermissionError: pass"
     );
-    let play = gateway.agent().json("run_script", json!({"code": code, "inputs": {"attempts": attempts}}));
+    let play = gateway.agent().json(
+        "run_script",
+        json!({"code": code, "inputs": {"attempts": attempts}}),
+    );
     assert_eq!(having("success", play)["result"], json!([]));
 }
 
@@ -31,7 +34,11 @@ fn a_script_can_neither_read_nor_change_a_file() {
     folder.write("mine/secret", "secret");
     let state = || {
         let about = std::fs::metadata(folder.join("mine/secret")).unwrap();
-        (about.permissions().mode(), about.modified().unwrap(), folder.read("mine/secret"))
+        (
+            about.permissions().mode(),
+            about.modified().unwrap(),
+            folder.read("mine/secret"),
+        )
     };
     let before = state();
     let attempts = [
@@ -52,7 +59,10 @@ fn a_script_can_neither_read_nor_change_a_file() {
         "open(file + '2', 'x')",
         "open(f'/proc/{os.getppid()}/environ').read()",
     ];
-    let setup = format!("folder = {}\nfile = folder + '/secret'", json!(folder.join("mine")));
+    let setup = format!(
+        "folder = {}\nfile = folder + '/secret'",
+        json!(folder.join("mine"))
+    );
     assert_refused(&gateway, &setup, &attempts.map(str::to_owned));
     assert_eq!(state(), before);
     assert_eq!(std::fs::read_dir(folder.join("mine")).unwrap().count(), 1);
@@ -65,7 +75,10 @@ fn a_script_can_neither_open_a_socket_nor_start_or_signal_a_process() {
     let port = tcp.address.rsplit(':').next().unwrap();
     let attempts = [
         &format!("socket.socket().connect(('127.0.0.1', {port}))"),
-        &format!("socket.socket(socket.AF_UNIX).connect({})", json!(backend.address.strip_prefix("unix:"))),
+        &format!(
+            "socket.socket(socket.AF_UNIX).connect({})",
+            json!(backend.address.strip_prefix("unix:"))
+        ),
         "socket.socket(type=socket.SOCK_DGRAM)",
         "socket.socketpair()",
         "os.fork() or os._exit(0)",
@@ -84,15 +97,19 @@ fn a_script_can_neither_open_a_socket_nor_start_or_signal_a_process() {
 #[test]
 fn a_script_has_no_environment_and_no_descriptor_of_the_gateways() {
     let folder = Gateway::folder_for(&TestBackend::echoing(Wire::Unix), "");
-    let gateway =
-        Gateway::from_process(folder.spawn_with(&[("SECRET", "s")], &["serve", "--listen", "127.0.0.1:0"]));
+    let gateway = Gateway::from_process(
+        folder.spawn_with(&[("SECRET", "s")], &["serve", "--listen", "127.0.0.1:0"]),
+    );
     let code = "
 import os, posix
 def is_open(number):
     try: return bool(os.fstat(number))
     except OSError: return False
 result = [dict(os.environ), b'SECRET' in posix.environ, list(filter(is_open, range(1024)))]";
-    assert_eq!(gateway.agent().result_of(code), json!([{}, false, [0, 1, 2]]));
+    assert_eq!(
+        gateway.agent().result_of(code),
+        json!([{}, false, [0, 1, 2]])
+    );
 }
 
 #[test]
@@ -102,9 +119,12 @@ fn a_script_does_not_outlive_the_gateway() {
         .agent()
         .start("import signal\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\nshop.read()\nwhile True: pass");
     backend.wait_for_requests(1);
-    let [script] = gateway.process.children()[..] else { panic!("there is not just one child") };
+    let [script] = gateway.process.children()[..] else {
+        panic!("there is not just one child")
+    };
     gateway.process.signal(Signal::KILL);
-    let state = || std::fs::read_to_string(format!("/proc/{script}/status")).unwrap_or("State:\tZ".into());
+    let state =
+        || std::fs::read_to_string(format!("/proc/{script}/status")).unwrap_or("State:\tZ".into());
     eventually(|| state().contains("State:\tZ").then_some(()));
 }
 
@@ -120,11 +140,26 @@ fn a_loop_an_allocation_or_a_flood_ends_only_its_script() {
             "without a result",
         ),
         ("bytearray(300 << 20)", "MemoryError"),
-        ("x = []\nwhile True: x.append(bytes(100_000))", "MemoryError"),
-        ("while True: print('x' * 100_000)", "printed more than 16 MiB"),
-        ("import os\nwhile True: os.write(0, b'x' * 100_000)", "sent more than 16 MiB"),
-        ("import os, time\nos.write(0, b'{}\\n')\ntime.sleep(99)", "wrote to the gateway's channel"),
-        ("while True: shop.read()", "limit of 3 calls (agent.max_calls)"),
+        (
+            "x = []\nwhile True: x.append(bytes(100_000))",
+            "MemoryError",
+        ),
+        (
+            "while True: print('x' * 100_000)",
+            "printed more than 16 MiB",
+        ),
+        (
+            "import os\nwhile True: os.write(0, b'x' * 100_000)",
+            "sent more than 16 MiB",
+        ),
+        (
+            "import os, time\nos.write(0, b'{}\\n')\ntime.sleep(99)",
+            "wrote to the gateway's channel",
+        ),
+        (
+            "while True: shop.read()",
+            "limit of 3 calls (agent.max_calls)",
+        ),
         ("result = 'x' * 999", "(agent.max_result)"),
         ("def f(): f()\nf()", "RecursionError"),
     ] {
@@ -132,7 +167,10 @@ fn a_loop_an_allocation_or_a_flood_ends_only_its_script() {
         assert_contains(play["error"].as_str().unwrap(), cause);
         assert!(play.to_string().len() < 20_000);
     }
-    assert_eq!(agent.result_of("[shop.read() for _ in range(3)]\nresult = 'x' * 998"), "x".repeat(998));
+    assert_eq!(
+        agent.result_of("[shop.read() for _ in range(3)]\nresult = 'x' * 998"),
+        "x".repeat(998)
+    );
 }
 
 #[test]
@@ -142,7 +180,10 @@ fn a_script_past_the_limit_waits_for_a_place() {
     backend.wait_for_requests(1);
     let second = gateway.agent().start("result = 2");
     eventually(|| {
-        (gateway.agent().json("play_status", json!({"play_sid": second}))["status"] == "pending")
+        (gateway
+            .agent()
+            .json("play_status", json!({"play_sid": second}))["status"]
+            == "pending")
             .then_some(())
     });
     backend.release();
@@ -153,14 +194,19 @@ fn a_script_past_the_limit_waits_for_a_place() {
 #[test]
 fn even_the_hash_of_none_replays_alike() {
     let (_backend, gateway) = gateway_with("");
-    let play = gateway.agent().script("shop.read(value=hash(None))\nask('?')");
+    let play = gateway
+        .agent()
+        .script("shop.read(value=hash(None))\nask('?')");
     having("success", gateway.agent().resume(&play, 1));
 }
 
 #[test]
 fn a_shell_shim_is_followed_to_the_real_interpreter() {
     let (_backend, gateway) = gateway_with("python = './shim'");
-    gateway.process.folder.write_program("shim", "#!/bin/sh\nexec python3 \"$@\"");
+    gateway
+        .process
+        .folder
+        .write_program("shim", "#!/bin/sh\nexec python3 \"$@\"");
     assert_eq!(gateway.agent().result_of("result = 1"), 1);
 }
 
@@ -168,13 +214,26 @@ fn a_shell_shim_is_followed_to_the_real_interpreter() {
 fn without_python_or_a_passing_self_check_scripts_are_off_and_the_rest_works() {
     // Its libraries seem to be everywhere, so the sandbox that is made for it lets a script read any file.
     let careless = "#!/bin/sh\npython3 \"$@\" | sed 's|\"readable\": \\[|&\"/\", |'";
-    for (program, cause) in
-        [(None, "Install Python 3.9 or later"), (Some(careless), r#"a script can ["read a file""#)]
-    {
+    for (program, cause) in [
+        (None, "Install Python 3.9 or later"),
+        (Some(careless), r#"a script can ["read a file""#),
+    ] {
         let (backend, gateway) = gateway_with("python = './python'");
-        program.into_iter().for_each(|program| gateway.process.folder.write_program("python", program));
-        assert_contains(gateway.agent().error("run_script", json!({"code": "shop.echo()"})), cause);
-        assert_contains(gateway.agent().error("service_agent", json!({"task": "echo"})), cause);
+        if let Some(program) = program {
+            gateway.process.folder.write_program("python", program);
+        }
+        assert_contains(
+            gateway
+                .agent()
+                .error("run_script", json!({"code": "shop.echo()"})),
+            cause,
+        );
+        assert_contains(
+            gateway
+                .agent()
+                .error("service_agent", json!({"task": "echo"})),
+            cause,
+        );
         assert_contains(gateway.process.folder.run(&["check"]).stdout, cause);
         assert!(backend.calls().is_empty());
         assert_eq!(gateway.call("echo", json!({"value": "on"})).text(), "on");

@@ -33,7 +33,10 @@ fn an_oversized_reply_says_that_the_call_ran() {
         let backend = sized(wire);
         let gateway = start(&backend, "max_reply = '100KiB'");
         let error = gateway.call("echo", json!({"value": 102_401})).error_text();
-        assert_contains(error, "limit of 100 KiB. The call ran, but its reply is lost");
+        assert_contains(
+            error,
+            "limit of 100 KiB. The call ran, but its reply is lost",
+        );
         gateway.call("echo", json!({"value": 102_400})).text();
         assert_eq!(backend.requests().len(), 2, "{wire:?}");
     }
@@ -41,12 +44,18 @@ fn an_oversized_reply_says_that_the_call_ran() {
 
 #[test]
 fn an_oversized_reply_on_a_shared_stream_is_never_laid_to_another_call() {
-    for (wire, expected) in [(Wire::Tcp, r#""text":"mine""#), (Wire::Ws, "outcome is unknown")] {
+    for (wire, expected) in [
+        (Wire::Tcp, r#""text":"mine""#),
+        (Wire::Ws, "outcome is unknown"),
+    ] {
         let backend = sized(wire);
         let gateway = start(&backend, "max_reply = '100KiB'");
         let other = gateway.send(&[], call_message(1, "hold", json!({"value": "mine"})));
         backend.wait_for_requests(1);
-        assert_contains(gateway.call("echo", json!({"value": 900_000})).error_text(), "limit of 100 KiB");
+        assert_contains(
+            gateway.call("echo", json!({"value": 900_000})).error_text(),
+            "limit of 100 KiB",
+        );
         backend.release();
         assert_contains(other.response().body, expected);
     }
@@ -54,32 +63,53 @@ fn an_oversized_reply_on_a_shared_stream_is_never_laid_to_another_call() {
 
 #[test]
 fn a_hung_backend_fills_only_its_own_places_and_queue() {
-    let (hung, other) = (TestBackend::echoing(Wire::Unix), TestBackend::echoing(Wire::Unix));
+    let hung = TestBackend::echoing(Wire::Unix);
+    let other = TestBackend::echoing(Wire::Unix);
     let limits = "max_in_flight = 2\nmax_queue = 1\nqueue_timeout = '1m'";
     let gateway = start(
         &hung,
-        &format!("{limits}\n[services.other]\nspec = 'shop.json'\nbackend = '{}'", other.address),
+        &format!(
+            "{limits}\n[services.other]\nspec = 'shop.json'\nbackend = '{}'",
+            other.address
+        ),
     );
     let (sender, replies) = std::sync::mpsc::channel();
     for _ in 0..4 {
-        let (call, sender) = (gateway.send(&[], call_message(1, "hold", "{}")), sender.clone());
+        let call = gateway.send(&[], call_message(1, "hold", "{}"));
+        let sender = sender.clone();
         std::thread::spawn(move || sender.send(ToolResult(call.response())).unwrap());
     }
-    assert_contains(replies.recv().unwrap().error_text(), "too many calls waiting. The call was not sent");
+    assert_contains(
+        replies.recv().unwrap().error_text(),
+        "too many calls waiting. The call was not sent",
+    );
     gateway.call_on("other", "echo", "{}").text();
     hung.wait_for_requests(2);
     assert_eq!(hung.requests().len(), 2);
     hung.release();
-    replies.iter().take(3).for_each(|reply| drop(reply.text()));
+    for reply in replies.iter().take(3) {
+        drop(reply.text());
+    }
 }
 
 #[test]
-fn a_call_does_not_wait_long_for_a_place() {
+fn a_call_waits_for_a_permit_only_until_queue_timeout() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = start(&backend, "max_in_flight = 1\nqueue_timeout = '50ms'");
-    let _held = gateway.send(&[], call_message(1, "hold", "{}"));
-    backend.wait_for_requests(1);
-    assert_contains(gateway.call("echo", "{}").error_text(), "The call was not sent");
+    let by_default = start(&backend, "max_in_flight = 1");
+    let hasty = start(&backend, "max_in_flight = 1\nqueue_timeout = '50ms'");
+    let _held =
+        [&by_default, &hasty].map(|gateway| gateway.send(&[], call_message(1, "hold", "{}")));
+    backend.wait_for_requests(2);
+
+    // Under the default, the call that has waited longer would be the first to give up.
+    let waiting = by_default.send(&[], call_message(1, "echo", "{}"));
+    eventually(|| (by_default.status_of("shop")["calls_waiting"] == 1).then_some(()));
+    assert_contains(
+        hasty.call("echo", "{}").error_text(),
+        "The call was not sent",
+    );
+    backend.release();
+    ToolResult(waiting.response()).text();
 }
 
 #[test]
@@ -107,7 +137,10 @@ fn large_requests_share_the_services_budget_and_small_ones_pass() {
 #[test]
 fn on_http_a_large_reply_waits_for_the_room_that_a_slow_reader_holds() {
     let backend = sized(Wire::Unix);
-    let gateway = start(&backend, "max_buffered = '1MiB'\n[limits]\nwrite_timeout = '500ms'");
+    let gateway = start(
+        &backend,
+        "max_buffered = '1MiB'\n[limits]\nwrite_timeout = '500ms'",
+    );
     let mut unread = gateway.send(&[], call_message(1, "echo", json!({"value": 16 << 20})));
     unread.wait_for_response();
     gateway.call("echo", json!({"value": 100_000})).text();
@@ -120,20 +153,35 @@ fn on_a_stream_a_large_reply_without_room_is_lost_and_a_small_one_is_not() {
     let gateway = start(&backend, "max_buffered = '1MiB'");
     let mut unread = gateway.send(&[], call_message(1, "echo", json!({"value": 16 << 20})));
     unread.wait_for_response();
-    assert_contains(gateway.call("echo", json!({"value": 100_000})).error_text(), "1 MiB). The call ran");
+    assert_contains(
+        gateway.call("echo", json!({"value": 100_000})).error_text(),
+        "1 MiB). The call ran",
+    );
     gateway.call("echo", json!({"value": 60_000})).text();
     drop(unread);
-    eventually(|| gateway.call("echo", json!({"value": 100_000})).0.body.contains("xxx").then_some(()));
+    eventually(|| {
+        gateway
+            .call("echo", json!({"value": 100_000}))
+            .0
+            .body
+            .contains("xxx")
+            .then_some(())
+    });
 }
 
 #[test]
 fn an_idle_connection_is_closed_after_idle_timeout() {
-    let backend = TestBackend::echoing(Wire::Http);
-    let gateway = start(&backend, "idle_timeout = '20ms'");
+    let kept = TestBackend::echoing(Wire::Http);
+    let dropped = TestBackend::echoing(Wire::Http);
+    let lasting = start(&kept, "idle_timeout = '1h'");
+    let brief = start(&dropped, "idle_timeout = '20ms'");
+    // Under one time-out for both, the older connection would be the first to close.
     for count in 1..=2 {
-        gateway.call("echo", "{}").text();
-        backend.wait_for_closed(count);
+        lasting.call("echo", "{}").text();
+        brief.call("echo", "{}").text();
+        dropped.wait_for_closed(count);
     }
+    assert_eq!(kept.connections(), 1);
 }
 
 #[test]
@@ -143,16 +191,29 @@ fn only_transport_failures_open_the_breaker() {
         (|_| Reply::HangUp, true),
         (|_| Reply::Held(Reply::HangUp.into()), true),
         (|_| Reply::Body(503, String::new()), true),
-        (|request| Reply::Body(503, request.reply("error", r#"{"code":-32603,"message":"x"}"#)), false),
+        (
+            |request| {
+                Reply::Body(
+                    503,
+                    request.reply("error", r#"{"code":-32603,"message":"x"}"#),
+                )
+            },
+            false,
+        ),
         (|_| Reply::Body(500, "a stack trace".into()), false),
         (|_| Reply::Body(200, "garbage".into()), false),
     ];
     for (failing, opens) in cases {
         let backend = TestBackend::start(Wire::Unix, failing);
-        let gateway = start(&backend, "timeout = '500ms'\nbreaker = { failures = 2, pause = '1h' }");
+        let gateway = start(
+            &backend,
+            "timeout = '500ms'\nbreaker = { failures = 2, pause = '1h' }",
+        );
         let errors = [(); 3].map(|()| gateway.call("echo", "{}").error_text());
         assert_eq!(
-            errors.each_ref().map(|error| error.contains("calls to it are paused")),
+            errors
+                .each_ref()
+                .map(|error| error.contains("calls to it are paused")),
             [false, false, opens]
         );
         assert_eq!(errors[2].contains("The call was not sent"), opens);
@@ -165,14 +226,25 @@ fn an_open_breaker_sends_calls_to_the_other_replica_until_a_trial_works() {
     let is_down = Arc::new(AtomicBool::new(true));
     let state = Arc::clone(&is_down);
     let flaky = TestBackend::start(Wire::Unix, move |request| {
-        if state.load(Ordering::Relaxed) { Reply::HangUp } else { request.echo() }
+        if state.load(Ordering::Relaxed) {
+            Reply::HangUp
+        } else {
+            request.echo()
+        }
     });
     let steady = TestBackend::echoing(Wire::Unix);
     let replicas = format!("backend = ['{}', '{}']", flaky.address, steady.address);
-    let settings =
-        format!("[services.shop]\nspec = 's.json'\nprobe = false\n{replicas}\nbreaker.failures = 1");
-    let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));
-    assert_contains(gateway.call("echo", "{}").error_text(), "outcome is unknown");
+    let settings = format!(
+        "[services.shop]\nspec = 's.json'\nprobe = false\n{replicas}\nbreaker.failures = 1"
+    );
+    let gateway = Gateway::in_folder(&Folder::with(&[
+        ("rpcgate.toml", &settings),
+        ("s.json", &spec()),
+    ]));
+    assert_contains(
+        gateway.call("echo", "{}").error_text(),
+        "outcome is unknown",
+    );
     is_down.store(false, Ordering::Relaxed);
     eventually(|| {
         gateway.call("echo", "{}").text();
@@ -185,10 +257,16 @@ fn an_open_breaker_sends_calls_to_the_other_replica_until_a_trial_works() {
 #[test]
 fn a_reply_that_gets_no_room_in_time_is_lost_but_opens_no_breaker() {
     let backend = sized(Wire::Unix);
-    let gateway = start(&backend, "max_buffered = '1MiB'\nbreaker.failures = 1\nmethods.read.timeout = '1s'");
+    let gateway = start(
+        &backend,
+        "max_buffered = '1MiB'\nbreaker.failures = 1\nmethods.read.timeout = '1s'",
+    );
     let mut unread = gateway.send(&[], call_message(1, "echo", json!({"value": 16 << 20})));
     unread.wait_for_response();
-    assert_contains(gateway.call("read", json!({"value": 100_000})).error_text(), "(max_buffered is 1 MiB)");
+    assert_contains(
+        gateway.call("read", json!({"value": 100_000})).error_text(),
+        "(max_buffered is 1 MiB)",
+    );
     gateway.call("echo", json!({"value": 1000})).text();
 }
 
@@ -198,7 +276,10 @@ fn a_batch_does_not_wait_for_the_room_that_its_own_replies_hold() {
     let gateway = start(&backend, "max_buffered = 150000\ntimeout = '1h'");
     let calls = [1, 2].map(|id| call_message(id, "echo", json!({"value": 100_000})));
     let replies = gateway.post(&[], format!("[{}]", calls.join(","))).body;
-    assert_eq!([r#""isError":false"#, "The call ran"].map(|part| replies.matches(part).count()), [1, 1]);
+    assert_eq!(
+        [r#""isError":false"#, "The call ran"].map(|part| replies.matches(part).count()),
+        [1, 1]
+    );
 }
 
 #[test]
@@ -209,14 +290,23 @@ fn a_reply_holds_its_room_in_a_batch_and_in_an_event_too() {
         let gateway = start(&backend, "max_buffered = '1MiB'");
         let mut stream = gateway.get(&[]);
         let mut unread = match is_event {
-            true => send(&gateway.address, "POST", &stream.event().unwrap(), &[], &large),
+            true => send(
+                &gateway.address,
+                "POST",
+                &stream.event().unwrap(),
+                &[],
+                &large,
+            ),
             false => gateway.send(&[], format!("[{large}]")),
         };
         unread.wait_for_response();
         if is_event {
             stream.chunk().unwrap();
         }
-        assert_contains(gateway.call("echo", json!({"value": 100_000})).error_text(), "no room");
+        assert_contains(
+            gateway.call("echo", json!({"value": 100_000})).error_text(),
+            "no room",
+        );
     }
 }
 
@@ -229,16 +319,30 @@ fn a_call_that_a_stalled_stream_never_took_is_told_that_it_was_not_sent() {
         "[services.shop]\nbackend = 'ipc:a.sock'\nspec = 's.json'\ntimeout = '300ms'\nprobe = false",
     );
     let gateway = Gateway::in_folder(&folder);
-    assert_contains(gateway.call("echo", value(4 << 20)).error_text(), "outcome is unknown");
-    assert_contains(gateway.call("echo", "{}").error_text(), "The call was not sent");
+    assert_contains(
+        gateway.call("echo", value(4 << 20)).error_text(),
+        "outcome is unknown",
+    );
+    assert_contains(
+        gateway.call("echo", "{}").error_text(),
+        "The call was not sent",
+    );
 }
 
 #[test]
 fn a_replica_that_hangs_while_connecting_leaves_time_for_the_next() {
-    let (backend, silent) =
-        (TestBackend::echoing(Wire::Unix), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let replicas = format!("['https://{}', '{}']", silent.local_addr().unwrap(), backend.address);
-    let settings = format!("[services.shop]\nbackend = {replicas}\nspec = 's.json'\ntimeout = '4s'");
-    let gateway = Gateway::in_folder(&Folder::with(&[("rpcgate.toml", &settings), ("s.json", &spec())]));
+    let backend = TestBackend::echoing(Wire::Unix);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let replicas = format!(
+        "['https://{}', '{}']",
+        silent.local_addr().unwrap(),
+        backend.address
+    );
+    let settings =
+        format!("[services.shop]\nbackend = {replicas}\nspec = 's.json'\ntimeout = '4s'");
+    let gateway = Gateway::in_folder(&Folder::with(&[
+        ("rpcgate.toml", &settings),
+        ("s.json", &spec()),
+    ]));
     gateway.call("echo", "{}").text();
 }

@@ -19,7 +19,11 @@ fn on_both(test: impl Fn(&TestBackend, Process)) {
 }
 
 fn initialize(process: &mut Process) {
-    process.send(request(0, "initialize", json!({"protocolVersion": "2025-11-25"})));
+    process.send(request(
+        0,
+        "initialize",
+        json!({"protocolVersion": "2025-11-25"}),
+    ));
     process.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
     assert_eq!(process.receive()["result"]["protocolVersion"], "2025-11-25");
 }
@@ -37,7 +41,10 @@ fn calls_run_concurrently_and_are_answered_after_the_input_ends() {
         process.close_input();
         assert_eq!(process.receive()["id"], 2);
         backend.release();
-        assert_eq!(process.receive()["result"]["structuredContent"], json!({"a": 1}));
+        assert_eq!(
+            process.receive()["result"]["structuredContent"],
+            json!({"a": 1})
+        );
         let finished = process.finish();
         assert_eq!((finished.code, finished.stdout.as_str()), (Some(0), ""));
     });
@@ -46,8 +53,17 @@ fn calls_run_concurrently_and_are_answered_after_the_input_ends() {
 #[test]
 fn more_calls_than_the_concurrency_limit_are_all_answered() {
     on_both(|_, mut process| {
-        (0..600).for_each(|id| process.send(call_message(id, "echo", "{}")));
-        assert_eq!(process.finish().stdout.matches(r#""isError":false"#).count(), 600);
+        for id in 0..600 {
+            process.send(call_message(id, "echo", "{}"));
+        }
+        assert_eq!(
+            process
+                .finish()
+                .stdout
+                .matches(r#""isError":false"#)
+                .count(),
+            600
+        );
     });
 }
 
@@ -55,8 +71,10 @@ fn more_calls_than_the_concurrency_limit_are_all_answered() {
 fn a_cancelled_call_gets_no_reply_with_or_without_the_handshake() {
     on_both(|backend, mut process| {
         initialize(&mut process);
-        for (count, call) in [(1, call_message(1, "hold", "{}")), (2, stateless_call(2, "hold").to_string())]
-        {
+        for (count, call) in [
+            (1, call_message(1, "hold", "{}")),
+            (2, stateless_call(2, "hold").to_string()),
+        ] {
             process.send(call);
             backend.wait_for_requests(count);
             process.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": count}}));
@@ -74,7 +92,10 @@ fn progress_and_subscriptions_share_the_channel() {
             "subscriptions/listen",
             json!({"_meta": meta(), "notifications": {"toolsListChanged": true}}),
         ));
-        assert_eq!(process.receive()["method"], "notifications/subscriptions/acknowledged");
+        assert_eq!(
+            process.receive()["method"],
+            "notifications/subscriptions/acknowledged"
+        );
         let mut call = stateless_call(2, "hold");
         call["params"]["_meta"]["progressToken"] = json!(5);
         process.send(call);
@@ -88,9 +109,10 @@ fn progress_and_subscriptions_share_the_channel() {
 fn bad_lines_are_answered_and_the_session_goes_on() {
     on_both(|_, mut process| {
         initialize(&mut process);
-        for (line, cause) in
-            [("not json".to_owned(), "-32700"), ("x".repeat((16 << 20) + 9), "limit of 16 MiB")]
-        {
+        for (line, cause) in [
+            ("not json".to_owned(), "-32700"),
+            ("x".repeat((16 << 20) + 9), "limit of 16 MiB"),
+        ] {
             process.send("\r");
             process.send(line);
             assert_contains(process.receive()["error"].to_string(), cause);
@@ -105,9 +127,15 @@ fn the_bridge_answers_for_a_gateway_that_is_down_or_lacks_the_service() {
     let gateway = Gateway::for_backend(&TestBackend::echoing(Wire::Unix));
     for (url, cause) in [
         ("unix:gone.sock".to_owned(), "Is it running?"),
-        (format!("{}/mcp", gateway.address), r#"did you mean \"shop\""#),
+        (
+            format!("{}/mcp", gateway.address),
+            r#"did you mean \"shop\""#,
+        ),
     ] {
-        let mut process = gateway.process.folder.spawn(&["stdio", "shpo", "--connect", &url]);
+        let mut process = gateway
+            .process
+            .folder
+            .spawn(&["stdio", "shpo", "--connect", &url]);
         process.send(request("a", "initialize", json!({})));
         let reply = process.receive();
         assert_eq!(reply["id"], "a");
@@ -128,7 +156,10 @@ fn the_bridge_outlives_a_gateway_that_forgets_its_session() {
     std::fs::remove_dir_all(folder.join(".state")).unwrap();
     let _second = start();
     process.send(call_message(1, "echo", json!({"value": 1})));
-    assert_eq!(process.receive()["result"]["structuredContent"]["result"], 1);
+    assert_eq!(
+        process.receive()["result"]["structuredContent"]["result"],
+        1
+    );
 }
 
 #[test]
@@ -137,10 +168,16 @@ fn a_client_is_told_when_a_late_backend_brings_its_tools() {
     let mut process = folder.spawn(&["stdio", "--backend", "unix:rpc.sock"]);
     initialize(&mut process);
     process.send(request(1, "tools/list", json!({})));
-    assert_contains(process.receive()["error"]["message"].to_string(), "cannot be reached at rpc.sock");
+    assert_contains(
+        process.receive()["error"]["message"].to_string(),
+        "cannot be reached at rpc.sock",
+    );
 
     let _backend = TestBackend::start_in(&folder, Wire::Unix, |_| Reply::Result(spec()));
-    assert_eq!(process.receive()["method"], "notifications/tools/list_changed");
+    assert_eq!(
+        process.receive()["method"],
+        "notifications/tools/list_changed"
+    );
     process.send(request(2, "tools/list", json!({})));
     assert_eq!(process.receive()["result"]["tools"][0]["name"], "echo");
 }

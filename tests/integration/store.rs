@@ -9,11 +9,18 @@ use crate::support::*;
 const SCRIPT: &str = "shop.echo(value=1)\nshop.hold(value=2)\nresult = shop.echo(value=3)";
 
 fn note(gateway: &Gateway, content: &str) {
-    gateway.at("/mcp/workspace").json("commit_memory", json!({"content": content}));
+    gateway
+        .at("/mcp/workspace")
+        .json("commit_memory", json!({"content": content}));
 }
 
 fn notes(gateway: &Gateway) -> Value {
-    column(&gateway.at("/mcp/workspace").json("recall_memory", json!({})), "content")
+    column(
+        &gateway
+            .at("/mcp/workspace")
+            .json("recall_memory", json!({})),
+        "content",
+    )
 }
 
 fn serve(folder: &Folder, settings: &str) -> Gateway {
@@ -35,16 +42,25 @@ fn open(file: &Path) -> Database {
 
 #[test]
 fn after_a_clean_stop_the_one_file_is_whole() {
-    let folder =
-        Folder::with(&[("rpcgate.toml", "state_dir = 'state'"), ("copy/rpcgate.toml", "state_dir = '.'")]);
+    let folder = Folder::with(&[
+        ("rpcgate.toml", "state_dir = 'state'"),
+        ("copy/rpcgate.toml", "state_dir = '.'"),
+    ]);
     let gateway = Gateway::in_folder(&folder);
     note(&gateway, "Served");
     stop(gateway);
     let mut stdio = folder.spawn(&["stdio", "workspace"]);
-    stdio.send(call_message(1, "commit_memory", json!({"content": "Piped"})));
+    stdio.send(call_message(
+        1,
+        "commit_memory",
+        json!({"content": "Piped"}),
+    ));
     stdio.finish();
     std::fs::copy(path_of(&folder), folder.join("copy/rpcgate.db")).unwrap();
-    assert_eq!(notes(&serve(&folder, "copy/rpcgate.toml")), json!(["Piped", "Served"]));
+    assert_eq!(
+        notes(&serve(&folder, "copy/rpcgate.toml")),
+        json!(["Piped", "Served"])
+    );
 }
 
 #[test]
@@ -74,20 +90,33 @@ fn a_backup_is_made_while_serving_and_its_plays_wait_for_their_owners() {
     let whole = std::fs::read(folder.join("b.db")).unwrap();
     folder.write("half.db", &whole[..whole.len() / 2]);
     for bad in ["empty.db", "half.db", "shop.json", "missing.db"] {
-        assert_contains(store(&["restore", bad]).stderr, &format!("nothing was restored: {bad}"));
+        assert_contains(
+            store(&["restore", bad]).stderr,
+            &format!("nothing was restored: {bad}"),
+        );
     }
     let restored = store(&["restore", "b.db"]).stdout;
-    assert_eq!(open(Path::new(restored.rsplit_once("kept as ").unwrap().1)).run("SELECT 1 FROM notes"), 2);
+    assert_eq!(
+        open(Path::new(restored.rsplit_once("kept as ").unwrap().1)).run("SELECT 1 FROM notes"),
+        2
+    );
 
     let gateway = Gateway::in_folder(&folder);
     for sid in [&running, &asking["play_sid"]] {
         assert_contains(
-            gateway.agent().stopped(sid)["awaiting"]["reason"].as_str().unwrap(),
+            gateway.agent().stopped(sid)["awaiting"]["reason"]
+                .as_str()
+                .unwrap(),
             "restored from a backup",
         );
     }
-    assert_eq!((notes(&gateway), backend.calls().len()), (json!(["Before"]), 3));
-    let resumed = gateway.agent().json("play_resume", json!({"play_sid": asking["play_sid"]}));
+    assert_eq!(
+        (notes(&gateway), backend.calls().len()),
+        (json!(["Before"]), 3)
+    );
+    let resumed = gateway
+        .agent()
+        .json("play_resume", json!({"play_sid": asking["play_sid"]}));
     assert_eq!(resumed["awaiting"]["question"], "Which?");
 }
 
@@ -96,13 +125,15 @@ fn a_play_that_has_been_unattended_for_over_five_minutes_waits_for_its_owner() {
     for (seconds, status, calls) in [(240, "success", 2), (310, "awaiting_resume", 1)] {
         let backend = TestBackend::echoing(Wire::Unix);
         let gateway = Gateway::with_spec(&backend, &spec(), "read_only = ['hold']");
-        let (folder, sid) = (gateway.process.folder.clone(), gateway.agent().start("shop.hold()"));
+        let folder = gateway.process.folder.clone();
+        let sid = gateway.agent().start("shop.hold()");
         backend.wait_for_requests(1);
         drop(gateway);
         backend.release();
         let last_seen = in_seconds(-seconds) * 1000;
-        open(&path_of(&folder))
-            .run(&format!("UPDATE plays SET lease_until = {last_seen}, updated_at = {last_seen} - 99000"));
+        open(&path_of(&folder)).run(&format!(
+            "UPDATE plays SET lease_until = {last_seen}, updated_at = {last_seen} - 99000"
+        ));
         having(status, Gateway::in_folder(&folder).agent().stopped(&sid));
         assert_eq!(backend.calls().len(), calls);
     }
@@ -115,7 +146,10 @@ fn a_store_follows_its_settings() {
     std::fs::rename(folder.join("old"), folder.join("new")).unwrap();
     folder.write("old/rpcgate.toml", "watch = 'off'");
     assert_eq!(notes(&serve(&folder, "old/rpcgate.toml")), json!([]));
-    assert_eq!(notes(&serve(&folder, "old/../new/rpcgate.toml")), json!(["Ours"]));
+    assert_eq!(
+        notes(&serve(&folder, "old/../new/rpcgate.toml")),
+        json!(["Ours"])
+    );
     assert_eq!(folder.read("new/.rpcgate/.gitignore"), "*\n");
     folder.write("new/rpcgate.toml", "state_dir = '../state'");
     assert_eq!(notes(&serve(&folder, "new/rpcgate.toml")), json!(["Ours"]));
@@ -125,17 +159,26 @@ fn a_store_follows_its_settings() {
 #[test]
 fn the_plays_in_a_copy_of_the_folder_wait_for_their_owners() {
     let backend = TestBackend::echoing(Wire::Unix);
-    let gateway = Gateway::with_spec(&backend, &spec(), "read_only = ['hold']\n[agent]\nlease = '1s'");
-    let (folder, sid) = (gateway.process.folder.clone(), gateway.agent().start("shop.hold()\nshop.echo()"));
+    let gateway = Gateway::with_spec(
+        &backend,
+        &spec(),
+        "read_only = ['hold']\n[agent]\nlease = '1s'",
+    );
+    let folder = gateway.process.folder.clone();
+    let sid = gateway.agent().start("shop.hold()\nshop.echo()");
     backend.wait_for_requests(1);
     drop(gateway);
     backend.release();
     std::fs::create_dir(folder.join("copy")).unwrap();
     let mut copy = std::process::Command::new("cp");
-    copy.current_dir(folder.join("")).args(["-R", ".rpcgate", "rpcgate.toml", "shop.json", "copy"]);
+    copy.current_dir(folder.join(""))
+        .args(["-R", ".rpcgate", "rpcgate.toml", "shop.json", "copy"]);
     assert!(copy.status().unwrap().success());
     having("success", Gateway::in_folder(&folder).agent().stopped(&sid));
-    having("awaiting_resume", serve(&folder, "copy/rpcgate.toml").agent().stopped(&sid));
+    having(
+        "awaiting_resume",
+        serve(&folder, "copy/rpcgate.toml").agent().stopped(&sid),
+    );
     assert_eq!(backend.calls().len(), 3);
 }
 
@@ -157,18 +200,31 @@ fn stdio_without_settings_has_one_store_wherever_it_starts() {
 fn a_store_in_the_state_folder_is_found_and_moved_once_no_one_else_has_it_open() {
     let folder = Folder::with(&[("rpcgate.toml", "watch = 'off'")]);
     // This is where a gateway under a service manager keeps it, and where every gateway of format 1 did.
-    let managed =
-        Gateway::from_process(folder.spawn_with(&[("STATE_DIRECTORY", "set")], &["serve", "--listen", "0"]));
+    let managed = Gateway::from_process(
+        folder.spawn_with(&[("STATE_DIRECTORY", "set")], &["serve", "--listen", "0"]),
+    );
     note(&managed, "Ours");
     let former = path_of(&folder);
     let settings = folder.join("rpcgate.toml").canonicalize().unwrap();
-    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, settings.as_os_str().as_encoded_bytes());
-    assert_eq!(former, folder.join(&format!(".state/rpcgate/rpcgate-{}.db", &hex::encode(hash)[..16])));
+    let hash = aws_lc_rs::digest::digest(
+        &aws_lc_rs::digest::SHA256,
+        settings.as_os_str().as_encoded_bytes(),
+    );
+    assert_eq!(
+        former,
+        folder.join(&format!(
+            ".state/rpcgate/rpcgate-{}.db",
+            &hex::encode(hash)[..16]
+        ))
+    );
 
     note(&Gateway::in_folder(&folder), "Shared");
     assert_eq!(notes(&managed), json!(["Shared", "Ours"]));
     drop(managed);
-    assert_eq!(notes(&Gateway::in_folder(&folder)), json!(["Shared", "Ours"]));
+    assert_eq!(
+        notes(&Gateway::in_folder(&folder)),
+        json!(["Shared", "Ours"])
+    );
     assert!(!former.exists() && path_of(&folder).ends_with(".rpcgate/rpcgate.db"));
 }
 
@@ -185,15 +241,17 @@ fn assert_outlasts<T>(settings: &str, fail: impl FnOnce(&Folder) -> T, mend: imp
     gateway.process.wait_for_log("a play waits for the store");
     mend(failure);
     assert_eq!(
-        (&having("success", other.agent().stopped(&sid))["result"], backend.calls().len()),
+        (
+            &having("success", other.agent().stopped(&sid))["result"],
+            backend.calls().len()
+        ),
         (&json!(3), 3)
     );
 }
 
 #[test]
 fn a_play_keeps_its_reply_while_sqlite_is_locked_or_takes_no_write() {
-    let full =
-        "CREATE TRIGGER full BEFORE INSERT ON journal BEGIN SELECT RAISE(FAIL, 'the disk is full'); END";
+    let full = "CREATE TRIGGER full BEFORE INSERT ON journal BEGIN SELECT RAISE(FAIL, 'the disk is full'); END";
     for (failure, remedy) in [("BEGIN IMMEDIATE", "COMMIT"), (full, "DROP TRIGGER full")] {
         let fail = |folder: &Folder| {
             let mut database = open(&path_of(folder));
@@ -218,7 +276,10 @@ fn a_play_keeps_its_reply_while_postgres_takes_no_connection() {
         server
     };
     let mend = |mut server: Database| {
-        assert_eq!(server.run(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true")), 0)
+        assert_eq!(
+            server.run(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true")),
+            0
+        )
     };
     assert_outlasts(&format!("store = '{url}'"), fail, mend);
 }
@@ -226,14 +287,28 @@ fn a_play_keeps_its_reply_while_postgres_takes_no_connection() {
 #[test]
 #[ignore = "needs tests/with-postgres"]
 fn the_manuals_statement_holds_the_plays_of_a_postgres_backup() {
-    let (backend, url) = (TestBackend::echoing(Wire::Unix), postgres_url());
+    let backend = TestBackend::echoing(Wire::Unix);
+    let url = postgres_url();
     let gateway = Gateway::with_settings(&backend, &format!("store = '{url}'\nagent.lease = '1s'"));
     let play = gateway.agent().script("ask('Which?')");
     let page = include_str!("../../docs/store.md");
-    Database::open(&url).run(page.split("```sql").nth(1).unwrap().split("```").next().unwrap());
+    Database::open(&url).run(
+        page.split("```sql")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap(),
+    );
     let held = gateway.agent().stopped(&play["play_sid"]);
-    assert_contains(held["awaiting"]["reason"].as_str().unwrap(), "restored from a backup");
-    assert_contains(gateway.process.folder.run(&["store", "backup", "b"]).stderr, "pg_dump");
+    assert_contains(
+        held["awaiting"]["reason"].as_str().unwrap(),
+        "restored from a backup",
+    );
+    assert_contains(
+        gateway.process.folder.run(&["store", "backup", "b"]).stderr,
+        "pg_dump",
+    );
 }
 
 #[test]
@@ -246,15 +321,26 @@ fn on_postgres_another_programs_migrations_and_tables_are_left_alone() {
          INSERT INTO _sqlx_migrations VALUES (1, true, 'a'), (20240101, true, 'b');
          CREATE TABLE messages (theirs TEXT)",
     );
-    let gateway = Gateway::with_settings(&TestBackend::echoing(Wire::Unix), &format!("store = '{url}'"));
+    let gateway = Gateway::with_settings(
+        &TestBackend::echoing(Wire::Unix),
+        &format!("store = '{url}'"),
+    );
     let refusal = |gateway: &Gateway| {
         gateway
-            .http("POST", "/mcp", &[], &call_message(1, "run_script", json!({"code": ""})))
+            .http(
+                "POST",
+                "/mcp",
+                &[],
+                &call_message(1, "run_script", json!({"code": ""})),
+            )
             .json()
             .to_string()
     };
     assert_contains(refusal(&gateway), "a database or schema of its own");
-    assert_eq!(database.run("SELECT 1 FROM pg_tables WHERE schemaname = 'public'"), 2);
+    assert_eq!(
+        database.run("SELECT 1 FROM pg_tables WHERE schemaname = 'public'"),
+        2
+    );
 
     database.run("DROP TABLE messages");
     note(&gateway, "Ours");
@@ -268,14 +354,22 @@ fn on_postgres_another_programs_migrations_and_tables_are_left_alone() {
 #[ignore = "needs tests/with-postgres"]
 fn postgres_can_be_used_through_pgbouncer_in_transaction_mode() {
     let mut url: url::Url = postgres_url().parse().unwrap();
-    url.set_port(std::env::var("RPCGATE_TEST_PGBOUNCER_PORT").unwrap().parse().ok()).unwrap();
+    url.set_port(
+        std::env::var("RPCGATE_TEST_PGBOUNCER_PORT")
+            .unwrap()
+            .parse()
+            .ok(),
+    )
+    .unwrap();
     let backend = TestBackend::echoing(Wire::Unix);
     let replicas = [(); 2].map(|()| Gateway::with_settings(&backend, &format!("store = '{url}'")));
     std::thread::scope(|scope| {
         for gateway in replicas.iter().cycle().take(6) {
             scope.spawn(|| {
                 assert_eq!(gateway.agent().result_of("result = shop.echo(value=1)"), 1);
-                (0..3).for_each(|_| note(gateway, "Ours"));
+                for _ in 0..3 {
+                    note(gateway, "Ours");
+                }
             });
         }
     });

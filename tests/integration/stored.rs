@@ -7,7 +7,15 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const TABLES: [&str; 7] = ["plays", "journal", "workflows", "token_use", "notes", "messages", "delegations"];
+const TABLES: [&str; 7] = [
+    "plays",
+    "journal",
+    "workflows",
+    "token_use",
+    "notes",
+    "messages",
+    "delegations",
+];
 
 #[test]
 fn the_first_sqlite_store_opens_whole() {
@@ -15,7 +23,8 @@ fn the_first_sqlite_store_opens_whole() {
     let folder = Gateway::folder_for(&backend, "state_dir = 'state'\nagent.retention = '3650d'");
     folder.write("state/rpcgate.db", include_bytes!("stores/1.db"));
     let gateway = Gateway::in_folder(&folder);
-    let (agent, workspace) = (gateway.agent(), gateway.at("/mcp/workspace"));
+    let agent = gateway.agent();
+    let workspace = gateway.at("/mcp/workspace");
 
     let play = &agent.json("play_list", json!({"status": "awaiting_resume"}))[0];
     assert_eq!(agent.resume(play, 3)["result"], json!([1, 2, 3]));
@@ -25,7 +34,10 @@ fn the_first_sqlite_store_opens_whole() {
         workspace.json("recall_memory", json!({"query": "refunding 订单"}))[0]["content"],
         "Refunds of 订单"
     );
-    assert_eq!(workspace.json("list_messages", json!({}))[0]["text"], "Hello");
+    assert_eq!(
+        workspace.json("list_messages", json!({}))[0]["text"],
+        "Hello"
+    );
 }
 
 #[test]
@@ -45,7 +57,11 @@ fn a_sqlite_store_of_0d3e241_opens_whole() {
 fn a_postgres_dump_of_0d3e241_opens_whole() {
     let url = postgres_url();
     Database::open(&url).run(include_str!("stores/0d3e241.postgres.sql"));
-    assert_whole(&format!("store = '{url}'"), &url, include_str!("stores/0d3e241.postgres.json"));
+    assert_whole(
+        &format!("store = '{url}'"),
+        &url,
+        include_str!("stores/0d3e241.postgres.json"),
+    );
 }
 
 fn assert_whole(store: &str, url: &str, record: &str) {
@@ -55,24 +71,50 @@ fn assert_whole(store: &str, url: &str, record: &str) {
     assert!(!before.contains(&0), "{before:?}");
 
     let backend = TestBackend::echoing(Wire::Unix);
-    let key = key_table("ada", "7", "agent.run approve delegate memory.write memory.global");
-    let gateway = Gateway::with_settings(&backend, &format!("{store}\nagent.retention = '3650d'\n{key}"));
-    let at = |endpoint: &str| gateway.at(&format!("/mcp/{endpoint}")).key("ada-key-0123456789");
+    let key = key_table(
+        "ada",
+        "7",
+        "agent.run approve delegate memory.write memory.global",
+    );
+    let gateway = Gateway::with_settings(
+        &backend,
+        &format!("{store}\nagent.retention = '3650d'\n{key}"),
+    );
+    let at = |endpoint: &str| {
+        gateway
+            .at(&format!("/mcp/{endpoint}"))
+            .key("ada-key-0123456789")
+    };
     for answer in record["answers"].as_array().unwrap() {
-        let reply = at(answer["endpoint"].as_str().unwrap())
-            .json(answer["tool"].as_str().unwrap(), answer["arguments"].clone());
-        assert!(has_all_of(&reply, &answer["reply"]), "{reply}\n{}", answer["reply"]);
+        let reply = at(answer["endpoint"].as_str().unwrap()).json(
+            answer["tool"].as_str().unwrap(),
+            answer["arguments"].clone(),
+        );
+        assert!(
+            has_all_of(&reply, &answer["reply"]),
+            "{reply}\n{}",
+            answer["reply"]
+        );
     }
     assert_eq!(counts(), before);
 
     let agent = at("agent");
     let play = |name: &str| json!({"play_sid": record[name]});
-    assert_eq!(agent.resume(&play("asking"), "two")["result"], json!(["one", "two"]));
-    assert_eq!(agent.resume(&play("repairing"), "result = shop.echo(value=50)")["result"], 50);
+    assert_eq!(
+        agent.resume(&play("asking"), "two")["result"],
+        json!(["one", "two"])
+    );
+    assert_eq!(
+        agent.resume(&play("repairing"), "result = shop.echo(value=50)")["result"],
+        50
+    );
     having("awaiting_resume", agent.stopped(&record["running"]));
     assert!(backend.calls().is_empty());
     assert_eq!(agent.json("play_resume", play("running"))["result"], "last");
-    assert_eq!(Vec::from_iter(backend.calls().into_iter().map(|call| call.method)), ["read", "echo"]);
+    assert_eq!(
+        Vec::from_iter(backend.calls().into_iter().map(|call| call.method)),
+        ["read", "echo"]
+    );
     assert_eq!(agent.json("twice", json!({"count": 2}))["result"], 4);
     at("workspace").json("commit_memory", json!({"content": "New"}));
 }
@@ -80,9 +122,9 @@ fn assert_whole(store: &str, url: &str, record: &str) {
 /// A reply may have gained members since.
 fn has_all_of(new: &Value, old: &Value) -> bool {
     match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| has_all_of(new, old)))
-        }
+        (Value::Object(new), Value::Object(old)) => old
+            .iter()
+            .all(|(key, old)| new.get(key).is_some_and(|new| has_all_of(new, old))),
         (Value::Array(new), Value::Array(old)) => {
             new.len() == old.len() && new.iter().zip(old).all(|(new, old)| has_all_of(new, old))
         }

@@ -12,10 +12,10 @@ use crate::net::{Delivery, Failure, Fault};
 
 const MAX_ABANDONED: usize = 4096;
 
-pub type Answer = Result<Outcome, Failure>;
+pub type CallResult = Result<Outcome, Failure>;
 
 struct Waiter {
-    answer: oneshot::Sender<Answer>,
+    answer: oneshot::Sender<CallResult>,
     delivery: Delivery,
     /// Its text until it is written. It is not in the queue, which a backend that stalls would keep full.
     message: Bytes,
@@ -40,15 +40,21 @@ impl Calls {
     }
 
     /// An id for a new request, and where its answer will come.
-    pub fn begin(&mut self) -> Result<(u32, oneshot::Receiver<Answer>), Fault> {
+    pub fn begin(&mut self) -> Result<(u32, oneshot::Receiver<CallResult>), Fault> {
         self.closed_by.clone().map_or(Ok(()), Err)?;
         loop {
             self.last_id = 1 + self.last_id % MAX_ID;
-            if !self.waiting.contains_key(&self.last_id) && !self.abandoned.contains(&self.last_id) {
+            if !self.waiting.contains_key(&self.last_id) && !self.abandoned.contains(&self.last_id)
+            {
                 let (answer, receiver) = oneshot::channel();
                 self.waiting.insert(
                     self.last_id,
-                    Waiter { answer, delivery: Delivery::NotSent, message: Bytes::new(), withdrawn: None },
+                    Waiter {
+                        answer,
+                        delivery: Delivery::NotSent,
+                        message: Bytes::new(),
+                        withdrawn: None,
+                    },
                 );
                 return Ok((self.last_id, receiver));
             }
@@ -66,7 +72,11 @@ impl Calls {
     /// The text of a request that is about to be written. `None` if its caller has left or called it off.
     pub fn start_writing(&mut self, id: u32) -> Option<Bytes> {
         let waiter = self.waiting.get_mut(&id)?;
-        if waiter.withdrawn.as_ref().is_some_and(CancellationToken::is_cancelled) {
+        if waiter
+            .withdrawn
+            .as_ref()
+            .is_some_and(CancellationToken::is_cancelled)
+        {
             self.waiting.remove(&id)?.tell(Err(Fault::Withdrawn));
             return None;
         }
@@ -81,14 +91,18 @@ impl Calls {
 
     /// Tells the sender of a notification that it was written.
     pub fn confirm(&mut self, id: u32) {
-        self.waiting.remove(&id).into_iter().for_each(|waiter| waiter.tell(Ok(Ok(Bytes::new()))));
+        if let Some(waiter) = self.waiting.remove(&id) {
+            waiter.tell(Ok(Ok(Bytes::new())));
+        }
     }
 
     /// Forgets a request whose caller has left, and returns how far it had got if it was still waiting.
     pub fn abandon(&mut self, id: u32) -> Option<Delivery> {
         let delivery = self.waiting.remove(&id)?.delivery;
         match delivery {
-            Delivery::Unknown if self.abandoned.len() < MAX_ABANDONED => drop(self.abandoned.insert(id)),
+            Delivery::Unknown if self.abandoned.len() < MAX_ABANDONED => {
+                self.abandoned.insert(id);
+            }
             Delivery::Unknown => self.add_untracked(),
             _ => {}
         }
@@ -98,17 +112,28 @@ impl Calls {
     /// Passes on a reply. One without an id is passed on only if just one request can have caused it.
     /// Returns whether the reply was expected.
     pub fn answer(&mut self, id: Option<u32>, reply: Result<Outcome, Fault>) -> bool {
-        let is_written =
-            |id: &u32| self.waiting.get(id).is_some_and(|waiter| waiter.delivery == Delivery::Unknown);
+        let is_written = |id: &u32| {
+            self.waiting
+                .get(id)
+                .is_some_and(|waiter| waiter.delivery == Delivery::Unknown)
+        };
         let only_one = || {
             let mut written = self.waiting.keys().copied().filter(is_written);
-            written
-                .next()
-                .filter(|_| self.abandoned.is_empty() && !self.has_untracked && written.next().is_none())
+            written.next().filter(|_| {
+                self.abandoned.is_empty() && !self.has_untracked && written.next().is_none()
+            })
         };
-        match id.or_else(only_one).filter(is_written).and_then(|id| self.waiting.remove(&id)) {
+        match id
+            .or_else(only_one)
+            .filter(is_written)
+            .and_then(|id| self.waiting.remove(&id))
+        {
             Some(waiter) if matches!(reply, Err(Fault::TooLarge(_))) => {
-                Waiter { delivery: Delivery::Answered, ..waiter }.tell(reply);
+                Waiter {
+                    delivery: Delivery::Answered,
+                    ..waiter
+                }
+                .tell(reply);
             }
             Some(waiter) => waiter.tell(reply),
             None => return id.is_some_and(|id| self.abandoned.remove(&id)),
@@ -125,13 +150,17 @@ impl Calls {
             for_all = Fault::Disconnected(format!("it {fault}"));
         }
         self.closed_by = Some(for_all.clone());
-        self.waiting.drain().for_each(|(_, waiter)| waiter.tell(Err(for_all.clone())));
+        for (_, waiter) in self.waiting.drain() {
+            waiter.tell(Err(for_all.clone()));
+        }
     }
 }
 
 impl Waiter {
     fn tell(self, reply: Result<Outcome, Fault>) {
-        let _caller_has_left =
-            self.answer.send(reply.map_err(|fault| Failure { fault, delivery: self.delivery }));
+        let _caller_has_left = self.answer.send(reply.map_err(|fault| Failure {
+            fault,
+            delivery: self.delivery,
+        }));
     }
 }

@@ -36,7 +36,7 @@ pub fn link(
     Link {
         is_noisy: logs_noise_without.is_some(),
         incoming: values(input, shared, logs_noise_without),
-        outgoing: Box::pin(FramedWrite::new(output, Ending::Newline).sink_map_err(Fault::from)),
+        outgoing: Box::pin(FramedWrite::new(output, Delimiter::Newline).sink_map_err(Fault::from)),
     }
 }
 
@@ -46,7 +46,14 @@ pub fn values(
     shared: &Arc<Shared>,
     logs_noise_without: Option<Arc<Secrets>>,
 ) -> BoxStream<'static, Result<Frame, Fault>> {
-    read(input, JsonValues { logs_noise_without, ..JsonValues::default() }, shared)
+    read(
+        input,
+        JsonValues {
+            logs_noise_without,
+            ..JsonValues::default()
+        },
+        shared,
+    )
 }
 
 /// A link with a `Content-Length` header before each message, as in the Language Server Protocol.
@@ -58,7 +65,9 @@ pub fn content_length_link(
     Link {
         is_noisy: false,
         incoming: read(input, Announced, shared),
-        outgoing: Box::pin(FramedWrite::new(output, Ending::Announced).sink_map_err(Fault::from)),
+        outgoing: Box::pin(
+            FramedWrite::new(output, Delimiter::Announced).sink_map_err(Fault::from),
+        ),
     }
 }
 
@@ -69,18 +78,32 @@ fn read(
     framer: impl Framer + Send + 'static,
     shared: &Arc<Shared>,
 ) -> BoxStream<'static, Result<Frame, Fault>> {
-    let mut messages = FramedRead::new(input, Frames { framer, limit: shared.limits.reply, skimmer: None });
-    let (shared, mut deadline) = (Arc::clone(shared), None);
+    let mut messages = FramedRead::new(
+        input,
+        Frames {
+            framer,
+            limit: shared.limits.reply,
+            skimmer: None,
+        },
+    );
+    let shared = Arc::clone(shared);
+    let mut deadline = None;
     Box::pin(stream::poll_fn(move |context| {
         let next = messages.poll_next_unpin(context);
-        if next.is_ready() || (messages.read_buffer().is_empty() && messages.decoder().skimmer.is_none()) {
+        if next.is_ready()
+            || (messages.read_buffer().is_empty() && messages.decoder().skimmer.is_none())
+        {
             deadline = None;
             return next;
         }
         let expired = deadline
             .get_or_insert_with(|| Box::pin(tokio::time::sleep(shared.message_timeout())))
             .poll_unpin(context);
-        expired.map(|()| Some(Err(Fault::Garbled("a message began but did not end".into()))))
+        expired.map(|()| {
+            Some(Err(Fault::Garbled(
+                "a message began but did not end".into(),
+            )))
+        })
     }))
 }
 
@@ -105,30 +128,40 @@ impl<F: Framer> Decoder for Frames<F> {
         if self.skimmer.is_none() {
             match self.framer.next(buffer, self.limit) {
                 Err(Fault::TooLarge(_)) => {}
-                whole => return Ok(whole?.map(|message| Frame { message, exceeds: None })),
+                whole => {
+                    return Ok(whole?.map(|message| Frame {
+                        message,
+                        exceeds: None,
+                    }));
+                }
             }
         }
         let outline = self.skimmer.get_or_insert_default().skim(buffer);
         self.skimmer.take_if(|_| outline.is_some());
-        Ok(outline.map(|message| Frame { message, exceeds: Some(self.limit) }))
+        Ok(outline.map(|message| Frame {
+            message,
+            exceeds: Some(self.limit),
+        }))
     }
 }
 
 /// How a reader knows where a message ends.
-enum Ending {
+enum Delimiter {
     Newline,
     Announced,
 }
 
-impl Encoder<Bytes> for Ending {
+impl Encoder<Bytes> for Delimiter {
     type Error = io::Error;
 
     fn encode(&mut self, message: Bytes, buffer: &mut BytesMut) -> io::Result<()> {
         match self {
             Self::Newline => buffer.put(message.chain(b"\n".as_slice())),
-            Self::Announced => {
-                buffer.put(format!("Content-Length: {}\r\n\r\n", message.len()).as_bytes().chain(message))
-            }
+            Self::Announced => buffer.put(
+                format!("Content-Length: {}\r\n\r\n", message.len())
+                    .as_bytes()
+                    .chain(message),
+            ),
         }
         Ok(())
     }
@@ -164,13 +197,18 @@ impl Framer for JsonValues {
                     return Err(Fault::TooLarge(limit));
                 }
                 Err(SplitError::NotJson) if self.logs_noise_without.is_some() => {
-                    (self.splitter, self.noise) = (Splitter::default(), Some(Vec::new()));
+                    self.splitter = Splitter::default();
+                    self.noise = Some(Vec::new());
                 }
                 // Nothing of it is quoted, since it may hold any caller's reply.
                 Err(SplitError::NotJson) if buffer.starts_with(b"HTTP/") => {
-                    return Err(Fault::Garbled("it is HTTP; for that use http:// or unix:".into()));
+                    return Err(Fault::Garbled(
+                        "it is HTTP; for that use http:// or unix:".into(),
+                    ));
                 }
-                Err(SplitError::NotJson) => return Err(Fault::Garbled("it is not a JSON object".into())),
+                Err(SplitError::NotJson) => {
+                    return Err(Fault::Garbled("it is not a JSON object".into()));
+                }
             }
         }
     }
@@ -188,7 +226,9 @@ impl Framer for Announced {
             Ok(Status::Partial) if buffer.len() <= MAX_HEADER_BYTES => return Ok(None),
             _ => return Err(garbled()),
         };
-        let header = headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+        let header = headers
+            .iter()
+            .find(|header| header.name.eq_ignore_ascii_case("content-length"));
         let length: usize = header
             .and_then(|header| std::str::from_utf8(header.value).ok()?.parse().ok())
             .ok_or_else(garbled)?;
@@ -196,7 +236,8 @@ impl Framer for Announced {
             buffer.advance(start);
             return Err(Fault::TooLarge(limit));
         }
-        Ok((buffer.len() >= start + length).then(|| buffer.split_to(start + length).freeze().slice(start..)))
+        Ok((buffer.len() >= start + length)
+            .then(|| buffer.split_to(start + length).freeze().slice(start..)))
     }
 }
 
@@ -205,17 +246,21 @@ mod tests {
     use super::*;
 
     fn decode_in_parts(mut framer: impl Framer, stream: &str, part: usize) -> Vec<Bytes> {
-        let (mut buffer, mut messages) = (BytesMut::new(), Vec::new());
+        let mut buffer = BytesMut::new();
+        let mut messages = Vec::new();
         for part in stream.as_bytes().chunks(part) {
             buffer.extend_from_slice(part);
-            messages.extend(std::iter::from_fn(|| framer.next(&mut buffer, 100).unwrap()));
+            messages.extend(std::iter::from_fn(|| {
+                framer.next(&mut buffer, 100).unwrap()
+            }));
         }
         messages
     }
 
     #[test]
     fn announced_messages_come_out_whole_wherever_the_stream_is_cut() {
-        let stream = "Content-Length: 4\r\nContent-Type: a/b\r\n\r\n\"é\"\r\ncontent-length:2\n\n{}";
+        let stream =
+            "Content-Length: 4\r\nContent-Type: a/b\r\n\r\n\"é\"\r\ncontent-length:2\n\n{}";
         for part in 1..=stream.len() {
             assert_eq!(decode_in_parts(Announced, stream, part), ["\"é\"", "{}"]);
         }
@@ -225,8 +270,10 @@ mod tests {
     fn noise_is_skipped_to_the_end_of_its_line_wherever_the_stream_is_cut() {
         let stream = "Starting {\"id\":1}\n{\"a\":1}[INFO] done\n{\"cut\n{}\n";
         for part in 1..=stream.len() {
-            let decoder =
-                JsonValues { logs_noise_without: Some(Secrets::among([]).into()), ..JsonValues::default() };
+            let decoder = JsonValues {
+                logs_noise_without: Some(Secrets::among([]).into()),
+                ..JsonValues::default()
+            };
             assert_eq!(decode_in_parts(decoder, stream, part), ["{\"a\":1}", "{}"]);
         }
     }

@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{Request, Shared};
+use super::{BackendRequest, Shared};
 use crate::jsonrpc::{self, Incoming, Outcome};
 use crate::net::{Delivery, Fault, Target, Tracker};
 use crate::support::budget::Reservation;
@@ -42,9 +42,19 @@ pub struct Link {
 pub enum Connector {
     /// JSON values straight on a socket.
     Socket(Target),
-    /// The same over WebSocket, with the headers of its handshake.
+    /// JSON values over WebSocket, with the headers of its handshake.
     WebSocket(Url, HeaderMap),
+    /// A child process's stdin and stdout.
     Program(Box<Program>),
+    /// Streams in memory, so that tests can run on a paused clock.
+    #[cfg(test)]
+    Memory(
+        Box<
+            dyn Fn() -> futures_util::future::BoxFuture<'static, tokio::io::DuplexStream>
+                + Send
+                + Sync,
+        >,
+    ),
 }
 
 impl Connector {
@@ -56,6 +66,11 @@ impl Connector {
             }
             Self::WebSocket(url, headers) => websocket::link(url, headers, shared).await,
             Self::Program(program) => program.link(shared).await,
+            #[cfg(test)]
+            Self::Memory(connect) => {
+                let (input, output) = tokio::io::split(connect().await);
+                Ok(framing::link(input, output, shared, None))
+            }
         }
     }
 }
@@ -83,17 +98,21 @@ pub struct StreamBackend {
 
 impl StreamBackend {
     pub fn new(connector: Connector, shared: &Arc<Shared>) -> Self {
-        Self { connector, shared: Arc::clone(shared), latest: tokio::sync::Mutex::default() }
+        Self {
+            connector,
+            shared: Arc::clone(shared),
+            latest: tokio::sync::Mutex::default(),
+        }
     }
 
     pub async fn send(
         &self,
-        request: &Request<'_>,
+        request: &BackendRequest<'_>,
         tracker: &Tracker,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
         let budget = &self.shared.budget;
-        if !request.is_probe {
+        if !request.is_probe() {
             self.shared.extend_message_timeout(request.timeout);
         }
         loop {
@@ -146,8 +165,12 @@ impl StreamBackend {
 impl Connection {
     fn start(mut link: Link, shared: Arc<Shared>) -> Self {
         let (queue, mut queued) = mpsc::channel(shared.limits.in_flight);
-        let connection = Self { queue, calls: Arc::default() };
-        let (calls, queue) = (Arc::clone(&connection.calls), connection.queue.downgrade());
+        let connection = Self {
+            queue,
+            calls: Arc::default(),
+        };
+        let calls = Arc::clone(&connection.calls);
+        let queue = connection.queue.downgrade();
         tokio::spawn(async move {
             // Reading comes first, so that a close which has arrived is seen before more is written.
             let ended = tokio::select! {
@@ -155,31 +178,49 @@ impl Connection {
                 ended = read(&mut link.incoming, link.is_noisy, &shared, &calls, &queue) => ended,
                 ended = write(&mut link.outgoing, &calls, &mut queued) => ended,
             };
-            lock(&calls)
-                .close(&ended.err().unwrap_or_else(|| Fault::Disconnected("the stream ended".into())));
+            lock(&calls).close(
+                &ended
+                    .err()
+                    .unwrap_or_else(|| Fault::Disconnected("the stream ended".into())),
+            );
         });
         connection
     }
 
-    async fn send(&self, request: &Request<'_>, tracker: &Tracker) -> Result<Outcome, Fault> {
+    async fn send(
+        &self,
+        request: &BackendRequest<'_>,
+        tracker: &Tracker,
+    ) -> Result<Outcome, Fault> {
         struct AbandonOnDrop<'a>(&'a Mutex<Calls>, u32, &'a Tracker);
 
         impl Drop for AbandonOnDrop<'_> {
             fn drop(&mut self) {
-                lock(self.0).abandon(self.1).into_iter().for_each(|delivery| self.2.set(delivery));
+                if let Some(delivery) = lock(self.0).abandon(self.1) {
+                    self.2.set(delivery);
+                }
             }
         }
 
         let (id, answer) = lock(&self.calls).begin()?;
         let _abandon = AbandonOnDrop(&self.calls, id, tracker);
-        let message = request.message.encode((!request.is_notification).then_some(id)).into();
+        let message = request
+            .message
+            .encode((!request.is_notification()).then_some(id))
+            .into();
         lock(&self.calls).fill(id, message, request.gate.map(|gate| gate.closed.clone()));
-        let queued = if request.is_notification { Queued::Notification(id) } else { Queued::Request(id) };
+        let queued = if request.is_notification() {
+            Queued::Notification(id)
+        } else {
+            Queued::Request(id)
+        };
         // If the queue has closed, the answer says why.
         if self.queue.send(queued).await.is_ok() {
             tracker.set(Delivery::Unknown);
         }
-        let answer = answer.await.map_err(|_| Fault::Disconnected("the gateway is stopping".into()))?;
+        let answer = answer
+            .await
+            .map_err(|_| Fault::Disconnected("the gateway is stopping".into()))?;
         answer.map_err(|failure| {
             tracker.set(failure.delivery);
             failure.fault
@@ -198,12 +239,15 @@ async fn read(
     while let Some(Frame { message, exceeds }) = incoming.next().await.transpose()? {
         // Only the id shows that the text is for that caller to see.
         let garbled = |id: Option<u32>, cause: &str| {
-            let quote =
-                id.map(|_| format!(": {}", shared.credentials().excerpt(&message))).unwrap_or_default();
+            let quote = id
+                .map(|_| format!(": {}", shared.credentials().excerpt(&message)))
+                .unwrap_or_default();
             (id, Err(Fault::Garbled(format!("{cause}{quote}"))))
         };
         let (id, reply) = match Incoming::parse(&message) {
-            Incoming::Reply(id, _) if let Some(limit) = exceeds => (id, Err(Fault::TooLarge(limit))),
+            Incoming::Reply(id, _) if let Some(limit) = exceeds => {
+                (id, Err(Fault::TooLarge(limit)))
+            }
             Incoming::Reply(None, Err(error)) if error.is_standard() => (None, Ok(Err(error))),
             // A log line in JSON may well have an `id` or an `error`.
             Incoming::Reply(None, _) | Incoming::Garbled(..) if is_noisy => continue,
@@ -213,15 +257,22 @@ async fn read(
             Incoming::Garbled(id, cause) => garbled(id, cause),
             Incoming::Notification => continue,
             Incoming::Request(id) => {
-                let refusal =
-                    jsonrpc::error_reply(Some(&id), jsonrpc::METHOD_NOT_FOUND, "Method not found", None);
-                let _is_full_or_closed =
-                    queue.upgrade().map(|queue| queue.try_send(Queued::ErrorReply(refusal)));
+                let refusal = jsonrpc::error_reply(
+                    Some(&id),
+                    jsonrpc::METHOD_NOT_FOUND,
+                    "Method not found",
+                    None,
+                );
+                let _is_full_or_closed = queue
+                    .upgrade()
+                    .map(|queue| queue.try_send(Queued::ErrorReply(refusal)));
                 continue;
             }
         };
         if !lock(calls).answer(id, reply) && !std::mem::replace(&mut has_warned, true) {
-            tracing::warn!("a backend sent a reply whose id names no single call, so it was dropped");
+            tracing::warn!(
+                "a backend sent a reply whose id names no single call, so it was dropped"
+            );
         }
     }
     Ok(())

@@ -54,76 +54,142 @@ impl Program {
     pub fn new(settings: &ServiceSettings) -> Self {
         let name = settings.command.first().cloned().unwrap_or_default();
         let secrets = Secrets::among(settings.env.values().map(String::as_str)).into();
-        Self { name, settings: settings.clone(), secrets, last_start: Mutex::default() }
+        Self {
+            name,
+            settings: settings.clone(),
+            secrets,
+            last_start: Mutex::default(),
+        }
     }
 
     pub async fn link(&self, shared: &Arc<Shared>) -> Result<Link, Fault> {
-        let unreachable = |cause| Fault::Unreachable { address: format!("the program {}", self.name), cause };
+        let unreachable = |cause| Fault::Unreachable {
+            address: format!("the program {}", self.name),
+            cause,
+        };
         let last = lock(&self.last_start).clone();
         let mut pause = FIRST_PAUSE;
         if let Some(last) = last.filter(|last| last.at.elapsed() < last.pause + HEALTHY_RUN) {
             if last.pause.saturating_sub(last.at.elapsed()) > MAX_WAIT {
-                return Err(unreachable(
-                    last.error.unwrap_or_else(|| "it keeps exiting, and the log says why".into()),
-                ));
+                return Err(unreachable(last.error.unwrap_or_else(|| {
+                    "it keeps exiting, and the log says why".into()
+                })));
             }
             tokio::time::sleep_until(last.at + last.pause).await;
             pause = LAST_PAUSE.min(last.pause * 2);
         }
-        let started = self.start(shared).map_err(|error| format!("it cannot be started: {error}"));
+        let started = self
+            .start(shared)
+            .map_err(|error| format!("it cannot be started: {error}"));
         let error = started.as_ref().err().cloned();
-        error.iter().for_each(|cause| tracing::warn!("{}: {cause}", self.name));
-        *lock(&self.last_start) = Some(Start { at: Instant::now(), pause, error });
+        if let Some(cause) = &error {
+            tracing::warn!("{}: {cause}", self.name);
+        }
+        *lock(&self.last_start) = Some(Start {
+            at: Instant::now(),
+            pause,
+            error,
+        });
         started.map_err(unreachable)
     }
 
     fn start(&self, shared: &Arc<Shared>) -> io::Result<Link> {
         let folder = std::path::absolute(PathBuf::from(".").join(&self.settings.folder))?;
-        let mut command =
-            Command::new(if self.name.contains('/') { folder.join(&self.name) } else { (&self.name).into() });
-        for name in self.settings.withheld.iter().map(String::as_str).chain(["RPCGATE_API_KEY"]) {
+        let mut command = Command::new(if self.name.contains('/') {
+            folder.join(&self.name)
+        } else {
+            (&self.name).into()
+        });
+        for name in self
+            .settings
+            .withheld
+            .iter()
+            .map(String::as_str)
+            .chain(["RPCGATE_API_KEY"])
+        {
             command.env_remove(name);
         }
-        command.args(self.settings.command.iter().skip(1)).envs(&self.settings.env).current_dir(folder);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(self.settings.command.iter().skip(1))
+            .envs(&self.settings.env)
+            .current_dir(folder);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
 
         // An image without a shell has no watchdog. There the child is killed when the gateway stops.
         let watchdog = start_watchdog().ok();
-        let group = watchdog.as_ref().and_then(|watchdog| i32::try_from(watchdog.id()?).ok());
-        let mut child = command.process_group(group.unwrap_or(0)).kill_on_drop(group.is_none()).spawn()?;
-        let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
+        let group = watchdog
+            .as_ref()
+            .and_then(|watchdog| i32::try_from(watchdog.id()?).ok());
+        let mut child = command
+            .process_group(group.unwrap_or(0))
+            .kill_on_drop(group.is_none())
+            .spawn()?;
+        let pipes = child
+            .stdout
+            .take()
+            .zip(child.stdin.take())
+            .zip(child.stderr.take());
         let ((stdout, stdin), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
 
         let link_dropped = CancellationToken::new();
-        tokio::spawn(log_lines(self.name.clone(), stderr, Arc::clone(&self.secrets)));
-        tokio::spawn(watch(self.name.clone(), child, watchdog, link_dropped.clone()));
+        tokio::spawn(log_lines(
+            self.name.clone(),
+            stderr,
+            Arc::clone(&self.secrets),
+        ));
+        tokio::spawn(watch(
+            self.name.clone(),
+            child,
+            watchdog,
+            link_dropped.clone(),
+        ));
         let link = match self.settings.framing.unwrap_or(Framing::Newline) {
-            Framing::Newline => framing::link(stdout, stdin, shared, Some(Arc::clone(&self.secrets))),
+            Framing::Newline => {
+                framing::link(stdout, stdin, shared, Some(Arc::clone(&self.secrets)))
+            }
             Framing::ContentLength => framing::content_length_link(stdout, stdin, shared),
         };
         let guard = link_dropped.drop_guard();
         let incoming = link.incoming.inspect(move |_| {
             let _lives_as_long_as_the_link = &guard;
         });
-        Ok(Link { incoming: incoming.boxed(), ..link })
+        Ok(Link {
+            incoming: incoming.boxed(),
+            ..link
+        })
     }
 }
 
 fn start_watchdog() -> io::Result<Child> {
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", WATCHDOG]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell
+        .args(["-c", WATCHDOG])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     shell.process_group(0).spawn()
 }
 
 /// Ends the process group when the child or the link has ended, and logs how the child did.
-async fn watch(name: String, mut child: Child, mut watchdog: Option<Child>, link_dropped: CancellationToken) {
+async fn watch(
+    name: String,
+    mut child: Child,
+    mut watchdog: Option<Child>,
+    link_dropped: CancellationToken,
+) {
     link_dropped.run_until_cancelled(child.wait()).await;
     match &mut watchdog {
         Some(watchdog) => watchdog.stdin = None,
         None => drop(child.start_kill()),
     }
     match child.wait().await {
-        Ok(status) if status.success() || status.signal() == Some(SignalKind::terminate().as_raw_value()) => {
+        Ok(status)
+            if status.success()
+                || status.signal() == Some(SignalKind::terminate().as_raw_value()) =>
+        {
             tracing::info!("{name}: ended with {status}");
         }
         Ok(status) => tracing::warn!("{name}: ended with {status}"),
@@ -135,8 +201,13 @@ async fn watch(name: String, mut child: Child, mut watchdog: Option<Child>, link
 }
 
 async fn log_lines(name: String, stderr: ChildStderr, secrets: Arc<Secrets>) {
-    let (mut reader, mut line) = (BufReader::new(stderr), Vec::new());
-    while let Ok(1..) = (&mut reader).take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
+    let mut reader = BufReader::new(stderr);
+    let mut line = Vec::new();
+    while let Ok(1..) = (&mut reader)
+        .take(MAX_LOG_LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .await
+    {
         tracing::info!(
             "{name}: {}",
             text::printable(secrets.hide(&String::from_utf8_lossy(&line)).trim_end())

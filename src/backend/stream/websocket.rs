@@ -21,13 +21,22 @@ use crate::net::{CONNECT_TIMEOUT, Fault, Target, with_credentials};
 
 /// Connects to `url`, with `headers` in the handshake.
 pub async fn link(url: &Url, headers: &HeaderMap, shared: &Arc<Shared>) -> Result<Link, Fault> {
-    let (target, token) = (Target::Url(url.clone(), shared.trust.clone()), shared.token().await?);
-    let mut request =
-        url.as_str().into_client_request().map_err(|_| target.unreachable("the URL is not valid"))?;
+    let target = Target::Url(url.clone(), shared.trust.clone());
+    let token = shared.token().await?;
+    let mut request = url
+        .as_str()
+        .into_client_request()
+        .map_err(|_| target.unreachable("the URL is not valid"))?;
     request.headers_mut().extend(with_credentials(url, headers));
-    request.headers_mut().extend(token.iter().map(|token| (AUTHORIZATION, token.header.clone())));
+    request.headers_mut().extend(
+        token
+            .iter()
+            .map(|token| (AUTHORIZATION, token.header.clone())),
+    );
     let limit = Some(shared.limits.reply);
-    let limits = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
+    let limits = WebSocketConfig::default()
+        .max_message_size(limit)
+        .max_frame_size(limit);
 
     let handshake =
         tokio_tungstenite::client_async_with_config(request, target.connect().await?, Some(limits));
@@ -36,7 +45,8 @@ pub async fn link(url: &Url, headers: &HeaderMap, shared: &Arc<Shared>) -> Resul
         // The library's text for this error may repeat a header's value.
         Ok(Err(Error::Utf8(_))) => return Err(target.unreachable("a header is not ASCII")),
         Ok(Err(error)) => {
-            if matches!(&error, Error::Http(response) if response.status() == StatusCode::UNAUTHORIZED) {
+            if matches!(&error, Error::Http(response) if response.status() == StatusCode::UNAUTHORIZED)
+            {
                 shared.discard(token.as_ref());
             }
             return Err(target.unreachable(format!("no WebSocket handshake: {error}")));
@@ -44,12 +54,18 @@ pub async fn link(url: &Url, headers: &HeaderMap, shared: &Arc<Shared>) -> Resul
         Err(_) => return Err(target.unreachable("the WebSocket handshake timed out")),
     };
     let (outgoing, incoming) = socket.split();
-    let data =
-        |message: Message| ready(Ok((message.is_text() || message.is_binary()).then(|| message.into_data())));
+    let data = |message: Message| {
+        ready(Ok(
+            (message.is_text() || message.is_binary()).then(|| message.into_data())
+        ))
+    };
     let text = |message: Bytes| ready(message.try_into().map(Message::Text).map_err(Error::from));
     // The payloads are read as one stream, since some servers join or split messages.
     let payloads = StreamReader::new(
-        incoming.try_filter_map(data).map_err(|error| io::Error::other(fault(error))).boxed(),
+        incoming
+            .try_filter_map(data)
+            .map_err(|error| io::Error::other(fault(error)))
+            .boxed(),
     );
     Ok(Link {
         incoming: framing::values(payloads, shared, None),
@@ -60,7 +76,9 @@ pub async fn link(url: &Url, headers: &HeaderMap, shared: &Arc<Shared>) -> Resul
 
 fn fault(error: Error) -> Fault {
     match error {
-        Error::Capacity(CapacityError::MessageTooLong { max_size, .. }) => Fault::TooLarge(max_size),
+        Error::Capacity(CapacityError::MessageTooLong { max_size, .. }) => {
+            Fault::TooLarge(max_size)
+        }
         Error::Utf8(_) => Fault::Garbled("it is not UTF-8".into()),
         error => Fault::Disconnected(error.to_string()),
     }

@@ -23,25 +23,45 @@ pub struct PlayClient(Arc<MethodCall<Agent>>);
 impl PlayClient {
     /// The plays of `caller`. They are confined as those of the endpoint in `context` are.
     pub fn new(agent: &Arc<Agent>, caller: &Caller, context: CallContext) -> Self {
-        Self(MethodCall { state: Arc::clone(agent), caller: caller.clone(), context: context.into() }.into())
+        Self(
+            MethodCall {
+                state: Arc::clone(agent),
+                caller: caller.clone(),
+                context: context.into(),
+            }
+            .into(),
+        )
     }
 
     /// Starts a play for `task`, or finds the one that a message with this id has started. It does not wait.
     pub async fn start(&self, task: String, message_id: Option<String>) -> Result<View, PlayError> {
         let call = self.admit(SERVICE_AGENT, json!({"task": task, "timeout_ms": 0}))?;
         let play = Play::of_task(SERVICE_AGENT, task, Vec::new());
-        call.run_as(self.0.start(Launch { play, wait_millis: Some(0), message_id })).await
+        call.run_as(self.0.start(Launch {
+            play,
+            wait_millis: Some(0),
+            message_id,
+        }))
+        .await
     }
 
     /// The play `sid`, once it is no longer active or after `wait_millis`.
     pub async fn status(&self, sid: &str, wait_millis: u64) -> Result<View, PlayError> {
-        let call = self.admit(names::PLAY_STATUS, json!({"play_sid": sid, "timeout_ms": wait_millis}))?;
+        let call = self.admit(
+            names::PLAY_STATUS,
+            json!({"play_sid": sid, "timeout_ms": wait_millis}),
+        )?;
         call.run_as(self.0.status(sid, wait_millis)).await
     }
 
     /// Gives a play what it awaits.
     pub async fn resume(&self, resumption: Resumption) -> Result<View, PlayError> {
-        let Resumption { sid, question_id, input, .. } = &resumption;
+        let Resumption {
+            sid,
+            question_id,
+            input,
+            ..
+        } = &resumption;
         let call = self.admit(
             names::PLAY_RESUME,
             json!({"play_sid": sid, "question_id": question_id, "input": input}),
@@ -61,12 +81,22 @@ impl PlayClient {
     }
 
     fn admit(&self, tool: &str, arguments: Value) -> Result<Call, PlayError> {
-        let MethodCall { state: agent, caller, context } = &*self.0;
+        let MethodCall {
+            state: agent,
+            caller,
+            context,
+        } = &*self.0;
         let endpoint = agent
             .catalog
             .current()
             .get(names::SERVICE)
             .map_err(|cause| PlayError::Unavailable(cause.to_string()))?;
-        Ok(agent.pipeline.prepare_nested(&endpoint, tool, Some(&Raw::of(&arguments).0), caller, context)?)
+        Ok(agent.pipeline.prepare_nested(
+            &endpoint,
+            tool,
+            Some(&Raw::of(&arguments).0),
+            caller,
+            context,
+        )?)
     }
 }

@@ -53,7 +53,7 @@ pub struct Agent {
     tracker: TaskTracker,
     leaving: CancellationToken,
     /// Its endpoint with each set of workflows.
-    compiled: DashMap<Vec<String>, Arc<Endpoint>>,
+    compiled: DashMap<String, Arc<Endpoint>>,
 }
 
 fn access() -> Access {
@@ -103,8 +103,9 @@ impl Agent {
     }
 
     fn launch(self: &Arc<Self>, run: Run, is_new: bool) -> tokio::task::JoinHandle<()> {
-        let (agent, sid, cancelled) =
-            (Arc::clone(self), run.lease.sid.clone(), run.interrupts.cancelled.clone());
+        let agent = Arc::clone(self);
+        let sid = run.lease.sid.clone();
+        let cancelled = run.interrupts.cancelled.clone();
         self.runs.insert(sid.clone(), cancelled.clone());
         self.tracker.spawn(async move {
             run.complete(is_new).await;
@@ -114,15 +115,21 @@ impl Agent {
     }
 
     fn serves(&self, play: &Play) -> bool {
-        self.only.as_ref().is_none_or(|only| play.scope.as_deref() == Some(only.as_str()))
+        self.only
+            .as_ref()
+            .is_none_or(|only| play.job.scope.as_deref() == Some(only.as_str()))
     }
 
     async fn can_run_one_more(&self) -> Result<(), PlayError> {
         let obstacle = match self.sandbox.prove().await {
             Err(cause) => format!("Nothing was run: {cause}"),
-            Ok(_) if self.leaving.is_cancelled() => "The gateway is stopping, and nothing was run".into(),
+            Ok(_) if self.leaving.is_cancelled() => {
+                "The gateway is stopping, and nothing was run".into()
+            }
             Ok(_) if self.runs.len() >= MAX_RUNS => {
-                format!("The gateway has {MAX_RUNS} plays under way, and nothing was run; try again later")
+                format!(
+                    "The gateway has {MAX_RUNS} plays under way, and nothing was run; try again later"
+                )
             }
             Ok(_) => return Ok(()),
         };
@@ -130,6 +137,10 @@ impl Agent {
     }
 
     fn lease(&self, sid: String) -> Result<Lease, PlayError> {
-        Ok(Lease { sid, token: random_id("")?, term: self.catalog.current().settings.agent.lease.0 })
+        Ok(Lease {
+            sid,
+            token: random_id("")?,
+            term: self.catalog.current().settings.agent.lease.0,
+        })
     }
 }

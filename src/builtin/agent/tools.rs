@@ -13,14 +13,15 @@ use super::plays::task::TaskParams;
 use super::plays::view::{Listed, View};
 use super::workflows::library::pick;
 use super::workflows::tools::{
-    template_list, workflow_delete, workflow_from_template, workflow_get, workflow_list, workflow_save,
+    template_list, workflow_delete, workflow_from_template, workflow_get, workflow_list,
+    workflow_save,
 };
 use super::workflows::workflow::Workflow;
 use crate::builtin::MethodError;
 use crate::builtin::agent::PlayError;
 use crate::builtin::methods::{MethodCall, Methods, Page, Raw};
 use crate::jsonrpc::raw;
-use crate::openrpc::Form;
+use crate::spec::Form;
 
 const ABOUT_SERVICE_AGENT: &str = "Do a task that takes several calls, and get just the answer. A Python script is written for it and run \
     as you. If the status is awaiting_resume, give play_resume what `awaiting` asks for, which may be the script. If it is running, use play_status.";
@@ -65,11 +66,24 @@ struct Script {
 
 async fn run_script(
     call: MethodCall<Agent>,
-    Script { code, inputs, read_only, timeout_ms }: Script,
+    Script {
+        code,
+        inputs,
+        read_only,
+        timeout_ms,
+    }: Script,
 ) -> Result<Attended, MethodError> {
     let inputs = inputs.map_or("{}".into(), |inputs| inputs.0.get().into());
-    let play = Play { read_only, ..Play::of_script("run_script", code, inputs) };
-    Ok(call.attended(call.start(Launch { play, wait_millis: timeout_ms, message_id: None }).await?))
+    let mut play = Play::of_script("run_script", code, inputs);
+    play.job.read_only = read_only;
+    Ok(call.attended(
+        call.start(Launch {
+            play,
+            wait_millis: timeout_ms,
+            message_id: None,
+        })
+        .await?,
+    ))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,15 +103,26 @@ async fn play_start(call: MethodCall<Agent>, params: Start) -> Result<Attended, 
     let workflow = pick(all, &params.workflow_sid)?.1;
     let given = params.input_data.as_ref().map(|inputs| &*inputs.0);
     let endpoint = call.state.compile(&[&workflow])?;
-    let inputs = match endpoint.routes.first().filter(|_| workflow.input_schema.contains_key("properties")) {
+    let inputs = match endpoint
+        .routes
+        .first()
+        .filter(|_| workflow.input_schema.contains_key("properties"))
+    {
         Some(route) => {
             let valid = route
                 .tool
                 .bind(given, raw::MAX_DEPTH, |_| None)
-                .map_err(|problems| format!("input_data: {problems}. Expected: {}", route.tool.signature))?;
+                .map_err(|problems| {
+                    format!("input_data: {problems}. Expected: {}", route.tool.signature)
+                })?;
             route.tool.encode(&valid, Form::ByName)
         }
-        None => given.map(|inputs| raw::as_str(inputs).unwrap_or(inputs.get().into()).as_bytes().to_vec()),
+        None => given.map(|inputs| {
+            raw::as_str(inputs)
+                .unwrap_or(inputs.get().into())
+                .as_bytes()
+                .to_vec()
+        }),
     };
     let mut launch = workflow.launch(inputs.as_deref().unwrap_or(b"{}"))?;
     launch.wait_millis.get_or_insert(params.timeout_ms);

@@ -30,15 +30,27 @@ pub struct Activity {
     last_call: u64,
 }
 
-pub async fn activity(router: MethodCall<Router>, Since { after }: Since) -> Result<Activity, MethodError> {
-    let (catalog, (calls, last_call)) = (router.catalog.current(), router.pipeline.tail.since(after));
-    let (mut total, mut failed, mut durations) = (0, 0, Vec::from_iter(CallStats::default().durations()));
+pub async fn activity(
+    router: MethodCall<Router>,
+    Since { after }: Since,
+) -> Result<Activity, MethodError> {
+    let catalog = router.catalog.current();
+    let (calls, last_call) = router.pipeline.tail.since(after);
+    let mut total = 0;
+    let mut failed = 0;
+    let mut durations = Vec::from_iter(CallStats::default().durations());
     for (_, loaded) in catalog.listed() {
         for (ending, count) in loaded.stats.endings() {
             total += count;
-            failed += if ending == Ending::Ok.name() { 0 } else { count };
+            failed += if ending == Ending::Ok.name() {
+                0
+            } else {
+                count
+            };
         }
-        durations.iter_mut().zip(loaded.stats.durations()).for_each(|(sum, (_, count))| sum.1 += count);
+        for (sum, (_, count)) in durations.iter_mut().zip(loaded.stats.durations()) {
+            sum.1 += count;
+        }
     }
     let services = status::rows(&catalog);
     Ok(Activity {

@@ -6,8 +6,8 @@ use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use crate::builtin::MethodError;
 use crate::catalog::Plans;
-use crate::config::{Name, Settings};
-use crate::openrpc::Severity;
+use crate::config::{Name, Settings, SettingsError};
+use crate::spec::Severity;
 use crate::support::inputs::Inputs;
 use crate::support::rewrite::Rewrite;
 
@@ -22,20 +22,33 @@ impl Draft {
     /// Without a file the draft is empty, and cannot be saved.
     pub fn open(path: Option<&Path>) -> Result<Self, MethodError> {
         let Some(path) = path else {
-            return Ok(Self { before: Settings::default(), file: None, document: DocumentMut::new() });
+            return Ok(Self {
+                before: Settings::default(),
+                file: None,
+                document: DocumentMut::new(),
+            });
         };
         let file = Rewrite::open(path, Settings::MAX_BYTES)?;
         let before = Settings::parse(path, &file.text, None, &mut Inputs::default());
-        let before = before.map_err(|cause| format!("The settings file must be mended first: {cause}"))?;
+        let before =
+            before.map_err(|cause| format!("The settings file must be mended first: {cause}"))?;
         // This parser's errors quote the line, which may hold a secret.
-        let document = file.text.parse().map_err(|_| "The settings file is not valid TOML")?;
-        Ok(Self { before, file: Some(file), document })
+        let document = file
+            .text
+            .parse()
+            .map_err(|_| "The settings file is not valid TOML")?;
+        Ok(Self {
+            before,
+            file: Some(file),
+            document,
+        })
     }
 
     pub fn path(&self) -> Result<&Path, MethodError> {
         let path = self.file.as_ref().map(|file| file.path.as_path());
         path.ok_or_else(|| {
-            "The gateway runs without a settings file; start it with --config FILE to change it".into()
+            "The gateway runs without a settings file; start it with --config FILE to change it"
+                .into()
         })
     }
 
@@ -59,8 +72,14 @@ impl Draft {
     }
 
     /// Sets `key` in the table at `keys`. The comments around an old value stay.
-    pub fn set(&mut self, keys: &[&str], key: &str, value: impl Into<Value>) -> Result<(), MethodError> {
-        let (table, mut value) = (self.table(keys)?, value.into());
+    pub fn set(
+        &mut self,
+        keys: &[&str],
+        key: &str,
+        value: impl Into<Value>,
+    ) -> Result<(), MethodError> {
+        let table = self.table(keys)?;
+        let mut value = value.into();
         match table.get_mut(key).and_then(Item::as_value_mut) {
             Some(old) => {
                 value.decor_mut().clone_from(old.decor());
@@ -76,8 +95,10 @@ impl Draft {
         let before = self.document.to_string();
         self.table(&["services"])?.remove(service.as_str());
         let after = self.document.to_string();
-        let same =
-            before.split_inclusive('\n').zip(after.split_inclusive('\n')).take_while(|(old, new)| old == new);
+        let same = before
+            .split_inclusive('\n')
+            .zip(after.split_inclusive('\n'))
+            .take_while(|(old, new)| old == new);
         let at: usize = same.map(|(line, _)| line.len()).sum();
         let is_remark = |line: &&str| line.trim().is_empty() || line.trim().starts_with('#');
         let remarks = String::from_iter(before[at..].split_inclusive('\n').take_while(is_remark));
@@ -92,15 +113,20 @@ impl Draft {
 
     /// What the draft means, with the variable `added` in `.env`. It must make no error that was not there.
     pub fn check(&self, added: Option<(&str, &str)>) -> Result<(Settings, Plans), MethodError> {
-        let path = self.path().map_or_else(|_| PathBuf::from("settings"), Path::to_owned);
-        // The draft's lines are not those of the file.
-        let without_place = |cause: &str| {
-            let rest =
-                cause.strip_prefix(&format!("{}:", path.display())).and_then(|rest| rest.split_once(": "));
-            rest.map_or(cause, |(_, rest)| rest).to_owned()
-        };
-        let settings = Settings::parse(&path, &self.document.to_string(), added, &mut Inputs::default())
-            .map_err(|cause| without_place(&cause))?;
+        let path = self
+            .path()
+            .map_or_else(|_| PathBuf::from("settings"), Path::to_owned);
+        let settings = Settings::parse(
+            &path,
+            &self.document.to_string(),
+            added,
+            &mut Inputs::default(),
+        );
+        let settings = settings.map_err(|error| match error {
+            // The draft's lines are not those of the file.
+            SettingsError::Invalid { key, cause, .. } => format!("{key}: {cause}"),
+            other => other.to_string(),
+        })?;
         let plans = Plans::of(&settings);
         let errors = |plans: &Plans| {
             Vec::from_iter(
@@ -108,7 +134,7 @@ impl Draft {
                     .diagnostics
                     .iter()
                     .filter(|remark| remark.severity == Severity::Error)
-                    .map(|remark| without_place(&remark.text)),
+                    .map(|remark| remark.cause.clone()),
             )
         };
         match (errors(&Plans::of(&self.before)), errors(&plans)) {
@@ -125,9 +151,15 @@ impl Draft {
     pub fn save(self, first: impl FnOnce() -> Result<(), MethodError>) -> Result<(), MethodError> {
         self.path()?;
         let text = self.document.to_string();
-        let staged =
-            self.file.filter(|file| file.text != text).map(|file| file.stage(&text, None)).transpose()?;
+        let staged = self
+            .file
+            .filter(|file| file.text != text)
+            .map(|file| file.stage(&text, None))
+            .transpose()?;
         first()?;
-        staged.map_or(Ok(()), |staged| staged.commit().map_err(MethodError::Declined))
+        if let Some(staged) = staged {
+            staged.commit()?;
+        }
+        Ok(())
     }
 }

@@ -31,9 +31,12 @@ use draft::Draft;
 
 /// The service's name.
 pub const NAME: &str = "router";
+/// The path of its plain JSON-RPC, for which `/rpc` is short.
+pub const RPC_PATH: &str = "/router/rpc";
 
 /// Gives each client's entry for a service.
-pub type Entries = Box<dyn Fn(&Settings, &str) -> Result<Vec<ClientEntry>, MethodError> + Send + Sync>;
+pub type Entries =
+    Box<dyn Fn(&Settings, &str) -> Result<Vec<ClientEntry>, MethodError> + Send + Sync>;
 
 struct Router {
     catalog: Arc<CatalogHandle>,
@@ -68,14 +71,26 @@ pub fn service(
         file: Mutex::new(file).into(),
         started: Instant::now(),
     })
-    .read("router.services", "List the services with their status. No backend is asked.", status::services)
+    .read(
+        "router.services",
+        "List the services with their status. No backend is asked.",
+        status::services,
+    )
     .read(
         "router.service",
         "Show one service with its warnings and load. No backend is asked.",
         status::service,
     )
-    .read("router.health", "Show the gateway's own state.", status::health)
-    .read("router.spec", "Get the OpenRPC document of a service or toolset, as it is served.", status::spec)
+    .read(
+        "router.health",
+        "Show the gateway's own state.",
+        status::health,
+    )
+    .read(
+        "router.spec",
+        "Get the OpenRPC document of a service or toolset, as it is served.",
+        status::spec,
+    )
     .write(
         "router.scan",
         "Look for services, fetch their documents again and probe their backends.",
@@ -101,26 +116,60 @@ pub fn service(
         "Store a service's secret in .env, with only its name in the settings.",
         secrets::set,
     )
-    .read("tools.list", "List a service's tools, the disabled ones too.", tools::list)
-    .write("tools.configure", "Enable and disable tools of a service.", tools::configure)
+    .read(
+        "tools.list",
+        "List a service's tools, the disabled ones too.",
+        tools::list,
+    )
+    .write(
+        "tools.configure",
+        "Enable and disable tools of a service.",
+        tools::configure,
+    )
     .read("tools.get", "Get a tool as agents see it.", trial::get)
-    .write("tools.call", "Call a tool, under the rules for the identity that is given.", trial::call)
-    .read("services.connect", "Get each client's settings entry for a service.", trial::connect)
+    .write(
+        "tools.call",
+        "Call a tool, under the rules for the identity that is given.",
+        trial::call,
+    )
+    .read(
+        "services.connect",
+        "Get each client's settings entry for a service.",
+        trial::connect,
+    )
     .read(
         "router.activity",
         "Get the state, the services, the counts of calls and the latest calls.",
         activity::activity,
     )
-    .read("plays.list", "List everyone's plays, the newest first.", stored::plays)
+    .read(
+        "plays.list",
+        "List everyone's plays, the newest first.",
+        stored::plays,
+    )
     .read("plays.get", "Get anyone's play.", stored::play)
     .write("plays.cancel", "Cancel anyone's play.", stored::cancel)
-    .read("peers.list", "List the peers, from their cards.", stored::peers)
-    .read("messages.list", "List the messages to all users, the newest first.", stored::messages)
+    .read(
+        "peers.list",
+        "List the peers, from their cards.",
+        stored::peers,
+    )
+    .read(
+        "messages.list",
+        "List the messages to all users, the newest first.",
+        stored::messages,
+    )
     .read("notes.search", "Search everyone's notes.", stored::notes)
     .write("notes.update", "Change anyone's note.", stored::edit_note)
     .write("notes.delete", "Delete anyone's note.", stored::delete_note)
-    .write("config.reload", "Read the settings and documents again, and report what changed.", reload)
-    .serve(NAME, "Inspect and manage this rpcgate gateway.", |_| Access::admin())
+    .write(
+        "config.reload",
+        "Read the settings and documents again, and report what changed.",
+        reload,
+    )
+    .serve(NAME, "Inspect and manage this rpcgate gateway.", |_| {
+        Access::admin()
+    })
 }
 
 async fn reload(router: MethodCall<Router>, _: Nothing) -> Result<Report, MethodError> {
@@ -158,8 +207,16 @@ impl Router {
 
 impl MethodCall<Router> {
     /// Logs who has made the `change` to `service`, and puts it in force.
-    async fn apply(&self, service: &Name, change: &str, forget: bool) -> Result<Report, MethodError> {
-        tracing::info!(by = self.caller.source(), "service \"{service}\": {change}");
+    async fn apply(
+        &self,
+        service: &Name,
+        change: &str,
+        forget: bool,
+    ) -> Result<Report, MethodError> {
+        tracing::info!(
+            by = self.caller.credential().label(),
+            "service \"{service}\": {change}"
+        );
         let report = self.reload(forget.then(|| service.clone())).await?;
         let refusal = self.catalog.current().settings_error.clone();
         refusal.map_or(Ok(report), |cause| {

@@ -26,7 +26,9 @@ pub struct SetSecret {
 pub async fn set(router: MethodCall<Router>, params: SetSecret) -> Result<Detail, MethodError> {
     let service = router.loaded(&params.service)?.plan.name.clone();
     let own = service.clone();
-    router.with_draft(move |draft| store(draft, &own, params)).await?;
+    router
+        .with_draft(move |draft| store(draft, &own, params))
+        .await?;
     router.apply(&service, "a secret is set", false).await?;
     router.look_at(service.as_str()).await
 }
@@ -34,18 +36,32 @@ pub async fn set(router: MethodCall<Router>, params: SetSecret) -> Result<Detail
 fn store(
     mut draft: Draft,
     service: &Name,
-    SetSecret { name, value, header, prefix, .. }: SetSecret,
+    SetSecret {
+        name,
+        value,
+        header,
+        prefix,
+        ..
+    }: SetSecret,
 ) -> Result<(), MethodError> {
     let dotenv = Rewrite::open(&draft.path()?.with_file_name(".env"), Settings::MAX_BYTES)?;
     let text = dotenv_with(&dotenv.text, &name, &value)?;
     let table = format!("services.{service}.");
-    if draft.before.services.get(service).is_some_and(|own| !own.command.is_empty()) {
+    if draft
+        .before
+        .services
+        .get(service)
+        .is_some_and(|own| !own.command.is_empty())
+    {
         return Err(MethodError::Declined(format!(
             "\"{service}\" runs a command, whose secrets can be set only in the files"
         )));
     }
-    if let Some((key, _)) =
-        draft.before.variables.iter().find(|(key, variable)| *variable == name && !key.starts_with(&table))
+    if let Some((key, _)) = draft
+        .before
+        .variables
+        .iter()
+        .find(|(key, variable)| *variable == name && !key.starts_with(&table))
     {
         return Err(MethodError::Declined(format!(
             "{name} is used by {key}, so it can be set only in the files; choose another name"
@@ -56,10 +72,16 @@ fn store(
             "{name} is set in the gateway's environment, which counts before .env; choose another name"
         )));
     }
-    if header.is_some() || prefix.is_some() || !draft.before.variables_of(service).contains(&*name) {
+    if header.is_some() || prefix.is_some() || !draft.before.variables_of(service).contains(&*name)
+    {
         let header = header.unwrap_or_else(|| "Authorization".into());
         let prefix = prefix.unwrap_or_else(|| {
-            if header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" }.into()
+            if header.eq_ignore_ascii_case("authorization") {
+                "Bearer "
+            } else {
+                ""
+            }
+            .into()
         });
         let headers = ["services", service.as_str(), "headers"];
         let spelt = draft
@@ -72,7 +94,11 @@ fn store(
             (start, "") => escape(start),
             (start, dollars) => format!("{}${{:-{dollars}}}", escape(start)),
         };
-        draft.set(&headers, &spelt.unwrap_or(header), format!("{joint}${{{name}}}"))?;
+        draft.set(
+            &headers,
+            &spelt.unwrap_or(header),
+            format!("{joint}${{{name}}}"),
+        )?;
     }
     let (after, _) = draft.check(Some((&name, &value)))?;
     // Otherwise the service's other secrets could be sent anywhere.
@@ -82,15 +108,25 @@ fn store(
         )));
     }
     let staged = dotenv.stage(&text, Some(0o600))?;
-    draft.save(|| staged.commit().map_err(MethodError::Declined))
+    draft.save(|| Ok(staged.commit()?))
 }
 
 fn destinations(settings: &Settings, service: &Name) -> Vec<String> {
-    let Some(own) = settings.services.get(service) else { return Vec::new() };
+    let Some(own) = settings.services.get(service) else {
+        return Vec::new();
+    };
     let spec = own.spec.iter().map(|spec| match spec {
         SpecSource::File(path) => path.display().to_string(),
         SpecSource::Url(url) => display_url(url),
     });
-    let tokens = own.oauth.iter().map(|oauth| display_url(&oauth.token_url.0));
-    own.replicas().iter().map(ToString::to_string).chain(spec).chain(tokens).collect()
+    let tokens = own
+        .oauth
+        .iter()
+        .map(|oauth| display_url(&oauth.token_url.0));
+    own.replicas()
+        .iter()
+        .map(ToString::to_string)
+        .chain(spec)
+        .chain(tokens)
+        .collect()
 }

@@ -83,11 +83,15 @@ pub struct Tested {
 pub async fn add(router: MethodCall<Router>, params: Add) -> Result<Detail, MethodError> {
     let name: Name = params.name.parse()?;
     if router.loaded(name.as_str()).is_ok() {
-        return Err(MethodError::Declined(format!("There is a service \"{name}\" already")));
+        return Err(MethodError::Declined(format!(
+            "There is a service \"{name}\" already"
+        )));
     }
     let work = move |mut draft: Draft| {
         if draft.has_table(&name) {
-            return Err(MethodError::Declined(format!("There is a service \"{name}\" already")));
+            return Err(MethodError::Declined(format!(
+                "There is a service \"{name}\" already"
+            )));
         }
         let plan = plan(&mut draft, &name, &params.backend, &params.keys)?;
         // A backend may come up later, but a file that is wrong now is a mistake.
@@ -103,12 +107,18 @@ pub async fn add(router: MethodCall<Router>, params: Add) -> Result<Detail, Meth
 
 pub async fn test(
     router: MethodCall<Router>,
-    Test { name, backend, keys }: Test,
+    Test {
+        name,
+        backend,
+        keys,
+    }: Test,
 ) -> Result<Tested, MethodError> {
     let plan = match (name, backend) {
         (name, Some(backend)) => {
             let name: Name = name.as_deref().unwrap_or("test").parse()?;
-            router.with_draft(move |mut draft| plan(&mut draft, &name, &backend, &keys)).await?
+            router
+                .with_draft(move |mut draft| plan(&mut draft, &name, &backend, &keys))
+                .await?
         }
         (_, None) if keys != Keys::default() => return Err("These arguments need a backend".into()),
         (Some(name), None) => router.loaded(&name)?.plan.clone(),
@@ -120,12 +130,17 @@ pub async fn test(
         false => router.loaded(plan.name.as_str())?,
     };
     loaded.backend.probe(true).await;
-    let routes = loaded.current().into_iter().flat_map(|compiled| &compiled.endpoint.routes);
+    let routes = loaded
+        .current()
+        .into_iter()
+        .flat_map(|compiled| &compiled.endpoint.routes);
     let detail = Detail::of(&loaded, &router.catalog.current());
     Ok(Tested {
         ok: detail.is_sound(),
         detail,
-        tools: routes.map(|route| format!("{}{}", route.name, route.tool.signature)).collect(),
+        tools: routes
+            .map(|route| format!("{}{}", route.name, route.tool.signature))
+            .collect(),
     })
 }
 
@@ -133,9 +148,10 @@ pub async fn remove(router: MethodCall<Router>, params: OneService) -> Result<Re
     let Plan { name, source, .. } = router.loaded(&params.service)?.plan.clone();
     let own = name.clone();
     let work = move |mut draft: Draft| match source {
-        Source::Spec(path) => {
-            Err(MethodError::Declined(format!("\"{name}\" comes from {}; remove that file", path.display())))
-        }
+        Source::Spec(path) => Err(MethodError::Declined(format!(
+            "\"{name}\" comes from {}; remove that file",
+            path.display()
+        ))),
         Source::Socket(path) if path.exists() => Err(MethodError::Declined(format!(
             "\"{name}\" comes from {}; stop the service, and remove that",
             path.display()
@@ -147,13 +163,24 @@ pub async fn remove(router: MethodCall<Router>, params: OneService) -> Result<Re
             // What the table used might be found in a folder, and served without the table's rules.
             let before = Plans::of(&draft.before).plans;
             let is_new = |plan: &Plan| {
-                !before.iter().any(|old| (&old.name, &old.source) == (&plan.name, &plan.source))
+                !before
+                    .iter()
+                    .any(|old| (&old.name, &old.source) == (&plan.name, &plan.source))
             };
-            match draft.check(None)?.1.plans.into_iter().find(is_new).map(|plan| plan.source) {
-                Some(Source::Spec(path) | Source::Socket(path)) => Err(MethodError::Declined(format!(
-                    "Without the table of \"{name}\", {} would be served with no rules of its own; move it first",
-                    path.display()
-                ))),
+            match draft
+                .check(None)?
+                .1
+                .plans
+                .into_iter()
+                .find(is_new)
+                .map(|plan| plan.source)
+            {
+                Some(Source::Spec(path) | Source::Socket(path)) => {
+                    Err(MethodError::Declined(format!(
+                        "Without the table of \"{name}\", {} would be served with no rules of its own; move it first",
+                        path.display()
+                    )))
+                }
                 _ => draft.save(|| Ok(())),
             }
         }
@@ -165,18 +192,34 @@ pub async fn remove(router: MethodCall<Router>, params: OneService) -> Result<Re
 }
 
 /// Gives `draft` the table of the service `name`, in place of any that it has.
-fn plan(draft: &mut Draft, name: &Name, backend: &Addresses, keys: &Keys) -> Result<Plan, MethodError> {
+fn plan(
+    draft: &mut Draft,
+    name: &Name,
+    backend: &Addresses,
+    keys: &Keys,
+) -> Result<Plan, MethodError> {
     let [backend, keys] =
         [serde_json::to_value(backend), serde_json::to_value(keys)].map(Result::unwrap_or_default);
-    let members = keys.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value));
+    let members = keys
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key.as_str(), value));
     let table = Table::from_iter(
         [("backend", &backend)]
             .into_iter()
             .chain(members)
             .filter_map(|(key, value)| Some((key, literal(value)?))),
     );
-    draft.table(&["services"])?.insert(name.as_str(), Item::Table(table));
-    let plan = draft.check(None)?.1.plans.into_iter().find(|plan| plan.name == *name);
+    draft
+        .table(&["services"])?
+        .insert(name.as_str(), Item::Table(table));
+    let plan = draft
+        .check(None)?
+        .1
+        .plans
+        .into_iter()
+        .find(|plan| plan.name == *name);
     plan.ok_or_else(|| MethodError::Declined(format!("\"{name}\" cannot be a service")))
 }
 
@@ -185,9 +228,12 @@ fn literal(value: &Value) -> Option<toml_edit::Value> {
     match value {
         Value::String(text) => Some(escape(text).into()),
         Value::Array(items) => Some(items.iter().filter_map(literal).collect()),
-        Value::Object(members) => {
-            Some(members.iter().filter_map(|(key, value)| Some((key, literal(value)?))).collect())
-        }
+        Value::Object(members) => Some(
+            members
+                .iter()
+                .filter_map(|(key, value)| Some((key, literal(value)?)))
+                .collect(),
+        ),
         _ => None,
     }
 }

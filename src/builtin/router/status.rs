@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::{MethodCall, Nothing, OneService, Router};
 use crate::backend::Health;
 use crate::builtin::MethodError;
-use crate::catalog::{Catalog, LoadedService, Report, Source};
+use crate::catalog::{Catalog, LoadState, LoadedService, Report, Source};
 use crate::config::{SpecSource, display_url};
-use crate::openrpc::Severity;
+use crate::spec::Severity;
 
 const CONCURRENT_SCANS: usize = 32;
 
@@ -68,7 +68,9 @@ enum SourceKind {
 
 impl Row {
     pub fn of(loaded: &LoadedService, catalog: &Catalog) -> Self {
-        let (plan, health, backends) = (&loaded.plan, loaded.backend.health(), loaded.backend.addresses());
+        let plan = &loaded.plan;
+        let health = loaded.backend.health();
+        let backends = loaded.backend.addresses();
         let (source_kind, source) = match (&plan.source, &plan.settings.spec) {
             (Source::Spec(path), _) => (SourceKind::Spec, path.display().to_string()),
             (Source::Socket(path), _) => (SourceKind::Socket, path.display().to_string()),
@@ -76,21 +78,25 @@ impl Row {
             (_, Some(SpecSource::Url(url))) => (SourceKind::Settings, display_url(url)),
             (_, None) => (SourceKind::Settings, backends.join(", ")),
         };
-        let outage =
-            if let Health::Down(cause) = &health { Some(format!("the backend {cause}")) } else { None };
-        let status = match (loaded.current(), loaded.error()) {
-            (None, Some(_)) if !plan.is_remote() => Status::Failed,
+        let outage = if let Health::Down(cause) = &health {
+            Some(format!("the backend {cause}"))
+        } else {
+            None
+        };
+        let status = match loaded.state() {
+            LoadState::Failed(_) if !plan.is_remote() => Status::Failed,
             _ if outage.is_some() => Status::Down,
-            (None, None) => Status::Loading,
-            (None, Some(_)) => Status::Failed,
-            (Some(_), Some(_)) => Status::Stale,
-            (Some(_), None) => Status::Ready,
+            LoadState::Loading => Status::Loading,
+            LoadState::Failed(_) => Status::Failed,
+            LoadState::Stale(..) => Status::Stale,
+            LoadState::Ready(_) => Status::Ready,
         };
         Self {
             id: plan.name.to_string(),
-            title: loaded
-                .current()
-                .map_or_else(|| plan.name.to_string(), |compiled| compiled.endpoint.title.clone()),
+            title: loaded.current().map_or_else(
+                || plan.name.to_string(),
+                |compiled| compiled.endpoint.title.clone(),
+            ),
             status,
             healthy: health == Health::Up,
             methods_count: loaded.tool_count(),
@@ -102,8 +108,15 @@ impl Row {
             },
             backends,
             last_error: loaded.error().map(|error| error.text.clone()).or(outage),
-            loaded_at: loaded.loaded_at().map(|time| humantime::format_rfc3339_millis(time).to_string()),
-            secrets: catalog.settings.variables_of(&plan.name).into_iter().map(str::to_owned).collect(),
+            loaded_at: loaded
+                .loaded_at()
+                .map(|time| humantime::format_rfc3339_millis(time).to_string()),
+            secrets: catalog
+                .settings
+                .variables_of(&plan.name)
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
         }
     }
 }
@@ -130,14 +143,17 @@ impl Detail {
     }
 
     pub fn of(loaded: &LoadedService, catalog: &Catalog) -> Self {
-        let (compiled, (calls_in_flight, calls_waiting)) = (loaded.current(), loaded.backend.load());
+        let compiled = loaded.current();
+        let (calls_in_flight, calls_waiting) = loaded.backend.load();
         let warnings = compiled
             .iter()
             .flat_map(|compiled| &compiled.diagnostics)
             .filter(|remark| remark.severity < Severity::Note);
         Self {
             row: Row::of(loaded, catalog),
-            description: compiled.map(|compiled| compiled.endpoint.instructions.clone()).unwrap_or_default(),
+            description: compiled
+                .map(|compiled| compiled.endpoint.instructions.clone())
+                .unwrap_or_default(),
             domains: compiled
                 .iter()
                 .flat_map(|compiled| &compiled.domains)
@@ -184,21 +200,39 @@ pub struct Scan {
 }
 
 pub fn rows(catalog: &Catalog) -> Vec<Row> {
-    catalog.listed().map(|(_, loaded)| Row::of(loaded, catalog)).collect()
+    catalog
+        .listed()
+        .map(|(_, loaded)| Row::of(loaded, catalog))
+        .collect()
 }
 
 pub async fn services(router: MethodCall<Router>, _: Nothing) -> Result<Vec<Row>, MethodError> {
     Ok(rows(&router.catalog.current()))
 }
 
-pub async fn service(router: MethodCall<Router>, params: OneService) -> Result<Detail, MethodError> {
-    Ok(Detail::of(&*router.loaded(&params.service)?, &router.catalog.current()))
+pub async fn service(
+    router: MethodCall<Router>,
+    params: OneService,
+) -> Result<Detail, MethodError> {
+    Ok(Detail::of(
+        &*router.loaded(&params.service)?,
+        &router.catalog.current(),
+    ))
 }
 
 pub async fn spec(router: MethodCall<Router>, params: OneService) -> Result<Value, MethodError> {
-    let endpoint =
-        router.catalog.entry_for(&router.catalog.current(), &params.service, &router.caller, false).await;
-    Ok(endpoint.map_err(|cause| cause.to_string())?.document_for(None))
+    let endpoint = router
+        .catalog
+        .entry_for(
+            &router.catalog.current(),
+            &params.service,
+            &router.caller,
+            false,
+        )
+        .await;
+    Ok(endpoint
+        .map_err(|cause| cause.to_string())?
+        .document_for(None))
 }
 
 pub async fn health(router: MethodCall<Router>, _: Nothing) -> Result<GatewayState, MethodError> {
@@ -208,7 +242,8 @@ pub async fn health(router: MethodCall<Router>, _: Nothing) -> Result<GatewaySta
 
 impl GatewayState {
     pub(super) fn of(router: &Router, catalog: &Catalog, rows: &[Row]) -> Self {
-        let is_sound = catalog.has_sound_settings() && rows.iter().all(|row| row.last_error.is_none());
+        let is_sound =
+            catalog.has_sound_settings() && rows.iter().all(|row| row.last_error.is_none());
         Self {
             status: if is_sound { "ok" } else { "degraded" },
             version: env!("CARGO_PKG_VERSION"),
@@ -218,20 +253,32 @@ impl GatewayState {
             healthy_services: rows.iter().filter(|row| row.healthy).count(),
             has_auth: catalog.settings.auth.is_some(),
             settings_error: catalog.settings_error.clone(),
-            refused_keys: catalog.settings.dead_keys.clone(),
+            refused_keys: catalog
+                .settings
+                .dead_keys
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             needs_restart: catalog.needs_restart.clone(),
         }
     }
 }
 
 pub async fn scan(router: MethodCall<Router>, _: Nothing) -> Result<Scan, MethodError> {
-    let (before, report) = (router.catalog.current(), router.reload(None).await?);
+    let before = router.catalog.current();
+    let report = router.reload(None).await?;
     let names = Vec::from_iter(router.catalog.current().services().keys().cloned());
     let looks = Vec::from_iter(names.iter().map(|name| router.look_at(name.as_str())));
-    stream::iter(looks).buffer_unordered(CONCURRENT_SCANS).count().await;
+    stream::iter(looks)
+        .buffer_unordered(CONCURRENT_SCANS)
+        .count()
+        .await;
 
     let after = router.catalog.current();
-    Ok(Scan { report: report.since(&before, &after), services: rows(&after) })
+    Ok(Scan {
+        report: report.since(&before, &after),
+        services: rows(&after),
+    })
 }
 
 impl Router {

@@ -46,25 +46,49 @@ pub async fn cancel(
     Ok(router.agent.overview(&play_sid).await?)
 }
 
-pub async fn peers(router: MethodCall<Router>, _: Nothing) -> Result<Vec<peer::Listed>, MethodError> {
+pub async fn peers(
+    router: MethodCall<Router>,
+    _: Nothing,
+) -> Result<Vec<peer::Listed>, MethodError> {
     Ok(peer::list(&router.catalog.current().settings).await)
 }
 
 pub async fn messages(router: MethodCall<Router>, page: Page) -> Result<Vec<Message>, MethodError> {
-    read_all(router.agent.store.messages(None, page.offset(), page.limit()).await?)
+    read_all(
+        router
+            .agent
+            .store
+            .messages(None, page.offset(), page.limit())
+            .await?,
+    )
 }
 
 pub async fn notes(
     router: MethodCall<Router>,
     Search { query, page }: Search,
 ) -> Result<Vec<Note>, MethodError> {
-    read_all(router.agent.store.recall(None, &text::clip(&query, 2000), page.offset(), page.limit()).await?)
+    read_all(
+        router
+            .agent
+            .store
+            .recall(None, &text::clip(&query, 2000), page.offset(), page.limit())
+            .await?,
+    )
 }
 
 pub async fn edit_note(router: MethodCall<Router>, change: Update) -> Result<Note, MethodError> {
-    memory::edit(&router.agent.store, &router.catalog.current().settings, None, change).await
+    memory::edit(
+        &router.agent.store,
+        &router.catalog.current().settings,
+        None,
+        change,
+    )
+    .await
 }
 
-pub async fn delete_note(router: MethodCall<Router>, OneNote { id }: OneNote) -> Result<Note, MethodError> {
+pub async fn delete_note(
+    router: MethodCall<Router>,
+    OneNote { id }: OneNote,
+) -> Result<Note, MethodError> {
     memory::delete(&router.agent.store, None, &id).await
 }

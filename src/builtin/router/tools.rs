@@ -39,26 +39,43 @@ pub struct Configure {
     disable: Vec<String>,
 }
 
-pub async fn list(router: MethodCall<Router>, params: OneService) -> Result<Vec<ToolRow>, MethodError> {
+pub async fn list(
+    router: MethodCall<Router>,
+    params: OneService,
+) -> Result<Vec<ToolRow>, MethodError> {
     rows(&*router.loaded(&params.service)?)
 }
 
-pub async fn configure(router: MethodCall<Router>, params: Configure) -> Result<Vec<ToolRow>, MethodError> {
+pub async fn configure(
+    router: MethodCall<Router>,
+    params: Configure,
+) -> Result<Vec<ToolRow>, MethodError> {
     let loaded = router.loaded(&params.service)?;
-    let (name, known) = (loaded.plan.name.clone(), rows(&loaded)?);
+    let name = loaded.plan.name.clone();
+    let known = rows(&loaded)?;
     let mut changes: Vec<(MethodNames, bool)> = Vec::new();
-    for (name, is_enabled) in
-        params.enable.iter().map(|name| (name, true)).chain(params.disable.iter().map(|name| (name, false)))
+    for (name, is_enabled) in params
+        .enable
+        .iter()
+        .map(|name| (name, true))
+        .chain(params.disable.iter().map(|name| (name, false)))
     {
-        let row = known.iter().find(|row| row.name == *name || row.names.with_domain.as_ref() == Some(name));
-        let row = row.or_else(|| known.iter().find(|row| row.method == *name)).ok_or_else(|| {
-            format!(
-                "Unknown tool {}{}",
-                text::excerpt(name),
-                text::suggestion(name, known.iter().map(|row| &*row.name))
-            )
-        })?;
-        if changes.iter().any(|(names, other)| names.method == row.method && *other != is_enabled) {
+        let row = known
+            .iter()
+            .find(|row| row.name == *name || row.names.with_domain.as_ref() == Some(name));
+        let row = row
+            .or_else(|| known.iter().find(|row| row.method == *name))
+            .ok_or_else(|| {
+                format!(
+                    "Unknown tool {}{}",
+                    text::excerpt(name),
+                    text::suggestion(name, known.iter().map(|row| &*row.name))
+                )
+            })?;
+        if changes
+            .iter()
+            .any(|(names, other)| names.method == row.method && *other != is_enabled)
+        {
             return Err(MethodError::Declined(format!(
                 "{} is both enabled and disabled",
                 text::excerpt(name)
@@ -67,32 +84,56 @@ pub async fn configure(router: MethodCall<Router>, params: Configure) -> Result<
         changes.push((row.names.clone(), is_enabled));
     }
     let work = move |mut draft: Draft| {
-        let (service, settings) = (loaded.plan.name.as_str(), &loaded.plan.settings);
-        for (MethodNames { method, .. }, is_enabled) in
-            changes.iter().filter(|(names, is_enabled)| settings.serves(names) != *is_enabled)
+        let service = loaded.plan.name.as_str();
+        let settings = &loaded.plan.settings;
+        for (MethodNames { method, .. }, is_enabled) in changes
+            .iter()
+            .filter(|(names, is_enabled)| settings.serves(names) != *is_enabled)
         {
-            let key = if settings.methods.contains_key(method) { method } else { method.trim() };
-            draft.set(&["services", service, "methods", key], "enabled", *is_enabled)?;
+            let key = if settings.methods.contains_key(method) {
+                method
+            } else {
+                method.trim()
+            };
+            draft.set(
+                &["services", service, "methods", key],
+                "enabled",
+                *is_enabled,
+            )?;
         }
         draft.check(None)?;
         draft.save(|| Ok(()))
     };
     router.with_draft(work).await?;
-    router.apply(&name, "its tools are configured", false).await?;
+    router
+        .apply(&name, "its tools are configured", false)
+        .await?;
     rows(&*router.loaded(&params.service)?)
 }
 
 fn rows(loaded: &LoadedService) -> Result<Vec<ToolRow>, MethodError> {
     let endpoint = loaded.entry().map_err(|cause| cause.to_string())?;
-    let served: HashSet<_> =
-        endpoint.routes.iter().map(|route| (&route.service.domain, &route.tool.method)).collect();
+    let served: HashSet<_> = endpoint
+        .routes
+        .iter()
+        .map(|route| (&route.service.domain, &route.tool.method))
+        .collect();
     let mut rows = Vec::new();
-    let Some(Compiled { plan, documents, .. }) = loaded.current() else { return Ok(rows) };
+    let Some(Compiled {
+        plan, documents, ..
+    }) = loaded.current()
+    else {
+        return Ok(rows);
+    };
     for (domain, document) in &documents.parts {
-        for (method, names) in
-            document.methods.iter().zip(tool::name_tools(document, domain.as_deref(), &plan.settings)?)
-        {
-            let prose = if method.summary.is_empty() { &method.description } else { &method.summary };
+        let names = tool::name_tools(document, domain.as_deref(), &plan.settings)
+            .map_err(|error| error.to_string())?;
+        for (method, names) in document.tools.iter().zip(names) {
+            let prose = if method.summary.is_empty() {
+                &method.description
+            } else {
+                &method.summary
+            };
             rows.push(ToolRow {
                 name: names.tool.clone(),
                 method: method.name.clone(),

@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 
 use super::{MethodCall, OneService, Router};
 use crate::builtin::MethodError;
+use crate::builtin::methods::NestedOutput;
 use crate::builtin::methods::Raw;
-use crate::builtin::methods::Relayed;
 use crate::catalog::Catalog;
-use crate::identity::{Caller, PeerAddr, Presented, Rejection};
+use crate::identity::{Caller, Credential, PeerAddr, Presented, Rejection};
 use crate::upstream::CallContext;
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,11 +28,11 @@ pub struct Trial {
     arguments: Option<Raw>,
     /// What an agent would send to say who it is. The admin token is no identity.
     #[serde(default)]
-    identity: Identity,
+    identity: TrialIdentity,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-struct Identity {
+struct TrialIdentity {
     /// An API key or token. The default is your own, if you have come with one.
     key: Option<String>,
     user: Option<String>,
@@ -58,23 +58,41 @@ pub async fn connect(
 ) -> Result<Vec<ClientEntry>, MethodError> {
     let catalog = router.catalog.current();
     if let Err(crate::catalog::Unavailable::Unknown(cause)) = catalog.get(&service) {
-        return Err(MethodError::Declined(cause + &catalog.suggestion(&service, &router.caller)));
+        return Err(MethodError::Declined(
+            cause + &catalog.suggestion(&service, &router.caller),
+        ));
     }
     (router.entries)(&catalog.settings, &service)
 }
 
-pub async fn get(router: MethodCall<Router>, OneTool { service, tool }: OneTool) -> Result<Raw, MethodError> {
-    let endpoint = router.catalog.current().get(&service).map_err(|cause| cause.to_string())?;
-    let route = endpoint.route(&tool).ok_or_else(|| endpoint.unknown_tool(&tool, &router.caller))?;
+pub async fn get(
+    router: MethodCall<Router>,
+    OneTool { service, tool }: OneTool,
+) -> Result<Raw, MethodError> {
+    let endpoint = router
+        .catalog
+        .current()
+        .get(&service)
+        .map_err(|cause| cause.to_string())?;
+    let route = endpoint
+        .route(&tool)
+        .ok_or_else(|| endpoint.unknown_tool(&tool, &router.caller))?;
     let mut listing = Vec::new();
     route.tool.write_listing(&mut listing, &route.name, true);
-    serde_json::from_slice(&listing).map_err(|error| error.to_string()).map_err(MethodError::Declined)
+    serde_json::from_slice(&listing)
+        .map_err(|error| error.to_string())
+        .map_err(MethodError::Declined)
 }
 
 pub async fn call(
     router: MethodCall<Router>,
-    Trial { service, tool, arguments, identity }: Trial,
-) -> Result<Relayed, MethodError> {
+    Trial {
+        service,
+        tool,
+        arguments,
+        identity,
+    }: Trial,
+) -> Result<NestedOutput, MethodError> {
     let catalog = router.catalog.current();
     if service == super::NAME {
         return Err("Call the methods of router directly".into());
@@ -86,11 +104,20 @@ pub async fn call(
         .await
         .map_err(|cause| cause.to_string())?;
     let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
-    let context = CallContext { endpoint: service, ..CallContext::default() }.into();
+    let context = CallContext {
+        endpoint: service,
+        ..CallContext::default()
+    }
+    .into();
     // A refusal is about the identity that is tried, so it must not challenge the administrator.
-    let call = router.pipeline.prepare_nested(&endpoint, &tool, arguments, &caller, &context);
+    let call = router
+        .pipeline
+        .prepare_nested(&endpoint, &tool, arguments, &caller, &context);
     let call = call.map_err(|refusal| MethodError::Declined(refusal.to_string()))?;
-    call.run().await.map(Relayed).map_err(|error| MethodError::Declined(error.to_string()))
+    call.run()
+        .await
+        .map(NestedOutput)
+        .map_err(|error| MethodError::Declined(error.to_string()))
 }
 
 /// The caller that `identity` would be in headers, so an administrator can be no one that it could not be anyway.
@@ -98,28 +125,47 @@ async fn identify(
     admin: &Caller,
     catalog: &Catalog,
     service: &str,
-    identity: Identity,
+    identity: TrialIdentity,
 ) -> Result<Caller, MethodError> {
-    let (settings, Identity { key, user, context, claims }) = (&catalog.settings, identity);
-    if key.is_none() && !admin.is_admin_token() {
+    let settings = &catalog.settings;
+    let TrialIdentity {
+        key,
+        user,
+        context,
+        claims,
+    } = identity;
+    if key.is_none() && *admin.credential() != Credential::AdminToken {
         return Ok(admin.clone());
     }
-    let (names, mut headers) = (&settings.identity_headers, HeaderMap::new());
+    let names = &settings.identity_headers;
+    let mut headers = HeaderMap::new();
     let bearer = key.map(|key| format!("Bearer {key}"));
-    for (name, value) in
-        [(&AUTHORIZATION, bearer), (&names.user, user), (&names.context, context), (&names.claims, claims)]
-    {
+    for (name, value) in [
+        (&AUTHORIZATION, bearer),
+        (&names.user, user),
+        (&names.context, context),
+        (&names.claims, claims),
+    ] {
         let value = value
             .map(HeaderValue::try_from)
             .transpose()
             .map_err(|_| "The identity has a control character")?;
         headers.extend(value.map(|value| (name.clone(), value)));
     }
-    let presented = Presented { headers: &headers, peer: PeerAddr::Stdio, route: &format!("/mcp/{service}") };
-    let mut caller =
-        catalog.authenticator.identify(presented).await.map_err(|rejection| match rejection {
+    let presented = Presented {
+        headers: &headers,
+        peer: PeerAddr::Stdio,
+        route: &format!("/mcp/{service}"),
+        takes_admin_token: false,
+    };
+    let mut caller = catalog
+        .authenticator
+        .identify(presented)
+        .await
+        .map_err(|rejection| match rejection {
             Rejection::Missing => {
-                "The admin token is no identity for a call; give an API key or token to call with".into()
+                "The admin token is no identity for a call; give an API key or token to call with"
+                    .into()
             }
             other => other.to_string(),
         })?;

@@ -8,7 +8,7 @@ use super::{Author, MethodCall, Workspace, check_text};
 use crate::builtin::MethodError;
 use crate::builtin::methods::{Page, read_all};
 use crate::config::{Scope, Settings};
-use crate::identity::{Access, Caller};
+use crate::identity::{Access, Caller, Identity};
 use crate::store::{self, Audience, NoteRow, Store};
 use crate::support::text;
 
@@ -80,34 +80,74 @@ pub async fn search(
     query: &str,
     page: Page,
 ) -> Result<Vec<String>, store::Error> {
-    let (owner, context) = (caller.storage_owner(), caller.tenant());
+    let owner = caller.storage_owner();
+    let context = caller.tenant();
     // Anyone can be an anonymous caller, so that is in no team.
-    let scopes = scopes.iter().filter(|scope| **scope == Scope::Global || !caller.is_anonymous());
+    let scopes = scopes
+        .iter()
+        .filter(|scope| **scope == Scope::Global || !caller.is_anonymous());
     let audiences = Vec::from_iter(scopes.map(|scope| audience(*scope, &owner, &context)));
-    store.recall(Some(&audiences), text::clip(query, 2000).as_ref(), page.offset(), page.limit()).await
+    store
+        .recall(
+            Some(&audiences),
+            text::clip(query, 2000).as_ref(),
+            page.offset(),
+            page.limit(),
+        )
+        .await
 }
 
-pub(super) async fn recall(call: MethodCall<Workspace>, params: Recall) -> Result<Vec<Note>, MethodError> {
+pub(super) async fn recall(
+    call: MethodCall<Workspace>,
+    params: Recall,
+) -> Result<Vec<Note>, MethodError> {
     let settings = call.settings();
     // What a model's script reads goes to that model, with the calls so far.
     let is_for_model = call.context.is_for_model;
-    let mut scopes = if is_for_model { settings.workspace.model_scopes.clone() } else { SCOPES.into() };
+    let mut scopes = if is_for_model {
+        settings.workspace.model_scopes.clone()
+    } else {
+        SCOPES.into()
+    };
     scopes.retain(|scope| params.scope.is_none_or(|wanted| wanted == *scope));
-    read_all(search(&call.store, &call.caller, &scopes, &params.query, params.page).await?)
+    read_all(
+        search(
+            &call.store,
+            &call.caller,
+            &scopes,
+            &params.query,
+            params.page,
+        )
+        .await?,
+    )
 }
 
 pub(super) async fn commit(
     call: MethodCall<Workspace>,
     Commit { content, scope }: Commit,
 ) -> Result<Note, MethodError> {
-    let (settings, owner, now) =
-        (call.settings(), call.caller.storage_owner(), store::timestamp(store::now()));
-    let (id, scope, author) =
-        (store::random_id("note_")?, scope.unwrap_or_default(), Author::of(&call.caller));
-    let note = Note { id, content, scope, author, created_at: now.clone(), updated_at: now };
+    let settings = call.settings();
+    let owner = call.caller.storage_owner();
+    let now = store::timestamp(store::now());
+    let id = store::random_id("note_")?;
+    let scope = scope.unwrap_or_default();
+    let author = Author::of(&call.caller);
+    let note = Note {
+        id,
+        content,
+        scope,
+        author,
+        created_at: now.clone(),
+        updated_at: now,
+    };
     note.check(&call.caller, &settings)?;
     let quota = settings.workspace.max_notes.0;
-    match call.store.add_note(&owner, &note.row(&owner), quota).await.map_err(MethodError::perhaps_stored)? {
+    match call
+        .store
+        .add_note(&owner, &note.row(&owner), quota)
+        .await
+        .map_err(MethodError::perhaps_stored)?
+    {
         true => Ok(note),
         false => Err(MethodError::Declined(format!(
             "You have {}, which is the limit (workspace.max_notes); forget one first",
@@ -116,7 +156,10 @@ pub(super) async fn commit(
     }
 }
 
-pub(super) async fn update(call: MethodCall<Workspace>, params: Update) -> Result<Note, MethodError> {
+pub(super) async fn update(
+    call: MethodCall<Workspace>,
+    params: Update,
+) -> Result<Note, MethodError> {
     edit(&call.store, &call.settings(), Some(&call.caller), params).await
 }
 
@@ -136,7 +179,8 @@ pub async fn edit(
 ) -> Result<Note, MethodError> {
     let (own, mut note) = find(store, owner, &change.id).await?;
     note.content = change.content.unwrap_or(note.content);
-    (note.scope, note.updated_at) = (change.scope.unwrap_or(note.scope), store::timestamp(store::now()));
+    note.scope = change.scope.unwrap_or(note.scope);
+    note.updated_at = store::timestamp(store::now());
     match owner {
         Some(caller) => note.check(caller, settings)?,
         None => check_text("note", &note.content, settings)?,
@@ -151,12 +195,22 @@ pub async fn edit(
 /// Deletes a note of `owner`, or with `None` anyone's.
 pub async fn delete(store: &Store, owner: Option<&Caller>, id: &str) -> Result<Note, MethodError> {
     let note = find(store, owner, id).await?.1;
-    store.delete_note(&note.id).await?.then_some(note).ok_or_else(|| MethodError::Declined(not_found(id)))
+    store
+        .delete_note(&note.id)
+        .await?
+        .then_some(note)
+        .ok_or_else(|| MethodError::Declined(not_found(id)))
 }
 
-async fn find(store: &Store, owner: Option<&Caller>, id: &str) -> Result<(String, Note), MethodError> {
-    let found =
-        store.note(id).await?.filter(|(own, _)| owner.is_none_or(|owner| owner.storage_owner() == *own));
+async fn find(
+    store: &Store,
+    owner: Option<&Caller>,
+    id: &str,
+) -> Result<(String, Note), MethodError> {
+    let found = store
+        .note(id)
+        .await?
+        .filter(|(own, _)| owner.is_none_or(|owner| owner.storage_owner() == *own));
     let (own, body) = found.ok_or_else(|| not_found(id))?;
     Ok((own, read_all(vec![body])?.remove(0)))
 }
@@ -176,8 +230,13 @@ impl Note {
     }
 
     fn row(&self, owner: &str) -> NoteRow<'_> {
-        let [.., context] = Caller::parts_of(owner);
+        let [.., context] = Identity::parts_of(owner);
         let audience = audience(self.scope, owner, &context.unwrap_or_default());
-        NoteRow { sid: &self.id, audience, text: &self.content, body: json!(self).to_string() }
+        NoteRow {
+            sid: &self.id,
+            audience,
+            text: &self.content,
+            body: json!(self).to_string(),
+        }
     }
 }

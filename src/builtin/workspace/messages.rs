@@ -5,12 +5,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::contact::Line;
+use super::contact::ContactClient;
 use super::{Author, MethodCall, Workspace, check_text};
 use crate::builtin::MethodError;
 use crate::builtin::methods::{Page, read_all};
 use crate::identity::Caller;
-use crate::net::Fault;
+use crate::net::{Fault, WebResponse};
 use crate::store;
 
 /// A message, with the user whom it is for. This is its stored form too, and what the webhook gets.
@@ -40,8 +40,9 @@ pub struct Receipt {
 
 /// Without the credential, since a user reads with one of its own what its agent has sent.
 fn recipient(caller: &Caller) -> String {
-    let [context, _, user] =
-        caller.header_values().map(|value| value.map(|value| hex::encode(value.as_bytes())));
+    let [context, _, user] = caller
+        .header_values()
+        .map(|value| value.map(|value| hex::encode(value.as_bytes())));
     json!([user, context]).to_string()
 }
 
@@ -49,28 +50,61 @@ pub(super) async fn send(
     call: MethodCall<Workspace>,
     Text { message: text }: Text,
 ) -> Result<Receipt, MethodError> {
-    let (settings, id) = (call.settings(), store::random_id("message_")?);
+    let settings = call.settings();
+    let id = store::random_id("message_")?;
     check_text("message", &text, &settings)?;
-    let (from, created_at) = (call.caller.source().map(str::to_owned), store::timestamp(store::now()));
-    let body = json!(Message { id: id.clone(), text, recipient: Author::of(&call.caller), from, created_at })
-        .to_string();
+    let from = call.caller.credential().label();
+    let created_at = store::timestamp(store::now());
+    let body = json!(Message {
+        id: id.clone(),
+        text,
+        recipient: Author::of(&call.caller),
+        from,
+        created_at
+    })
+    .to_string();
     call.store
-        .add_message(&id, &recipient(&call.caller), &body, settings.agent.retention.0)
+        .add_message(
+            &id,
+            &recipient(&call.caller),
+            &body,
+            settings.agent.retention.0,
+        )
         .await
         .map_err(MethodError::perhaps_stored)?;
 
-    let Some(webhook) = &settings.workspace.webhook else { return Ok(Receipt { id, webhook: None }) };
-    let fault = match Line::new(webhook, &settings, &call.caller)
-        .post(None, &HeaderMap::new(), body.as_bytes())
+    let Some(webhook) = &settings.workspace.webhook else {
+        return Ok(Receipt { id, webhook: None });
+    };
+    let fault = match ContactClient::new(webhook, &settings, &call.caller)
+        .post(HeaderMap::new(), body.into())
         .await
     {
-        Ok((status, _)) => (!status.is_success()).then(|| Fault::Status(status, String::new())),
+        Ok(WebResponse { status, .. }) => {
+            (!status.is_success()).then(|| Fault::Status(status, String::new()))
+        }
         Err(failure) => Some(failure.fault),
     };
-    fault.iter().for_each(|fault| tracing::warn!("the webhook {}", fault.for_log()));
-    Ok(Receipt { id, webhook: Some(if fault.is_some() { "failed" } else { "delivered" }) })
+    if let Some(fault) = &fault {
+        tracing::warn!("the webhook {}", fault.for_log());
+    }
+    Ok(Receipt {
+        id,
+        webhook: Some(if fault.is_some() {
+            "failed"
+        } else {
+            "delivered"
+        }),
+    })
 }
 
-pub(super) async fn list(call: MethodCall<Workspace>, page: Page) -> Result<Vec<Message>, MethodError> {
-    read_all(call.store.messages(Some(&recipient(&call.caller)), page.offset(), page.limit()).await?)
+pub(super) async fn list(
+    call: MethodCall<Workspace>,
+    page: Page,
+) -> Result<Vec<Message>, MethodError> {
+    read_all(
+        call.store
+            .messages(Some(&recipient(&call.caller)), page.offset(), page.limit())
+            .await?,
+    )
 }

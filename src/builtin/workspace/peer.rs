@@ -10,13 +10,13 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use url::{Position, Url};
+use url::Url;
 
-use super::contact::Line;
+use super::contact::ContactClient;
 use crate::config::{Contact, Name, Settings};
 use crate::identity::Caller;
 use crate::jsonrpc::{Incoming, Outgoing};
-use crate::net::{self, Delivery, Failure, Fault};
+use crate::net::{self, Delivery, Failure, Fault, WebResponse};
 use crate::support::text;
 use crate::upstream::HOPS;
 
@@ -38,71 +38,108 @@ struct Card {
 }
 
 pub struct Peer {
-    line: Line,
+    client: ContactClient,
     card: Card,
-    /// Where it takes JSON-RPC.
-    path: String,
+
     tenant: Option<String>,
 }
 
 /// Why a request has no result.
-pub struct Trouble {
+pub struct PeerError {
     /// It follows the words "the peer".
     pub cause: String,
     pub may_have_run: bool,
 }
 
-impl From<Failure> for Trouble {
+impl From<Failure> for PeerError {
     fn from(Failure { fault, delivery }: Failure) -> Self {
-        let is_refusal =
-            matches!(&fault, Fault::Status(status, _) if status.is_client_error() || status.is_redirection());
-        Self { cause: fault.to_string(), may_have_run: delivery != Delivery::NotSent && !is_refusal }
+        let is_refusal = matches!(&fault, Fault::Status(status, _) if status.is_client_error() || status.is_redirection());
+        Self {
+            cause: fault.to_string(),
+            may_have_run: delivery != Delivery::NotSent && !is_refusal,
+        }
     }
 }
 
 impl Peer {
     /// Reads the card of `contact`.
-    pub async fn reach(contact: &Contact, settings: &Settings, caller: &Caller) -> Result<Self, Fault> {
-        let (line, url) = (Line::new(contact, settings, caller), &contact.url.0);
-        let path = match url.path().trim_end_matches('/') {
-            card if card.ends_with(".json") => url[Position::BeforePath..Position::AfterQuery].into(),
-            base => format!("{base}{CARD_PATH}"),
-        };
-        let (status, body) = line.get(&path, &headers(None)).await?;
+    pub async fn reach(
+        contact: &Contact,
+        settings: &Settings,
+        caller: &Caller,
+    ) -> Result<Self, Fault> {
+        let mut client = ContactClient::new(contact, settings, caller);
+        let url = &contact.url.0;
+        let base = url.path().trim_end_matches('/');
+        if !base.ends_with(".json") {
+            let mut card_url = url.clone();
+            card_url.set_path(&format!("{base}{CARD_PATH}"));
+            card_url.set_query(None);
+            client.aim_at(&card_url);
+        }
+        let WebResponse { status, body, .. } = client
+            .get(&headers(None))
+            .await
+            .map_err(|failure| failure.fault)?;
         if !status.is_success() {
             return Err(Fault::Status(status, "no agent card".into()));
         }
         let card: Card = serde_json::from_slice(&body).map_err(|_| {
-            Fault::Garbled(format!("not an agent card of A2A 1.0: {}", line.secrets.excerpt(&body)))
+            Fault::Garbled(format!(
+                "not an agent card of A2A 1.0: {}",
+                client.secrets.excerpt(&body)
+            ))
         })?;
         let interface = card.supported_interfaces.iter().find(|interface| {
-            interface.protocol_binding.eq_ignore_ascii_case(a2a::TRANSPORT_PROTOCOL_JSONRPC)
+            interface
+                .protocol_binding
+                .eq_ignore_ascii_case(a2a::TRANSPORT_PROTOCOL_JSONRPC)
                 && interface.protocol_version.starts_with("1.")
         });
-        // Only the path is taken, so that a card cannot send the gateway, or its credential, anywhere else.
-        let target =
-            interface.and_then(|interface| Some((url.join(&interface.url).ok()?, interface.tenant.clone())));
+
+        let target = interface
+            .and_then(|interface| Some((url.join(&interface.url).ok()?, interface.tenant.clone())));
         let (target, tenant) = target
             .filter(|(target, _): &(Url, _)| matches!(target.scheme(), "http" | "https"))
             .ok_or_else(|| Fault::Garbled("its card offers no JSON-RPC of A2A 1.0".into()))?;
-        Ok(Self { line, card, path: target[Position::BeforePath..Position::AfterQuery].into(), tenant })
+        client.aim_at(&target);
+        Ok(Self {
+            client,
+            card,
+            tenant,
+        })
     }
 
     /// Sends `message` once, and does not wait for its task.
-    pub async fn send(&self, message: Message, hops: usize) -> Result<SendMessageResponse, Trouble> {
-        let configuration = serde_json::from_value(serde_json::json!({"returnImmediately": true})).ok();
-        let request =
-            SendMessageRequest { message, configuration, metadata: None, tenant: self.tenant.clone() };
-        self.call(a2a::methods::SEND_MESSAGE, &request, Some(hops)).await
+    pub async fn send(
+        &self,
+        message: Message,
+        hops: usize,
+    ) -> Result<SendMessageResponse, PeerError> {
+        let configuration =
+            serde_json::from_value(serde_json::json!({"returnImmediately": true})).ok();
+        let request = SendMessageRequest {
+            message,
+            configuration,
+            metadata: None,
+            tenant: self.tenant.clone(),
+        };
+        self.call(a2a::methods::SEND_MESSAGE, &request, Some(hops))
+            .await
     }
 
-    pub async fn task(&self, id: &str) -> Result<Task, Trouble> {
-        let request = GetTaskRequest { id: id.into(), history_length: Some(0), tenant: self.tenant.clone() };
+    pub async fn task(&self, id: &str) -> Result<Task, PeerError> {
+        let request = GetTaskRequest {
+            id: id.into(),
+            history_length: Some(0),
+            tenant: self.tenant.clone(),
+        };
         let task: Task = self.call(a2a::methods::GET_TASK, &request, None).await?;
         // It may be another caller's.
-        (task.id == id)
-            .then_some(task)
-            .ok_or(Trouble { cause: "answered with another task".into(), may_have_run: true })
+        (task.id == id).then_some(task).ok_or(PeerError {
+            cause: "answered with another task".into(),
+            may_have_run: true,
+        })
     }
 
     async fn call<T: DeserializeOwned>(
@@ -110,36 +147,55 @@ impl Peer {
         method: &str,
         params: &impl Serialize,
         hops: Option<usize>,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, PeerError> {
         let params = serde_json::to_vec(params).unwrap_or_default();
-        let request = Outgoing { method, params: Some(&params) }.encode(Some(1));
-        let (status, body) = self.line.post(Some(&self.path), &headers(hops), &request).await?;
-        let excerpt = || self.line.secrets.excerpt(&body);
+        let request = Outgoing {
+            method,
+            params: Some(&params),
+        }
+        .encode(Some(1));
+        let WebResponse { status, body, .. } = self.client.post(headers(hops), request).await?;
+        let excerpt = || self.client.secrets.excerpt(&body);
         let fault = match Incoming::parse(&body) {
             Incoming::Reply(_, Ok(result)) if let Some(result) = read(&result) => {
                 return Ok(result);
             }
             Incoming::Reply(_, Err(error)) if status.is_success() => {
                 // Only these codes of JSON-RPC and A2A say that the request was refused.
-                let may_have_run =
-                    !matches!(error.code, Some(-32700 | -32602..=-32600 | -32005..=-32001 | -32009..=-32007));
+                let may_have_run = !matches!(
+                    error.code,
+                    Some(-32700 | -32602..=-32600 | -32005..=-32001 | -32009..=-32007)
+                );
                 let cause = format!(
                     "returned {}",
-                    text::clip(&self.line.secrets.hide_in_error(error).to_string(), 1000)
+                    text::clip(&self.client.secrets.hide_in_error(error).to_string(), 1000)
                 );
-                return Err(Trouble { cause, may_have_run });
+                return Err(PeerError {
+                    cause,
+                    may_have_run,
+                });
             }
-            _ if status.is_success() => Fault::Garbled(format!("not a reply of A2A 1.0: {}", excerpt())),
+            _ if status.is_success() => {
+                Fault::Garbled(format!("not a reply of A2A 1.0: {}", excerpt()))
+            }
             _ => Fault::Status(status, excerpt()),
         };
-        Err(Failure { fault, delivery: Delivery::Unknown }.into())
+        Err(Failure {
+            fault,
+            delivery: Delivery::Unknown,
+        }
+        .into())
     }
 }
 
 /// A task needs an id, but may have no context.
 fn read<T: DeserializeOwned>(result: &[u8]) -> Option<T> {
     let mut result: Value = serde_json::from_slice(result).ok()?;
-    let pointer = if result.get("task").is_some() { "/task" } else { "" };
+    let pointer = if result.get("task").is_some() {
+        "/task"
+    } else {
+        ""
+    };
     let task = result.pointer_mut(pointer)?.as_object_mut()?;
     task.entry("contextId").or_insert("".into());
     let has_id = task.get("id").is_none_or(|id| id != "");
@@ -148,7 +204,11 @@ fn read<T: DeserializeOwned>(result: &[u8]) -> Option<T> {
 
 fn headers(hops: Option<usize>) -> HeaderMap {
     let version = (VERSION_HEADER, HeaderValue::from_static(a2a::VERSION));
-    HeaderMap::from_iter([version].into_iter().chain(hops.map(|hops| (HOPS, hops.into()))))
+    HeaderMap::from_iter(
+        [version]
+            .into_iter()
+            .chain(hops.map(|hops| (HOPS, hops.into()))),
+    )
 }
 
 /// A peer as its card shows it.
@@ -178,16 +238,25 @@ pub async fn list(settings: &Settings) -> Vec<Listed> {
         let reached = net::within(LIST_TIMEOUT, Peer::reach(contact, settings, nobody)).await;
         let card = reached.as_ref().ok().map(|peer| &peer.card);
         let short = |text: &str| text::clip(text, 300).into_owned();
-        let skills = card.iter().flat_map(|card| card.skills.iter().flatten()).take(MAX_SKILLS);
+        let skills = card
+            .iter()
+            .flat_map(|card| card.skills.iter().flatten())
+            .take(MAX_SKILLS);
         Listed {
             workspace_id: id.to_string(),
             status: if card.is_some() { "online" } else { "offline" },
             name: short(card.map_or(id.as_str(), |card| &card.name)),
             description: short(card.map_or("", |card| &card.description)),
             skills: skills
-                .map(|skill| Skill { name: short(&skill.name), description: short(&skill.description) })
+                .map(|skill| Skill {
+                    name: short(&skill.name),
+                    description: short(&skill.description),
+                })
                 .collect(),
-            error: reached.as_ref().err().map(|fault| format!("the peer {fault}")),
+            error: reached
+                .as_ref()
+                .err()
+                .map(|fault| format!("the peer {fault}")),
         }
     };
     join_all(Vec::from_iter(settings.peers.iter().map(look))).await

@@ -63,27 +63,86 @@ pub struct Helpdesk {
 impl Helpdesk {
     pub fn new() -> Self {
         let history = [
-            ("Teapot lid has a crack", Category::Damage, Some(1), Status::Open, 19),
-            ("Charged twice", Category::Billing, Some(2), Status::Closed, 14),
-            ("Two mugs arrived chipped", Category::Damage, Some(3), Status::Open, 3),
-            ("Dent in the kettle, replaced", Category::Damage, Some(4), Status::Closed, 2),
-            ("Teapot shattered in the box", Category::Damage, Some(5), Status::Open, 1),
-            ("Tracking has not moved", Category::Delivery, Some(7), Status::Open, 1),
-            ("Is the kettle fit for induction?", Category::Question, None, Status::Open, 0),
+            (
+                "Teapot lid has a crack",
+                Category::Damage,
+                Some(1),
+                Status::Open,
+                19,
+            ),
+            (
+                "Charged twice",
+                Category::Billing,
+                Some(2),
+                Status::Closed,
+                14,
+            ),
+            (
+                "Two mugs arrived chipped",
+                Category::Damage,
+                Some(3),
+                Status::Open,
+                3,
+            ),
+            (
+                "Dent in the kettle, replaced",
+                Category::Damage,
+                Some(4),
+                Status::Closed,
+                2,
+            ),
+            (
+                "Teapot shattered in the box",
+                Category::Damage,
+                Some(5),
+                Status::Open,
+                1,
+            ),
+            (
+                "Tracking has not moved",
+                Category::Delivery,
+                Some(7),
+                Status::Open,
+                1,
+            ),
+            (
+                "Is the kettle fit for induction?",
+                Category::Question,
+                None,
+                Status::Open,
+                0,
+            ),
         ];
-        let tickets =
-            history.into_iter().zip(1..).map(|((subject, category, order_id, status, days), id)| {
-                let about = NewTicket { subject: subject.into(), category, order_id };
-                Ticket { id, about, status, opened_on: days_ago(days), replies: Vec::new() }
-            });
-        Self { tickets: tickets.collect() }
+        let tickets = history.into_iter().zip(1..).map(
+            |((subject, category, order_id, status, days), id)| {
+                let about = NewTicket {
+                    subject: subject.into(),
+                    category,
+                    order_id,
+                };
+                Ticket {
+                    id,
+                    about,
+                    status,
+                    opened_on: days_ago(days),
+                    replies: Vec::new(),
+                }
+            },
+        );
+        Self {
+            tickets: tickets.collect(),
+        }
     }
 
     fn list(&self, filter: &Filter) -> Vec<&Ticket> {
         let matches = |ticket: &&Ticket| {
             filter.status.is_none_or(|status| ticket.status == status)
-                && filter.category.is_none_or(|category| ticket.about.category == category)
-                && filter.order_id.is_none_or(|id| ticket.about.order_id == Some(id))
+                && filter
+                    .category
+                    .is_none_or(|category| ticket.about.category == category)
+                && filter
+                    .order_id
+                    .is_none_or(|id| ticket.about.order_id == Some(id))
         };
         self.tickets.iter().filter(matches).collect()
     }

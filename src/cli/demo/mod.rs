@@ -7,10 +7,11 @@ mod shop;
 
 use std::net::Ipv4Addr;
 
-use super::connect::{self, Client, Link};
+use super::CliError;
+use super::connect::{self, ClientApp, Link};
 use super::flags::ServeFlags;
 use super::serve::Listening;
-use super::{Outcome, dashboard, process, secrets};
+use super::{Exit, dashboard, process, secrets};
 use crate::config::{ListenAddr, Secret, Settings, escape};
 use crate::server::Listener;
 
@@ -23,54 +24,83 @@ pub struct Args {
     listen: ListenAddr,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub async fn run(args: Args) -> Exit {
     let folder = tempfile::Builder::new().prefix("rpcgate-").tempdir();
     let folder = folder.map_err(|error| format!("cannot make a temporary folder: {error}"))?;
     let shop = Listener::bind(&ListenAddr::Unix(folder.path().join("shop.sock")), None).await?;
     let helpdesk = Listener::bind(&ListenAddr::Tcp((Ipv4Addr::LOCALHOST, 0).into()), None).await?;
-    let backends = [shop.address().to_string(), helpdesk.address().to_string().replace("http:", "tcp:")];
+    let backends = [
+        shop.address().to_string(),
+        helpdesk.address().to_string().replace("http:", "tcp:"),
+    ];
     tokio::spawn(servers::serve_http(shop, shop::Shop::new()));
     tokio::spawn(servers::serve_lines(helpdesk, helpdesk::Helpdesk::new()));
 
     // In a file, so that management can add to them.
     let file = folder.path().join("rpcgate.toml");
     let tables = SERVICES.iter().zip(&backends).map(|(name, backend)| {
-        format!("[services.{name}]\nbackend = {}\n\n", toml_edit::Value::from(escape(backend)))
+        format!(
+            "[services.{name}]\nbackend = {}\n\n",
+            toml_edit::Value::from(escape(backend))
+        )
     });
     std::fs::write(&file, String::from_iter(tables))
         .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
-    let (listen, store_folder) = (vec![args.listen], Some(folder.path().into()));
-    let flags = ServeFlags { config: Some(file), listen, store_folder, ..ServeFlags::default() };
+    let listen = vec![args.listen];
+    let store_folder = Some(folder.path().into());
+    let flags = ServeFlags {
+        config: Some(file),
+        listen,
+        store_folder,
+        ..ServeFlags::default()
+    };
     // The admin token in the state folder also opens this user's other gateways.
     let token = secrets::fresh()?;
     let passing_token = Some(token.clone());
-    let complete = move |settings| Ok(Settings { passing_token: passing_token.clone(), ..settings });
+    let complete = move |settings| {
+        Ok(Settings {
+            passing_token: passing_token.clone(),
+            ..settings
+        })
+    };
     let listening = Listening::start(&flags, complete).await?;
     for name in SERVICES {
         let handle = &listening.gateway.catalog;
-        handle.entry(&handle.current(), name).await.map_err(|cause| cause.to_string())?;
+        handle
+            .entry(&handle.current(), name)
+            .await
+            .map_err(|cause| cause.to_string())?;
     }
-    listening
-        .listeners
-        .iter()
-        .try_for_each(|(listener, _)| process::print(welcome(listener.address(), &backends, &token)?))?;
+    listening.listeners.iter().try_for_each(|(listener, _)| {
+        process::print(welcome(listener.address(), &backends, &token)?)
+    })?;
     listening.serve().await
 }
 
-fn welcome(address: &ListenAddr, [shop, helpdesk]: &[String; 2], token: &Secret) -> Result<String, String> {
+fn welcome(
+    address: &ListenAddr,
+    [shop, helpdesk]: &[String; 2],
+    token: &Secret,
+) -> Result<String, CliError> {
     let base = connect::url_of(address)?;
     let (curl, web) = match base.strip_prefix("unix:") {
-        Some(socket) => {
-            (format!("curl -s --unix-socket '{}'", socket.replace('\'', r"'\''")), "http://localhost")
-        }
+        Some(socket) => (
+            format!("curl -s --unix-socket '{}'", socket.replace('\'', r"'\''")),
+            "http://localhost",
+        ),
         None => ("curl -s".into(), base.as_str()),
     };
     let entry = |client| {
         let names = SERVICES.into_iter().chain(["gateway"]);
-        connect::entry(client, names.map(|name| (name, Link::to_running(client, &base, name))))
+        connect::entry(
+            client,
+            names.map(|name| (name, Link::to_running(client, &base, name))),
+        )
     };
     let link = (web == base).then(|| dashboard::link(web, &token.0));
-    let dashboard = link.map(|link| format!("Open the dashboard:\n\n  {link}\n\n")).unwrap_or_default();
+    let dashboard = link
+        .map(|link| format!("Open the dashboard:\n\n  {link}\n\n"))
+        .unwrap_or_default();
     let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami"}}"#;
     Ok(format!(
         "\nThe demo is running. Its data is in memory, and Ctrl-C stops it.
@@ -93,7 +123,7 @@ Claude Desktop, in claude_desktop_config.json:
 
 Then ask: \"Refund every order from the last seven days that has an open damage ticket.\"
 ",
-        entry(Client::ClaudeCode)?,
-        entry(Client::ClaudeDesktop)?,
+        entry(ClientApp::ClaudeCode)?,
+        entry(ClientApp::ClaudeDesktop)?,
     ))
 }

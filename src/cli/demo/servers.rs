@@ -24,7 +24,8 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 pub async fn serve_http(listener: Listener, service: impl Service) {
     let service = Arc::new(Mutex::new(service));
     loop {
-        let (stream, service) = (listener.accept().await.0, Arc::clone(&service));
+        let stream = listener.accept().await.0;
+        let service = Arc::clone(&service);
         let handler = service_fn(move |request| respond(Arc::clone(&service), request));
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), handler));
     }
@@ -37,21 +38,31 @@ async fn respond<S: Service>(
     let (head, body) = request.into_parts();
     let (status, body) = match (head.method, head.uri.path()) {
         (Method::POST, "/rpc") => {
-            let message = Limited::new(body, MAX_MESSAGE_BYTES).collect().await?.to_bytes();
+            let message = Limited::new(body, MAX_MESSAGE_BYTES)
+                .collect()
+                .await?
+                .to_bytes();
             let reply = rpc::reply(&mut *lock(&service), &message, &head.headers);
-            reply.map_or((StatusCode::NO_CONTENT, Bytes::new()), |reply| (StatusCode::OK, reply))
+            reply.map_or((StatusCode::NO_CONTENT, Bytes::new()), |reply| {
+                (StatusCode::OK, reply)
+            })
         }
         (Method::GET, "/openrpc.json") => (StatusCode::OK, S::DOCUMENT.into()),
         _ => (StatusCode::NOT_FOUND, Bytes::new()),
     };
-    Ok(Response::builder().status(status).header(CONTENT_TYPE, "application/json").body(Full::new(body))?)
+    Ok(Response::builder()
+        .status(status)
+        .header(CONTENT_TYPE, "application/json")
+        .body(Full::new(body))?)
 }
 
 pub async fn serve_lines(listener: Listener, service: impl Service) {
     let service = Arc::new(Mutex::new(service));
     loop {
-        let mut lines =
-            Framed::new(listener.accept().await.0, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+        let mut lines = Framed::new(
+            listener.accept().await.0,
+            LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES),
+        );
         let service = Arc::clone(&service);
         tokio::spawn(async move {
             while let Some(line) = lines.next().await {

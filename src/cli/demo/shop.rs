@@ -73,8 +73,12 @@ impl Shop {
             ("TEA-3", "Sencha, 100 g", 950, 400),
             ("KET-4", "Gooseneck kettle", 7500, 4),
         ];
-        let products =
-            products.map(|(sku, name, price_cents, stock)| Product { sku, name, price_cents, stock });
+        let products = products.map(|(sku, name, price_cents, stock)| Product {
+            sku,
+            name,
+            price_cents,
+            stock,
+        });
         // The help desk's tickets are about these.
         let history = [
             ("c-101", 1, 1, Status::Delivered, 24),
@@ -86,20 +90,30 @@ impl Shop {
             ("c-105", 2, 5, Status::Shipped, 2),
             ("c-103", 3, 1, Status::Placed, 0),
         ];
-        let orders =
-            history.into_iter().zip(1..).map(|((customer, product, quantity, status, days), id)| Order {
+        let orders = history.into_iter().zip(1..).map(
+            |((customer, product, quantity, status, days), id)| Order {
                 status,
                 placed_on: days_ago(days),
                 ..Order::new(id, customer.into(), &products[product], quantity)
-            });
-        Self { orders: orders.collect(), products: products.into() }
+            },
+        );
+        Self {
+            orders: orders.collect(),
+            products: products.into(),
+        }
     }
 
     fn list(&self, filter: &Filter) -> Vec<&Order> {
         let matches = |order: &&Order| {
             filter.status.is_none_or(|status| order.status == status)
-                && filter.customer.as_ref().is_none_or(|customer| order.customer == *customer)
-                && filter.since.as_ref().is_none_or(|since| order.placed_on >= *since)
+                && filter
+                    .customer
+                    .as_ref()
+                    .is_none_or(|customer| order.customer == *customer)
+                && filter
+                    .since
+                    .as_ref()
+                    .is_none_or(|since| order.placed_on >= *since)
         };
         self.orders.iter().filter(matches).collect()
     }
@@ -113,13 +127,20 @@ impl Shop {
 
     fn create(&mut self, new: NewOrder) -> Result<&Order, Error> {
         rpc::has_room(&self.orders)?;
-        let product = self.products.iter_mut().find(|product| product.sku == new.sku);
+        let product = self
+            .products
+            .iter_mut()
+            .find(|product| product.sku == new.sku);
         let product = product.ok_or_else(|| Error(404, format!("No such product: {}", new.sku)))?;
         let left = product.stock.checked_sub(new.quantity);
         product.stock =
             left.ok_or_else(|| Error(409, format!("Not enough stock: {} left", product.stock)))?;
-        let (id, customer) = (self.orders.len() as u64 + 1, new.customer.unwrap_or_else(|| "guest".into()));
-        Ok(self.orders.push_mut(Order { note: new.note, ..Order::new(id, customer, product, new.quantity) }))
+        let id = self.orders.len() as u64 + 1;
+        let customer = new.customer.unwrap_or_else(|| "guest".into());
+        Ok(self.orders.push_mut(Order {
+            note: new.note,
+            ..Order::new(id, customer, product, new.quantity)
+        }))
     }
 
     fn refund(&mut self, Chosen { id, reason }: Chosen) -> Result<&Order, Error> {
@@ -127,14 +148,16 @@ impl Shop {
         if order.status == Status::Refunded {
             return Err(Error(409, format!("Already refunded: order {id}")));
         }
-        (order.status, order.refund_reason) = (Status::Refunded, reason);
+        order.status = Status::Refunded;
+        order.refund_reason = reason;
         Ok(order)
     }
 }
 
 impl Order {
     fn new(id: u64, customer: String, product: &Product, quantity: u32) -> Self {
-        let (total_cents, placed_on) = (product.price_cents * u64::from(quantity), days_ago(0));
+        let total_cents = product.price_cents * u64::from(quantity);
+        let placed_on = days_ago(0);
         Self {
             id,
             customer,
@@ -150,11 +173,21 @@ impl Order {
 }
 
 fn identity(headers: &HeaderMap) -> Map<String, Value> {
-    let value = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes())).into();
-    ["X-Hero-Context", "X-Hero-Claims", "X-Hero-User", "X-Forwarded-Prefix"]
-        .map(|name| (name.into(), value(name)))
-        .into_iter()
-        .collect()
+    let value = |name| {
+        headers
+            .get(name)
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .into()
+    };
+    [
+        "X-Hero-Context",
+        "X-Hero-Claims",
+        "X-Hero-User",
+        "X-Forwarded-Prefix",
+    ]
+    .map(|name| (name.into(), value(name)))
+    .into_iter()
+    .collect()
 }
 
 impl Service for Shop {

@@ -22,7 +22,8 @@ pub fn card(settings: &Settings, head: &Parts) -> Response {
         "skills": [{"id": "service_agent", "name": "service_agent", "description": skill, "tags": ["json-rpc"]}],
     });
     if settings.auth.is_some() {
-        card["securitySchemes"] = json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}});
+        card["securitySchemes"] =
+            json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}});
         card["securityRequirements"] = json!([{"schemes": {"bearer": {"list": []}}}]);
     }
     body::json(StatusCode::OK, card.to_string().into())

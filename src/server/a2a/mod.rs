@@ -16,12 +16,12 @@ use tokio::sync::mpsc;
 pub use card::card;
 
 use super::body::{self, HttpError, Response};
-use super::{AuthedRequest, oauth, streamable};
+use super::{AuthedRequest, oauth};
 use crate::builtin::agent::{self, PlayClient, RUN};
 use crate::builtin::workspace::{DELEGATE, VERSION_HEADER};
 use crate::identity::{Access, Rejection};
 use crate::jsonrpc::{self, Invalid, Request};
-use crate::mcp::Status;
+use crate::mcp::ReplyStatus;
 use crate::upstream::CallContext;
 use plays::{Failed, Plays};
 
@@ -31,12 +31,19 @@ pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response
     authorize(authed)?;
     let request = jsonrpc::message_text(&message).and_then(Request::<&RawValue>::parse);
     let (id, method, params) = match request {
-        Ok(Some(Request { id: Some(id), method, params })) => (id, method, params),
+        Ok(Some(Request {
+            id: Some(id),
+            method,
+            params,
+        })) => (id, method, params),
         other => {
-            let Invalid { id, code, message } =
-                other.err().unwrap_or(Invalid::request("it needs an id and a method"));
-            return Ok(authed
-                .reply(Status::Ok, jsonrpc::error_reply(id.or(Some(RawValue::NULL)), code, &message, None)));
+            let Invalid { id, code, message } = other
+                .err()
+                .unwrap_or(Invalid::request("it needs an id and a method"));
+            return Ok(authed.reply(
+                ReplyStatus::Ok,
+                jsonrpc::error_reply(id.or(Some(RawValue::NULL)), code, &message, None),
+            ));
         }
     };
     let (reports, progress) = mpsc::channel(MAX_UNSENT_REPORTS);
@@ -44,9 +51,14 @@ pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response
         progress: Some(reports),
         ..CallContext::at(agent::NAME, &authed.head.headers, authed.trace())
     };
-    let plays = Plays(PlayClient::new(&authed.server.gateway.agent, &authed.caller, context));
-    let permit =
-        methods::is_streaming(&method).then(|| streamable::stream_permit(authed.server)).transpose()?;
+    let plays = Plays(PlayClient::new(
+        &authed.server.gateway.agent,
+        &authed.caller,
+        context,
+    ));
+    let permit = methods::is_streaming(&method)
+        .then(|| authed.stream_permit())
+        .transpose()?;
     let answered = async {
         check_version(authed, &method)?;
         let (ids, mut play, waits) = plays.begin(&method, params).await?;
@@ -56,10 +68,13 @@ pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response
                 authed.server.shutdown.clone().cancelled_owned().boxed(),
             );
             let id = id.to_owned();
-            let events = plays.follow(ids, play, progress).take_until(end).flat_map(move |event| {
-                let _permit = &permit;
-                body::event("message", reply(&id, &event))
-            });
+            let events = plays
+                .follow(ids, play, progress)
+                .take_until(end)
+                .flat_map(move |event| {
+                    let _permit = &permit;
+                    body::event("message", reply(&id, &event))
+                });
             return Ok(body::event_stream(events));
         }
         if waits {
@@ -71,16 +86,17 @@ pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response
         } else {
             reply(id, &task)
         };
-        Ok(authed.reply(Status::Ok, reply))
+        Ok(authed.reply(ReplyStatus::Ok, reply))
     };
     Ok(answered.await.unwrap_or_else(|failed| match failed {
-        Failed::Refused(refusal) => {
-            authed.reply(Status::of(&refusal).unwrap_or(Status::Ok), refusal.object().reply(id))
-        }
+        Failed::Refused(refusal) => authed.reply(
+            ReplyStatus::of(&refusal).unwrap_or(ReplyStatus::Ok),
+            refusal.object().reply(id),
+        ),
         Failed::Protocol(error) => {
             let error = error.to_jsonrpc_error();
             authed.reply(
-                Status::Ok,
+                ReplyStatus::Ok,
                 jsonrpc::error_reply(Some(id), error.code.into(), &error.message, error.data),
             )
         }
@@ -88,12 +104,19 @@ pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response
 }
 
 fn authorize(authed: &AuthedRequest<'_>) -> Result<(), HttpError> {
-    if [DELEGATE, RUN].iter().all(|claim| Access::under_auth(claim).allows(&authed.caller)) {
+    if [DELEGATE, RUN]
+        .iter()
+        .all(|claim| Access::under_auth(claim).allows(&authed.caller))
+    {
         return Ok(());
     }
-    let (settings, reason) =
-        (&authed.catalog.settings, format!("/a2a needs the claims {DELEGATE} and {RUN}"));
-    authed.server.gateway.pipeline.record_unauthenticated(authed.caller.address, "/a2a", &reason);
+    let settings = &authed.catalog.settings;
+    let reason = format!("/a2a needs the claims {DELEGATE} and {RUN}");
+    authed
+        .server
+        .gateway
+        .pipeline
+        .record_unauthenticated(authed.caller.address, "/a2a", &reason);
     if authed.caller.is_anonymous() {
         return Err(oauth::reject(settings, authed.head, &Rejection::Missing));
     }
@@ -104,8 +127,11 @@ fn authorize(authed: &AuthedRequest<'_>) -> Result<(), HttpError> {
 
 /// Without the header, a client is taken to speak 0.3 unless its method is one that only 1.0 has.
 fn check_version(authed: &AuthedRequest<'_>, method: &str) -> Result<(), A2AError> {
-    let stated =
-        authed.head.headers.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let stated = authed
+        .head
+        .headers
+        .get(VERSION_HEADER)
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
     match stated.filter(|version| !version.is_empty()) {
         None if method.contains('/') => Err(A2AError::version_not_supported("0.3")),
         Some(version) if version != "1.0" && !version.starts_with("1.0.") => {

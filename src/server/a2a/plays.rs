@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use a2a::{
-    A2AError, GetTaskRequest, SendMessageRequest, StreamResponse, TaskArtifactUpdateEvent, TaskState,
-    TaskStatus, TaskStatusUpdateEvent, error_code, methods,
+    A2AError, GetTaskRequest, SendMessageRequest, StreamResponse, TaskArtifactUpdateEvent,
+    TaskState, TaskStatus, TaskStatusUpdateEvent, error_code, methods,
 };
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use serde::de::DeserializeOwned;
@@ -61,9 +61,15 @@ fn read<T: DeserializeOwned>(params: Option<&RawValue>) -> Result<T, A2AError> {
 
 impl Plays {
     /// Does what `method` asks. Gives the play as it then is, and whether the reply waits for it to stop.
-    pub async fn begin(&self, method: &str, params: Option<&RawValue>) -> Result<(Ids, View, bool), Failed> {
+    pub async fn begin(
+        &self,
+        method: &str,
+        params: Option<&RawValue>,
+    ) -> Result<(Ids, View, bool), Failed> {
         match method {
-            methods::SEND_MESSAGE | methods::SEND_STREAMING_MESSAGE => self.send(read(params)?).await,
+            methods::SEND_MESSAGE | methods::SEND_STREAMING_MESSAGE => {
+                self.send(read(params)?).await
+            }
             methods::GET_TASK | methods::CANCEL_TASK | methods::SUBSCRIBE_TO_TASK => {
                 let ids = Ids::of(&read::<GetTaskRequest>(params)?.id);
                 let mut play = self.0.status(&ids.play, 0).await?;
@@ -91,18 +97,27 @@ impl Plays {
     }
 
     async fn send(&self, request: SendMessageRequest) -> Result<(Ids, View, bool), Failed> {
-        let (mut message, configuration) = (request.message, request.configuration);
+        let mut message = request.message;
+        let configuration = request.configuration;
         message.task_id.take_if(|id| id.is_empty());
-        let waits = configuration.and_then(|configuration| configuration.return_immediately) != Some(true);
+        let waits =
+            configuration.and_then(|configuration| configuration.return_immediately) != Some(true);
         let content = task::content(&message)?;
         let message_id = (!message.message_id.is_empty()).then(|| {
-            let context = message.context_id.as_ref().filter(|_| message.task_id.is_none());
+            let context = message
+                .context_id
+                .as_ref()
+                .filter(|_| message.task_id.is_none());
             let same = json!([message.message_id, context, content]);
             KeyDigest::hex_of(same.to_string())
         });
         let Some(ids) = message.task_id.as_deref().map(Ids::of) else {
             let mut ids = Ids::new(message.context_id)?;
-            let task = if let Value::String(text) = content { text } else { content.to_string() };
+            let task = if let Value::String(text) = content {
+                text
+            } else {
+                content.to_string()
+            };
             let play = self.0.start(task, message_id).await?;
             ids.play.clone_from(&play.play_sid);
             return Ok((ids, play, waits));
@@ -111,7 +126,10 @@ impl Plays {
         if state_of(&waiting) != TaskState::InputRequired {
             return Err(A2AError::unsupported_operation("The task requires no input").into());
         }
-        if message.context_id.is_some_and(|context| !context.is_empty() && context != ids.context()) {
+        if message
+            .context_id
+            .is_some_and(|context| !context.is_empty() && context != ids.context())
+        {
             return Err(A2AError::invalid_params("The contextId is not that of the task").into());
         }
         let resumption = Resumption {
@@ -130,7 +148,10 @@ impl Plays {
         if !play.status.is_active() {
             return play;
         }
-        self.0.status(&play.play_sid, WAIT_MILLIS).await.unwrap_or(play)
+        self.0
+            .status(&play.play_sid, WAIT_MILLIS)
+            .await
+            .unwrap_or(play)
     }
 
     /// The task, then each of its nodes and reports, and then how it has stopped.
@@ -140,12 +161,19 @@ impl Plays {
         play: View,
         mut progress: mpsc::Receiver<String>,
     ) -> impl Stream<Item = StreamResponse> + use<> {
-        let (first, plays, own) = (StreamResponse::Task(ids.describe(&play)), self.clone(), ids.clone());
-        let last = async move { Arc::new(own.describe(&plays.stopped(play).await)) }.boxed().shared();
-        let reports = stream::poll_fn(move |context| progress.poll_recv(context)).take_until(last.clone());
-        let (task_id, context_id) = (ids.task(), ids.context());
+        let first = StreamResponse::Task(ids.describe(&play));
+        let plays = self.clone();
+        let own = ids.clone();
+        let last = async move { Arc::new(own.describe(&plays.stopped(play).await)) }
+            .boxed()
+            .shared();
+        let reports =
+            stream::poll_fn(move |context| progress.poll_recv(context)).take_until(last.clone());
+        let task_id = ids.task();
+        let context_id = ids.context();
         let update = move |status: TaskStatus| {
-            let (task_id, context_id) = (task_id.clone(), context_id.clone());
+            let task_id = task_id.clone();
+            let context_id = context_id.clone();
             StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
                 task_id,
                 context_id,
@@ -165,7 +193,9 @@ impl Plays {
                     metadata: None,
                 })
             });
-            stream::iter(Vec::from_iter(artifacts.chain([update(task.status.clone())])))
+            stream::iter(Vec::from_iter(
+                artifacts.chain([update(task.status.clone())]),
+            ))
         });
         stream::iter([first])
             .chain(reports.map(move |text| report(ids.status(TaskState::Working, Some(text)))))

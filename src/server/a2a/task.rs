@@ -22,20 +22,28 @@ impl Ids {
             Some(long) if long.len() > MAX_CONTEXT_BYTES => Err(A2AError::invalid_params(format!(
                 "A contextId may have at most {MAX_CONTEXT_BYTES} bytes"
             ))),
-            chosen_context => Ok(Self { play: String::new(), chosen_context }),
+            chosen_context => Ok(Self {
+                play: String::new(),
+                chosen_context,
+            }),
         }
     }
 
     pub fn of(task: &str) -> Self {
         let (play, context) = task.split_once('.').unzip();
-        let chosen_context =
-            context.and_then(|text| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok());
-        Self { play: play.unwrap_or(task).into(), chosen_context }
+        let chosen_context = context
+            .and_then(|text| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok());
+        Self {
+            play: play.unwrap_or(task).into(),
+            chosen_context,
+        }
     }
 
     pub fn task(&self) -> String {
-        let context =
-            self.chosen_context.iter().map(|context| format!(".{}", BASE64_URL_SAFE_NO_PAD.encode(context)));
+        let context = self
+            .chosen_context
+            .iter()
+            .map(|context| format!(".{}", BASE64_URL_SAFE_NO_PAD.encode(context)));
         self.play.clone() + &String::from_iter(context)
     }
 
@@ -44,13 +52,18 @@ impl Ids {
     }
 
     pub fn status(&self, state: TaskState, text: Option<String>) -> TaskStatus {
-        let (task_id, context_id) = (Some(self.task()), Some(self.context()));
+        let task_id = Some(self.task());
+        let context_id = Some(self.context());
         let message = text.map(|text| Message {
             task_id,
             context_id,
             ..Message::new(Role::Agent, vec![Part::text(text)])
         });
-        TaskStatus { state, message, timestamp: None }
+        TaskStatus {
+            state,
+            message,
+            timestamp: None,
+        }
     }
     /// The task that stands for `play`.
     pub fn describe(&self, play: &View) -> Task {
@@ -58,7 +71,10 @@ impl Ids {
         let text = match play.awaiting.as_ref().map(|stop| &stop.awaiting) {
             Some(Awaiting::Answer { question, .. }) => Some(question.clone()),
             Some(Awaiting::Nothing { reason }) => Some(reason.clone()),
-            Some(Awaiting::Script { instructions, stubs }) => Some(format!(
+            Some(Awaiting::Script {
+                instructions,
+                stubs,
+            }) => Some(format!(
                 "Reply to this task with just the script.\n{instructions}\n\nStubs:\n```python\n{stubs}```"
             )),
             None if state == TaskState::Failed => play.error.clone(),
@@ -109,7 +125,20 @@ pub fn content(message: &Message) -> Result<Value, A2AError> {
         PartContent::Raw(_) | PartContent::Url(_) => Err(A2AError::content_type_not_supported()),
     };
     match (&message.parts[..], &message.task_id) {
-        ([Part { content: PartContent::Data(data), .. }], Some(_)) => Ok(data.clone()),
-        (parts, _) => Ok(parts.iter().map(text).collect::<Result<Vec<_>, _>>()?.join("\n").into()),
+        (
+            [
+                Part {
+                    content: PartContent::Data(data),
+                    ..
+                },
+            ],
+            Some(_),
+        ) => Ok(data.clone()),
+        (parts, _) => Ok(parts
+            .iter()
+            .map(text)
+            .collect::<Result<Vec<_>, _>>()?
+            .join("\n")
+            .into()),
     }
 }

@@ -43,7 +43,9 @@ pub fn serves(path: &str) -> bool {
 pub fn file(path: &str) -> Option<Response> {
     let Some(name) = path.strip_prefix("/admin/") else {
         let mut response = body::empty(StatusCode::PERMANENT_REDIRECT);
-        response.headers_mut().insert(header::LOCATION, HeaderValue::from_static("admin/"));
+        response
+            .headers_mut()
+            .insert(header::LOCATION, HeaderValue::from_static("admin/"));
         return Some(response);
     };
     let name = if name.is_empty() { "index.html" } else { name };
@@ -62,7 +64,9 @@ pub fn file(path: &str) -> Option<Response> {
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-cache"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     Some(response)
 }

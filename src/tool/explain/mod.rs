@@ -12,7 +12,7 @@ use std::rc::Rc;
 use jsonschema::json::JsonText;
 use serde_json::{Map, Value, json};
 
-use crate::openrpc::{Definitions, Validator};
+use crate::spec::{Definitions, Validator};
 use problem::Problem;
 
 const MAX_PROBLEMS: usize = 8;
@@ -75,7 +75,10 @@ impl<'a> Explainer<'a> {
     pub fn explain(&mut self, schema: &'a Value, value: &Value, path: &str) -> Vec<String> {
         let mut problems = self.start(schema, value, path);
         if problems.is_empty() {
-            let rule = self.skipped.map(|keyword| format!(" (see its {keyword})")).unwrap_or_default();
+            let rule = self
+                .skipped
+                .map(|keyword| format!(" (see its {keyword})"))
+                .unwrap_or_default();
             problems.push(Problem::other(
                 path,
                 format!("{} does not fit the schema{rule}", problem::show(value)),
@@ -86,7 +89,8 @@ impl<'a> Explainer<'a> {
 
     fn start(&mut self, schema: &'a Value, value: &Value, path: &str) -> Vec<Problem> {
         self.memo.clear();
-        (self.steps, self.skipped) = (0, None);
+        self.steps = 0;
+        self.skipped = None;
         self.walk(schema, value, path)
     }
 
@@ -101,8 +105,9 @@ impl<'a> Explainer<'a> {
             self.skipped = Some("deeper parts");
             return Vec::new();
         }
-        self.skipped =
-            self.skipped.or(NOT_WALKED.into_iter().find(|keyword| keywords.contains_key(*keyword)));
+        self.skipped = self.skipped.or(NOT_WALKED
+            .into_iter()
+            .find(|keyword| keywords.contains_key(*keyword)));
         let mut problems = self.check_leaf(keywords, value, path);
         if !problems.iter().any(Problem::is_wrong_type) {
             self.nesting += 1;
@@ -123,7 +128,12 @@ impl<'a> Explainer<'a> {
         distinct
     }
 
-    fn check_leaf(&mut self, keywords: &Map<String, Value>, value: &Value, path: &str) -> Vec<Problem> {
+    fn check_leaf(
+        &mut self,
+        keywords: &Map<String, Value>,
+        value: &Value,
+        path: &str,
+    ) -> Vec<Problem> {
         let mut leaf: Map<_, _> = LEAF_KEYWORDS
             .iter()
             .filter_map(|&key| Some((key.to_owned(), keywords.get(key)?.clone())))
@@ -131,14 +141,19 @@ impl<'a> Explainer<'a> {
         // Writing out a container at every level would take quadratic time, and its type alone needs none of it.
         let json = match value {
             Value::Object(_) | Value::Array(_) if leaf.keys().all(|keyword| keyword == "type") => {
-                if value.is_object() { "{}".into() } else { "[]".into() }
+                if value.is_object() {
+                    "{}".into()
+                } else {
+                    "[]".into()
+                }
             }
             _ => value.to_string(),
         };
         self.steps += json.len() / 256;
         leaf.sort_keys();
-        let validator =
-            Some(leaf).filter(|leaf| !leaf.is_empty()).and_then(|leaf| self.compile_leaf(leaf.into()));
+        let validator = Some(leaf)
+            .filter(|leaf| !leaf.is_empty())
+            .and_then(|leaf| self.compile_leaf(leaf.into()));
         let (Some(validator), Ok(document)) = (validator, JsonText::parse(json.as_bytes())) else {
             return Vec::new();
         };
@@ -148,7 +163,10 @@ impl<'a> Explainer<'a> {
             .collect();
         // A list of the allowed values says more than their type, and a wrong type makes the rest moot.
         problems.sort_by_key(|problem| (!problem.is_wrong_value(), !problem.is_wrong_type()));
-        if problems.first().is_some_and(|first| first.is_wrong_value() || first.is_wrong_type()) {
+        if problems
+            .first()
+            .is_some_and(|first| first.is_wrong_value() || first.is_wrong_type())
+        {
             problems.truncate(1);
         }
         problems
@@ -162,29 +180,58 @@ impl<'a> Explainer<'a> {
             .clone()
     }
 
-    fn walk_in_place(&mut self, schema: &'a Value, value: &Value, path: &str, problems: &mut Vec<Problem>) {
+    fn walk_in_place(
+        &mut self,
+        schema: &'a Value,
+        value: &Value,
+        path: &str,
+        problems: &mut Vec<Problem>,
+    ) {
         if let Some(target) = Definitions::target(schema).map(|name| self.definitions.get(name)) {
             let key = (std::ptr::from_ref(target), std::ptr::from_ref(value));
-            let found = self.memo.get(&key).cloned().unwrap_or_else(|| self.walk(target, value, path));
+            let found = self
+                .memo
+                .get(&key)
+                .cloned()
+                .unwrap_or_else(|| self.walk(target, value, path));
             problems.extend_from_slice(self.memo.entry(key).or_insert(found));
         }
-        for union in [&schema["anyOf"], &schema["oneOf"]].into_iter().filter_map(Value::as_array) {
-            let mut failing =
-                union.iter().map(|branch| Some(self.walk(branch, value, path)).filter(|p| !p.is_empty()));
+        for union in [&schema["anyOf"], &schema["oneOf"]]
+            .into_iter()
+            .filter_map(Value::as_array)
+        {
+            let mut failing = union
+                .iter()
+                .map(|branch| Some(self.walk(branch, value, path)).filter(|p| !p.is_empty()));
             if let Some(branches) = failing.by_ref().collect() {
                 problems.extend(problem::of_union(branches, value, path));
             }
         }
-        if let Some(forbidden) = schema.get("not").filter(|not| self.walk(not, value, path).is_empty()) {
-            problems.push(Problem::other(path, format!("it must not match {}", problem::show(forbidden))));
+        if let Some(forbidden) = schema
+            .get("not")
+            .filter(|not| self.walk(not, value, path).is_empty())
+        {
+            problems.push(Problem::other(
+                path,
+                format!("it must not match {}", problem::show(forbidden)),
+            ));
         }
-        let chosen = schema
-            .get("if")
-            .map(|test| if self.walk(test, value, path).is_empty() { "then" } else { "else" });
+        let chosen = schema.get("if").map(|test| {
+            if self.walk(test, value, path).is_empty() {
+                "then"
+            } else {
+                "else"
+            }
+        });
         let dependent = schema["dependentSchemas"].as_object().into_iter().flatten();
-        let dependent = dependent.filter(|(key, _)| value.get(key).is_some()).map(|(_, schema)| schema);
+        let dependent = dependent
+            .filter(|(key, _)| value.get(key).is_some())
+            .map(|(_, schema)| schema);
         let all = schema["allOf"].as_array().into_iter().flatten();
-        for part in all.chain(chosen.and_then(|keyword| schema.get(keyword))).chain(dependent) {
+        for part in all
+            .chain(chosen.and_then(|keyword| schema.get(keyword)))
+            .chain(dependent)
+        {
             problems.extend(self.walk(part, value, path));
         }
     }
@@ -196,12 +243,21 @@ impl<'a> Explainer<'a> {
         path: &str,
         found: &mut Vec<Problem>,
     ) {
-        let dependent = schema["dependentRequired"].as_object().into_iter().flatten();
-        let dependent = dependent.filter(|(key, _)| members.contains_key(*key)).map(|(_, names)| names);
-        let required =
-            std::iter::once(&schema["required"]).chain(dependent).filter_map(Value::as_array).flatten();
-        for key in
-            required.filter_map(Value::as_str).filter(|key| !members.contains_key(*key)).take(MAX_PROBLEMS)
+        let dependent = schema["dependentRequired"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let dependent = dependent
+            .filter(|(key, _)| members.contains_key(*key))
+            .map(|(_, names)| names);
+        let required = std::iter::once(&schema["required"])
+            .chain(dependent)
+            .filter_map(Value::as_array)
+            .flatten();
+        for key in required
+            .filter_map(Value::as_str)
+            .filter(|key| !members.contains_key(*key))
+            .take(MAX_PROBLEMS)
         {
             found.push(Problem::other(path, format!("the key {key:?} is required")));
         }
@@ -210,14 +266,25 @@ impl<'a> Explainer<'a> {
             if let Some(names) = schema.get("propertyNames") {
                 // The key lives only for this walk, so its address must not stay in the memo.
                 let memo = std::mem::take(&mut self.memo);
-                found.extend(self.walk(names, &key.as_str().into(), path).iter().map(Problem::about_key));
+                found.extend(
+                    self.walk(names, &key.as_str().into(), path)
+                        .iter()
+                        .map(Problem::about_key),
+                );
                 self.memo = memo;
             }
             let mut schemas = Vec::from_iter(schema["properties"].get(key));
-            for (pattern, schema) in schema["patternProperties"].as_object().into_iter().flatten() {
+            for (pattern, schema) in schema["patternProperties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+            {
                 schemas.extend(self.matches(pattern, key).then_some(schema));
             }
-            match schema.get("additionalProperties").filter(|_| schemas.is_empty()) {
+            match schema
+                .get("additionalProperties")
+                .filter(|_| schemas.is_empty())
+            {
                 _ if found.len() >= limit => break,
                 Some(Value::Bool(false)) => found.push(Problem::unknown_key(path, key, schema)),
                 other => schemas.extend(other),
@@ -232,17 +299,22 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn walk_items(&mut self, schema: &'a Value, items: &[Value], path: &str, problems: &mut Vec<Problem>) {
+    fn walk_items(
+        &mut self,
+        schema: &'a Value,
+        items: &[Value],
+        path: &str,
+        problems: &mut Vec<Problem>,
+    ) {
         if let Some(wanted) = schema.get("contains") {
             // Only the count matters. The path is still each item's own, as the memo keeps it.
             let fits = |(index, item): &(usize, &Value)| {
-                self.walk(wanted, item, &format!("{path}/{index}")).is_empty()
+                self.walk(wanted, item, &format!("{path}/{index}"))
+                    .is_empty()
             };
             let count = items.iter().enumerate().filter(fits).count() as u64;
-            let (least, most) = (
-                schema["minContains"].as_u64().unwrap_or(1),
-                schema["maxContains"].as_u64().unwrap_or(u64::MAX),
-            );
+            let least = schema["minContains"].as_u64().unwrap_or(1);
+            let most = schema["maxContains"].as_u64().unwrap_or(u64::MAX);
             if !(least..=most).contains(&count) {
                 let rule = if count < least {
                     format!("at least {least} must")
@@ -256,7 +328,10 @@ impl<'a> Explainer<'a> {
             }
         }
         for (index, item) in items.iter().enumerate() {
-            match schema["prefixItems"].get(index).or_else(|| schema.get("items")) {
+            match schema["prefixItems"]
+                .get(index)
+                .or_else(|| schema.get("items"))
+            {
                 Some(schema) if problems.len() < MAX_PROBLEMS => {
                     problems.extend(self.walk(schema, item, &format!("{path}/{index}")));
                 }

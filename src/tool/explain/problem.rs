@@ -27,45 +27,73 @@ enum Kind {
 
 impl Problem {
     pub fn other(path: &str, text: String) -> Self {
-        Self { path: path.into(), kind: Kind::Other(text) }
+        Self {
+            path: path.into(),
+            kind: Kind::Other(text),
+        }
     }
 
     pub fn unknown_key(path: &str, key: &str, schema: &Value) -> Self {
-        if let Some(pattern) =
-            schema["patternProperties"].as_object().and_then(|patterns| patterns.keys().next())
+        if let Some(pattern) = schema["patternProperties"]
+            .as_object()
+            .and_then(|patterns| patterns.keys().next())
         {
             return Self::other(
                 path,
-                format!("unknown key {} (keys must match {pattern})", text::excerpt(key)),
+                format!(
+                    "unknown key {} (keys must match {pattern})",
+                    text::excerpt(key)
+                ),
             );
         }
-        let allowed =
-            schema["properties"].as_object().into_iter().flat_map(|known| known.keys().cloned()).collect();
-        Self { path: path.into(), kind: Kind::UnknownKey { found: text::clip(key, 200).into(), allowed } }
+        let allowed = schema["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|known| known.keys().cloned())
+            .collect();
+        Self {
+            path: path.into(),
+            kind: Kind::UnknownKey {
+                found: text::clip(key, 200).into(),
+                allowed,
+            },
+        }
     }
 
     pub fn from_error(error: &ValidationError<'_>, value: &Value, path: &str) -> Self {
         let found = show(value);
         let kind = match error.kind() {
-            ValidationErrorKind::Type { kind: TypeKind::Single(name) } => {
-                Kind::WrongType { found, allowed: vec![name.to_string()] }
-            }
-            ValidationErrorKind::Type { kind: TypeKind::Multiple(names) } => {
-                Kind::WrongType { found, allowed: names.iter().map(|name| name.to_string()).collect() }
-            }
-            ValidationErrorKind::Constant { expected_value } => {
-                Kind::WrongValue { found, allowed: vec![show(expected_value)] }
-            }
+            ValidationErrorKind::Type {
+                kind: TypeKind::Single(name),
+            } => Kind::WrongType {
+                found,
+                allowed: vec![name.to_string()],
+            },
+            ValidationErrorKind::Type {
+                kind: TypeKind::Multiple(names),
+            } => Kind::WrongType {
+                found,
+                allowed: names.iter().map(|name| name.to_string()).collect(),
+            },
+            ValidationErrorKind::Constant { expected_value } => Kind::WrongValue {
+                found,
+                allowed: vec![show(expected_value)],
+            },
             ValidationErrorKind::Enum { options } => Kind::WrongValue {
                 found,
                 allowed: options.as_array().into_iter().flatten().map(show).collect(),
             },
-            _ => Kind::Other(text::clip(&error.masked_with(found).to_string(), MAX_LIST_BYTES).into()),
+            _ => Kind::Other(
+                text::clip(&error.masked_with(found).to_string(), MAX_LIST_BYTES).into(),
+            ),
         };
-        Self { path: path.into(), kind }
+        Self {
+            path: path.into(),
+            kind,
+        }
     }
 
-    /// The same problem, told of an object's key.
+    /// This problem, told of an object's key.
     pub fn about_key(&self) -> Self {
         Self::other(&self.path, format!("the key {}", self.kind))
     }
@@ -84,14 +112,19 @@ impl Problem {
         for problem in problems {
             match (&mut merged.kind, &problem.kind) {
                 _ if merged.path != problem.path => return None,
-                (Kind::UnknownKey { found, .. }, Kind::UnknownKey { found: other, .. }) if found != other => {
+                (Kind::UnknownKey { found, .. }, Kind::UnknownKey { found: other, .. })
+                    if found != other =>
+                {
                     return None;
                 }
                 (Kind::UnknownKey { allowed, .. }, Kind::UnknownKey { allowed: more, .. })
                 | (Kind::WrongType { allowed, .. }, Kind::WrongType { allowed: more, .. })
                 | (Kind::WrongValue { allowed, .. }, Kind::WrongValue { allowed: more, .. }) => {
-                    let new: Vec<String> =
-                        more.iter().filter(|one| !allowed.contains(one)).cloned().collect();
+                    let new: Vec<String> = more
+                        .iter()
+                        .filter(|one| !allowed.contains(one))
+                        .cloned()
+                        .collect();
                     allowed.extend(new);
                 }
                 _ => return None,
@@ -109,13 +142,19 @@ impl fmt::Display for Kind {
             }
             Self::WrongValue { found, allowed } => {
                 let list = allowed.join(", ");
-                write!(f, "{found} is not {}", if allowed.len() == 1 { "" } else { "one of " })?;
+                write!(
+                    f,
+                    "{found} is not {}",
+                    if allowed.len() == 1 { "" } else { "one of " }
+                )?;
                 f.write_str(&text::clip(&list, MAX_LIST_BYTES))?;
                 let nearest = text::nearest(found, allowed.iter().map(String::as_str));
-                nearest
-                    .iter()
-                    .filter(|_| list.len() > MAX_LIST_BYTES)
-                    .try_for_each(|one| write!(f, " (nearest: {one})"))
+                if let Some(one) = nearest
+                    && list.len() > MAX_LIST_BYTES
+                {
+                    write!(f, " (nearest: {one})")?;
+                }
+                Ok(())
             }
             Self::UnknownKey { found, allowed } => {
                 write!(
@@ -140,18 +179,32 @@ impl fmt::Display for Problem {
 pub fn of_union(branches: Vec<Vec<Problem>>, value: &Value, path: &str) -> Vec<Problem> {
     let wrong_type = |problem: &Problem| problem.is_wrong_type() && problem.path == path;
     let wrong_tag = |problem: &Problem| {
-        let is_near = problem.path.get(path.len()..).is_some_and(|below| below.matches('/').count() <= 1);
-        problem.is_wrong_value() && is_near && (problem.path != path || value.is_object() || value.is_array())
+        let is_near = problem
+            .path
+            .get(path.len()..)
+            .is_some_and(|below| below.matches('/').count() <= 1);
+        problem.is_wrong_value()
+            && is_near
+            && (problem.path != path || value.is_object() || value.is_array())
     };
     let unknown_key =
         |problem: &Problem| matches!(problem.kind, Kind::UnknownKey { .. }) && problem.path == path;
     let any = |_: &Problem| true;
 
     let mut branches = branches;
-    for rules_out in [&wrong_type as &dyn Fn(&Problem) -> bool, &wrong_tag, &unknown_key] {
-        if branches.iter().any(|problems| !problems.iter().any(rules_out)) {
+    for rules_out in [
+        &wrong_type as &dyn Fn(&Problem) -> bool,
+        &wrong_tag,
+        &unknown_key,
+    ] {
+        if branches
+            .iter()
+            .any(|problems| !problems.iter().any(rules_out))
+        {
             branches.retain(|problems| !problems.iter().any(rules_out));
-        } else if let Some(merged) = merge_across(&branches, rules_out).filter(|_| branches.len() > 1) {
+        } else if let Some(merged) =
+            merge_across(&branches, rules_out).filter(|_| branches.len() > 1)
+        {
             return vec![merged];
         }
     }
@@ -160,26 +213,44 @@ pub fn of_union(branches: Vec<Vec<Problem>>, value: &Value, path: &str) -> Vec<P
     if branches.len() == 1 {
         return branches.swap_remove(0);
     }
-    if let Some(merged) = merge_across(&branches, &any).filter(|_| branches.iter().all(|one| one.len() == 1))
+    if let Some(merged) =
+        merge_across(&branches, &any).filter(|_| branches.iter().all(|one| one.len() == 1))
     {
         return vec![merged];
     }
 
-    let tell =
-        |problem: &Problem| if problem.path == path { problem.kind.to_string() } else { problem.to_string() };
-    let forms = branches.iter().take(MAX_FORMS).zip(1..).map(|(problems, number)| {
-        format!(
-            "({number}) {}",
-            text::clip(&problems.iter().map(tell).collect::<Vec<_>>().join(", "), MAX_LIST_BYTES)
-        )
-    });
+    let tell = |problem: &Problem| {
+        if problem.path == path {
+            problem.kind.to_string()
+        } else {
+            problem.to_string()
+        }
+    };
+    let forms = branches
+        .iter()
+        .take(MAX_FORMS)
+        .zip(1..)
+        .map(|(problems, number)| {
+            format!(
+                "({number}) {}",
+                text::clip(
+                    &problems.iter().map(tell).collect::<Vec<_>>().join(", "),
+                    MAX_LIST_BYTES
+                )
+            )
+        });
     let forms = forms.collect::<Vec<_>>().join(" ");
-    vec![Problem::other(path, format!("it fits none of the allowed forms; satisfy one: {forms}"))]
+    vec![Problem::other(
+        path,
+        format!("it fits none of the allowed forms; satisfy one: {forms}"),
+    )]
 }
 
 fn merge_across(branches: &[Vec<Problem>], pick: &dyn Fn(&Problem) -> bool) -> Option<Problem> {
-    let picked: Option<Vec<&Problem>> =
-        branches.iter().map(|branch| branch.iter().find(|one| pick(one))).collect();
+    let picked: Option<Vec<&Problem>> = branches
+        .iter()
+        .map(|branch| branch.iter().find(|one| pick(one)))
+        .collect();
     Problem::merge(&picked?)
 }
 
@@ -187,5 +258,9 @@ fn merge_across(branches: &[Vec<Problem>], pick: &dyn Fn(&Problem) -> bool) -> O
 pub fn show(value: &Value) -> String {
     let mut buffer = io::Cursor::new([0; 160]);
     let _full = serde_json::to_writer(&mut buffer, value);
-    text::clip(&String::from_utf8_lossy(&buffer.get_ref()[..buffer.position() as usize]), 120).into()
+    text::clip(
+        &String::from_utf8_lossy(&buffer.get_ref()[..buffer.position() as usize]),
+        120,
+    )
+    .into()
 }

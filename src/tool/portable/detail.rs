@@ -26,17 +26,35 @@ impl Detail {
         Self::new(2, 200, 0, 500),
         Self::new(1, 120, 0, 200),
         Self::new(0, 60, 0, 100),
-        Self { has_notes: false, ..Self::new(0, 0, 0, 0) },
+        Self {
+            has_notes: false,
+            ..Self::new(0, 0, 0, 0)
+        },
     ];
 
     /// Just enough to name a type.
     pub const OUTLINE: [Self; 3] = [
-        Self { has_notes: false, ..Self::new(2, 0, 0, 200) },
-        Self { has_notes: false, ..Self::new(1, 0, 0, 200) },
-        Self { has_notes: false, ..Self::new(0, 0, 0, 200) },
+        Self {
+            has_notes: false,
+            ..Self::new(2, 0, 0, 200)
+        },
+        Self {
+            has_notes: false,
+            ..Self::new(1, 0, 0, 200)
+        },
+        Self {
+            has_notes: false,
+            ..Self::new(0, 0, 0, 200)
+        },
     ];
 
     const fn new(depth: usize, top_prose: usize, prose: usize, enum_bytes: usize) -> Self {
-        Self { depth, top_prose, prose, enum_bytes, has_notes: true }
+        Self {
+            depth,
+            top_prose,
+            prose,
+            enum_bytes,
+            has_notes: true,
+        }
     }
 }

@@ -18,7 +18,7 @@ use types::TypeFinder;
 pub use types::Types;
 
 use crate::jsonrpc::raw;
-use crate::openrpc::{Definitions, Descriptor};
+use crate::spec::{Definitions, Descriptor};
 use crate::support::text;
 
 /// Keeps a `tools/list` reply of one tool under 16 KB.
@@ -52,7 +52,10 @@ impl<'a> Parts<'a> {
             "anyOf",
             "oneOf",
         ];
-        let nesting = self.0.iter().filter(|part| nests.iter().any(|keyword| part.get(keyword).is_some()));
+        let nesting = self
+            .0
+            .iter()
+            .filter(|part| nests.iter().any(|keyword| part.get(keyword).is_some()));
         nesting.map(|part| std::ptr::from_ref(*part)).collect()
     }
 }
@@ -97,26 +100,43 @@ impl<'a> Renderer<'a> {
     /// Renders a param or result at the first rung of `ladder`, from `first` on, at which it fits a tool.
     pub fn top(&mut self, descriptor: &Descriptor, ladder: &[Detail], first: usize) -> Rendered {
         let schema = self.definitions.get(&descriptor.schema);
-        let is_prose = |keyword: &String| matches!(keyword.as_str(), "$ref" | "title" | "description");
-        let shared = Definitions::target(schema)
-            .filter(|_| schema.as_object().is_some_and(|own| own.keys().all(is_prose)));
+        let is_prose =
+            |keyword: &String| matches!(keyword.as_str(), "$ref" | "title" | "description");
+        let shared = Definitions::target(schema).filter(|_| {
+            schema
+                .as_object()
+                .is_some_and(|own| own.keys().all(is_prose))
+        });
         for (rung, &detail) in ladder.iter().enumerate().skip(first) {
             if shared.is_some_and(|name| self.too_large.contains(&(name, detail))) {
                 continue;
             }
-            (self.detail, self.fuel) = (detail, Some(MAX_TOOL_BYTES));
+            self.detail = detail;
+            self.fuel = Some(MAX_TOOL_BYTES);
             self.losses = BTreeSet::from_iter((rung > 0).then_some(LOST_DETAIL));
-            let shape = self.render(&[schema], detail.depth).unwrap_or_else(|| self.impossible());
+            let shape = self
+                .render(&[schema], detail.depth)
+                .unwrap_or_else(|| self.impossible());
             if self.fuel.is_some() {
                 let schema = Value::from(self.describe(shape, schema, descriptor));
                 let bytes = schema.to_string().len();
                 if bytes <= MAX_TOOL_BYTES {
-                    return Rendered { schema, bytes, rung, losses: std::mem::take(&mut self.losses) };
+                    return Rendered {
+                        schema,
+                        bytes,
+                        rung,
+                        losses: std::mem::take(&mut self.losses),
+                    };
                 }
             }
             self.too_large.extend(shared.map(|name| (name, detail)));
         }
-        Rendered { schema: json!({}), bytes: "{}".len(), rung: ladder.len(), losses: [LOST_DETAIL].into() }
+        Rendered {
+            schema: json!({}),
+            bytes: "{}".len(),
+            rung: ladder.len(),
+            losses: [LOST_DETAIL].into(),
+        }
     }
 
     /// Puts the descriptor's words before the schema's own.
@@ -124,7 +144,8 @@ impl<'a> Renderer<'a> {
         shape.prose = prose_of(&self.flatten(&[schema]), self.detail.top_prose);
         shape = shape.under_key(&descriptor.name);
         if self.detail.top_prose > 0 {
-            let prose = super::describe::without_repetition(&descriptor.description, &shape.prose, " ");
+            let prose =
+                super::describe::without_repetition(&descriptor.description, &shape.prose, " ");
             shape.prose = text::clip(&prose, self.detail.top_prose).into();
             if descriptor.is_deprecated && !shape.notes.iter().any(|note| note == DEPRECATED) {
                 shape.notes.push(DEPRECATED.into());
@@ -145,7 +166,10 @@ impl<'a> Renderer<'a> {
 
     fn impossible(&mut self) -> Shape {
         self.losses.insert(ACCEPTS_NOTHING);
-        Shape { notes: vec!["No value is accepted here.".into()], ..Shape::default() }
+        Shape {
+            notes: vec!["No value is accepted here.".into()],
+            ..Shape::default()
+        }
     }
 
     /// A shape for the values that satisfy all of `schemas`. `None` if there can be none.
@@ -164,7 +188,9 @@ impl<'a> Renderer<'a> {
         if !self.spend(8) {
             return Some(Shape::default());
         }
-        let types = schemas.iter().fold(types, |types, schema| types & self.finder.types(schema));
+        let types = schemas
+            .iter()
+            .fold(types, |types, schema| types & self.finder.types(schema));
         if types == Types::NONE {
             return None;
         }
@@ -178,10 +204,16 @@ impl<'a> Renderer<'a> {
 
         let mut shape = shape?;
         if is_recursive || is_cut {
-            self.losses.insert(if is_recursive { "recursion" } else { "deep levels" });
+            self.losses.insert(if is_recursive {
+                "recursion"
+            } else {
+                "deep levels"
+            });
         }
         if is_recursive && self.detail.has_notes {
-            shape.notes.push("Recursive: it has the form of a value that encloses it.".into());
+            shape
+                .notes
+                .push("Recursive: it has the form of a value that encloses it.".into());
         }
         self.annotate(&mut shape, &own, types);
         Some(shape)
@@ -194,7 +226,10 @@ impl<'a> Renderer<'a> {
         types: Types,
         depth: usize,
     ) -> Option<Shape> {
-        let unions = own.all("anyOf").chain(own.all("oneOf")).filter_map(Value::as_array);
+        let unions = own
+            .all("anyOf")
+            .chain(own.all("oneOf"))
+            .filter_map(Value::as_array);
         let unions: Vec<&Vec<Value>> = unions.filter(|_| depth > 0).collect();
         let parts = Parts([own.0.as_slice(), &outer.0].concat());
         // Without properties the rest is small, so each branch can be whole. Clients take that best.
@@ -205,7 +240,9 @@ impl<'a> Renderer<'a> {
         let mut shape = match types {
             Types::ALL => self.render_type(None, &parts, types, depth),
             _ => Shape::any_of(
-                types.each().map(|(name, one)| self.render_type(Some(name), &parts, one, depth)),
+                types
+                    .each()
+                    .map(|(name, one)| self.render_type(Some(name), &parts, one, depth)),
             )?,
         };
         let mut further = Vec::new();
@@ -240,9 +277,17 @@ impl<'a> Renderer<'a> {
         Shape::any_of(branches)
     }
 
-    fn render_type(&mut self, name: Option<&str>, parts: &Parts<'a>, types: Types, depth: usize) -> Shape {
+    fn render_type(
+        &mut self,
+        name: Option<&str>,
+        parts: &Parts<'a>,
+        types: Types,
+        depth: usize,
+    ) -> Shape {
         let mut shape = Shape::default();
-        name.into_iter().for_each(|name| shape.set("type", name));
+        if let Some(name) = name {
+            shape.set("type", name);
+        }
         self.add_scalar_keywords(&mut shape, parts, types);
         let size = shape
             .keywords
@@ -260,8 +305,9 @@ impl<'a> Renderer<'a> {
         } else if types.overlaps(Types::OBJECT) && self.detail.has_notes {
             self.add_key_names(&mut shape, parts);
         }
-        if let Some((_, keyword)) =
-            [(Types::ARRAY, "items"), (Types::OBJECT, "properties")].iter().find(|t| t.0 == types)
+        if let Some((_, keyword)) = [(Types::ARRAY, "items"), (Types::OBJECT, "properties")]
+            .iter()
+            .find(|t| t.0 == types)
         {
             shape.keywords.entry(*keyword).or_insert(json!({}));
         }
@@ -278,7 +324,10 @@ impl<'a> Renderer<'a> {
         if !self.detail.has_notes {
             return;
         }
-        if let Some(default) = own.first("default").filter(|default| Types::of(default).overlaps(types)) {
+        if let Some(default) = own
+            .first("default")
+            .filter(|default| Types::of(default).overlaps(types))
+        {
             match default.to_string() {
                 json if json.len() > 200 => {}
                 json if !raw::is_interoperable(json.as_bytes()) => {
@@ -287,7 +336,10 @@ impl<'a> Renderer<'a> {
                 _ => shape.set("default", default.clone()),
             }
         }
-        if own.first("deprecated").is_some_and(|deprecated| *deprecated == true) {
+        if own
+            .first("deprecated")
+            .is_some_and(|deprecated| *deprecated == true)
+        {
             shape.notes.push(DEPRECATED.into());
         }
     }
@@ -310,7 +362,11 @@ impl<'a> Renderer<'a> {
 
 /// The outermost description, or else the outermost title.
 fn prose_of(parts: &Parts<'_>, limit: usize) -> String {
-    let texts = parts.all("description").chain(parts.all("title")).filter_map(Value::as_str).map(str::trim);
+    let texts = parts
+        .all("description")
+        .chain(parts.all("title"))
+        .filter_map(Value::as_str)
+        .map(str::trim);
     texts
         .filter(|text| !text.is_empty() && limit > 0)
         .map(|text| text::clip(text, limit.min(4000)).into())

@@ -7,12 +7,21 @@ use super::shape::Shape;
 use super::types::Types;
 use super::{Parts, Renderer};
 use crate::jsonrpc::raw;
-use crate::openrpc::Definitions;
+use crate::spec::Definitions;
 use crate::support::text;
 
 const BOUNDS: [(Types, &[&str]); 3] = [
     (Types::STRING, &["minLength", "maxLength"]),
-    (Types::NUMBER, &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"]),
+    (
+        Types::NUMBER,
+        &[
+            "minimum",
+            "maximum",
+            "exclusiveMinimum",
+            "exclusiveMaximum",
+            "multipleOf",
+        ],
+    ),
     (Types::ARRAY, &["minItems", "maxItems", "uniqueItems"]),
 ];
 
@@ -22,7 +31,13 @@ const UNPORTABLE: [(Types, &[&str]); 3] = [
     (Types::ARRAY, &["contains"]),
     (
         Types::OBJECT,
-        &["minProperties", "maxProperties", "propertyNames", "dependentRequired", "dependentSchemas"],
+        &[
+            "minProperties",
+            "maxProperties",
+            "propertyNames",
+            "dependentRequired",
+            "dependentSchemas",
+        ],
     ),
 ];
 
@@ -30,16 +45,26 @@ const MAX_NOTE_BYTES: usize = 160;
 
 impl<'a> Renderer<'a> {
     /// Adds what `parts` ask of a value of `types` itself. Any one part's bound is a safe one.
-    pub(super) fn add_scalar_keywords(&mut self, shape: &mut Shape, parts: &Parts<'a>, types: Types) {
+    pub(super) fn add_scalar_keywords(
+        &mut self,
+        shape: &mut Shape,
+        parts: &Parts<'a>,
+        types: Types,
+    ) {
         let present = |table: &'static [(Types, &[&str])]| {
-            let keywords =
-                table.iter().filter(move |(of, _)| types.overlaps(*of)).flat_map(|(_, keywords)| *keywords);
+            let keywords = table
+                .iter()
+                .filter(move |(of, _)| types.overlaps(*of))
+                .flat_map(|(_, keywords)| *keywords);
             keywords.filter_map(|keyword| Some((*keyword, parts.first(keyword)?)))
         };
         for (keyword, bound) in present(&BOUNDS).filter(|_| self.detail.has_notes) {
             // Some model APIs refuse a schema with an integer beyond 64 bits, and JavaScript rounds it.
             if !raw::is_interoperable(bound.to_string().as_bytes()) {
-                shape.notes.push(format!("{keyword}: {}.", text::clip(&bound.to_string(), MAX_NOTE_BYTES)));
+                shape.notes.push(format!(
+                    "{keyword}: {}.",
+                    text::clip(&bound.to_string(), MAX_NOTE_BYTES)
+                ));
             } else {
                 shape.set(keyword, bound.clone());
             }
@@ -48,7 +73,10 @@ impl<'a> Renderer<'a> {
             self.losses.insert(keyword);
             if self.detail.has_notes {
                 let brief = self.brief(value, 4).to_string();
-                shape.notes.push(format!("Checked: {keyword} {}.", text::clip(&brief, MAX_NOTE_BYTES)));
+                shape.notes.push(format!(
+                    "Checked: {keyword} {}.",
+                    text::clip(&brief, MAX_NOTE_BYTES)
+                ));
             }
         }
         self.add_values(shape, parts, types);
@@ -67,12 +95,20 @@ impl<'a> Renderer<'a> {
             (Value::Object(_) | Value::Array(_), _) if levels == 0 => "…".into(),
             (_, Some(name)) => self.brief(self.definitions.get(name), levels),
             (Value::Object(members), _) => {
-                let kept = members.iter().filter(|(key, value)| !is_prose(key, value)).take(WIDTH);
-                kept.map(|(key, value)| (key.clone(), self.brief(value, levels - 1))).collect()
+                let kept = members
+                    .iter()
+                    .filter(|(key, value)| !is_prose(key, value))
+                    .take(WIDTH);
+                kept.map(|(key, value)| (key.clone(), self.brief(value, levels - 1)))
+                    .collect()
             }
             (Value::Array(items), _) => {
-                let kept = items.iter().take(WIDTH).map(|item| self.brief(item, levels - 1));
-                kept.chain((items.len() > WIDTH).then(|| "…".into())).collect()
+                let kept = items
+                    .iter()
+                    .take(WIDTH)
+                    .map(|item| self.brief(item, levels - 1));
+                kept.chain((items.len() > WIDTH).then(|| "…".into()))
+                    .collect()
             }
             (Value::String(text), _) => text::clip(text, MAX_NOTE_BYTES).into(),
             _ => schema.clone(),
@@ -81,14 +117,27 @@ impl<'a> Renderer<'a> {
 
     fn add_values(&mut self, shape: &mut Shape, parts: &Parts<'a>, types: Types) {
         let constant = parts.first("const").map(std::slice::from_ref);
-        let Some(values) = constant.or_else(|| Some(parts.first("enum")?.as_array()?)) else { return };
+        let Some(values) = constant.or_else(|| Some(parts.first("enum")?.as_array()?)) else {
+            return;
+        };
         self.spend(values.len());
         let mut seen = std::collections::HashSet::new();
-        let values: Vec<&Value> =
-            values.iter().filter(|value| Types::of(value).overlaps(types) && seen.insert(*value)).collect();
-        let list = |values: &[&Value]| values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let values: Vec<&Value> = values
+            .iter()
+            .filter(|value| Types::of(value).overlaps(types) && seen.insert(*value))
+            .collect();
+        let list = |values: &[&Value]| {
+            values
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
 
-        if values.is_empty() || types == Types::NULL || (types == Types::BOOLEAN && values.len() == 2) {
+        if values.is_empty()
+            || types == Types::NULL
+            || (types == Types::BOOLEAN && values.len() == 2)
+        {
             return;
         }
         if list(&values).len() > self.detail.enum_bytes {
@@ -107,14 +156,23 @@ impl<'a> Renderer<'a> {
             self.losses.insert("enum of non-strings");
             shape.notes.push(format!(
                 "{} {}.",
-                if values.len() == 1 { "Must be" } else { "One of" },
+                if values.len() == 1 {
+                    "Must be"
+                } else {
+                    "One of"
+                },
                 list(&values)
             ));
         }
     }
 
     fn add_string_keywords(&mut self, shape: &mut Shape, parts: &Parts<'a>) {
-        let text_of = |keyword| parts.first(keyword).and_then(Value::as_str).filter(|text| !text.is_empty());
+        let text_of = |keyword| {
+            parts
+                .first(keyword)
+                .and_then(Value::as_str)
+                .filter(|text| !text.is_empty())
+        };
         match text_of("pattern") {
             Some(pattern) if is_portable(pattern) && pattern.len() <= self.detail.enum_bytes => {
                 shape.set("pattern", pattern);
@@ -122,7 +180,9 @@ impl<'a> Renderer<'a> {
             Some(pattern) => {
                 self.losses.insert("pattern");
                 if self.detail.has_notes {
-                    shape.notes.push(format!("Pattern: {}", text::clip(pattern, MAX_NOTE_BYTES)));
+                    shape
+                        .notes
+                        .push(format!("Pattern: {}", text::clip(pattern, MAX_NOTE_BYTES)));
                 }
             }
             None => {}
@@ -130,7 +190,9 @@ impl<'a> Renderer<'a> {
         // Formats are not asserted, so one in the schema would let a client refuse what the gateway takes.
         for (label, keyword) in [("Format", "format"), ("Encoding", "contentEncoding")] {
             let name = text_of(keyword).filter(|_| self.detail.has_notes);
-            shape.notes.extend(name.map(|name| format!("{label}: {}.", text::clip(name, 40))));
+            shape
+                .notes
+                .extend(name.map(|name| format!("{label}: {}.", text::clip(name, 40))));
         }
     }
 }

@@ -18,9 +18,10 @@ impl Shape {
         let mut flat: Vec<Self> = Vec::new();
         for mut branch in branches {
             let inner = match branch.keywords.is_empty() && !branch.branches.is_empty() {
-                true => {
-                    std::mem::take(&mut branch.branches).into_iter().map(|one| one.under(&branch)).collect()
-                }
+                true => std::mem::take(&mut branch.branches)
+                    .into_iter()
+                    .map(|one| one.under(&branch))
+                    .collect(),
                 false => vec![branch],
             };
             for one in inner {
@@ -32,7 +33,10 @@ impl Shape {
         match flat.iter().position(Self::accepts_anything) {
             Some(at) => Some(flat.swap_remove(at)),
             None if flat.len() <= 1 => flat.pop(),
-            None => Some(Self { branches: flat, ..Self::default() }),
+            None => Some(Self {
+                branches: flat,
+                ..Self::default()
+            }),
         }
     }
 
@@ -51,10 +55,18 @@ impl Shape {
 
     /// Drops prose that only repeats the `key` that it stands under, or its type.
     pub fn under_key(mut self, key: &str) -> Self {
-        let letters =
-            |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase();
+        let letters = |text: &str| {
+            text.chars()
+                .filter(|c| c.is_alphanumeric())
+                .collect::<String>()
+                .to_lowercase()
+        };
         let names = [Some(key), self.keywords.get("type").and_then(Value::as_str)];
-        if names.into_iter().flatten().any(|name| letters(name) == letters(&self.prose)) {
+        if names
+            .into_iter()
+            .flatten()
+            .any(|name| letters(name) == letters(&self.prose))
+        {
             self.prose.clear();
         }
         self
@@ -66,11 +78,18 @@ impl Shape {
 
     /// A short name for the type, such as `string[]` or `{id, name?}`, showing members `levels` deep.
     pub fn label(schema: &Value, levels: usize) -> String {
-        let members = schema["properties"].as_object().filter(|members| !members.is_empty() && levels > 0);
+        let members = schema["properties"]
+            .as_object()
+            .filter(|members| !members.is_empty() && levels > 0);
         if let Some(members) = members {
-            let is_required =
-                |key: &str| schema["required"].as_array().is_some_and(|keys| keys.contains(&key.into()));
-            let keys = members.keys().map(|key| format!("{key}{}", if is_required(key) { "" } else { "?" }));
+            let is_required = |key: &str| {
+                schema["required"]
+                    .as_array()
+                    .is_some_and(|keys| keys.contains(&key.into()))
+            };
+            let keys = members
+                .keys()
+                .map(|key| format!("{key}{}", if is_required(key) { "" } else { "?" }));
             return format!("{{{}}}", keys.collect::<Vec<_>>().join(", "));
         }
         let join = |mut labels: Vec<String>| {
@@ -78,16 +97,25 @@ impl Shape {
             labels.retain(|label| seen.insert(label.clone()));
             labels.join(" | ")
         };
-        match (schema["type"].as_str(), schema["enum"].as_array(), schema["anyOf"].as_array()) {
-            (_, Some(values), _) if values.len() <= 6 => join(values.iter().map(Value::to_string).collect()),
+        match (
+            schema["type"].as_str(),
+            schema["enum"].as_array(),
+            schema["anyOf"].as_array(),
+        ) {
+            (_, Some(values), _) if values.len() <= 6 => {
+                join(values.iter().map(Value::to_string).collect())
+            }
             (Some("array"), ..) => match Self::label(&schema["items"], levels) {
                 union if union.contains(" | ") => format!("({union})[]"),
                 item => format!("{item}[]"),
             },
             (Some(name), ..) => name.into(),
-            (None, _, Some(branches)) => {
-                join(branches.iter().map(|branch| Self::label(branch, levels)).collect())
-            }
+            (None, _, Some(branches)) => join(
+                branches
+                    .iter()
+                    .map(|branch| Self::label(branch, levels))
+                    .collect(),
+            ),
             _ if schema["properties"].is_object() => "object".into(),
             _ => "any".into(),
         }
@@ -95,11 +123,22 @@ impl Shape {
 }
 
 impl From<Shape> for Value {
-    fn from(Shape { mut keywords, branches, prose, notes }: Shape) -> Self {
+    fn from(
+        Shape {
+            mut keywords,
+            branches,
+            prose,
+            notes,
+        }: Shape,
+    ) -> Self {
         let mut description = prose;
         for note in notes {
             if !description.is_empty() {
-                description += if description.ends_with(['.', '!', '?', '…', ':']) { " " } else { ". " };
+                description += if description.ends_with(['.', '!', '?', '…', ':']) {
+                    " "
+                } else {
+                    ". "
+                };
             }
             description += &note;
         }

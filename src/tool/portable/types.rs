@@ -5,7 +5,7 @@ use std::ops::{BitAnd, BitOr};
 
 use serde_json::Value;
 
-use crate::openrpc::Definitions;
+use crate::spec::Definitions;
 
 /// A set of JSON types.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -51,11 +51,16 @@ impl Types {
     /// Each type in the set, with its name. `number` covers `integer`.
     pub fn each(self) -> impl Iterator<Item = (&'static str, Self)> {
         let is_covered = move |one| one == Self::INTEGER && self & Self::NUMBER == Self::NUMBER;
-        Self::NAMED.into_iter().filter(move |&(_, one)| self & one == one && !is_covered(one))
+        Self::NAMED
+            .into_iter()
+            .filter(move |&(_, one)| self & one == one && !is_covered(one))
     }
 
     fn named(name: &Value) -> Self {
-        Self::NAMED.into_iter().find(|(known, _)| name == known).map_or(Self::ALL, |(_, types)| types)
+        Self::NAMED
+            .into_iter()
+            .find(|(known, _)| name == known)
+            .map_or(Self::ALL, |(_, types)| types)
     }
 }
 
@@ -83,23 +88,38 @@ pub struct TypeFinder<'a> {
 
 impl<'a> TypeFinder<'a> {
     pub fn new(definitions: &'a Definitions) -> Self {
-        Self { definitions, known: HashMap::new() }
+        Self {
+            definitions,
+            known: HashMap::new(),
+        }
     }
 
     /// A set that holds the type of every value that `schema` accepts.
     pub fn types(&mut self, schema: &'a Value) -> Types {
         let Some(keywords) = schema.as_object() else {
-            return if *schema == false { Types::NONE } else { Types::ALL };
+            return if *schema == false {
+                Types::NONE
+            } else {
+                Types::ALL
+            };
         };
-        let mut types = Definitions::target(schema).map_or(Types::ALL, |name| self.types_of_definition(name));
+        let mut types =
+            Definitions::target(schema).map_or(Types::ALL, |name| self.types_of_definition(name));
         for (keyword, value) in keywords {
-            let list = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter();
+            let list = value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice)
+                .iter();
             let allowed = match keyword.as_str() {
                 "type" => list.map(Types::named).fold(Types::NONE, Types::bitor),
                 "const" => Types::of(value),
                 "enum" => list.map(Types::of).fold(Types::NONE, Types::bitor),
-                "anyOf" | "oneOf" => list.map(|branch| self.types(branch)).fold(Types::NONE, Types::bitor),
-                "allOf" => list.map(|part| self.types(part)).fold(Types::ALL, Types::bitand),
+                "anyOf" | "oneOf" => list
+                    .map(|branch| self.types(branch))
+                    .fold(Types::NONE, Types::bitor),
+                "allOf" => list
+                    .map(|part| self.types(part))
+                    .fold(Types::ALL, Types::bitand),
                 _ => Types::ALL,
             };
             types = types & allowed;

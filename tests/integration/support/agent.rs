@@ -18,7 +18,11 @@ pub struct Client<'a> {
 
 impl Gateway {
     pub fn at(&self, path: &str) -> Client<'_> {
-        Client { gateway: self, path: path.into(), headers: vec![("MCP-Protocol-Version", "2025-11-25")] }
+        Client {
+            gateway: self,
+            path: path.into(),
+            headers: vec![("MCP-Protocol-Version", "2025-11-25")],
+        }
     }
 
     pub fn agent(&self) -> Client<'_> {
@@ -37,7 +41,12 @@ impl<'a> Client<'a> {
     }
 
     pub fn call(&self, tool: &str, arguments: impl ToString) -> ToolResult {
-        ToolResult(self.gateway.http("POST", &self.path, &self.headers, &call_message(1, tool, arguments)))
+        ToolResult(self.gateway.http(
+            "POST",
+            &self.path,
+            &self.headers,
+            &call_message(1, tool, arguments),
+        ))
     }
 
     #[track_caller]
@@ -53,13 +62,20 @@ impl<'a> Client<'a> {
     /// The text of the reply to `tools/list`.
     pub fn list(&self) -> String {
         let message = super::request(1, "tools/list", json!({}));
-        self.gateway.http("POST", &self.path, &self.headers, &message.to_string()).body
+        self.gateway
+            .http("POST", &self.path, &self.headers, &message.to_string())
+            .body
     }
 
     pub fn names(&self) -> Vec<String> {
         let list: Value = serde_json::from_str(&self.list()).unwrap();
-        let tools = list["result"]["tools"].as_array().unwrap_or_else(|| panic!("{list}"));
-        tools.iter().map(|tool| tool["name"].as_str().unwrap().into()).collect()
+        let tools = list["result"]["tools"]
+            .as_array()
+            .unwrap_or_else(|| panic!("{list}"));
+        tools
+            .iter()
+            .map(|tool| tool["name"].as_str().unwrap().into())
+            .collect()
     }
 
     #[track_caller]
@@ -76,7 +92,10 @@ impl<'a> Client<'a> {
     /// The error of a script that must fail.
     #[track_caller]
     pub fn failure_of(&self, code: &str) -> String {
-        having("failed", self.script(code))["error"].as_str().unwrap().into()
+        having("failed", self.script(code))["error"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 
     /// Starts a script, and gives its play's id without waiting.
@@ -87,7 +106,10 @@ impl<'a> Client<'a> {
 
     #[track_caller]
     pub fn resume(&self, play: &Value, input: impl Into<Value>) -> Value {
-        self.json("play_resume", json!({"play_sid": play["play_sid"], "input": input.into()}))
+        self.json(
+            "play_resume",
+            json!({"play_sid": play["play_sid"], "input": input.into()}),
+        )
     }
 
     /// The play, once it is neither pending nor running.
@@ -110,7 +132,11 @@ pub fn having(status: &str, play: Value) -> Value {
 
 /// The member `key` of each item of `list`.
 pub fn column(list: &Value, key: &str) -> Value {
-    list.as_array().unwrap_or_else(|| panic!("{list}")).iter().map(|item| item[key].clone()).collect()
+    list.as_array()
+        .unwrap_or_else(|| panic!("{list}"))
+        .iter()
+        .map(|item| item[key].clone())
+        .collect()
 }
 
 /// A model's endpoint that gives its replies in order.
@@ -120,15 +146,23 @@ impl ScriptedModel {
     pub fn start(replies: impl IntoIterator<Item = Reply>) -> Self {
         let replies = Mutex::new(VecDeque::from_iter(replies));
         Self(TestBackend::start(Wire::Http, move |_| {
-            replies.lock().unwrap().pop_front().unwrap_or(Reply::Body(400, "no reply is left".into()))
+            replies
+                .lock()
+                .unwrap()
+                .pop_front()
+                .unwrap_or(Reply::Body(400, "no reply is left".into()))
         }))
     }
 
     /// A reply in OpenAI's form, for which 100 tokens were read and 10 written.
     pub fn ending(text: &str, reason: &str) -> Reply {
-        let choice = json!({"message": {"role": "assistant", "content": text}, "finish_reason": reason});
+        let choice =
+            json!({"message": {"role": "assistant", "content": text}, "finish_reason": reason});
         let usage = json!({"prompt_tokens": 100, "completion_tokens": 10});
-        Reply::Body(200, json!({"choices": [choice], "usage": usage}).to_string())
+        Reply::Body(
+            200,
+            json!({"choices": [choice], "usage": usage}).to_string(),
+        )
     }
 
     pub fn says(text: &str) -> Reply {
@@ -136,18 +170,26 @@ impl ScriptedModel {
     }
 
     pub fn writes(code: &str) -> Reply {
-        Self::says(&format!("Certainly!\n```python\n{code}\n```\nThat should do it."))
+        Self::says(&format!(
+            "Certainly!\n```python\n{code}\n```\nThat should do it."
+        ))
     }
 
     /// `[agent.model]`, open for more keys.
     pub fn settings(&self) -> String {
-        format!("[agent.model]\nname = 'scripted'\nbase_url = '{}/v1'\n", self.0.address)
+        format!(
+            "[agent.model]\nname = 'scripted'\nbase_url = '{}/v1'\n",
+            self.0.address
+        )
     }
 
     /// What it was asked each time, without the instructions.
     pub fn prompts(&self) -> Vec<String> {
-        let prompt =
-            |body: Value| body["messages"].as_array()?.last()?["content"].as_str().map(str::to_owned);
+        let prompt = |body: Value| {
+            body["messages"].as_array()?.last()?["content"]
+                .as_str()
+                .map(str::to_owned)
+        };
         self.0
             .requests()
             .iter()
@@ -163,18 +205,27 @@ impl Database {
     pub fn open(url: &str) -> Self {
         sqlx::any::install_default_drivers();
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        Self(runtime.block_on(sqlx::AnyConnection::connect(url)).unwrap(), runtime)
+        Self(
+            runtime.block_on(sqlx::AnyConnection::connect(url)).unwrap(),
+            runtime,
+        )
     }
 
     /// How many rows `sql` gives.
     pub fn run(&mut self, sql: &str) -> usize {
-        self.1.block_on(sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).fetch_all(&mut self.0)).unwrap().len()
+        self.1
+            .block_on(sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).fetch_all(&mut self.0))
+            .unwrap()
+            .len()
     }
 }
 
 /// The URL of a new database on the server that `RPCGATE_TEST_POSTGRES` names.
 pub fn postgres_url() -> String {
-    let mut url: url::Url = std::env::var("RPCGATE_TEST_POSTGRES").unwrap().parse().unwrap();
+    let mut url: url::Url = std::env::var("RPCGATE_TEST_POSTGRES")
+        .unwrap()
+        .parse()
+        .unwrap();
     let name = format!("rpcgate_test_{}", fastrand::u64(..));
     Database::open(url.as_str()).run(&format!("CREATE DATABASE {name}"));
     url.set_path(&name);

@@ -24,8 +24,15 @@ pub enum Wire {
 }
 
 impl Wire {
-    pub const ALL: [Self; 7] =
-        [Self::Http, Self::Https, Self::Unix, Self::Tcp, Self::Ipc, Self::Ws, Self::Wss];
+    pub const ALL: [Self; 7] = [
+        Self::Http,
+        Self::Https,
+        Self::Unix,
+        Self::Tcp,
+        Self::Ipc,
+        Self::Ws,
+        Self::Wss,
+    ];
     pub const HTTP: [Self; 3] = [Self::Http, Self::Https, Self::Unix];
     /// The multiplexed wires on which a reply can be held.
     pub const STREAMS: [Self; 3] = [Self::Tcp, Self::Ipc, Self::Ws];
@@ -65,7 +72,11 @@ impl Received {
             .ok()
             .and_then(|named| named.get("value").copied());
         let reply = Reply::Result(value.map_or(params, RawValue::get).into());
-        if self.method == "hold" { Reply::Held(reply.into()) } else { reply }
+        if self.method == "hold" {
+            Reply::Held(reply.into())
+        } else {
+            reply
+        }
     }
 
     /// The path and query of an HTTP request.
@@ -75,14 +86,26 @@ impl Received {
 
     /// The text of a reply whose `member` is `json`.
     pub fn reply(&self, member: &str, json: &str) -> String {
-        format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, self.id.as_deref().unwrap_or("null"))
+        format!(
+            r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#,
+            self.id.as_deref().unwrap_or("null")
+        )
     }
 
     fn parse(head: Head, body: &str) -> Self {
-        let members: HashMap<String, Box<RawValue>> = serde_json::from_str(body).unwrap_or_default();
+        let members: HashMap<String, Box<RawValue>> =
+            serde_json::from_str(body).unwrap_or_default();
         let text = |name: &str| members.get(name).map(|value| value.get().to_owned());
-        let method = text("method").map(|method| serde_json::from_str(&method).unwrap()).unwrap_or_default();
-        Self { head, body: body.into(), method, id: text("id"), params: text("params") }
+        let method = text("method")
+            .map(|method| serde_json::from_str(&method).unwrap())
+            .unwrap_or_default();
+        Self {
+            head,
+            body: body.into(),
+            method,
+            id: text("id"),
+            params: text("params"),
+        }
     }
 }
 
@@ -133,10 +156,12 @@ impl TestBackend {
     /// A backend on the Unix socket `name` that offers a document with `methods`, and echoes.
     pub fn discoverable(folder: &Folder, name: &str, methods: &[&str]) -> Self {
         let document = super::spec_of(methods);
-        Self::start_at(folder, name, Wire::Unix, move |request| match &*request.method {
-            "" => Reply::Body(404, String::new()),
-            "rpc.discover" => Reply::Result(document.clone()),
-            _ => request.echo(),
+        Self::start_at(folder, name, Wire::Unix, move |request| {
+            match &*request.method {
+                "" => Reply::Body(404, String::new()),
+                "rpc.discover" => Reply::Result(document.clone()),
+                _ => request.echo(),
+            }
         })
     }
 
@@ -153,17 +178,27 @@ impl TestBackend {
             _ => (Domain::IPV4, SocketAddr::from(([127, 0, 0, 1], 0)).into()),
         };
         let listener = Socket::new(domain, Type::STREAM, None).unwrap();
-        listener.bind(&address).and_then(|()| listener.listen(1024)).unwrap();
+        listener
+            .bind(&address)
+            .and_then(|()| listener.listen(1024))
+            .unwrap();
         let scheme = format!("{wire:?}").to_lowercase();
         let address = match listener.local_addr().unwrap().as_socket() {
             Some(address) => format!("{scheme}://{address}"),
             None => format!("{scheme}:{}", path.display()),
         };
 
-        let (tls, certificate) = matches!(wire, Wire::Https | Wire::Wss).then(self_signed).unzip();
-        let server = Server { wire, tls, handler: Arc::new(handler), state: Signal::default() };
-        let (state, sockets) =
-            (server.state.clone(), Arc::new(Mutex::new(vec![listener.try_clone().unwrap()])));
+        let (tls, certificate) = matches!(wire, Wire::Https | Wire::Wss)
+            .then(self_signed)
+            .unzip();
+        let server = Server {
+            wire,
+            tls,
+            handler: Arc::new(handler),
+            state: Signal::default(),
+        };
+        let state = server.state.clone();
+        let sockets = Arc::new(Mutex::new(vec![listener.try_clone().unwrap()]));
         let accepted = Arc::clone(&sockets);
         std::thread::spawn(move || {
             while let Ok((socket, _)) = listener.accept() {
@@ -183,7 +218,9 @@ impl TestBackend {
 
     /// Closes its listener and its connections. A socket's file stays.
     pub fn stop(&self) {
-        self.sockets.lock().unwrap().drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        for socket in self.sockets.lock().unwrap().drain(..) {
+            drop(socket.shutdown(Shutdown::Both));
+        }
     }
 
     /// The requests that are neither probes nor discovery.
@@ -231,12 +268,13 @@ impl Drop for TestBackend {
 fn self_signed() -> (Arc<rustls::ServerConfig>, String) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = made.signing_key.serialize_der().try_into().unwrap();
-    let config =
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![made.cert.der().clone()], key);
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_no_client_auth()
+    .with_single_cert(vec![made.cert.der().clone()], key);
     (config.unwrap().into(), made.cert.pem())
 }
 
@@ -252,13 +290,16 @@ impl Server {
             )),
             None => Box::new(plain),
         });
-        let handshake = matches!(self.wire, Wire::Ws | Wire::Wss).then(|| websocket::accept(&mut reader));
+        let handshake =
+            matches!(self.wire, Wire::Ws | Wire::Wss).then(|| websocket::accept(&mut reader));
         while let Some(request) = self.read(&mut reader, handshake.as_ref()) {
-            self.state.update(|state| state.requests.push(request.clone()));
+            self.state
+                .update(|state| state.requests.push(request.clone()));
             let is_open = match (self.handler)(&request) {
                 // On another thread, so that further requests and a close are noticed meanwhile.
                 Reply::Held(reply) => {
-                    let (server, socket) = (self.clone(), Arc::clone(&socket));
+                    let server = self.clone();
+                    let socket = Arc::clone(&socket);
                     std::thread::spawn(move || {
                         server.state.wait(|state| state.is_released);
                         server.write(&mut *socket.lock().unwrap(), &request, *reply);
@@ -296,13 +337,23 @@ impl Server {
                 return websocket::write_text(out, body);
             }
             Reply::Several(replies) => {
-                return replies.into_iter().all(|reply| self.write(out, request, reply));
+                return replies
+                    .into_iter()
+                    .all(|reply| self.write(out, request, reply));
             }
-            Reply::Body(_, body) if matches!(self.wire, Wire::Tcp | Wire::Ipc) => Reply::Raw(body + "\n"),
-            Reply::Body(status, body) => {
-                Reply::Raw(format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
+            Reply::Body(_, body) if matches!(self.wire, Wire::Tcp | Wire::Ipc) => {
+                Reply::Raw(body + "\n")
             }
-            Reply::Raw(bytes) => return out.write_all(bytes.as_bytes()).and_then(|()| out.flush()).is_ok(),
+            Reply::Body(status, body) => Reply::Raw(format!(
+                "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            )),
+            Reply::Raw(bytes) => {
+                return out
+                    .write_all(bytes.as_bytes())
+                    .and_then(|()| out.flush())
+                    .is_ok();
+            }
             Reply::ThenClose(reply) => {
                 self.write(out, request, *reply);
                 return false;

@@ -21,12 +21,19 @@ pub struct Head {
 
 impl Head {
     pub fn read(reader: &mut impl BufRead) -> Option<Self> {
-        let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let mut lines = reader
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
         let line = lines.next()?;
         let headers = lines.filter_map(|line| {
-            line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().into()))
+            line.split_once(':')
+                .map(|(name, value)| (name.to_lowercase(), value.trim().into()))
         });
-        Some(Self { line, headers: headers.collect() })
+        Some(Self {
+            line,
+            headers: headers.collect(),
+        })
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -38,7 +45,9 @@ impl Head {
 
     pub fn read_body(&self, reader: &mut impl Read) -> String {
         let mut body = String::new();
-        let length = self.header("content-length").map_or(0, |length| length.parse().unwrap());
+        let length = self
+            .header("content-length")
+            .map_or(0, |length| length.parse().unwrap());
         reader.take(length).read_to_string(&mut body).unwrap();
         body
     }
@@ -49,12 +58,21 @@ pub struct Sent(BufReader<Box<dyn Stream>>);
 
 /// Sends a request to `address`, which is `http://HOST:PORT` or `unix:PATH`.
 pub fn send(address: &str, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Sent {
-    let host = headers.iter().all(|(name, _)| *name != "Host").then_some(&("Host", "localhost"));
-    let headers: String =
-        headers.iter().chain(host).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let host = headers
+        .iter()
+        .all(|(name, _)| *name != "Host")
+        .then_some(&("Host", "localhost"));
+    let headers: String = headers
+        .iter()
+        .chain(host)
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     send_raw(
         address,
-        &format!("{method} {path} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()),
+        &format!(
+            "{method} {path} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        ),
     )
 }
 
@@ -87,14 +105,22 @@ impl Sent {
     pub fn until_closed(mut self) -> String {
         let mut all = Vec::new();
         let ended = self.0.read_to_end(&mut all).map_err(|error| error.kind());
-        assert!(matches!(ended, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{ended:?}");
+        assert!(
+            matches!(ended, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)),
+            "{ended:?}"
+        );
         String::from_utf8_lossy(&all).into()
     }
 
     pub fn response(mut self) -> Response {
         let head = Head::read(&mut self.0).expect("no response");
         let status = head.line.split(' ').nth(1).unwrap().parse().unwrap();
-        Response { status, body: head.read_body(&mut self.0), head, reader: self.0 }
+        Response {
+            status,
+            body: head.read_body(&mut self.0),
+            head,
+            reader: self.0,
+        }
     }
 }
 
@@ -114,15 +140,28 @@ impl Response {
 
     /// The status and the JSON-RPC error code.
     pub fn refusal(&self) -> (u16, i64) {
-        (self.status, self.json()["error"]["code"].as_i64().unwrap_or_else(|| panic!("{}", self.body)))
+        (
+            self.status,
+            self.json()["error"]["code"]
+                .as_i64()
+                .unwrap_or_else(|| panic!("{}", self.body)),
+        )
     }
 
     /// The next chunk of a streamed body, or `None` at its end.
     pub fn chunk(&mut self) -> Option<String> {
         let mut line = String::new();
-        let read = self.reader.read_line(&mut line).map_err(|error| error.kind());
-        assert!(matches!(read, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{read:?}");
-        let length = usize::from_str_radix(line.trim(), 16).ok().filter(|length| *length > 0)?;
+        let read = self
+            .reader
+            .read_line(&mut line)
+            .map_err(|error| error.kind());
+        assert!(
+            matches!(read, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)),
+            "{read:?}"
+        );
+        let length = usize::from_str_radix(line.trim(), 16)
+            .ok()
+            .filter(|length| *length > 0)?;
         let mut chunk = vec![0; length + 2];
         self.reader.read_exact(&mut chunk).unwrap();
         chunk.truncate(length);
@@ -131,7 +170,12 @@ impl Response {
 
     /// The data of the next event, or `None` at the end of the stream. No chunk holds parts of two events.
     pub fn event(&mut self) -> Option<String> {
-        assert_eq!(self.head.header("content-type"), Some("text/event-stream"), "{}", self.body);
+        assert_eq!(
+            self.head.header("content-type"),
+            Some("text/event-stream"),
+            "{}",
+            self.body
+        );
         loop {
             let mut event = String::new();
             while !event.ends_with("\n\n") {
@@ -145,11 +189,14 @@ impl Response {
     }
 
     pub fn message(&mut self) -> Option<Value> {
-        self.event().map(|data| serde_json::from_str(&data).unwrap())
+        self.event()
+            .map(|data| serde_json::from_str(&data).unwrap())
     }
 
     /// The reply, past any notifications.
     pub fn final_message(&mut self) -> Value {
-        std::iter::from_fn(|| self.message()).find(|message| message.get("id").is_some()).unwrap()
+        std::iter::from_fn(|| self.message())
+            .find(|message| message.get("id").is_some())
+            .unwrap()
     }
 }

@@ -20,9 +20,15 @@ impl Gateway {
     }
 
     /// Serves `spec` from `backend` as `shop`, with more `settings` in that service's table.
-    pub fn with_spec(backend: &TestBackend, spec: &(impl ToString + ?Sized), settings: &str) -> Self {
-        let service =
-            format!("backend = '{}'\nspec = 'shop.json'\nprobe = false\n{settings}", backend.address);
+    pub fn with_spec(
+        backend: &TestBackend,
+        spec: &(impl ToString + ?Sized),
+        settings: &str,
+    ) -> Self {
+        let service = format!(
+            "backend = '{}'\nspec = 'shop.json'\nprobe = false\n{settings}",
+            backend.address
+        );
         let settings = format!("heartbeat = '20ms'\n[services.shop]\n{service}");
         let files = [
             ("rpcgate.toml", settings.as_str()),
@@ -48,13 +54,17 @@ impl Gateway {
     /// Serves every public document from `backend`, with `settings` in each table.
     pub fn for_corpus(backend: &TestBackend, settings: &str) -> Self {
         let service = |row: &Vec<String>| {
-            let (name, spec) = (&row[0], json!(test_data("specs").join(&row[1])));
+            let name = &row[0];
+            let spec = json!(test_data("specs").join(&row[1]));
             format!(
                 "[services.{name}]\nbackend = '{}'\nspec = {spec}\nprobe = false\n{settings}\n",
                 backend.address
             )
         };
-        Self::in_folder(&Folder::with(&[("rpcgate.toml", &String::from_iter(corpus().iter().map(service)))]))
+        Self::in_folder(&Folder::with(&[(
+            "rpcgate.toml",
+            &String::from_iter(corpus().iter().map(service)),
+        )]))
     }
 
     pub fn demo(listen: &str) -> Self {
@@ -66,7 +76,10 @@ impl Gateway {
     }
 
     pub fn from_process(process: Process) -> Self {
-        Self { address: process.wait_for_log("listening on "), process }
+        Self {
+            address: process.wait_for_log("listening on "),
+            process,
+        }
     }
 
     pub fn http(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
@@ -75,7 +88,13 @@ impl Gateway {
 
     /// Sends `message` to `shop` without waiting for the response.
     pub fn send(&self, headers: &[(&str, &str)], message: impl ToString) -> Sent {
-        client::send(&self.address, "POST", ENDPOINT, headers, &message.to_string())
+        client::send(
+            &self.address,
+            "POST",
+            ENDPOINT,
+            headers,
+            &message.to_string(),
+        )
     }
 
     pub fn post(&self, headers: &[(&str, &str)], message: impl ToString) -> Response {
@@ -88,7 +107,10 @@ impl Gateway {
 
     /// Opens a session and returns its id.
     pub fn session(&self, revision: &str) -> String {
-        let response = self.post(&[], request(0, "initialize", json!({"protocolVersion": revision})));
+        let response = self.post(
+            &[],
+            request(0, "initialize", json!({"protocolVersion": revision})),
+        );
         response.head.header("mcp-session-id").unwrap().into()
     }
 
@@ -98,12 +120,17 @@ impl Gateway {
 
     pub fn tools_of(&self, endpoint: &str) -> Vec<Value> {
         let response = self.request_to(endpoint, &request(1, "tools/list", json!({})).to_string());
-        response.json()["result"]["tools"].as_array().unwrap_or_else(|| panic!("{}", response.body)).clone()
+        response.json()["result"]["tools"]
+            .as_array()
+            .unwrap_or_else(|| panic!("{}", response.body))
+            .clone()
     }
 
     /// The names of the tools of `endpoint`, or none while it is not served.
     pub fn names_of(&self, endpoint: &str) -> Vec<String> {
-        let reply = self.request_to(endpoint, &request(1, "tools/list", json!({})).to_string()).json();
+        let reply = self
+            .request_to(endpoint, &request(1, "tools/list", json!({})).to_string())
+            .json();
         reply["result"]["tools"]
             .as_array()
             .into_iter()
@@ -118,7 +145,11 @@ impl Gateway {
     }
 
     pub fn admin_token(&self) -> String {
-        self.process.folder.read(".state/rpcgate/admin.token").trim().into()
+        self.process
+            .folder
+            .read(".state/rpcgate/admin.token")
+            .trim()
+            .into()
     }
 
     /// The result of a method of `router`, or the message of its error.
@@ -139,7 +170,8 @@ impl Gateway {
 
     #[track_caller]
     pub fn status_of(&self, service: &str) -> Value {
-        self.manage("router.service", json!({"service": service})).unwrap()
+        self.manage("router.service", json!({"service": service}))
+            .unwrap()
     }
 
     /// Calls a tool of `shop`. `arguments` is JSON text, or a value.
@@ -152,7 +184,12 @@ impl Gateway {
     }
 
     fn request_to(&self, endpoint: &str, message: &str) -> Response {
-        self.http("POST", &format!("/mcp/{endpoint}"), &[("MCP-Protocol-Version", "2025-11-25")], message)
+        self.http(
+            "POST",
+            &format!("/mcp/{endpoint}"),
+            &[("MCP-Protocol-Version", "2025-11-25")],
+            message,
+        )
     }
 }
 
@@ -187,7 +224,11 @@ pub fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {
 }
 
 pub fn call_message(id: u32, tool: &str, arguments: impl ToString) -> String {
-    let params = format!(r#"{{"name":{},"arguments":{}}}"#, Value::from(tool), arguments.to_string());
+    let params = format!(
+        r#"{{"name":{},"arguments":{}}}"#,
+        Value::from(tool),
+        arguments.to_string()
+    );
     format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#)
 }
 
@@ -198,9 +239,15 @@ pub fn meta() -> Value {
 
 /// The headers of a stateless `message`.
 pub fn mirrors(message: &Value) -> Vec<(&str, &str)> {
-    let mut headers =
-        vec![("Accept", "application/json, text/event-stream"), ("MCP-Protocol-Version", STATELESS)];
+    let mut headers = vec![
+        ("Accept", "application/json, text/event-stream"),
+        ("MCP-Protocol-Version", STATELESS),
+    ];
     headers.push(("Mcp-Method", message["method"].as_str().unwrap()));
-    headers.extend(message["params"]["name"].as_str().map(|name| ("Mcp-Name", name)));
+    headers.extend(
+        message["params"]["name"]
+            .as_str()
+            .map(|name| ("Mcp-Name", name)),
+    );
     headers
 }

@@ -22,7 +22,9 @@ impl SigningKey {
         Self {
             id,
             key: EncodingKey::from_ec_der(
-                &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_der(),
+                &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+                    .unwrap()
+                    .serialize_der(),
             ),
         }
     }
@@ -39,12 +41,20 @@ impl SigningKey {
 
     /// The signature is ES256, or HS256 with the secret `shared`, whatever else `header` says.
     pub fn sign_under(&self, header: &Value, claims: &Value) -> String {
-        let message = [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let message = [header, claims]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
         let (key, algorithm) = match header["alg"].as_str() {
-            Some("HS256") => (EncodingKey::from_secret(b"shared").unwrap(), Algorithm::HS256),
+            Some("HS256") => (
+                EncodingKey::from_secret(b"shared").unwrap(),
+                Algorithm::HS256,
+            ),
             _ => (self.key.clone(), Algorithm::ES256),
         };
-        format!("{message}.{}", jsonwebtoken::crypto::sign(message.as_bytes(), &key, algorithm).unwrap())
+        format!(
+            "{message}.{}",
+            jsonwebtoken::crypto::sign(message.as_bytes(), &key, algorithm).unwrap()
+        )
     }
 }
 
@@ -64,35 +74,62 @@ pub struct Issuer {
 impl Issuer {
     pub fn start() -> Self {
         let key = SigningKey::new("first");
-        let unusable = [json!({"kty": "oct", "k": "c2hhcmVk"}), json!({"kty": "new"}), json!(7)];
-        let keys = Arc::new(Mutex::new(unusable.into_iter().chain([key.jwk()]).collect::<Value>()));
+        let unusable = [
+            json!({"kty": "oct", "k": "c2hhcmVk"}),
+            json!({"kty": "new"}),
+            json!(7),
+        ];
+        let keys = Arc::new(Mutex::new(
+            unusable.into_iter().chain([key.jwk()]).collect::<Value>(),
+        ));
         let url = Arc::new(OnceLock::<String>::new());
-        let (published, own_url) = (Arc::clone(&keys), Arc::clone(&url));
+        let published = Arc::clone(&keys);
+        let own_url = Arc::clone(&url);
         let server = TestBackend::start(Wire::Http, move |request| {
-            let (url, keys) = (own_url.wait(), published.lock().unwrap());
+            let url = own_url.wait();
+            let keys = published.lock().unwrap();
             match request.head.line.split(' ').nth(1).unwrap() {
-                "/realm/.well-known/openid-configuration" => {
-                    Reply::Body(200, json!({"issuer": url, "jwks_uri": format!("{url}/keys")}).to_string())
-                }
-                "/realm/keys" => {
-                    Reply::Body(if keys.is_null() { 500 } else { 200 }, json!({"keys": *keys}).to_string())
-                }
+                "/realm/.well-known/openid-configuration" => Reply::Body(
+                    200,
+                    json!({"issuer": url, "jwks_uri": format!("{url}/keys")}).to_string(),
+                ),
+                "/realm/keys" => Reply::Body(
+                    if keys.is_null() { 500 } else { 200 },
+                    json!({"keys": *keys}).to_string(),
+                ),
                 _ => Reply::Body(404, String::new()),
             }
         });
-        Self { url: url.get_or_init(|| format!("{}/realm", server.address)).clone(), key, keys, server }
+        Self {
+            url: url
+                .get_or_init(|| format!("{}/realm", server.address))
+                .clone(),
+            key,
+            keys,
+            server,
+        }
     }
 
     /// `[auth.jwt]` for this issuer, open for more keys.
     pub fn settings(&self) -> String {
-        format!("[auth.jwt]\nissuer = '{}'\naudience = '{AUDIENCE}'\n", self.url)
+        format!(
+            "[auth.jwt]\nissuer = '{}'\naudience = '{AUDIENCE}'\n",
+            self.url
+        )
     }
 
     /// Valid claims for `ada`, with `changes`. A null takes a member out.
     pub fn claims(&self, changes: Value) -> Value {
-        let mut claims = json!({"iss": self.url, "aud": AUDIENCE, "sub": "ada", "exp": in_seconds(600)});
-        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        let mut claims =
+            json!({"iss": self.url, "aud": AUDIENCE, "sub": "ada", "exp": in_seconds(600)});
+        claims
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
+        claims
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, value| !value.is_null());
         claims
     }
 
@@ -102,6 +139,10 @@ impl Issuer {
     }
 
     pub fn key_fetches(&self) -> usize {
-        self.server.requests().iter().filter(|request| request.head.line.contains("/keys")).count()
+        self.server
+            .requests()
+            .iter()
+            .filter(|request| request.head.line.contains("/keys"))
+            .count()
     }
 }

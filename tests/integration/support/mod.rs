@@ -59,21 +59,32 @@ pub fn one_param(schema: Value) -> Value {
 /// The table of the key `NAME-key-0123456789`, with its `context` and its `claims`, which spaces separate.
 pub fn key_table(name: &str, context: &str, claims: &str) -> String {
     let claims = json!(Vec::from_iter(claims.split_whitespace()));
-    format!("[auth.keys.{name}]\nkey = '{name}-key-0123456789'\ncontext = '{context}'\nclaims = {claims}\n")
+    format!(
+        "[auth.keys.{name}]\nkey = '{name}-key-0123456789'\ncontext = '{context}'\nclaims = {claims}\n"
+    )
 }
 
 /// A path under the third-party data.
 pub fn test_data(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("RPCGATE_TEST_DATA").expect("RPCGATE_TEST_DATA is not set")).join(path)
+    PathBuf::from(std::env::var_os("RPCGATE_TEST_DATA").expect("RPCGATE_TEST_DATA is not set"))
+        .join(path)
 }
 
 /// Each public document's name, file and number of methods.
 pub fn corpus() -> Vec<Vec<String>> {
     let sources = std::fs::read_to_string(test_data("specs/SOURCES.tsv")).unwrap();
-    sources.lines().skip(1).map(|line| line.split('\t').map(str::to_owned).collect()).collect()
+    sources
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').map(str::to_owned).collect())
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_contains(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+    assert!(
+        text.as_ref().contains(part),
+        "expected {part:?} in:\n{}",
+        text.as_ref()
+    );
 }

@@ -16,7 +16,9 @@ pub struct Folder(Arc<tempfile::TempDir>);
 impl Folder {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(tempfile::tempdir().unwrap().into());
-        files.iter().for_each(|(name, content)| folder.write(name, content));
+        for (name, content) in files.iter() {
+            folder.write(name, content);
+        }
         folder
     }
 
@@ -60,12 +62,28 @@ impl Folder {
             .current_dir(self.path())
             .env_clear()
             .envs(std::env::var("PATH").map(|path| ("PATH", path)));
-        command.env("HOME", self.path()).env("TMPDIR", self.path()).env("SSL_CERT_FILE", self.join("ca.pem"));
-        command.env("XDG_STATE_HOME", self.join(".state")).envs(variables.iter().copied());
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (stdout, stderr) = (collect(child.stdout.take().unwrap()), collect(child.stderr.take().unwrap()));
-        Process { child, stdout, stderr, lines_read: 0, folder: self.clone() }
+        command
+            .env("HOME", self.path())
+            .env("TMPDIR", self.path())
+            .env("SSL_CERT_FILE", self.join("ca.pem"));
+        command
+            .env("XDG_STATE_HOME", self.join(".state"))
+            .envs(variables.iter().copied());
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let stdout = collect(child.stdout.take().unwrap());
+        let stderr = collect(child.stderr.take().unwrap());
+        Process {
+            child,
+            stdout,
+            stderr,
+            lines_read: 0,
+            folder: self.clone(),
+        }
     }
 
     /// Runs rpcgate here to its end.
@@ -84,10 +102,9 @@ fn collect(pipe: impl Read + Send + 'static) -> Signal<Output> {
     let output = Signal::<Output>::default();
     let shared = output.clone();
     std::thread::spawn(move || {
-        BufReader::new(pipe)
-            .lines()
-            .map_while(Result::ok)
-            .for_each(|line| shared.update(|output| output.lines.push(line)));
+        for line in BufReader::new(pipe).lines().map_while(Result::ok) {
+            shared.update(|output| output.lines.push(line));
+        }
         shared.update(|output| output.has_ended = true);
     });
     output
@@ -110,15 +127,25 @@ pub struct Finished {
 
 impl Process {
     pub fn send(&mut self, line: impl ToString) {
-        self.child.stdin.as_mut().unwrap().write_all((line.to_string() + "\n").as_bytes()).unwrap();
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all((line.to_string() + "\n").as_bytes())
+            .unwrap();
     }
 
     /// The next line of stdout, as JSON.
     pub fn receive(&mut self) -> Value {
-        let output = self.stdout.wait(|output| output.has_ended || output.lines.len() > self.lines_read);
+        let output = self
+            .stdout
+            .wait(|output| output.has_ended || output.lines.len() > self.lines_read);
         self.lines_read += 1;
         serde_json::from_str(
-            output.lines.get(self.lines_read - 1).unwrap_or_else(|| panic!("{}", self.log())),
+            output
+                .lines
+                .get(self.lines_read - 1)
+                .unwrap_or_else(|| panic!("{}", self.log())),
         )
         .unwrap()
     }
@@ -127,7 +154,12 @@ impl Process {
     #[track_caller]
     pub fn wait_for_logs(&self, text: &str, count: usize) -> Vec<String> {
         let rests = |output: &Output| {
-            Vec::from_iter(output.lines.iter().filter_map(|line| Some(line.split_once(text)?.1.to_owned())))
+            Vec::from_iter(
+                output
+                    .lines
+                    .iter()
+                    .filter_map(|line| Some(line.split_once(text)?.1.to_owned())),
+            )
         };
         rests(&self.stderr.wait(|output| rests(output).len() >= count))
     }
@@ -142,26 +174,42 @@ impl Process {
         let output = self
             .stderr
             .wait(|output| output.has_ended || output.lines.iter().any(|line| line.contains(text)));
-        let rest = output.lines.iter().find_map(|line| Some(line.split_once(text)?.1));
-        rest.unwrap_or_else(|| panic!("no {text:?} in {output:?}")).into()
+        let rest = output
+            .lines
+            .iter()
+            .find_map(|line| Some(line.split_once(text)?.1));
+        rest.unwrap_or_else(|| panic!("no {text:?} in {output:?}"))
+            .into()
     }
 
     /// All of stdout, once a line of it has `text`.
     pub fn wait_for_output(&self, text: &str) -> String {
-        self.stdout.wait(|output| output.lines.iter().any(|line| line.contains(text))).lines.join("\n")
+        self.stdout
+            .wait(|output| output.lines.iter().any(|line| line.contains(text)))
+            .lines
+            .join("\n")
     }
 
     #[cfg(target_os = "linux")]
     pub fn limit_files(&self, count: u64) {
-        let limit = rustix::process::Rlimit { current: Some(count), maximum: Some(count) };
+        let limit = rustix::process::Rlimit {
+            current: Some(count),
+            maximum: Some(count),
+        };
         let pid = rustix::process::Pid::from_child(&self.child);
         rustix::process::prlimit(Some(pid), rustix::process::Resource::Nofile, limit).unwrap();
     }
 
     /// The ids of the processes that it has started and that have not been reaped.
     pub fn children(&self) -> Vec<u32> {
-        let found = Command::new("pgrep").args(["-P", &self.child.id().to_string()]).output().unwrap();
-        String::from_utf8_lossy(&found.stdout).lines().map(|id| id.parse().unwrap()).collect()
+        let found = Command::new("pgrep")
+            .args(["-P", &self.child.id().to_string()])
+            .output()
+            .unwrap();
+        String::from_utf8_lossy(&found.stdout)
+            .lines()
+            .map(|id| id.parse().unwrap())
+            .collect()
     }
 
     pub fn terminate(&self) {
@@ -169,7 +217,8 @@ impl Process {
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
     }
 
     pub fn close_input(&mut self) {
@@ -178,9 +227,14 @@ impl Process {
 
     pub fn finish(mut self) -> Finished {
         self.close_input();
-        let stdout = self.stdout.wait(|output| output.has_ended).lines[self.lines_read..].join("\n");
+        let stdout =
+            self.stdout.wait(|output| output.has_ended).lines[self.lines_read..].join("\n");
         let stderr = self.stderr.wait(|output| output.has_ended).lines.join("\n");
-        Finished { code: self.child.wait().unwrap().code(), stdout, stderr }
+        Finished {
+            code: self.child.wait().unwrap().code(),
+            stdout,
+            stderr,
+        }
     }
 }
 

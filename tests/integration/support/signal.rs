@@ -3,8 +3,9 @@
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-/// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Only a failing test waits this long. It is less than the default time-outs of calls, scripts, clients and shutdown,
+/// so that none of them can stand in for what a test waits for.
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Signal<T>(Arc<(Mutex<T>, Condvar)>);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures_util::future::join_all;
 use serde_json::value::RawValue;
 
-use super::journal::{Outcome, Step};
+use super::journal::{Step, StepOutcome};
 use super::play::Awaiting;
 use super::repair::ledger::{Ledger, Point, Ruling, Write};
 use super::repair::rereads::Rereads;
@@ -20,7 +20,7 @@ use crate::call::Call;
 use crate::catalog::Route;
 use crate::config::KeyDigest;
 use crate::jsonrpc::{self, ErrorObject};
-use crate::sandbox::Request;
+use crate::sandbox::ScriptCall;
 use crate::store;
 use crate::support::text;
 use crate::upstream::{CallContext, Output};
@@ -44,27 +44,44 @@ pub struct Cursor {
 
 impl Run {
     pub fn expect_no_step(&self, cursor: &Cursor, instead: &str) -> Result<(), Halt> {
-        self.journal.steps.get(cursor.next).map_or(Ok(()), |step| Err(diverged(step, instead)))
+        self.journal
+            .steps
+            .get(cursor.next)
+            .map_or(Ok(()), |step| Err(diverged(step, instead)))
     }
 
     /// Leaves a settled step in the journal for each of `requests`.
-    pub async fn make_calls(&mut self, requests: &[Request], cursor: &mut Cursor) -> Result<(), Halt> {
+    pub async fn make_calls(
+        &mut self,
+        requests: &[ScriptCall],
+        cursor: &mut Cursor,
+    ) -> Result<(), Halt> {
         self.interrupts.unless(async {}).await?;
-        let mut services = ServiceScope::now(&self.agent.catalog, self.play.scope.clone());
+        let mut services = ServiceScope::now(&self.agent.catalog, self.play.job.scope.clone());
         self.renew_caller(&services)?;
         // Before any step is begun, since a stop would leave that unsettled.
         for request in requests {
-            self.interrupts.unless(services.wait_for(&self.agent.catalog, &request.service)).await?;
+            self.interrupts
+                .unless(services.wait_for(&self.agent.catalog, &request.service))
+                .await?;
         }
-        let (start, fresh, mut calls) = (cursor.next, self.journal.steps.len(), Vec::new());
+        let start = cursor.next;
+        let fresh = self.journal.steps.len();
+        let mut calls = Vec::new();
         // All are ruled on before any is begun, so that a doubt leaves no trace of the others.
         let mut repeats = Vec::new();
         for (position, request) in (start..).zip(requests) {
             let repeat = match self.as_write(request, &services, &cursor.ledger) {
                 Some((route, write)) => {
                     let must_rewind = self.must_reuse_reads(cursor);
-                    let repeat =
-                        self.repeat_of(request, position, &route, write, &services, &mut cursor.ledger)?;
+                    let repeat = self.repeat_of(
+                        request,
+                        position,
+                        &route,
+                        write,
+                        &services,
+                        &mut cursor.ledger,
+                    )?;
                     if must_rewind {
                         return Err(self.reuse_reads(cursor));
                     }
@@ -78,48 +95,68 @@ impl Run {
             match self.journal.steps.get(position) {
                 Some(step) => self.check_replay(step, request, &services)?,
                 None => calls.extend(
-                    self.begin(request, repeat, cursor.series, &services).map(|call| (position, call)),
+                    self.begin(request, repeat, cursor.series, &services)
+                        .map(|call| (position, call)),
                 ),
             }
         }
         cursor.next += requests.len();
-        let has_writes = calls.iter().any(|(position, _)| self.journal.steps[*position].write.is_some());
+        let has_writes = calls
+            .iter()
+            .any(|(position, _)| self.journal.steps[*position].write.is_some());
         let received = AtomicUsize::new(cursor.bytes);
-        let sending =
-            join_all(calls.into_iter().map(async |(position, call)| (position, send(call, &received).await)));
+        let sending = join_all(
+            calls
+                .into_iter()
+                .map(async |(position, call)| (position, send(call, &received).await)),
+        );
         let outcomes = if has_writes {
-            let Some(intent) = self.journal.take_entry() else { return Err(Halt::Lost) };
-            let is_held = retry_store(|| self.agent.store.record_intent(&self.lease, &intent)).await?;
+            let Some(intent) = self.journal.take_entry() else {
+                return Err(Halt::Lost);
+            };
+            let is_held =
+                retry_store(|| self.agent.store.record_intent(&self.lease, &intent)).await?;
             is_held.then_some(()).ok_or(Halt::Lost)?;
             // Only its gate stops a write, and only before it leaves, since its outcome would else be unknown.
             sending.await
         } else {
-            self.interrupts.unless(sending).await.inspect_err(|_| self.journal.steps.truncate(fresh))?
+            self.interrupts
+                .unless(sending)
+                .await
+                .inspect_err(|_| self.journal.steps.truncate(fresh))?
         };
         for (position, outcome) in outcomes {
             let step = &mut self.journal.steps[position];
-            (step.outcome, step.at) = (outcome, store::now());
+            step.outcome = outcome;
+            step.at = store::now();
         }
         cursor.rereads.compare(&self.journal.steps);
-        if self.play.has_written {
+        if self.play.attempt.follows_write {
             self.journal.borrow_times(cursor.first, fresh);
         }
-        cursor.bytes += self.journal.steps[start..cursor.next].iter().map(Step::size).sum::<usize>();
+        cursor.bytes += self.journal.steps[start..cursor.next]
+            .iter()
+            .map(Step::size)
+            .sum::<usize>();
         cursor.bytes = cursor.bytes.max(received.into_inner());
         if has_writes {
             let outcomes = self.journal.entry_from(fresh);
             retry_store(|| self.agent.store.record_outcome(&self.lease.sid, &outcomes)).await?;
-            self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
+            if let Some(cause) = self.journal.unknown_writes() {
+                return Err(Halt::Failed(cause));
+            }
         }
         Ok(())
     }
 
     /// Tells the ledger which writes the script makes in one `parallel`.
-    pub fn note_together(&self, requests: &[Request], ledger: &mut Ledger) {
+    pub fn note_together(&self, requests: &[ScriptCall], ledger: &mut Ledger) {
         ledger.together.clear();
         if requests.len() > 1 && ledger.is_open() {
-            let services = ServiceScope::now(&self.agent.catalog, self.play.scope.clone());
-            let writes = requests.iter().filter_map(|request| self.as_write(request, &services, ledger));
+            let services = ServiceScope::now(&self.agent.catalog, self.play.job.scope.clone());
+            let writes = requests
+                .iter()
+                .filter_map(|request| self.as_write(request, &services, ledger));
             ledger.together = writes.map(|(_, write)| write.digest).collect();
         }
     }
@@ -127,7 +164,7 @@ impl Run {
     /// The position of the earlier step whose answer `request` is to get, if it is not to be sent.
     fn repeat_of(
         &mut self,
-        request: &Request,
+        request: &ScriptCall,
         position: usize,
         route: &Route,
         write: Write,
@@ -138,15 +175,21 @@ impl Run {
         let has_same_method = |earlier: usize| {
             let Step { service, tool, .. } = &self.journal.steps[earlier];
             *known.entry((service, tool)).or_insert_with(|| {
-                let other = services.find(service, tool, &self.caller).ok().and_then(|(_, route)| route);
+                let other = services
+                    .find(service, tool, &self.caller)
+                    .ok()
+                    .and_then(|(_, route)| route);
                 other.is_some_and(|other| method_of(&other) == method_of(route))
             })
         };
         match ledger.rule(position, &write, has_same_method) {
             Ruling::Repeat(earlier) => Ok(Some(earlier)),
             Ruling::Doubt(doubt) if position >= self.journal.steps.len() => {
-                let point = Point { position, write: Some(write.digest) };
-                Err(self.ask_about_call(point, &new_step(request, self.play.attempt), doubt))
+                let point = Point {
+                    position,
+                    write: Some(write.digest),
+                };
+                Err(self.ask_about_call(point, &new_step(request, self.play.attempt.number), doubt))
             }
             // What a replay has in its journal is settled.
             Ruling::Send | Ruling::Doubt(_) => Ok(None),
@@ -156,14 +199,17 @@ impl Run {
     /// `request` as a write, if it is one that could be sent, and that `ledger` might have to stop.
     fn as_write(
         &self,
-        request: &Request,
+        request: &ScriptCall,
         services: &ServiceScope,
         ledger: &Ledger,
     ) -> Option<(Arc<Route>, Write)> {
         if !ledger.is_open() {
             return None;
         }
-        let route = services.find(&request.service, &request.tool, &self.caller).ok()?.1?;
+        let route = services
+            .find(&request.service, &request.tool, &self.caller)
+            .ok()?
+            .1?;
         if route.tool.is_read_only || !route.access.allows(&self.caller) {
             return None;
         }
@@ -177,7 +223,9 @@ impl Run {
     }
 
     fn params_of(&self, route: &Route, arguments: &RawValue) -> Option<String> {
-        route.tool.canonical_params(arguments, |part| self.caller.part(part))
+        route
+            .tool
+            .canonical_params(arguments, |part| self.caller.part(part))
     }
 
     /// Holds the caller to today's keys.
@@ -185,11 +233,12 @@ impl Run {
         let authenticator = &services.catalog.authenticator;
         let revoked = || {
             let reason = "The credential that started the play no longer holds".into();
-            Halt::Await(Awaiting::Nothing { reason })
+            Halt::Await(Awaiting::Nothing { reason }.into())
         };
         let Some(resumable_identity) = &self.play.resumable_identity else {
             let holds = self.credential_fingerprint.is_some()
-                && authenticator.credential_fingerprint(&self.caller) == self.credential_fingerprint;
+                && authenticator.credential_fingerprint(&self.caller)
+                    == self.credential_fingerprint;
             return holds.then_some(()).ok_or_else(revoked);
         };
         let renewed = authenticator
@@ -201,9 +250,17 @@ impl Run {
         Ok(())
     }
 
-    fn check_replay(&self, step: &Step, request: &Request, services: &ServiceScope) -> Result<(), Halt> {
+    fn check_replay(
+        &self,
+        step: &Step,
+        request: &ScriptCall,
+        services: &ServiceScope,
+    ) -> Result<(), Halt> {
         if !step.is_for(request) {
-            return Err(diverged(step, &format!("called {}", new_step(request, 0).name())));
+            return Err(diverged(
+                step,
+                &format!("called {}", new_step(request, 0).name()),
+            ));
         }
         let is_allowed = services
             .find(&request.service, &request.tool, &self.caller)
@@ -220,40 +277,53 @@ impl Run {
     /// Adds the step for `request`, and gives its call unless it is settled without one, as by the step `repeat`.
     fn begin(
         &mut self,
-        request: &Request,
+        request: &ScriptCall,
         repeat: Option<usize>,
         series: u32,
         services: &ServiceScope,
     ) -> Option<Call> {
-        let mut step = Step { series, ..new_step(request, self.play.attempt) };
+        let mut step = Step {
+            series,
+            ..new_step(request, self.play.attempt.number)
+        };
         let mut prepare = || {
             let unknown = |cause: MethodError| {
-                Outcome::Error(ErrorObject::new(jsonrpc::METHOD_NOT_FOUND, cause.to_string()))
+                StepOutcome::Error(ErrorObject::new(
+                    jsonrpc::METHOD_NOT_FOUND,
+                    cause.to_string(),
+                ))
             };
-            let (endpoint, route) =
-                services.find(&request.service, &request.tool, &self.caller).map_err(unknown)?;
+            let (endpoint, route) = services
+                .find(&request.service, &request.tool, &self.caller)
+                .map_err(unknown)?;
             let arguments = route.as_ref().map_or_else(
                 || request.arguments.clone(),
                 |route| ServiceScope::respell(route, &request.arguments),
             );
-            if let Some(route) =
-                route.as_ref().filter(|route| !route.tool.is_read_only && route.access.allows(&self.caller))
+            if let Some(route) = route
+                .as_ref()
+                .filter(|route| !route.tool.is_read_only && route.access.allows(&self.caller))
             {
-                if self.play.read_only {
-                    return Err(Outcome::Error(not_read_only(&route.name, route.service.name.as_str())));
+                if self.play.job.read_only {
+                    return Err(StepOutcome::Error(not_read_only(
+                        &route.name,
+                        route.service.name.as_str(),
+                    )));
                 }
                 step.write = Some(digest_of(route, self.params_of(route, &arguments)));
             }
             if let Some(earlier) = repeat
-                && route.as_ref().is_some_and(|route| route.access.allows(&self.caller))
+                && route
+                    .as_ref()
+                    .is_some_and(|route| route.access.allows(&self.caller))
             {
                 return Err(self.journal.steps[earlier].repeated());
             }
             let tool = route.as_ref().map_or(&request.tool, |route| &route.name);
             let context = CallContext {
                 trace: self.context.trace.clone(),
-                hops: self.play.hops,
-                is_for_model: self.play.task.is_some(),
+                hops: self.play.job.hops,
+                is_for_model: self.play.job.task.is_some(),
                 gate: Some(self.gate()),
                 ..CallContext::default()
             };
@@ -264,7 +334,7 @@ impl Run {
                 &self.caller,
                 &context.into(),
             );
-            call.map_err(|refusal| Outcome::Error(refusal.object()))
+            call.map_err(|refusal| StepOutcome::Error(refusal.object()))
         };
         let call = prepare().map_err(|outcome| step.outcome = outcome).ok();
         self.journal.steps.push(step);
@@ -273,7 +343,11 @@ impl Run {
 }
 
 fn method_of(route: &Route) -> (&str, Option<&str>, &str) {
-    (route.service.name.as_str(), route.service.domain.as_deref(), &route.tool.method)
+    (
+        route.service.name.as_str(),
+        route.service.domain.as_deref(),
+        &route.tool.method,
+    )
 }
 
 /// What stands for a write. It is stored, so a change needs a migration.
@@ -282,8 +356,18 @@ fn digest_of(route: &Route, params: Option<String>) -> String {
     KeyDigest::hex_of(serde_json::json!([service, domain, method, params]).to_string())
 }
 
-fn new_step(Request { service, tool, arguments, slept }: &Request, attempt: u32) -> Step {
-    let (service, tool, arguments) = (service.clone(), tool.clone(), Raw(arguments.clone()));
+fn new_step(
+    ScriptCall {
+        service,
+        tool,
+        arguments,
+        slept,
+    }: &ScriptCall,
+    attempt: u32,
+) -> Step {
+    let service = service.clone();
+    let tool = tool.clone();
+    let arguments = Raw(arguments.clone());
     Step {
         attempt,
         at: store::now(),
@@ -291,27 +375,30 @@ fn new_step(Request { service, tool, arguments, slept }: &Request, attempt: u32)
         tool,
         arguments,
         write: None,
-        outcome: Outcome::Pending,
+        outcome: StepOutcome::Pending,
         slept: *slept,
         series: 0,
     }
 }
 
 /// `received` counts each result as it comes, so that calls in parallel cannot together pass the journal's bound.
-async fn send(call: Call, received: &AtomicUsize) -> Outcome {
+async fn send(call: Call, received: &AtomicUsize) -> StepOutcome {
     let is_write = !call.route().tool.is_read_only;
     let fits = |size| received.fetch_add(size, Ordering::Relaxed) + size <= MAX_JOURNAL_BYTES;
     match call.run().await.map(Output::into_raw) {
-        Ok(result) if fits(result.get().len()) => Outcome::Ok(Raw(result)),
-        Ok(_) if is_write => Outcome::Unknown(format!("it ran, but {}", journal_is_full())),
-        Ok(_) => Outcome::Error(journal_is_full().into()),
-        Err(error) if is_write && error.may_have_run() => Outcome::Unknown(error.to_string()),
-        Err(error) => Outcome::Error(error.object_with_advice()),
+        Ok(result) if fits(result.get().len()) => StepOutcome::Ok(Raw(result)),
+        Ok(_) if is_write => StepOutcome::Unknown(format!("it ran, but {}", journal_is_full())),
+        Ok(_) => StepOutcome::Error(journal_is_full().into()),
+        Err(error) if is_write && error.may_have_run() => StepOutcome::Unknown(error.to_string()),
+        Err(error) => StepOutcome::Error(error.object_with_advice()),
     }
 }
 
 pub fn journal_is_full() -> String {
-    format!("the script's calls and results passed {}", text::size(MAX_JOURNAL_BYTES))
+    format!(
+        "the script's calls and results passed {}",
+        text::size(MAX_JOURNAL_BYTES)
+    )
 }
 
 fn not_read_only(tool: &str, service: &str) -> ErrorObject {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::calls::{Cursor, MAX_JOURNAL_BYTES, journal_is_full};
 use super::journal::Step;
-use super::play::{Awaiting, Stage, Status, name_of};
+use super::name_of;
+use super::play::{Awaiting, Stage, Status};
 use super::repair::ledger::{Decision, Ledger, Point};
 use super::repair::rereads::Rereads;
 use super::run::{Halt, Run, retry_store};
 use crate::builtin::scope::ServiceScope;
-use crate::sandbox::{Bounds, Event, Failure, Moment, Script, Start};
+use crate::sandbox::{Bounds, Moment, Script, ScriptError, ScriptEvent, Start};
 use crate::support::text;
 
 /// The calls of one `parallel` that are in flight at once.
@@ -17,12 +18,13 @@ const WIDTH: usize = 16;
 const MAX_QUESTIONS: usize = 20;
 const MAX_TEXT_BYTES: usize = 4000;
 
-/// A script has failed, in a way that another may not.
-pub type ScriptError = Failure;
-
 impl From<ScriptError> for Halt {
     fn from(error: ScriptError) -> Self {
-        if error.is_out_of_time { Self::TimedOut(error.cause) } else { Self::Failed(error.cause) }
+        if error.is_out_of_time {
+            Self::TimedOut(error.cause)
+        } else {
+            Self::Failed(error.cause)
+        }
     }
 }
 
@@ -40,7 +42,8 @@ impl Run {
 
     async fn rewind(&mut self, position: usize) -> Result<(), Halt> {
         self.journal.rewind(position);
-        let is_held = retry_store(|| self.agent.store.rewind_journal(&self.lease, position)).await?;
+        let is_held =
+            retry_store(|| self.agent.store.rewind_journal(&self.lease, position)).await?;
         is_held.then_some(()).ok_or(Halt::Lost)
     }
 
@@ -60,10 +63,16 @@ impl Run {
         };
         self.play.enter(Stage::ScriptExecution);
         self.report(name_of(Stage::ScriptExecution));
-        // A replay needs the script and the voucher.
+        // A replay needs the script and the identity to resume with.
         self.save(Status::Running).await?;
-        let first = self.journal.steps.partition_point(|step| step.attempt < self.play.attempt);
-        let ledger = Ledger::new(&self.journal.steps[..first], self.play.choices.clone());
+        let first = self
+            .journal
+            .steps
+            .partition_point(|step| step.attempt < self.play.attempt.number);
+        let ledger = Ledger::new(
+            &self.journal.steps[..first],
+            self.play.attempt.choices.clone(),
+        );
         let mut cursor = Cursor {
             first,
             next: first,
@@ -71,23 +80,34 @@ impl Run {
             answered: Vec::new(),
             ledger,
             rereads: Rereads::default(),
-            series: self.play.series,
+            series: self.play.attempt.series,
         };
-        if cursor.ledger.due().any(|earlier| self.script_names(earlier)) {
+        if cursor
+            .ledger
+            .due()
+            .any(|earlier| self.script_names(earlier))
+        {
             cursor.series = self.series_for(&cursor);
         }
         let limits = &self.settings.agent;
-        let bounds =
-            Bounds { cpu: limits.cpu.0, memory: limits.memory.0, message: self.settings.limits.request.0 };
-        let start = Start {
-            code: self.play.code.as_deref().unwrap_or_default(),
-            inputs: &self.play.inputs,
-            services: ServiceScope::now(&agent.catalog, self.play.scope.clone()).globals(&self.caller),
-            seed: &self.play.seed,
-            moment: self.moment(self.play.clock, &cursor),
+        let bounds = Bounds {
+            cpu: limits.cpu.0,
+            memory: limits.memory.0,
+            message: self.settings.limits.request.0,
         };
-        let mut script =
-            self.interrupts.unless(agent.sandbox.start(&start, bounds)).await?.map_err(Halt::Failed)?;
+        let start = Start {
+            code: self.play.code().unwrap_or_default(),
+            inputs: &self.play.job.inputs,
+            services: ServiceScope::now(&agent.catalog, self.play.job.scope.clone())
+                .globals(&self.caller),
+            seed: &self.play.job.seed,
+            moment: self.moment(self.play.attempt.clock, &cursor),
+        };
+        let mut script = self
+            .interrupts
+            .unless(agent.sandbox.start(&start, bounds))
+            .await?
+            .map_err(Halt::failed)?;
         let ended = self.converse(&mut script, &mut cursor).await;
         self.play.logs = script.finish().await;
         let ended = ended?;
@@ -95,16 +115,27 @@ impl Run {
         if self.must_reuse_reads(&cursor) {
             return Err(self.reuse_reads(&cursor));
         }
-        let end = Point { position: cursor.next, write: None };
+        let end = Point {
+            position: cursor.next,
+            write: None,
+        };
         if cursor.ledger.decision(&end) == Some(Decision::Send) {
             return Err(self.send_last_reused(&end));
         }
-        if let Some(left_out) = cursor.ledger.left_out(cursor.next).filter(|_| ended.is_ok()) {
+        if let Some(left_out) = cursor
+            .ledger
+            .left_out(cursor.next)
+            .filter(|_| ended.is_ok())
+        {
             return Err(self.ask_about_result(end, left_out));
         }
         self.journal.shorten_reads();
-        self.play.leave(if ended.is_ok() { Status::Success } else { Status::Failed });
-        Ok(ended.map(|result| self.play.result = Some(result)))
+        self.play.leave(if ended.is_ok() {
+            Status::Success
+        } else {
+            Status::Failed
+        });
+        Ok(ended.map(|result| self.play.take_result(result)))
     }
 
     async fn converse(
@@ -112,17 +143,22 @@ impl Run {
         script: &mut Script,
         cursor: &mut Cursor,
     ) -> Result<Result<String, ScriptError>, Halt> {
-        let (max_calls, max_result) = (self.settings.agent.max_calls.0, self.settings.agent.max_result.0);
+        let max_calls = self.settings.agent.max_calls.0;
+        let max_result = self.settings.agent.max_result.0;
         let cause = loop {
             let event = match self.interrupts.unless(script.next()).await? {
                 Ok(event) => event,
                 Err(failure) => return Ok(Err(failure)),
             };
             match event {
-                Event::Calls(calls) if cursor.next - cursor.first + calls.len() > max_calls => {
-                    break format!("the script passed its limit of {max_calls} calls (agent.max_calls)");
+                ScriptEvent::Calls(calls)
+                    if cursor.next - cursor.first + calls.len() > max_calls =>
+                {
+                    break format!(
+                        "the script passed its limit of {max_calls} calls (agent.max_calls)"
+                    );
                 }
-                Event::Calls(calls) => {
+                ScriptEvent::Calls(calls) => {
                     let start = cursor.next;
                     let was_due = cursor.ledger.due().next();
                     self.note_together(&calls, &mut cursor.ledger);
@@ -138,36 +174,49 @@ impl Run {
                     let steps = &self.journal.steps[start..cursor.next];
                     let now = steps.iter().map(|step| step.at).max().unwrap_or(0);
                     let answers = steps.iter().map(Step::answer);
-                    self.interrupts.unless(script.answer(answers, self.moment(now, cursor))).await?;
+                    self.interrupts
+                        .unless(script.answer(answers, self.moment(now, cursor)))
+                        .await?;
                 }
-                Event::Ask(question) => {
+                ScriptEvent::Ask(question) => {
                     let question = text::clip(&question, MAX_TEXT_BYTES).into_owned();
                     let mut answers = self.play.answers.iter().enumerate();
-                    let Some((at, answer)) = answers
-                        .find(|(at, answer)| answer.question == question && !cursor.answered.contains(at))
-                    else {
+                    let Some((at, answer)) = answers.find(|(at, answer)| {
+                        answer.question == question && !cursor.answered.contains(at)
+                    }) else {
                         self.expect_no_step(cursor, "asked a new question")?;
                         if self.play.answers.len() >= MAX_QUESTIONS {
-                            break format!("the play passed its limit of {MAX_QUESTIONS} questions");
+                            break format!(
+                                "the play passed its limit of {MAX_QUESTIONS} questions"
+                            );
                         }
-                        return Err(Halt::Await(Awaiting::Answer { question, options: Vec::new() }));
+                        return Err(Halt::Await(
+                            Awaiting::Answer {
+                                question,
+                                options: Vec::new(),
+                            }
+                            .into(),
+                        ));
                     };
                     cursor.answered.push(at);
                     let answers = [Ok(&*answer.answer.0)].into_iter();
-                    self.interrupts.unless(script.answer(answers, self.moment(answer.at, cursor))).await?;
+                    self.interrupts
+                        .unless(script.answer(answers, self.moment(answer.at, cursor)))
+                        .await?;
                 }
-                Event::Progress(_) if self.is_replaying(cursor) => {}
-                Event::Progress(progress) => self.report(text::clip(&progress, 200).into()),
-                Event::Result(result) if result.get().len() > max_result => {
+                ScriptEvent::Progress(_) if self.is_replaying(cursor) => {}
+                ScriptEvent::Progress(progress) => self.report(text::clip(&progress, 200).into()),
+                ScriptEvent::Result(result) if result.get().len() > max_result => {
                     break format!(
                         "the result is larger than the limit of {} (agent.max_result)",
                         text::size(max_result)
                     );
                 }
-                Event::Result(result) => return Ok(Ok(result.get().into())),
+                ScriptEvent::Result(result) => return Ok(Ok(result.get().into())),
                 // The end of a traceback has the error.
-                Event::Error(trace) => {
-                    break trace[trace.ceil_char_boundary(trace.len().saturating_sub(MAX_TEXT_BYTES))..]
+                ScriptEvent::Error(trace) => {
+                    break trace
+                        [trace.ceil_char_boundary(trace.len().saturating_sub(MAX_TEXT_BYTES))..]
                         .into();
                 }
             }
@@ -176,16 +225,27 @@ impl Run {
     }
 
     fn moment(&self, now: i64, cursor: &Cursor) -> Moment {
-        Moment { now, series: cursor.series, is_replaying: self.is_replaying(cursor) }
+        Moment {
+            now,
+            series: cursor.series,
+            is_replaying: self.is_replaying(cursor),
+        }
     }
 
     /// A repair must draw the same numbers to make an earlier write again, and others for a new one.
     fn series_for(&self, cursor: &Cursor) -> u32 {
-        cursor.ledger.due().next().map_or(self.play.series, |due| self.journal.steps[due].series)
+        cursor
+            .ledger
+            .due()
+            .next()
+            .map_or(self.play.attempt.series, |due| {
+                self.journal.steps[due].series
+            })
     }
 
     fn is_replaying(&self, cursor: &Cursor) -> bool {
-        let has_answers_left = self.play.attempt == 0 && cursor.answered.len() < self.play.answers.len();
+        let has_answers_left =
+            self.play.attempt.number == 0 && cursor.answered.len() < self.play.answers.len();
         cursor.next < self.journal.steps.len() || has_answers_left
     }
 }

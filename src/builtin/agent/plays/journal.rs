@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::play::name_of;
+use super::name_of;
 use crate::builtin::agent::PlayError;
 use crate::builtin::methods::Raw;
 use crate::jsonrpc::ErrorObject;
-use crate::sandbox::Request;
-use crate::store::Entry;
+use crate::sandbox::ScriptCall;
+use crate::store::JournalEntry;
 use crate::support::text;
 
 const MAX_SHOWN_ARGUMENT_BYTES: usize = 300;
@@ -24,7 +24,7 @@ pub struct Step {
     pub arguments: Raw,
     /// For a write: what stands for its service, method and params.
     pub write: Option<String>,
-    pub outcome: Outcome,
+    pub outcome: StepOutcome,
     /// How long its script had slept before it, in milliseconds.
     #[serde(default)]
     pub slept: u64,
@@ -35,7 +35,7 @@ pub struct Step {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum StepOutcome {
     /// It is about to be sent, or has been.
     Pending,
     Ok(Raw),
@@ -70,37 +70,37 @@ pub enum Verdict {
 impl Step {
     pub fn answer(&self) -> Result<&RawValue, &ErrorObject> {
         match &self.outcome {
-            Outcome::Ok(result) | Outcome::Reused(result) => Ok(&result.0),
-            Outcome::Error(error) => Err(error),
-            Outcome::Pending | Outcome::Unknown(_) => Ok(RawValue::NULL),
+            StepOutcome::Ok(result) | StepOutcome::Reused(result) => Ok(&result.0),
+            StepOutcome::Error(error) => Err(error),
+            StepOutcome::Pending | StepOutcome::Unknown(_) => Ok(RawValue::NULL),
         }
     }
 
     /// Whether it is that very call, letter for letter.
-    pub fn is_for(&self, request: &Request) -> bool {
+    pub fn is_for(&self, request: &ScriptCall) -> bool {
         self.service == request.service
             && self.tool == request.tool
             && self.arguments.0.get() == request.arguments.get()
     }
 
     pub fn is_reused(&self) -> bool {
-        matches!(self.outcome, Outcome::Reused(_))
+        matches!(self.outcome, StepOutcome::Reused(_))
     }
 
     /// The outcome of a later step that is given this one's answer.
-    pub fn repeated(&self) -> Outcome {
+    pub fn repeated(&self) -> StepOutcome {
         match self.answer() {
-            Ok(result) => Outcome::Reused(Raw(result.to_owned())),
-            Err(error) => Outcome::Error(error.clone()),
+            Ok(result) => StepOutcome::Reused(Raw(result.to_owned())),
+            Err(error) => StepOutcome::Error(error.clone()),
         }
     }
 
     pub fn brief(&self) -> Brief {
         let outcome = match self.outcome {
-            Outcome::Ok(_) => Verdict::Ok,
-            Outcome::Reused(_) => Verdict::Reused,
-            Outcome::Error(_) => Verdict::Error,
-            Outcome::Pending | Outcome::Unknown(_) => Verdict::Unknown,
+            StepOutcome::Ok(_) => Verdict::Ok,
+            StepOutcome::Reused(_) => Verdict::Reused,
+            StepOutcome::Error(_) => Verdict::Error,
+            StepOutcome::Pending | StepOutcome::Unknown(_) => Verdict::Unknown,
         };
         let arguments = match self.arguments.0.get() {
             long if long.len() > MAX_SHOWN_ARGUMENT_BYTES => {
@@ -109,18 +109,31 @@ impl Step {
             _ => self.arguments.clone(),
         };
         let [service, tool] = [&self.service, &self.tool].map(|name| text::clip(name, 100).into());
-        Brief { service, tool, arguments, outcome, write: self.write.is_some() }
+        Brief {
+            service,
+            tool,
+            arguments,
+            outcome,
+            write: self.write.is_some(),
+        }
     }
 
     /// The call in one line.
     pub fn name(&self) -> String {
-        let Brief { service, tool, arguments, .. } = self.brief();
+        let Brief {
+            service,
+            tool,
+            arguments,
+            ..
+        } = self.brief();
         format!("{service}.{tool}({})", arguments.0)
     }
 
-    /// The same, with the start of its answer.
+    /// The call in one line, with its outcome and the start of its answer.
     pub fn report(&self) -> String {
-        let answer = self.answer().map_or_else(ToString::to_string, |result| result.get().into());
+        let answer = self
+            .answer()
+            .map_or_else(ToString::to_string, |result| result.get().into());
         format!(
             "{} -> {}: {}",
             self.name(),
@@ -130,7 +143,9 @@ impl Step {
     }
 
     pub fn size(&self) -> usize {
-        let answer = self.answer().map_or_else(|error| error.to_string().len(), |result| result.get().len());
+        let answer = self
+            .answer()
+            .map_or_else(|error| error.to_string().len(), |result| result.get().len());
         self.service.len() + self.tool.len() + self.arguments.0.get().len() + answer
     }
 }
@@ -143,26 +158,34 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn read(sid: &str, entries: &[Entry]) -> Result<Self, PlayError> {
-        let steps = fold(entries, |entry| &entry.steps).map_err(|_| PlayError::Unreadable(sid.into()))?;
-        Ok(Self { committed: steps.len(), steps })
+    pub fn read(sid: &str, entries: &[JournalEntry]) -> Result<Self, PlayError> {
+        let steps =
+            fold(entries, |entry| &entry.steps).map_err(|_| PlayError::Unreadable(sid.into()))?;
+        Ok(Self {
+            committed: steps.len(),
+            steps,
+        })
     }
 
-    pub fn briefs(sid: &str, entries: &[Entry]) -> Result<Vec<Brief>, PlayError> {
+    pub fn briefs(sid: &str, entries: &[JournalEntry]) -> Result<Vec<Brief>, PlayError> {
         fold(entries, |entry| &entry.briefs).map_err(|_| PlayError::Unreadable(sid.into()))
     }
 
     /// The steps that are not stored, which from now on count as stored.
-    pub fn take_entry(&mut self) -> Option<Entry> {
+    pub fn take_entry(&mut self) -> Option<JournalEntry> {
         let position = std::mem::replace(&mut self.committed, self.steps.len());
         (position < self.steps.len()).then(|| self.entry_from(position))
     }
 
-    pub fn entry_from(&self, position: usize) -> Entry {
+    pub fn entry_from(&self, position: usize) -> JournalEntry {
         let steps = &self.steps[position..];
-        let briefs =
-            serde_json::to_string(&Vec::from_iter(steps.iter().map(Step::brief))).unwrap_or_default();
-        Entry { position, briefs, steps: serde_json::to_string(steps).unwrap_or_default() }
+        let briefs = serde_json::to_string(&Vec::from_iter(steps.iter().map(Step::brief)))
+            .unwrap_or_default();
+        JournalEntry {
+            position,
+            briefs,
+            steps: serde_json::to_string(steps).unwrap_or_default(),
+        }
     }
 
     /// Gives the steps from `fresh` on the times of those in the same places of the script before the one that
@@ -171,8 +194,11 @@ impl Journal {
         let (earlier, own) = self.steps.split_at_mut(first);
         let scripts = earlier.chunk_by(|a, b| a.attempt == b.attempt);
         for (index, step) in own.iter_mut().enumerate().skip(fresh - first) {
-            step.at =
-                scripts.clone().rev().find_map(|script| script.get(index)).map_or(step.at, |twin| twin.at);
+            step.at = scripts
+                .clone()
+                .rev()
+                .find_map(|script| script.get(index))
+                .map_or(step.at, |twin| twin.at);
         }
     }
 
@@ -185,8 +211,11 @@ impl Journal {
     /// Cuts down the results of the reads that are not stored, once their script has ended. No write has followed
     /// them, so no repair needs them.
     pub fn shorten_reads(&mut self) {
-        for step in self.steps[self.committed..].iter_mut().filter(|step| step.write.is_none()) {
-            if let Outcome::Ok(result) | Outcome::Reused(result) = &mut step.outcome
+        for step in self.steps[self.committed..]
+            .iter_mut()
+            .filter(|step| step.write.is_none())
+        {
+            if let StepOutcome::Ok(result) | StepOutcome::Reused(result) = &mut step.outcome
                 && result.0.get().len() > MAX_SHOWN_ARGUMENT_BYTES
             {
                 *result = Raw::of(&text::clip(result.0.get(), MAX_SHOWN_ARGUMENT_BYTES));
@@ -195,29 +224,35 @@ impl Journal {
     }
 
     /// Why the play cannot go on, if a write's outcome is unknown.
-    pub fn doubt(&self) -> Option<String> {
-        let doubts =
-            self.steps.iter().filter(|step| step.write.is_some()).filter_map(|step| match &step.outcome {
-                Outcome::Pending => {
-                    Some(format!("{}: the gateway stopped while it was under way", step.name()))
-                }
-                Outcome::Unknown(cause) => Some(format!("{}: {cause}", step.name())),
+    pub fn unknown_writes(&self) -> Option<String> {
+        let unknown = self
+            .steps
+            .iter()
+            .filter(|step| step.write.is_some())
+            .filter_map(|step| match &step.outcome {
+                StepOutcome::Pending => Some(format!(
+                    "{}: the gateway stopped while it was under way",
+                    step.name()
+                )),
+                StepOutcome::Unknown(cause) => Some(format!("{}: {cause}", step.name())),
                 _ => None,
             });
-        let doubts = Vec::from_iter(doubts).join("; ");
-        (!doubts.is_empty()).then(|| format!("The play has stopped at a write whose outcome is unknown. Check before you repeat it. {doubts}"))
+        let unknown = Vec::from_iter(unknown).join("; ");
+        (!unknown.is_empty()).then(|| format!("The play has stopped at a write whose outcome is unknown. Check before you repeat it. {unknown}"))
     }
 
     /// Whether a write was about to be sent, and nothing has been stored of it since.
     pub fn has_pending_write(&self) -> bool {
-        self.steps.iter().any(|step| step.write.is_some() && matches!(step.outcome, Outcome::Pending))
+        self.steps
+            .iter()
+            .any(|step| step.write.is_some() && matches!(step.outcome, StepOutcome::Pending))
     }
 }
 
 /// A later entry replaces what an earlier one says of the same steps.
 fn fold<T: for<'de> Deserialize<'de>>(
-    entries: &[Entry],
-    list: fn(&Entry) -> &str,
+    entries: &[JournalEntry],
+    list: fn(&JournalEntry) -> &str,
 ) -> serde_json::Result<Vec<T>> {
     let mut all = Vec::new();
     for entry in entries {

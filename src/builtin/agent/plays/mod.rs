@@ -10,5 +10,14 @@ mod recovery;
 mod repair;
 pub mod requests;
 pub mod run;
+mod stored;
 pub mod task;
 pub mod view;
+
+/// The name that a variant has in JSON.
+fn name_of(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant)
+        .ok()
+        .and_then(|name| name.as_str().map(str::to_owned))
+        .unwrap_or_default()
+}

@@ -1,7 +1,6 @@
 //! The nodes of a play, from choosing tools to summing up.
 
-use super::execution::ScriptError;
-use super::play::{Awaiting, Stage, Status};
+use super::play::{Awaiting, Phase, Stage, Status};
 use super::run::{Halt, Run, retry_store};
 use crate::builtin::agent::prompts;
 use crate::builtin::agent::prompts::selection;
@@ -21,32 +20,48 @@ const MAX_SUMMARY_BYTES: usize = 2000;
 impl Run {
     /// Goes on from wherever the play has got to.
     pub async fn go_through_nodes(&mut self) -> Result<(), Halt> {
-        let Some(task) = self.play.task.clone() else {
+        let Some(task) = self.play.job.task.clone() else {
             return self.execute().await?.map_err(Halt::from);
         };
         let model = self.settings.agent.model.clone();
-        if !self.play.has_finished(Stage::ServiceSelection) {
-            self.select(&task, model.as_ref()).await?;
-        }
-        while self.play.result.is_none() {
-            if self.play.code.is_none() || self.play.needs_repair {
-                self.write_script(&task, model.as_ref()).await?;
-            }
-            match self.execute().await? {
-                Ok(()) => {}
-                Err(error) if self.play.attempt >= MAX_REPAIRS => return Err(error.into()),
-                Err(ScriptError { cause, .. }) => {
-                    self.play.reject_script(cause);
-                    self.play.has_written = self.journal.steps.iter().any(|step| step.write.is_some());
+        loop {
+            match self.play.phase {
+                Phase::Selecting => self.select(&task, model.as_ref()).await?,
+                Phase::Writing | Phase::Repairing { .. } => {
+                    self.write_script(&task, model.as_ref()).await?
                 }
+                Phase::Executing { .. } => self.execute_or_reject().await?,
+                Phase::Done { .. } => return self.sum_up(&task, model.as_ref()).await,
             }
         }
+    }
+
+    async fn execute_or_reject(&mut self) -> Result<(), Halt> {
+        let Err(error) = self.execute().await? else {
+            return Ok(());
+        };
+        if self.play.attempt.number >= MAX_REPAIRS {
+            return Err(error.into());
+        }
+        self.play.reject_script(error.cause);
+        self.play.attempt.follows_write =
+            self.journal.steps.iter().any(|step| step.write.is_some());
+        Ok(())
+    }
+
+    async fn sum_up(&mut self, task: &str, model: Option<&ModelSettings>) -> Result<(), Halt> {
         let Some(model) = model else { return Ok(()) };
         self.enter(Stage::ResultSummary).await?;
-        match self.consult(&model, &prompts::summary(&task, &self.play, &self.journal), 1).await {
+        match self
+            .consult(model, &prompts::summary(task, &self.play, &self.journal), 1)
+            .await
+        {
             Ok(reply) => {
-                self.play.summary =
-                    Some(text::clip(model::without_thoughts(&reply.text), MAX_SUMMARY_BYTES).into())
+                if let Phase::Done { summary, .. } = &mut self.play.phase {
+                    *summary = Some(
+                        text::clip(model::without_thoughts(&reply.text), MAX_SUMMARY_BYTES).into(),
+                    );
+                }
             }
             // The work is done, and a caller who heard of a failure might do it again.
             Err(Halt::Failed(_) | Halt::TimedOut(_)) => self.play.leave(Status::Failed),
@@ -57,40 +72,67 @@ impl Run {
 
     async fn select(&mut self, task: &str, model: Option<&ModelSettings>) -> Result<(), Halt> {
         self.enter(Stage::ServiceSelection).await?;
-        let services = ServiceScope::once_loaded(&self.agent.catalog, self.play.scope.clone()).await;
+        let services =
+            ServiceScope::once_loaded(&self.agent.catalog, self.play.job.scope.clone()).await;
         let mut candidates = selection::candidates(&services, &self.caller, &self.play, task).await;
         if candidates.is_empty() {
-            return Err(Halt::Failed("There is no tool that this play may use".into()));
+            return Err(Halt::Failed(
+                "There is no tool that this play may use".into(),
+            ));
         }
         if let Some(model) = model.filter(|_| candidates.len() > selection::MAX_CHOSEN) {
-            let reply = self.consult(model, &prompts::selection(task, &candidates), 1).await?;
+            let reply = self
+                .consult(model, &prompts::selection(task, &candidates), 1)
+                .await?;
             selection::keep_named(&mut candidates, model::without_thoughts(&reply.text));
         }
         let chosen = candidates.iter().take(selection::MAX_CHOSEN);
-        self.play.tools =
-            chosen.map(|(endpoint, route)| (endpoint.name.clone(), route.name.clone())).collect();
+        self.play.tools = chosen
+            .map(|(endpoint, route)| (endpoint.name.clone(), route.name.clone()))
+            .collect();
+        self.play.phase = Phase::Writing;
         self.play.leave(Status::Success);
         Ok(())
     }
 
-    async fn write_script(&mut self, task: &str, model: Option<&ModelSettings>) -> Result<(), Halt> {
-        self.enter(if self.play.needs_repair { Stage::ErrorDebug } else { Stage::CodeGeneration }).await?;
-        let services = ServiceScope::once_loaded(&self.agent.catalog, self.play.scope.clone()).await;
+    async fn write_script(
+        &mut self,
+        task: &str,
+        model: Option<&ModelSettings>,
+    ) -> Result<(), Halt> {
+        let is_repair = matches!(self.play.phase, Phase::Repairing { .. });
+        self.enter(if is_repair {
+            Stage::ErrorDebug
+        } else {
+            Stage::CodeGeneration
+        })
+        .await?;
+        let services =
+            ServiceScope::once_loaded(&self.agent.catalog, self.play.job.scope.clone()).await;
         let stubs = stubs::of(&services.chosen(&self.play.tools, &self.caller));
-        let (scopes, page) = (&self.settings.workspace.model_scopes, Page::first(MAX_NOTES));
+        let scopes = &self.settings.workspace.model_scopes;
+        let page = Page::first(MAX_NOTES);
         let notes =
-            retry_store(|| memory::search(&self.agent.store, &self.caller, scopes, task, page)).await?;
-        let notes = read_all(notes).map_err(|error| Halt::Failed(error.to_string()))?;
+            retry_store(|| memory::search(&self.agent.store, &self.caller, scopes, task, page))
+                .await?;
+        let notes = read_all(notes).map_err(Halt::failed)?;
         let request = prompts::script_request(task, &notes, &self.play, &self.journal);
         let Some(model) = model else {
-            return Err(Halt::Await(Awaiting::Script { instructions: prompts::for_caller(&request), stubs }));
+            return Err(Halt::Await(
+                Awaiting::Script {
+                    instructions: prompts::for_caller(&request),
+                    stubs,
+                }
+                .into(),
+            ));
         };
         let mut prompt = prompts::script(&stubs, &request);
         for room in [1, 2] {
             let reply = self.consult(model, &prompt, room).await?;
             let code = model::script_in(model::without_thoughts(&reply.text));
             if let Some(code) = code.filter(|code| {
-                reply.finish == Finish::Normal && (1..=ScriptFile::MAX_BYTES).contains(&code.trim().len())
+                reply.finish == Finish::Normal
+                    && (1..=ScriptFile::MAX_BYTES).contains(&code.trim().len())
             }) {
                 self.play.take_script(code);
                 return Ok(());
@@ -98,7 +140,8 @@ impl Run {
             prompt.user += prompts::AFTER_NO_SCRIPT;
         }
         Err(Halt::Failed(
-            "The model gave no whole script in two tries; agent.model.max_tokens may be too low".into(),
+            "The model gave no whole script in two tries; agent.model.max_tokens may be too low"
+                .into(),
         ))
     }
 
@@ -109,7 +152,9 @@ impl Run {
         prompt: &Prompt,
         room: u64,
     ) -> Result<Completion, Halt> {
-        let (limits, store, context) = (&self.settings.agent, &self.agent.store, self.caller.tenant());
+        let limits = &self.settings.agent;
+        let store = &self.agent.store;
+        let context = self.caller.tenant();
         let used = self.play.tokens.input + self.play.tokens.output;
         let mut budgets = vec![("play_tokens", limits.play_tokens.0 as u64, used)];
         if self.caller.is_authenticated() {
@@ -119,7 +164,10 @@ impl Run {
                 retry_store(|| store.tokens_today(&context)).await?,
             ));
         }
-        let mut length = room * model.max_tokens.map_or(REPLY_TOKENS, |tokens| tokens.0 as u64);
+        let mut length = room
+            * model
+                .max_tokens
+                .map_or(REPLY_TOKENS, |tokens| tokens.0 as u64);
         for (key, budget, used) in budgets {
             length = length.min(budget.saturating_sub(used + prompt.tokens()));
             if length == 0 {
@@ -128,8 +176,12 @@ impl Run {
                 )));
             }
         }
-        let model = Model::new(model).map_err(Halt::Failed)?;
-        let reply = self.interrupts.unless(model.complete(prompt, length)).await?.map_err(Halt::Failed)?;
+        let model = Model::new(model).map_err(Halt::failed)?;
+        let reply = self
+            .interrupts
+            .unless(model.complete(prompt, length))
+            .await?
+            .map_err(Halt::failed)?;
         let [input, output] = reply.tokens;
         self.play.tokens.input += input;
         self.play.tokens.output += output;

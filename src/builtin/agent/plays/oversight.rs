@@ -1,7 +1,8 @@
 //! Looking at plays and stopping them, whoever's they are.
 
 use super::journal::Journal;
-use super::play::{Play, Status, name_of};
+use super::name_of;
+use super::play::{Play, Status};
 use super::view::{Listed, Overview};
 use crate::builtin::agent::Agent;
 use crate::builtin::agent::PlayError;
@@ -16,14 +17,24 @@ impl Agent {
         status: Option<Status>,
         page: Page,
     ) -> Result<Vec<Listed>, PlayError> {
-        let (owner, status) = (owner.map(Caller::storage_owner), status.map(name_of).unwrap_or_default());
-        let rows = self.store.plays_of(owner.as_deref(), &status, page.offset(), page.limit()).await?;
-        rows.iter().map(|row| Play::read(row).map(|play| Listed::new(row, &play))).collect()
+        let owner = owner.map(|owner| owner.storage_owner());
+        let status = status.map(name_of).unwrap_or_default();
+        let rows = self
+            .store
+            .plays_of(owner.as_deref(), &status, page.offset(), page.limit())
+            .await?;
+        rows.iter()
+            .map(|row| Play::read(row).map(|play| Listed::new(row, &play)))
+            .collect()
     }
 
     /// Anyone's play, for an administrator.
     pub async fn overview(&self, sid: &str) -> Result<Overview, PlayError> {
-        let row = self.store.play(sid).await?.ok_or_else(|| PlayError::NotFound(sid.into()))?;
+        let row = self
+            .store
+            .play(sid)
+            .await?
+            .ok_or_else(|| PlayError::NotFound(sid.into()))?;
         let calls = Journal::briefs(sid, &self.store.journal(sid, false).await?)?;
         Ok(Overview::new(&row, Play::read(&row)?, calls))
     }

@@ -1,10 +1,9 @@
-//! A play: one run of a script, or of `service_agent`. This is its stored form, so a change needs a migration.
+//! A play: one run of a script, or of `service_agent`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::repair::ledger::{Choice, Decision, Point};
-use crate::builtin::agent::PlayError;
 use crate::builtin::methods::Raw;
 use crate::config::KeyDigest;
 use crate::identity::ResumableIdentity;
@@ -13,64 +12,101 @@ use crate::store::{self, PlayRow};
 /// The workflow that has a model write its script.
 pub const SERVICE_AGENT: &str = "service_agent";
 
-#[derive(Default, Serialize, Deserialize)]
+/// All of a play but its journal.
+#[derive(Clone)]
 pub struct Play {
+    pub job: Job,
+    pub phase: Phase,
+    pub attempt: ScriptAttempt,
+    /// What it awaits, if it has stopped for its owner.
+    pub pause: Option<Pause>,
+    /// Why it has failed, if it has.
+    pub failure: Option<String>,
+    /// What lets it go on without its owner.
+    pub resumable_identity: Option<ResumableIdentity>,
+    /// How many gateways in a row have died while they ran it.
+    pub takeovers: u32,
+    /// Counts the calls of `play_resume`, each of which is a task of its own.
+    pub round: u32,
+    /// Stands for the message that last resumed it, if that had an id.
+    pub last_message: Option<String>,
+    pub nodes: Vec<Node>,
+    /// The services and tools whose stubs are shown.
+    pub tools: Vec<(String, String)>,
+    pub answers: Vec<OwnerAnswer>,
+    pub logs: String,
+    pub tokens: Tokens,
+}
+
+/// What a play has been asked to do.
+#[derive(Clone, Default)]
+pub struct Job {
     /// The name of what it runs.
     pub workflow: String,
     /// The one endpoint that it may call, if it is confined.
     pub scope: Option<String>,
-    /// What it is to do, if its script is yet to be written.
+    /// What it is to do, if it was given no script.
     pub task: Option<String>,
     pub hints: Vec<String>,
     /// The text of a JSON object.
     pub inputs: String,
     pub read_only: bool,
-    /// What lets it go on without its owner.
-    #[serde(rename = "voucher")]
-    pub resumable_identity: Option<ResumableIdentity>,
-    /// How many gateways in a row have died while they ran it.
-    #[serde(default)]
-    pub takeovers: u32,
     /// How often its task has been handed on.
     pub hops: usize,
     pub seed: String,
-    pub nodes: Vec<Node>,
-    /// The services and tools whose stubs are shown.
-    pub tools: Vec<(String, String)>,
-    /// The latest script.
-    pub code: Option<String>,
-    /// Whether that has failed, and the next is not written yet.
-    pub needs_repair: bool,
+}
+
+/// What a play does next, when it runs.
+#[derive(Clone)]
+pub enum Phase {
+    /// It chooses the tools for its task.
+    Selecting,
+    /// It has its first script written.
+    Writing,
+    /// It runs `code`.
+    Executing { code: String },
+    /// It has another script written, since `code` has failed with `error`.
+    Repairing { code: String, error: String },
+    /// It has the text of its JSON `result`, and at most a summary is left to write.
+    Done {
+        code: String,
+        result: String,
+        summary: Option<String>,
+    },
+}
+
+/// What the latest script's run depends on, besides its code.
+#[derive(Clone, Default)]
+pub struct ScriptAttempt {
     /// The repairs so far.
-    pub attempt: u32,
-    /// Where the latest script's clock starts.
+    pub number: u32,
+    /// Where its clock starts.
     pub clock: i64,
-    /// Whether an earlier script has made a write, so that a repair must see the times that it saw.
-    pub has_written: bool,
-    pub answers: Vec<Answer>,
-    /// What its owner has decided about the latest script.
-    #[serde(default)]
+    /// Whether an earlier script has made a write, so that it must see the times which that one saw.
+    pub follows_write: bool,
+    /// What the play's owner has decided about it.
     pub choices: Vec<Choice>,
-    /// Whether the latest script's reads get the answers from before the earlier writes.
-    #[serde(default)]
+    /// Whether its reads get the answers from before the earlier writes.
     pub reuses_reads: bool,
     /// The series of random numbers that no earlier script has drawn from.
-    #[serde(default)]
     pub series: u32,
-    /// The point about which its owner is being asked to decide.
-    #[serde(default)]
+}
+
+/// A stop for the play's owner.
+#[derive(Clone)]
+pub struct Pause {
+    pub awaiting: Awaiting,
+    /// The point of a repair about which the owner is to decide, if that is the question.
     pub doubt: Option<Point>,
-    /// Counts the calls of `play_resume`, each of which is a task of its own.
-    pub round: u32,
-    pub awaiting: Option<Awaiting>,
-    /// Stands for the message that last resumed it, if that had an id.
-    pub last_message: Option<String>,
-    /// The text of its JSON.
-    pub result: Option<String>,
-    pub summary: Option<String>,
-    pub error: Option<String>,
-    pub logs: String,
-    pub tokens: Tokens,
+}
+
+impl From<Awaiting> for Pause {
+    fn from(awaiting: Awaiting) -> Self {
+        Self {
+            awaiting,
+            doubt: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,8 +159,8 @@ pub enum Awaiting {
     Nothing { reason: String },
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Answer {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OwnerAnswer {
     pub question: String,
     pub answer: Raw,
     pub at: i64,
@@ -134,11 +170,6 @@ pub struct Answer {
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
-}
-
-/// The name that a variant has in JSON.
-pub fn name_of(variant: impl Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
 }
 
 impl Status {
@@ -154,84 +185,164 @@ impl Status {
 impl Play {
     /// A play that runs `code`.
     pub fn of_script(workflow: &str, code: String, inputs: String) -> Self {
-        Self { code: Some(code), inputs, ..Self::with_nodes(workflow, &[Stage::ScriptExecution]) }
+        let job = Job {
+            workflow: workflow.into(),
+            inputs,
+            ..Job::default()
+        };
+        Self::new(job, Phase::Executing { code }, &[Stage::ScriptExecution])
     }
 
     /// A play that does `task`.
     pub fn of_task(workflow: &str, task: String, hints: Vec<String>) -> Self {
         use Stage::*;
-        let stages = [ServiceSelection, CodeGeneration, ScriptExecution, ErrorDebug, ResultSummary];
-        Self { task: Some(task), hints, inputs: "{}".into(), ..Self::with_nodes(workflow, &stages) }
+        let job = Job {
+            workflow: workflow.into(),
+            task: Some(task),
+            hints,
+            inputs: "{}".into(),
+            ..Job::default()
+        };
+        Self::new(
+            job,
+            Phase::Selecting,
+            &[
+                ServiceSelection,
+                CodeGeneration,
+                ScriptExecution,
+                ErrorDebug,
+                ResultSummary,
+            ],
+        )
     }
 
-    fn with_nodes(workflow: &str, stages: &[Stage]) -> Self {
-        let nodes = stages.iter().map(|&name| Node {
+    fn new(job: Job, phase: Phase, stages: &[Stage]) -> Self {
+        let node = |&name| Node {
             name,
             status: Status::Pending,
             started_at: None,
             finished_at: None,
-        });
-        Self { workflow: workflow.into(), nodes: nodes.collect(), clock: store::now(), ..Self::default() }
+        };
+        Self {
+            job,
+            phase,
+            attempt: ScriptAttempt {
+                clock: store::now(),
+                ..ScriptAttempt::default()
+            },
+            pause: None,
+            failure: None,
+            resumable_identity: None,
+            takeovers: 0,
+            round: 0,
+            last_message: None,
+            nodes: stages.iter().map(node).collect(),
+            tools: Vec::new(),
+            answers: Vec::new(),
+            logs: String::new(),
+            tokens: Tokens::default(),
+        }
     }
 
-    pub fn read(row: &PlayRow) -> Result<Self, PlayError> {
-        serde_json::from_str(&row.state).map_err(|_| PlayError::Unreadable(row.sid.clone()))
+    /// The latest script.
+    pub fn code(&self) -> Option<&str> {
+        match &self.phase {
+            Phase::Selecting | Phase::Writing => None,
+            Phase::Executing { code }
+            | Phase::Repairing { code, .. }
+            | Phase::Done { code, .. } => Some(code),
+        }
     }
 
-    pub fn json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
+    /// The text of the JSON that it has given.
+    pub fn result(&self) -> Option<&str> {
+        match &self.phase {
+            Phase::Done { result, .. } => Some(result),
+            _ => None,
+        }
+    }
+
+    /// What a model has said of its work.
+    pub fn summary(&self) -> Option<&str> {
+        match &self.phase {
+            Phase::Done { summary, .. } => summary.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Why it has failed, or else why the script that is being repaired has.
+    pub fn error(&self) -> Option<&str> {
+        match (&self.failure, &self.phase) {
+            (Some(error), _) | (None, Phase::Repairing { error, .. }) => Some(error),
+            _ => None,
+        }
     }
 
     /// What tells the thing that it awaits from all that it has awaited before.
     pub fn question_id(&self) -> String {
+        let awaiting = self.pause.as_ref().map(|pause| &pause.awaiting);
         let state = serde_json::json!([
-            self.seed,
-            self.attempt,
+            self.job.seed,
+            self.attempt.number,
             self.answers.len(),
-            self.choices.len(),
-            self.awaiting
+            self.attempt.choices.len(),
+            awaiting
         ]);
         format!("question_{}", &KeyDigest::hex_of(state.to_string())[..16])
     }
 
-    /// Takes in that the latest script has failed for `cause`, and is to be repaired.
-    pub fn reject_script(&mut self, cause: String) {
-        self.error = Some(cause);
-        self.needs_repair = true;
+    /// Takes in the next script.
+    pub fn take_script(&mut self, code: String) {
+        let last = &self.attempt;
+        let number = last.number + u32::from(matches!(self.phase, Phase::Repairing { .. }));
+        self.attempt = ScriptAttempt {
+            number,
+            clock: if last.follows_write {
+                last.clock
+            } else {
+                store::now()
+            },
+            follows_write: last.follows_write,
+            series: number,
+            ..ScriptAttempt::default()
+        };
+        self.phase = Phase::Executing { code };
+        self.leave(Status::Success);
+    }
+
+    /// Takes in that the latest script has failed with `error`, and is to be repaired.
+    pub fn reject_script(&mut self, error: String) {
+        self.phase = Phase::Repairing {
+            code: self.code().unwrap_or_default().into(),
+            error,
+        };
         self.leave(Status::Failed);
     }
 
-    pub fn has_finished(&self, stage: Stage) -> bool {
-        self.nodes.iter().any(|node| node.name == stage && node.status == Status::Success)
+    /// Takes in that the latest script has given `result`.
+    pub fn take_result(&mut self, result: String) {
+        self.phase = Phase::Done {
+            code: self.code().unwrap_or_default().into(),
+            result,
+            summary: None,
+        };
     }
 
     pub fn enter(&mut self, stage: Stage) {
-        for node in self.nodes.iter_mut().filter(|node| node.name == stage) {
-            (node.status, node.started_at, node.finished_at) = (Status::Running, Some(store::now()), None);
+        if let Some(node) = self.nodes.iter_mut().find(|node| node.name == stage) {
+            node.status = Status::Running;
+            node.started_at = Some(store::now());
+            node.finished_at = None;
         }
     }
 
     /// Gives the node that is under way `status`.
     pub fn leave(&mut self, status: Status) {
-        for node in self
-            .nodes
-            .iter_mut()
-            .filter(|node| matches!(node.status, Status::Running | Status::AwaitingResume))
-        {
-            (node.status, node.finished_at) = (status, Some(store::now()));
+        for node in &mut self.nodes {
+            if matches!(node.status, Status::Running | Status::AwaitingResume) {
+                node.status = status;
+                node.finished_at = Some(store::now());
+            }
         }
-    }
-
-    /// Takes in the next script.
-    pub fn take_script(&mut self, code: String) {
-        self.attempt += u32::from(self.needs_repair);
-        (self.code, self.needs_repair, self.error) = (Some(code), false, None);
-        self.choices.clear();
-        self.reuses_reads = false;
-        self.series = self.attempt;
-        if !self.has_written {
-            self.clock = store::now();
-        }
-        self.leave(Status::Success);
     }
 }

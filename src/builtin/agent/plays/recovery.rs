@@ -29,7 +29,9 @@ impl Agent {
                 }
                 is_failing = swept.is_err();
             }
-            self.leaving.run_until_cancelled(tokio::time::sleep(settings.agent.lease.0 / 4)).await;
+            self.leaving
+                .run_until_cancelled(tokio::time::sleep(settings.agent.lease.0 / 4))
+                .await;
         }
     }
 
@@ -38,15 +40,20 @@ impl Agent {
         caller.storage_owner() == owner && access().allows(caller)
     }
 
-    async fn sweep(self: &Arc<Self>, retention: Duration, has_failed: bool) -> Result<(), PlayError> {
+    async fn sweep(
+        self: &Arc<Self>,
+        retention: Duration,
+        has_failed: bool,
+    ) -> Result<(), PlayError> {
         self.store.purge_plays(retention).await?;
         if has_failed {
             // No gateway could renew a lease while the store was down, so each gets the time to.
             tokio::time::sleep(self.catalog.current().settings.agent.lease.0).await;
         }
         for row in self.store.orphans().await? {
-            if let Some(play) =
-                Play::read(&row).ok().filter(|play| self.serves(play) && !self.runs.contains_key(&row.sid))
+            if let Some(play) = Play::read(&row)
+                .ok()
+                .filter(|play| self.serves(play) && !self.runs.contains_key(&row.sid))
             {
                 self.adopt(row, play).await?;
             }
@@ -59,7 +66,12 @@ impl Agent {
         let caller = play
             .resumable_identity
             .as_ref()
-            .and_then(|resumable_identity| self.catalog.current().authenticator.redeem(resumable_identity));
+            .and_then(|resumable_identity| {
+                self.catalog
+                    .current()
+                    .authenticator
+                    .redeem(resumable_identity)
+            });
         let heir = match caller.filter(|caller| Self::lets_go_on(caller, &row.owner)) {
             _ if row.is_restored() => Err(
                 "The play has been restored from a backup, or copied. If it went on in the original, resuming it repeats \
@@ -69,14 +81,21 @@ impl Agent {
                 "No gateway has run the play for over five minutes. If the store is a backup, resuming it may repeat \
                  later writes, so check first",
             ),
-            Some(_) if play.takeovers > MAX_TAKEOVERS => Err("Each gateway that ran the play has died"),
+            Some(_) if play.takeovers > MAX_TAKEOVERS => {
+                Err("Each gateway that ran the play has died")
+            }
             Some(caller) => Ok(caller),
             None => Err("The gateway stopped, and the play needs its owner's credential to go on"),
         };
         let caller = match heir {
             Ok(caller) => caller,
             Err(reason) => {
-                play.awaiting = Some(Awaiting::Nothing { reason: reason.into() });
+                play.pause = Some(
+                    Awaiting::Nothing {
+                        reason: reason.into(),
+                    }
+                    .into(),
+                );
                 play.leave(Status::AwaitingResume);
                 row.state = play.json();
                 return Ok(self.store.park_play(&row, &random_id("")?).await?);

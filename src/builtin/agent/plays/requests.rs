@@ -6,7 +6,8 @@ use schemars::{Schema, SchemaGenerator};
 use tokio::time::Instant;
 
 use super::journal::Journal;
-use super::play::{Answer, Awaiting, Play, Stage, Status, name_of};
+use super::name_of;
+use super::play::{Awaiting, OwnerAnswer, Pause, Play, Stage, Status};
 use super::repair::ledger::{Choice, Decision};
 use super::run::Run;
 use super::view::View;
@@ -82,26 +83,34 @@ impl MethodCall<Agent> {
     /// Starts a play, and waits for it for a time.
     pub async fn start(
         &self,
-        Launch { mut play, wait_millis, message_id }: Launch,
+        Launch {
+            mut play,
+            wait_millis,
+            message_id,
+        }: Launch,
     ) -> Result<View, PlayError> {
-        [play.code.as_ref(), play.task.as_ref(), Some(&play.hints.concat())]
-            .into_iter()
-            .flatten()
-            .try_for_each(|text| within_bounds(text))?;
+        within_bounds(play.code().unwrap_or_default())?;
+        within_bounds(play.job.task.as_deref().unwrap_or_default())?;
+        within_bounds(&play.job.hints.concat())?;
         self.can_run_one_more().await?;
-        (play.scope, play.seed) = (self.scope().or(play.scope), random_id("")?);
-        play.hops = self.context.hops;
-        if play.task.is_none() {
+        play.job.scope = self.scope().or(play.job.scope);
+        play.job.seed = random_id("")?;
+        play.job.hops = self.context.hops;
+        if play.job.task.is_none() {
             play.enter(Stage::ScriptExecution);
         }
         // A message that is sent again must find the play that it has started.
         let sid = match &message_id {
             Some(message) => {
-                format!("play_{}", &KeyDigest::hex_of(self.caller.storage_owner() + message)[..32])
+                format!(
+                    "play_{}",
+                    &KeyDigest::hex_of(self.caller.storage_owner() + message)[..32]
+                )
             }
             None => random_id("play_")?,
         };
-        let (lease, now) = (self.lease(sid)?, store::now());
+        let lease = self.lease(sid)?;
+        let now = store::now();
         let row = PlayRow {
             sid: lease.sid.clone(),
             owner: self.caller.storage_owner(),
@@ -120,9 +129,19 @@ impl MethodCall<Agent> {
             };
         }
         // Not in the row: if this call ends unaware that it is stored, the play must not run behind its owner's back.
-        play.resumable_identity = self.catalog.current().authenticator.resumable_identity(&self.caller);
+        play.resumable_identity = self
+            .catalog
+            .current()
+            .authenticator
+            .resumable_identity(&self.caller);
         self.attend(
-            Run::new(&self.state, play, lease, self.caller.clone(), self.context.clone()),
+            Run::new(
+                &self.state,
+                play,
+                lease,
+                self.caller.clone(),
+                self.context.clone(),
+            ),
             true,
             wait_millis,
         )
@@ -131,7 +150,14 @@ impl MethodCall<Agent> {
 
     /// Gives a play what it awaits, and waits for it for a time.
     pub async fn resume(&self, resumption: Resumption) -> Result<View, PlayError> {
-        let Resumption { sid, question_id, input, wait_millis, message_id, continues_task } = resumption;
+        let Resumption {
+            sid,
+            question_id,
+            input,
+            wait_millis,
+            message_id,
+            continues_task,
+        } = resumption;
         let sid = &sid;
         let (mut row, mut play) = self.find(sid).await?;
         // A message that is sent again must not answer the next question too.
@@ -139,13 +165,22 @@ impl MethodCall<Agent> {
             return self.view(sid, false).await;
         }
         play.last_message = message_id;
-        play.hops = play.hops.max(self.context.hops);
+        play.job.hops = play.job.hops.max(self.context.hops);
         let current = play.question_id();
-        let awaiting = play.awaiting.take().filter(|_| Status::of(&row) == Status::AwaitingResume);
-        let awaiting = awaiting
-            .ok_or_else(|| invalid(format!("The play awaits nothing: its status is {}", row.status)))?;
+        let pause = play
+            .pause
+            .take()
+            .filter(|_| Status::of(&row) == Status::AwaitingResume);
+        let Pause { awaiting, doubt } = pause.ok_or_else(|| {
+            invalid(format!(
+                "The play awaits nothing: its status is {}",
+                row.status
+            ))
+        })?;
         if !self.serves(&play) {
-            return Err(invalid("The play belongs to a gateway with other services; resume it there"));
+            return Err(invalid(
+                "The play belongs to a gateway with other services; resume it there",
+            ));
         }
         if question_id.as_ref().is_some_and(|named| *named != current) {
             return Err(invalid(
@@ -153,8 +188,9 @@ impl MethodCall<Agent> {
                  awaits now",
             ));
         }
-        let doubt = play.doubt.take();
-        input.iter().try_for_each(|input| within_bounds(input.0.get()))?;
+        if let Some(input) = &input {
+            within_bounds(input.0.get())?;
+        }
         match (awaiting, input) {
             (Awaiting::Script { .. }, input) => {
                 let text = input.as_ref().and_then(|input| raw::as_str(&input.0));
@@ -165,10 +201,9 @@ impl MethodCall<Agent> {
                         Some(text.into())
                     }
                 });
-                play.take_script(
-                    code.filter(|code| !code.trim().is_empty())
-                        .ok_or_else(|| invalid("The play awaits a Python script, as a string in input"))?,
-                );
+                play.take_script(code.filter(|code| !code.trim().is_empty()).ok_or_else(|| {
+                    invalid("The play awaits a Python script, as a string in input")
+                })?);
             }
             (Awaiting::Answer { question, options }, Some(answer)) if let Some(point) = doubt => {
                 // A repeat of one answer would otherwise decide the next doubt too.
@@ -177,12 +212,15 @@ impl MethodCall<Agent> {
                         "An answer about a repair must name its question: give question_id \"{current}\""
                     )));
                 }
-                let word = raw::as_str(&answer.0).unwrap_or_default().trim().to_lowercase();
+                let word = raw::as_str(&answer.0)
+                    .unwrap_or_default()
+                    .trim()
+                    .to_lowercase();
                 match options.iter().find(|option| name_of(option) == word) {
                     Some(Decision::Rewrite) => {
                         play.reject_script(question.split('\n').next().unwrap_or_default().into())
                     }
-                    Some(&decision) => play.choices.push(Choice { point, decision }),
+                    Some(&decision) => play.attempt.choices.push(Choice { point, decision }),
                     None => {
                         let words = Vec::from_iter(options.iter().map(name_of));
                         return Err(invalid(format!(
@@ -192,16 +230,22 @@ impl MethodCall<Agent> {
                     }
                 }
             }
-            (Awaiting::Answer { question, .. }, Some(answer)) => {
-                play.answers.push(Answer { question, answer, at: store::now() })
-            }
+            (Awaiting::Answer { question, .. }, Some(answer)) => play.answers.push(OwnerAnswer {
+                question,
+                answer,
+                at: store::now(),
+            }),
             (Awaiting::Answer { question, .. }, None) => {
                 return Err(invalid(format!("The play awaits input: {question}")));
             }
             (Awaiting::Nothing { .. }, _) => {}
         }
         self.can_run_one_more().await?;
-        play.resumable_identity = self.catalog.current().authenticator.resumable_identity(&self.caller);
+        play.resumable_identity = self
+            .catalog
+            .current()
+            .authenticator
+            .resumable_identity(&self.caller);
         play.takeovers = 0;
         play.round += u32::from(!continues_task);
         row.state = play.json();
@@ -215,7 +259,13 @@ impl MethodCall<Agent> {
             });
         }
         self.attend(
-            Run::new(&self.state, play, lease, self.caller.clone(), self.context.clone()),
+            Run::new(
+                &self.state,
+                play,
+                lease,
+                self.caller.clone(),
+                self.context.clone(),
+            ),
             false,
             wait_millis,
         )
@@ -251,19 +301,32 @@ impl MethodCall<Agent> {
             .ok_or_else(not_found)?;
         let play = Play::read(&row)?;
         self.scope()
-            .is_none_or(|scope| play.scope == Some(scope))
+            .is_none_or(|scope| play.job.scope == Some(scope))
             .then_some((row, play))
             .ok_or_else(not_found)
     }
 
     /// A caller who gives up the wait has no id to cancel the play by, so that cancels it.
-    async fn attend(&self, run: Run, is_new: bool, wait_millis: Option<u64>) -> Result<View, PlayError> {
-        let wait = wait_millis.map_or(run.settings.agent.wait.0, Duration::from_millis).min(LONGEST_WAIT);
-        let (sid, cancels) = (run.lease.sid.clone(), run.interrupts.cancelled.clone().drop_guard());
+    async fn attend(
+        &self,
+        run: Run,
+        is_new: bool,
+        wait_millis: Option<u64>,
+    ) -> Result<View, PlayError> {
+        let wait = wait_millis
+            .map_or(run.settings.agent.wait.0, Duration::from_millis)
+            .min(LONGEST_WAIT);
+        let sid = run.lease.sid.clone();
+        let cancels = run.interrupts.cancelled.clone().drop_guard();
         let _may_go_on = tokio::time::timeout(wait, self.state.launch(run, is_new)).await;
         cancels.disarm();
         // Without the id, the caller could only start it again.
-        self.view(&sid, false).await.map_err(|cause| PlayError::Begun { sid, cause: cause.into() })
+        self.view(&sid, false)
+            .await
+            .map_err(|cause| PlayError::Begun {
+                sid,
+                cause: cause.into(),
+            })
     }
 
     async fn view(&self, sid: &str, with_nodes: bool) -> Result<View, PlayError> {
@@ -274,7 +337,10 @@ impl MethodCall<Agent> {
 
     /// `play` as a task for this call's client.
     pub fn task_of(&self, play: &View) -> Task {
-        play.task(self.context.client.can_elicit, self.catalog.current().settings.agent.retention.0)
+        play.task(
+            self.context.client.can_elicit,
+            self.catalog.current().settings.agent.retention.0,
+        )
     }
 
     /// What this call returns for the `play` that it has set going.
@@ -290,7 +356,11 @@ impl MethodCall<Agent> {
 
     fn quota(&self) -> Quota {
         let limit = self.catalog.current().settings.agent.max_plays.0;
-        Quota(if self.caller.is_authenticated() { limit as i64 } else { i64::MAX })
+        Quota(if self.caller.is_authenticated() {
+            limit as i64
+        } else {
+            i64::MAX
+        })
     }
 
     fn at_quota(&self) -> PlayError {
@@ -304,7 +374,10 @@ fn invalid(reason: impl Into<String>) -> PlayError {
 
 pub fn within_bounds(text: &str) -> Result<(), PlayError> {
     let limit = ScriptFile::MAX_BYTES;
-    (text.len() <= limit)
-        .then_some(())
-        .ok_or_else(|| invalid(format!("A script, task or answer may have at most {}", text::size(limit))))
+    (text.len() <= limit).then_some(()).ok_or_else(|| {
+        invalid(format!(
+            "A script, task or answer may have at most {}",
+            text::size(limit)
+        ))
+    })
 }

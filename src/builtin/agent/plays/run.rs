@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::journal::Journal;
-use super::play::{Awaiting, Play, Stage, Status, name_of};
+use super::name_of;
+use super::play::{Pause, Play, Stage, Status};
 use crate::backend::Gate;
 use crate::builtin::agent::Agent;
 use crate::config::Settings;
@@ -25,7 +26,7 @@ const MIN_OUTCOME_WAIT: Duration = Duration::from_secs(3);
 
 /// Why a play stops short of a result.
 pub enum Halt {
-    Await(Awaiting),
+    Await(Pause),
     Failed(String),
     TimedOut(String),
     Cancelled,
@@ -35,6 +36,12 @@ pub enum Halt {
     Leave,
     /// The lease is gone, or the store with it. Nothing more may be done.
     Lost,
+}
+
+impl Halt {
+    pub fn failed(error: impl std::error::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
 }
 
 /// Uses the store, again and again while that fails. A play may hold a reply that exists nowhere else.
@@ -94,7 +101,7 @@ pub struct Run {
     pub journal: Journal,
     pub lease: Lease,
     pub caller: Caller,
-    /// What has let in a caller that has no voucher.
+    /// What has let in a caller that has no resumable identity.
     pub credential_fingerprint: Option<String>,
     pub context: Arc<CallContext>,
     pub interrupts: Interrupts,
@@ -109,17 +116,28 @@ impl Run {
         context: Arc<CallContext>,
     ) -> Self {
         let settings = Arc::clone(&agent.catalog.current().settings);
-        let (timeout, leaving) = (settings.agent.timeout.0, agent.leaving.child_token());
+        let timeout = settings.agent.timeout.0;
+        let leaving = agent.leaving.child_token();
         let cancelled = CancellationToken::new();
         let lost = cancelled.child_token();
-        let interrupts = Interrupts { cancelled, lost, leaving, deadline: Instant::now() + timeout, timeout };
+        let interrupts = Interrupts {
+            cancelled,
+            lost,
+            leaving,
+            deadline: Instant::now() + timeout,
+            timeout,
+        };
         Self {
             agent: Arc::clone(agent),
             settings,
             play,
             journal: Journal::default(),
             lease,
-            credential_fingerprint: agent.catalog.current().authenticator.credential_fingerprint(&caller),
+            credential_fingerprint: agent
+                .catalog
+                .current()
+                .authenticator
+                .credential_fingerprint(&caller),
             caller,
             context,
             interrupts,
@@ -128,19 +146,25 @@ impl Run {
 
     /// Runs the play until it ends or stops, and stores how.
     pub async fn complete(mut self, is_new: bool) {
-        let renewing = keep_lease(Arc::clone(&self.agent), self.lease.clone(), self.interrupts.lost.clone());
+        let renewing = keep_lease(
+            Arc::clone(&self.agent),
+            self.lease.clone(),
+            self.interrupts.lost.clone(),
+        );
         let _renewing = AbortOnDropHandle::new(tokio::spawn(renewing));
         let ended = async {
             if !is_new {
                 self.read_journal().await?;
             }
-            self.journal.doubt().map_or(Ok(()), |doubt| Err(Halt::Failed(doubt)))?;
+            if let Some(cause) = self.journal.unknown_writes() {
+                return Err(Halt::Failed(cause));
+            }
             self.go_through_nodes().await
         };
         let status = match ended.await {
             Ok(()) => Status::Success,
-            Err(Halt::Await(awaiting)) => {
-                self.play.awaiting = Some(awaiting);
+            Err(Halt::Await(pause)) => {
+                self.play.pause = Some(pause);
                 Status::AwaitingResume
             }
             Err(Halt::Failed(cause)) => self.fail(cause, Status::Failed),
@@ -151,7 +175,10 @@ impl Run {
                 Status::Running
             }
             Err(Halt::Lost)
-                if matches!(retry_store(|| self.agent.store.is_cancelled(&self.lease)).await, Ok(true)) =>
+                if matches!(
+                    retry_store(|| self.agent.store.is_cancelled(&self.lease)).await,
+                    Ok(true)
+                ) =>
             {
                 Status::Cancelled
             }
@@ -171,8 +198,12 @@ impl Run {
         let entry = self.journal.take_entry();
         let status = name_of(status);
         let state = self.play.json();
-        let is_held =
-            retry_store(|| self.agent.store.save_play(&self.lease, &status, &state, entry.as_ref())).await?;
+        let is_held = retry_store(|| {
+            self.agent
+                .store
+                .save_play(&self.lease, &status, &state, entry.as_ref())
+        })
+        .await?;
         is_held.then_some(()).ok_or(Halt::Lost)
     }
 
@@ -182,7 +213,10 @@ impl Run {
         let lease = self.lease.clone();
         let lost = self.interrupts.lost.clone();
         let recheck = move || renew(Arc::clone(&agent), lease.clone(), lost.clone()).boxed();
-        Gate { closed: self.interrupts.lost.clone(), recheck: Box::new(recheck) }
+        Gate {
+            closed: self.interrupts.lost.clone(),
+            recheck: Box::new(recheck),
+        }
     }
 
     /// The gateway that made the last write may be alive, and have lost its lease only because the store was down.
@@ -190,12 +224,13 @@ impl Run {
         let deadline = Instant::now() + self.lease.term.max(MIN_OUTCOME_WAIT);
         loop {
             let entries = retry_store(|| self.agent.store.journal(&self.lease.sid, true)).await?;
-            self.journal =
-                Journal::read(&self.lease.sid, &entries).map_err(|error| Halt::Failed(error.to_string()))?;
+            self.journal = Journal::read(&self.lease.sid, &entries).map_err(Halt::failed)?;
             if !self.journal.has_pending_write() || Instant::now() >= deadline {
                 return Ok(());
             }
-            self.interrupts.unless(tokio::time::sleep(STORE_PAUSE)).await?;
+            self.interrupts
+                .unless(tokio::time::sleep(STORE_PAUSE))
+                .await?;
         }
     }
 
@@ -211,7 +246,7 @@ impl Run {
     }
 
     fn fail(&mut self, cause: String, status: Status) -> Status {
-        self.play.error = Some(cause);
+        self.play.failure = Some(cause);
         status
     }
 }

@@ -24,8 +24,12 @@ pub struct TaskParams {
 impl TaskParams {
     /// A new play of `workflow` that does the task.
     pub fn launch(self, workflow: &str) -> Launch {
-        let play =
-            Play { read_only: self.read_only, ..Play::of_task(workflow, self.task, self.service_hints) };
-        Launch { play, wait_millis: self.timeout_ms, message_id: None }
+        let mut play = Play::of_task(workflow, self.task, self.service_hints);
+        play.job.read_only = self.read_only;
+        Launch {
+            play,
+            wait_millis: self.timeout_ms,
+            message_id: None,
+        }
     }
 }

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::journal::Brief;
-use super::play::{Awaiting, Node, Play, Status, Tokens, name_of};
+use super::name_of;
+use super::play::{Awaiting, Node, Play, Status, Tokens};
 use crate::builtin::methods::Raw;
-use crate::identity::{Caller, ResumableIdentity};
+use crate::identity::{Identity, ResumableIdentity};
 use crate::store::{PlayRow, timestamp};
 use crate::upstream::{Question, Task, TaskState};
 
@@ -80,7 +81,7 @@ pub struct Overview {
     #[serde(flatten)]
     listed: Listed,
     code: Option<String>,
-    /// Those that its owner has stated, without `[auth]`.
+    /// The claims that its owner has stated, without `[auth]`.
     claims: Option<String>,
     run: View,
 }
@@ -95,7 +96,7 @@ impl Overview {
         };
         Self {
             listed: Listed::new(row, &play),
-            code: play.code.clone(),
+            code: play.code().map(str::to_owned),
             claims,
             run: View::new(row, play, calls, true),
         }
@@ -105,7 +106,10 @@ impl Overview {
 impl View {
     pub fn new(row: &PlayRow, mut play: Play, mut calls: Vec<Brief>, with_nodes: bool) -> Self {
         let status = Status::of(row);
-        for node in play.nodes.iter_mut().filter(|_| !status.is_active() && status != Status::AwaitingResume)
+        for node in play
+            .nodes
+            .iter_mut()
+            .filter(|_| !status.is_active() && status != Status::AwaitingResume)
         {
             // Whoever cancels a play changes only its status.
             node.status = match node.status {
@@ -117,24 +121,33 @@ impl View {
         let omitted = calls.len().saturating_sub(MAX_SHOWN_CALLS);
         // Reads go first, from the start.
         let mut to_drop = omitted;
-        calls.retain(|call| call.write || to_drop.checked_sub(1).map(|left| to_drop = left).is_none());
+        calls.retain(|call| {
+            call.write || to_drop.checked_sub(1).map(|left| to_drop = left).is_none()
+        });
         calls.drain(..to_drop);
-        let awaiting = play.awaiting.clone().filter(|_| status == Status::AwaitingResume);
-        let awaiting = awaiting.map(|awaiting| Stop { awaiting, question_id: play.question_id() });
+        let pause = play
+            .pause
+            .as_ref()
+            .filter(|_| status == Status::AwaitingResume);
+        let awaiting = pause.map(|pause| Stop {
+            awaiting: pause.awaiting.clone(),
+            question_id: play.question_id(),
+        });
+        let written = play.job.task.is_some().then(|| Written {
+            summary: play.summary().map(str::to_owned),
+            python_code: play.code().map(str::to_owned),
+            tokens: play.tokens,
+        });
         Self {
             play_sid: row.sid.clone(),
             status,
-            result: play.result.and_then(Raw::parse),
-            error: play.error,
+            result: play.result().map(str::to_owned).and_then(Raw::parse),
+            error: play.error().map(str::to_owned),
             awaiting,
             logs: play.logs,
             calls,
             calls_omitted: Some(omitted).filter(|count| *count > 0),
-            written: play.task.map(|_| Written {
-                summary: play.summary,
-                python_code: play.code,
-                tokens: play.tokens,
-            }),
+            written,
             nodes: with_nodes.then_some(play.nodes),
             round: play.round,
             created_at: row.created_at,
@@ -152,9 +165,13 @@ impl View {
         let state = match (self.status, &self.awaiting) {
             (Status::Pending | Status::Running, _) => TaskState::Working,
             (Status::Cancelled, _) => TaskState::Cancelled,
-            (_, Some(Stop { awaiting: Awaiting::Answer { question, options }, question_id }))
-                if can_elicit =>
-            {
+            (
+                _,
+                Some(Stop {
+                    awaiting: Awaiting::Answer { question, options },
+                    question_id,
+                }),
+            ) if can_elicit => {
                 let options = options.iter().map(name_of).collect();
                 TaskState::InputRequired(Question {
                     id: question_id.clone(),
@@ -176,15 +193,23 @@ impl View {
 
 impl Listed {
     pub fn new(row: &PlayRow, play: &Play) -> Self {
-        let [credential, user, context] = Caller::parts_of(&row.owner);
+        let [credential, user, context] = Identity::parts_of(&row.owner);
         Self {
             play_sid: row.sid.clone(),
             status: Status::of(row),
-            workflow: play.workflow.clone(),
-            task: play.task.as_ref().map(|task| crate::support::text::clip(task, 200).into()),
+            workflow: play.job.workflow.clone(),
+            task: play
+                .job
+                .task
+                .as_ref()
+                .map(|task| crate::support::text::clip(task, 200).into()),
             created_at: timestamp(row.created_at),
             updated_at: timestamp(row.updated_at),
-            owner: Owner { credential, user, context },
+            owner: Owner {
+                credential,
+                user,
+                context,
+            },
         }
     }
 }

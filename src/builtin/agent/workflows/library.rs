@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+
+use crate::spec::{Info, from_schemas};
 
 use super::workflow::Workflow;
 use crate::builtin::MethodError;
@@ -36,11 +38,16 @@ impl Agent {
     ) -> Result<Vec<(String, Workflow)>, MethodError> {
         let read = |(sid, definition): (String, String)| match serde_json::from_str(&definition) {
             Ok(workflow) => Ok((sid, workflow)),
-            Err(_) => {
-                Err(MethodError::Unavailable(format!("The workflow {sid} cannot be read by this version")))
-            }
+            Err(_) => Err(MethodError::Unavailable(format!(
+                "The workflow {sid} cannot be read by this version"
+            ))),
         };
-        self.store.workflows(&caller.storage_owner()).await?.into_iter().map(read).collect()
+        self.store
+            .workflows(&caller.storage_owner())
+            .await?
+            .into_iter()
+            .map(read)
+            .collect()
     }
 
     /// The workflows of `caller`, and then the templates whose names they leave free. A template's id is its name.
@@ -65,24 +72,36 @@ impl Agent {
         self: &Arc<Self>,
         workflows: &[&Workflow],
     ) -> Result<Arc<Endpoint>, MethodError> {
-        let schemas =
-            Map::from_iter(workflows.iter().map(|workflow| (workflow.name.clone(), workflow.schema())));
-        let methods = Value::from_iter(workflows.iter().map(|workflow| workflow.method()));
+        let tools = workflows.iter().map(|workflow| workflow.tool()).collect();
         methods::endpoint(
             NAME,
-            json!({"methods": methods, "components": {"schemas": schemas}}),
-            &BuiltinUpstream { service: Arc::<Self>::downgrade(self), makes_tasks: true },
+            from_schemas(Info::default(), Value::Null, tools),
+            &BuiltinUpstream {
+                service: Arc::<Self>::downgrade(self),
+                makes_tasks: true,
+            },
             |_| access(),
         )
     }
 }
 
 /// The one among `workflows` whose id or name is `wanted`.
-pub fn pick(workflows: Vec<(String, Workflow)>, wanted: &str) -> Result<(String, Workflow), MethodError> {
-    let hint = text::suggestion(wanted, workflows.iter().map(|(_, workflow)| workflow.name.as_str()));
-    let found = workflows.into_iter().find(|(sid, workflow)| sid == wanted || workflow.name == wanted);
+pub fn pick(
+    workflows: Vec<(String, Workflow)>,
+    wanted: &str,
+) -> Result<(String, Workflow), MethodError> {
+    let hint = text::suggestion(
+        wanted,
+        workflows.iter().map(|(_, workflow)| workflow.name.as_str()),
+    );
+    let found = workflows
+        .into_iter()
+        .find(|(sid, workflow)| sid == wanted || workflow.name == wanted);
     found.ok_or_else(|| {
-        MethodError::Declined(format!("The workflow {} is not found{hint}", text::excerpt(wanted)))
+        MethodError::Declined(format!(
+            "The workflow {} is not found{hint}",
+            text::excerpt(wanted)
+        ))
     })
 }
 
@@ -94,46 +113,74 @@ impl Personal for Agent {
     ) -> BoxFuture<'a, Result<Arc<Endpoint>, Unavailable>> {
         let agent = self;
         let extending = async move {
-            let workflows = if access().allows(caller) { agent.runnable(caller).await? } else { Vec::new() };
+            let workflows = if access().allows(caller) {
+                agent.runnable(caller).await?
+            } else {
+                Vec::new()
+            };
             let workflows = Vec::from_iter(workflows.iter().map(|(_, workflow)| workflow));
             if workflows.is_empty() {
                 return Ok(Arc::clone(endpoint));
             }
             // The tools hold no script and no owner, so callers with the same methods can share them.
-            let described = Vec::from_iter(
-                workflows
-                    .iter()
-                    .map(|workflow| [workflow.method(), workflow.schema()].map(|json| json.to_string())),
-            );
-            if let Some(known) = agent.compiled.get(&described.concat()) {
+            let tools = workflows.iter().map(|workflow| workflow.tool());
+            let key =
+                Value::from_iter(tools.map(|tool| {
+                    json!([tool.name, tool.description, tool.input, tool.is_read_only])
+                }))
+                .to_string();
+            if let Some(known) = agent.compiled.get(&key) {
                 return Ok(Arc::clone(&known));
             }
             let extended = Arc::new(endpoint.with(&agent.compile(&workflows)?.routes));
             if agent.compiled.len() >= MAX_REMEMBERED {
                 agent.compiled.clear();
             }
-            agent.compiled.insert(described.concat(), Arc::clone(&extended));
+            agent.compiled.insert(key, Arc::clone(&extended));
             Ok(extended)
         };
         extending
-            .map(|extended| extended.map_err(|error: MethodError| Unavailable::Failed(error.to_string())))
+            .map(|extended| {
+                extended.map_err(|error: MethodError| Unavailable::Failed(error.to_string()))
+            })
             .boxed()
     }
 }
 
 /// The methods of the agent as a service of its own are the caller's workflows.
 impl Builtin for Agent {
-    fn call(self: Arc<Self>, call: BuiltinCall) -> BoxFuture<'static, Result<Output, BuiltinError>> {
-        let BuiltinCall { method, params, caller, context } = call;
-        let call = MethodCall { state: self, caller, context };
+    fn call(
+        self: Arc<Self>,
+        call: BuiltinCall,
+    ) -> BoxFuture<'static, Result<Output, BuiltinError>> {
+        let BuiltinCall {
+            method,
+            params,
+            caller,
+            context,
+        } = call;
+        let call = MethodCall {
+            state: self,
+            caller,
+            context,
+        };
         async move { Ok(run_workflow(&call, &method, &params).await?) }.boxed()
     }
 }
 
-async fn run_workflow(call: &MethodCall<Agent>, name: &str, inputs: &[u8]) -> Result<Output, MethodError> {
+async fn run_workflow(
+    call: &MethodCall<Agent>,
+    name: &str,
+    inputs: &[u8],
+) -> Result<Output, MethodError> {
     let (_, workflow) = pick(call.runnable(&call.caller).await?, name)?;
     match call.start(workflow.launch(inputs)?).await? {
-        View { status: Status::Failed | Status::TimedOut, play_sid, error, .. } => {
+        View {
+            status: Status::Failed | Status::TimedOut,
+            play_sid,
+            error,
+            ..
+        } => {
             let cause = error.unwrap_or_default();
             Err(MethodError::Declined(format!(
                 "The play {play_sid} failed, and play_status has its calls: {cause}"

@@ -10,7 +10,7 @@ use super::library::{pick, templates};
 use super::workflow::Workflow;
 use crate::builtin::MethodError;
 use crate::builtin::agent::Agent;
-use crate::builtin::agent::plays::play::{Play, SERVICE_AGENT, Status};
+use crate::builtin::agent::plays::play::{Job, SERVICE_AGENT, Status};
 use crate::builtin::agent::plays::requests::within_bounds;
 use crate::builtin::agent::random_id;
 use crate::builtin::methods::{MethodCall, Nothing, Raw};
@@ -29,7 +29,13 @@ pub struct Kept {
 
 impl Kept {
     fn without_code((workflow_sid, workflow): (String, Workflow)) -> Self {
-        Self { workflow_sid, workflow: Workflow { code: None, ..workflow } }
+        Self {
+            workflow_sid,
+            workflow: Workflow {
+                code: None,
+                ..workflow
+            },
+        }
     }
 }
 
@@ -43,7 +49,10 @@ fn all_templates(agent: &Agent) -> Vec<(String, Workflow)> {
 }
 
 pub async fn template_list(call: MethodCall<Agent>, _: Nothing) -> Result<Vec<Kept>, MethodError> {
-    Ok(all_templates(&call).into_iter().map(Kept::without_code).collect())
+    Ok(all_templates(&call)
+        .into_iter()
+        .map(Kept::without_code)
+        .collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,18 +68,34 @@ pub struct Copy {
 
 pub async fn workflow_from_template(
     call: MethodCall<Agent>,
-    Copy { template, name, default_inputs }: Copy,
+    Copy {
+        template,
+        name,
+        default_inputs,
+    }: Copy,
 ) -> Result<Kept, MethodError> {
     let template = pick(all_templates(&call), &template)?.1;
     let name = name.unwrap_or_else(|| {
-        if template.code.is_some() { template.name.clone() } else { format!("my_{SERVICE_AGENT}") }
+        if template.code.is_some() {
+            template.name.clone()
+        } else {
+            format!("my_{SERVICE_AGENT}")
+        }
     });
-    let copy = Workflow { name, default_inputs, ..template };
+    let copy = Workflow {
+        name,
+        default_inputs,
+        ..template
+    };
     if copy.input_schema.contains_key("properties") {
         let mut lenient = copy.clone();
         lenient.input_schema.remove("required");
         for route in &call.state.compile(&[&lenient])?.routes {
-            let defaults = route.tool.bind(Some(&Raw::of(&copy.default_inputs).0), raw::MAX_DEPTH, |_| None);
+            let defaults = route.tool.bind(
+                Some(&Raw::of(&copy.default_inputs).0),
+                raw::MAX_DEPTH,
+                |_| None,
+            );
             defaults.map_err(|problems| format!("default_inputs: {problems}"))?;
         }
     }
@@ -95,9 +120,11 @@ pub struct Save {
 }
 
 pub async fn workflow_save(call: MethodCall<Agent>, save: Save) -> Result<Kept, MethodError> {
-    let source = match (save.play_sid, save.code) {
+    let (code, job) = match (save.play_sid, save.code) {
         (Some(sid), None) => match call.find(&sid).await? {
-            (row, play) if Status::of(&row) == Status::Success => play,
+            (row, play) if Status::of(&row) == Status::Success => {
+                (play.code().map(str::to_owned), play.job)
+            }
             (row, _) => {
                 return Err(MethodError::Declined(format!(
                     "Only a play that succeeded can be saved, and this one's status is {}",
@@ -105,25 +132,19 @@ pub async fn workflow_save(call: MethodCall<Agent>, save: Save) -> Result<Kept, 
                 )));
             }
         },
-        (None, code @ Some(_)) => Play { code, ..Play::default() },
+        (None, code @ Some(_)) => (code, Job::default()),
         _ => return Err("Give either play_sid or code".into()),
     };
-    let (description, read_only) =
-        (save.description.or(source.task).unwrap_or_default(), save.read_only.unwrap_or(source.read_only));
-    let Play { code, scope, .. } = source;
-    keep(
-        &call,
-        Workflow {
-            name: save.name,
-            description,
-            code,
-            input_schema: save.input_schema,
-            read_only,
-            scope,
-            default_inputs: Map::new(),
-        },
-    )
-    .await
+    let workflow = Workflow {
+        name: save.name,
+        description: save.description.or(job.task).unwrap_or_default(),
+        code,
+        input_schema: save.input_schema,
+        read_only: save.read_only.unwrap_or(job.read_only),
+        scope: job.scope,
+        default_inputs: Map::new(),
+    };
+    keep(&call, workflow).await
 }
 
 async fn keep(call: &MethodCall<Agent>, workflow: Workflow) -> Result<Kept, MethodError> {
@@ -135,21 +156,36 @@ async fn keep(call: &MethodCall<Agent>, workflow: Workflow) -> Result<Kept, Meth
         .map_err(|error| format!("The workflow cannot be stored: {error}"))?;
     call.state.compile(&[&workflow])?;
     let saved = call.saved(&call.caller).await?;
-    if saved.iter().filter(|(_, other)| other.name != workflow.name).count() >= MAX_WORKFLOWS {
+    if saved
+        .iter()
+        .filter(|(_, other)| other.name != workflow.name)
+        .count()
+        >= MAX_WORKFLOWS
+    {
         return Err(MethodError::Declined(format!(
             "You have {}, which is the limit; delete one first",
             text::count(MAX_WORKFLOWS, "workflow")
         )));
     }
     call.store
-        .save_workflow(&call.caller.storage_owner(), &random_id("workflow_")?, &workflow.name, &definition)
+        .save_workflow(
+            &call.caller.storage_owner(),
+            &random_id("workflow_")?,
+            &workflow.name,
+            &definition,
+        )
         .await?;
     call.catalog.announce(&call.caller);
     pick(call.saved(&call.caller).await?, &workflow.name).map(Kept::without_code)
 }
 
 pub async fn workflow_list(call: MethodCall<Agent>, _: Nothing) -> Result<Vec<Kept>, MethodError> {
-    Ok(call.saved(&call.caller).await?.into_iter().map(Kept::without_code).collect())
+    Ok(call
+        .saved(&call.caller)
+        .await?
+        .into_iter()
+        .map(Kept::without_code)
+        .collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -158,14 +194,26 @@ pub struct OneWorkflow {
     workflow_sid: String,
 }
 
-pub async fn workflow_get(call: MethodCall<Agent>, params: OneWorkflow) -> Result<Kept, MethodError> {
-    pick(call.saved(&call.caller).await?, &params.workflow_sid)
-        .map(|(workflow_sid, workflow)| Kept { workflow_sid, workflow })
+pub async fn workflow_get(
+    call: MethodCall<Agent>,
+    params: OneWorkflow,
+) -> Result<Kept, MethodError> {
+    pick(call.saved(&call.caller).await?, &params.workflow_sid).map(|(workflow_sid, workflow)| {
+        Kept {
+            workflow_sid,
+            workflow,
+        }
+    })
 }
 
-pub async fn workflow_delete(call: MethodCall<Agent>, params: OneWorkflow) -> Result<Kept, MethodError> {
+pub async fn workflow_delete(
+    call: MethodCall<Agent>,
+    params: OneWorkflow,
+) -> Result<Kept, MethodError> {
     let found = pick(call.saved(&call.caller).await?, &params.workflow_sid)?;
-    call.store.delete_workflow(&call.caller.storage_owner(), &found.0).await?;
+    call.store
+        .delete_workflow(&call.caller.storage_owner(), &found.0)
+        .await?;
     call.catalog.announce(&call.caller);
     Ok(Kept::without_code(found))
 }

@@ -10,6 +10,7 @@ use crate::builtin::agent::plays::play::{Play, SERVICE_AGENT};
 use crate::builtin::agent::plays::requests::Launch;
 use crate::builtin::agent::plays::task::TaskParams;
 use crate::config::ScriptFile;
+use crate::spec::SchemaTool;
 use crate::support::text;
 use crate::tool;
 
@@ -65,11 +66,18 @@ impl Workflow {
     /// A script whose first comments may give its `description`, `input_schema` and `read_only`.
     pub fn of_file(file: &ScriptFile) -> Result<Self, MethodError> {
         let read = || {
-            let (code, name) =
-                (file.text.clone()?, file.path.file_stem().unwrap_or_default().to_string_lossy().into());
+            let code = file.text.clone().map_err(|error| error.cause.to_string())?;
+            let name = file
+                .path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into();
             let mut fields: Vec<(&str, String)> = Vec::new();
-            for comment in
-                code.lines().filter(|line| !line.trim().is_empty()).map_while(|line| line.strip_prefix('#'))
+            for comment in code
+                .lines()
+                .filter(|line| !line.trim().is_empty())
+                .map_while(|line| line.strip_prefix('#'))
             {
                 let known = comment
                     .trim()
@@ -84,7 +92,10 @@ impl Workflow {
                 }
             }
             let field = |name, default| {
-                fields.iter().find(|(key, _)| *key == name).map_or(default, |(_, value)| value.as_str())
+                fields
+                    .iter()
+                    .find(|(key, _)| *key == name)
+                    .map_or(default, |(_, value)| value.as_str())
             };
             let workflow = Self {
                 name,
@@ -114,11 +125,18 @@ impl Workflow {
         }
         let schema = &self.input_schema;
         if schema.get("type").is_some_and(|kind| kind != "object")
-            || schema.get("properties").is_some_and(|members| !members.is_object())
+            || schema
+                .get("properties")
+                .is_some_and(|members| !members.is_object())
         {
-            return Err("input_schema must describe an object, with its inputs in \"properties\"".into());
+            return Err(
+                "input_schema must describe an object, with its inputs in \"properties\"".into(),
+            );
         }
-        if let Some(keyword) = schema.keys().find(|keyword| !ROOT_KEYWORDS.contains(&keyword.as_str())) {
+        if let Some(keyword) = schema
+            .keys()
+            .find(|keyword| !ROOT_KEYWORDS.contains(&keyword.as_str()))
+        {
             return Err(MethodError::Declined(format!(
                 "input_schema cannot have {} at its top, where only properties and required apply",
                 text::excerpt(keyword)
@@ -132,8 +150,15 @@ impl Workflow {
                 text::clip(&error.to_string(), 200)
             )
         })?;
-        let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        match required.into_iter().find(|name| schema["properties"].get(name).is_none()) {
+        let required = schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        match required
+            .into_iter()
+            .find(|name| schema["properties"].get(name).is_none())
+        {
             Some(name) => Err(MethodError::Declined(format!(
                 "input_schema requires {}, which is not among its properties",
                 text::excerpt(name)
@@ -142,23 +167,22 @@ impl Workflow {
         }
     }
 
-    /// Its method in a document, whose `components` must have its `schema` under its name.
-    pub fn method(&self) -> Value {
-        let schema = self.schema();
-        let params = schema["properties"].as_object().into_iter().flatten().map(|(name, own)| {
-            let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
-            json!({"name": name, "required": is_required && !self.default_inputs.contains_key(name), "schema": own})
-        });
-        json!({"name": self.name, "description": self.description, "x-read-only": self.read_only, "paramStructure": "by-name", "params": Vec::from_iter(params)})
-    }
-
-    /// Its input schema, with the references that it has in a document.
-    pub fn schema(&self) -> Value {
-        let text = Value::from(self.input_schema.clone()).to_string();
-        serde_json::from_str(
-            &text.replace(r##""$ref":"#"##, &format!(r##""$ref":"#/components/schemas/{}"##, self.name)),
-        )
-        .unwrap_or_default()
+    /// The tool that it is.
+    pub fn tool(&self) -> SchemaTool {
+        let mut input = self.input_schema.clone();
+        if let Some(Value::Array(required)) = input.get_mut("required") {
+            required.retain(|name| {
+                name.as_str()
+                    .is_none_or(|name| !self.default_inputs.contains_key(name))
+            });
+        }
+        SchemaTool {
+            name: self.name.clone(),
+            description: self.description.clone(),
+            input: input.into(),
+            is_read_only: self.read_only,
+            ..SchemaTool::default()
+        }
     }
 
     /// A new play of it, with `inputs` over its defaults.
@@ -179,8 +203,8 @@ impl Workflow {
                 .map_err(|error| error.to_string())?
                 .launch(&self.name),
         };
-        launch.play.read_only |= self.read_only;
-        launch.play.scope.clone_from(&self.scope);
+        launch.play.job.read_only |= self.read_only;
+        launch.play.job.scope.clone_from(&self.scope);
         Ok(launch)
     }
 }

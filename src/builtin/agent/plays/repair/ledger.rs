@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::builtin::agent::plays::journal::{Outcome, Step};
+use crate::builtin::agent::plays::journal::{Step, StepOutcome};
 
 /// A call of a method that is not declared read-only.
 pub struct Write {
@@ -114,10 +114,12 @@ impl Ledger {
             let Some(digest) = &step.write else { continue };
             let is_made_again = *last_attempts.entry(digest).or_insert(step.attempt) > step.attempt;
             let fate = match &step.outcome {
-                Outcome::Ok(_) => Fate::Succeeded,
-                Outcome::Error(error) if error.is_breakdown() && !is_made_again => Fate::BrokeDown,
-                Outcome::Error(_) => Fate::Refused,
-                Outcome::Pending | Outcome::Reused(_) | Outcome::Unknown(_) => continue,
+                StepOutcome::Ok(_) => Fate::Succeeded,
+                StepOutcome::Error(error) if error.is_breakdown() && !is_made_again => {
+                    Fate::BrokeDown
+                }
+                StepOutcome::Error(_) => Fate::Refused,
+                StepOutcome::Pending | StepOutcome::Reused(_) | StepOutcome::Unknown(_) => continue,
             };
             earlier.push(Earlier {
                 position,
@@ -128,7 +130,11 @@ impl Ledger {
             });
         }
         earlier.reverse();
-        Self { earlier, choices, ..Self::default() }
+        Self {
+            earlier,
+            choices,
+            ..Self::default()
+        }
     }
 
     /// Whether the script has yet to make some earlier write again.
@@ -158,16 +164,23 @@ impl Ledger {
         write: &Write,
         mut has_same_method: impl FnMut(usize) -> bool,
     ) -> Ruling {
-        let Some(due) = self.open().next() else { return Ruling::Send };
-        let twin = self.open().find(|&index| self.earlier[index].digest == write.digest);
-        let decision = self.decision(&Point { position, write: Some(write.digest.clone()) });
+        let Some(due) = self.open().next() else {
+            return Ruling::Send;
+        };
+        let twin = self
+            .open()
+            .find(|&index| self.earlier[index].digest == write.digest);
+        let decision = self.decision(&Point {
+            position,
+            write: Some(write.digest.clone()),
+        });
         self.is_trusted |= decision == Some(Decision::Trust);
         if self.is_trusted {
             return twin.map_or(Ruling::Send, |twin| self.take(twin));
         }
 
-        let is_in_step =
-            !self.changed.contains(&write.service) && self.earlier[due..].iter().all(|later| !later.is_taken);
+        let is_in_step = !self.changed.contains(&write.service)
+            && self.earlier[due..].iter().all(|later| !later.is_taken);
         if is_in_step && twin == Some(due) {
             // A script that waits before a call wants to see what has happened meanwhile.
             let delay = write.slept.saturating_sub(self.earlier[due].slept);
@@ -175,7 +188,11 @@ impl Ledger {
             let position = self.earlier[due].position;
             match decision {
                 None if has_waited || self.earlier[due].fate == Fate::BrokeDown => {
-                    return Ruling::Doubt(Doubt { kin: Some(position), due: position, has_waited });
+                    return Ruling::Doubt(Doubt {
+                        kin: Some(position),
+                        due: position,
+                        has_waited,
+                    });
                 }
                 Some(Decision::Send) => {}
                 _ => {
@@ -195,10 +212,13 @@ impl Ledger {
             };
         }
 
-        let taken =
-            (0..self.earlier.len()).rev().filter(|&index| self.earlier[index].fate == Fate::Succeeded);
+        let taken = (0..self.earlier.len())
+            .rev()
+            .filter(|&index| self.earlier[index].fate == Fate::Succeeded);
         let kin = twin.or_else(|| {
-            self.open().chain(taken).find(|&index| has_same_method(self.earlier[index].position))
+            self.open()
+                .chain(taken)
+                .find(|&index| has_same_method(self.earlier[index].position))
         });
         match (decision, kin) {
             (Some(Decision::Reuse), Some(kin)) => {
@@ -213,7 +233,11 @@ impl Ledger {
             (None, None) if !self.is_under_way => {}
             (None, kin) => {
                 let kin = kin.map(|kin| self.earlier[kin].position);
-                return Ruling::Doubt(Doubt { kin, due: self.earlier[due].position, has_waited: false });
+                return Ruling::Doubt(Doubt {
+                    kin,
+                    due: self.earlier[due].position,
+                    has_waited: false,
+                });
             }
         }
         self.changed.insert(write.service.clone());
@@ -223,26 +247,43 @@ impl Ledger {
     /// The earlier write that a script which ends at `position` has left out, after it was given answers from before
     /// that write.
     pub fn left_out(&self, position: usize) -> Option<usize> {
-        let is_settled = self.is_trusted || self.decision(&Point { position, write: None }).is_some();
-        let due = self.open().next().filter(|_| self.is_under_way && !is_settled)?;
+        let is_settled = self.is_trusted
+            || self
+                .decision(&Point {
+                    position,
+                    write: None,
+                })
+                .is_some();
+        let due = self
+            .open()
+            .next()
+            .filter(|_| self.is_under_way && !is_settled)?;
         Some(self.earlier[due].position)
     }
 
     /// The indices of the earlier writes that may have had an effect, and whose answers the script has not been given.
     fn open(&self) -> impl Iterator<Item = usize> {
-        (0..self.earlier.len())
-            .filter(|&index| self.earlier[index].fate != Fate::Refused && !self.earlier[index].is_taken)
+        (0..self.earlier.len()).filter(|&index| {
+            self.earlier[index].fate != Fate::Refused && !self.earlier[index].is_taken
+        })
     }
 
     /// A failure of the same write, between the last one that the script has made again and the one that is `due`.
     fn failed_before(&self, due: usize, write: &Write) -> Option<usize> {
-        let between = (0..due).rev().take_while(|&index| !self.earlier[index].is_taken);
-        between.filter(|&index| self.earlier[index].digest == write.digest).last()
+        let between = (0..due)
+            .rev()
+            .take_while(|&index| !self.earlier[index].is_taken);
+        between
+            .filter(|&index| self.earlier[index].digest == write.digest)
+            .last()
     }
 
     /// What the owner has decided about `point`.
     pub fn decision(&self, point: &Point) -> Option<Decision> {
-        self.choices.iter().find(|choice| choice.point == *point).map(|choice| choice.decision)
+        self.choices
+            .iter()
+            .find(|choice| choice.point == *point)
+            .map(|choice| choice.decision)
     }
 
     fn take(&mut self, index: usize) -> Ruling {

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use crate::builtin::agent::plays::calls::Cursor;
 use crate::builtin::agent::plays::journal::Step;
 use crate::builtin::agent::plays::run::{Halt, Run};
-use crate::sandbox::Request;
+use crate::sandbox::ScriptCall;
 
 /// The earlier reads that one script has made again. Each number is a position in the journal.
 #[derive(Default)]
@@ -30,8 +30,12 @@ struct Reread {
 impl Rereads {
     /// Takes in the answers to the reads that were in flight.
     pub fn compare(&mut self, steps: &[Step]) {
-        let answer =
-            |position: usize| steps[position].answer().map(|result| result.get()).map_err(|error| error.code);
+        let answer = |position: usize| {
+            steps[position]
+                .answer()
+                .map(|result| result.get())
+                .map_err(|error| error.code)
+        };
         for read in self.in_flight.drain(..) {
             if answer(read.position) != answer(read.earlier) {
                 self.overtaken_by.insert(read.write);
@@ -42,7 +46,12 @@ impl Rereads {
 
 impl Run {
     /// The earlier step whose answer the read `request` at `position` is to get, if it is not to be sent.
-    pub fn reread(&self, request: &Request, position: usize, cursor: &mut Cursor) -> Option<usize> {
+    pub fn reread(
+        &self,
+        request: &ScriptCall,
+        position: usize,
+        cursor: &mut Cursor,
+    ) -> Option<usize> {
         let write = cursor.ledger.due().next()?;
         let steps = &self.journal.steps;
         let is_since_last_write = |earlier: &usize| {
@@ -54,31 +63,43 @@ impl Run {
                 && steps[*earlier].is_for(request)
                 && !cursor.rereads.taken.contains(earlier)
         };
-        let earlier = (0..write).rev().take_while(is_since_last_write).filter(is_twin).last()?;
+        let earlier = (0..write)
+            .rev()
+            .take_while(is_since_last_write)
+            .filter(is_twin)
+            .last()?;
         cursor.rereads.taken.insert(earlier);
-        if self.play.reuses_reads {
+        if self.play.attempt.reuses_reads {
             cursor.ledger.note_old_answer();
             return Some(earlier);
         }
-        cursor.rereads.in_flight.push(Reread { position, earlier, write });
+        cursor.rereads.in_flight.push(Reread {
+            position,
+            earlier,
+            write,
+        });
         None
     }
 
     /// Whether the script has seen the effect of an earlier write that it means to make itself.
     pub fn must_reuse_reads(&self, cursor: &Cursor) -> bool {
         !cursor.ledger.has_departed()
-            && cursor.rereads.overtaken_by.iter().any(|write| self.script_names(*write))
+            && cursor
+                .rereads
+                .overtaken_by
+                .iter()
+                .any(|write| self.script_names(*write))
     }
 
     /// Has the script start again with the earlier answers.
     pub fn reuse_reads(&mut self, cursor: &Cursor) -> Halt {
-        self.play.reuses_reads = true;
+        self.play.attempt.reuses_reads = true;
         Halt::Rewind(cursor.first)
     }
 
     /// Whether the script's text has the name of the tool that the step at `position` called.
     pub fn script_names(&self, position: usize) -> bool {
-        let code = self.play.code.as_deref().unwrap_or_default();
+        let code = self.play.code().unwrap_or_default();
         let tool = &self.journal.steps[position].tool;
         let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
         code.match_indices(tool).any(|(at, _)| {

@@ -1,67 +1,23 @@
 //! Finding the line and column of values, given their JSON pointers.
 
 use std::collections::HashMap;
-use std::fmt;
 
-use granit_parser::{Event, Marker, Parser};
+use granit_parser::{Event, Parser};
 
-use super::finding::escape;
-use super::source::Text;
+use super::file::Text;
+use super::position::{Locator, Position};
 use crate::jsonrpc::raw::{self, Token};
-
-/// A line and a column, counted from 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    pub line: usize,
-    pub column: usize,
-}
-
-impl Position {
-    pub const START: Self = Self { line: 1, column: 1 };
-}
-
-impl From<&Marker> for Position {
-    fn from(marker: &Marker) -> Self {
-        Self { line: marker.line(), column: marker.col() + 1 }
-    }
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.line, self.column)
-    }
-}
-
-/// Turns rising byte offsets into positions, reading the text once.
-pub struct Locator<'a> {
-    text: &'a [u8],
-    offset: usize,
-    position: Position,
-}
-
-impl<'a> Locator<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text: text.as_bytes(), offset: 0, position: Position::START }
-    }
-
-    pub fn advance_to(&mut self, offset: usize) -> Position {
-        for &byte in self.text.get(self.offset..offset).unwrap_or_default() {
-            match byte {
-                b'\n' => self.position = Position { line: self.position.line + 1, column: 1 },
-                0x80..=0xBF => {}
-                _ => self.position.column += 1,
-            }
-        }
-        self.offset = offset;
-        self.position
-    }
-}
+use crate::spec::finding::escape;
 
 /// The position of each pointer. One that leads through a YAML alias gets the alias's position.
 pub fn locate(text: &Text, pointers: &[&str]) -> Vec<Position> {
     let mut walk = Walk::default();
-    walk.wanted
-        .extend(pointers.iter().flat_map(|pointer| with_parents(pointer)).map(|pointer| (pointer, None)));
+    walk.wanted.extend(
+        pointers
+            .iter()
+            .flat_map(|pointer| with_parents(pointer))
+            .map(|pointer| (pointer, None)),
+    );
     if text.is_json {
         let mut locator = Locator::new(&text.content);
         for (offset, token) in raw::tokens(text.content.as_bytes()) {
@@ -69,7 +25,9 @@ pub fn locate(text: &Text, pointers: &[&str]) -> Vec<Position> {
             match token {
                 Token::Open => walk.open(text.content.as_bytes()[offset] == b'{', position),
                 Token::Close => walk.close(),
-                Token::Key(key) => walk.scalar(&String::from_utf8_lossy(&raw::unquote(key)), position),
+                Token::Key(key) => {
+                    walk.scalar(&String::from_utf8_lossy(&raw::unquote(key)), position)
+                }
                 Token::Scalar(_) => walk.scalar("", position),
             }
         }
@@ -87,7 +45,10 @@ pub fn locate(text: &Text, pointers: &[&str]) -> Vec<Position> {
         }
     }
     let find = |pointer| with_parents(pointer).find_map(|pointer| *walk.wanted.get(pointer)?);
-    pointers.iter().map(|pointer| find(pointer).unwrap_or(Position::START)).collect()
+    pointers
+        .iter()
+        .map(|pointer| find(pointer).unwrap_or(Position::START))
+        .collect()
 }
 
 /// `pointer`, then each pointer above it, ending with the root's.
@@ -114,7 +75,11 @@ struct Container {
 impl Walk<'_> {
     /// Steps to the next key or value. A member's position is that of its key.
     fn scalar(&mut self, text: &str, position: Position) {
-        let Some(container) = self.containers.last_mut().filter(|container| container.is_wanted) else {
+        let Some(container) = self
+            .containers
+            .last_mut()
+            .filter(|container| container.is_wanted)
+        else {
             return;
         };
         container.seen += 1;
@@ -134,7 +99,12 @@ impl Walk<'_> {
         self.scalar("", position);
         let is_wanted = self.containers.last().is_none_or(|parent| parent.is_wanted)
             && self.wanted.contains_key(self.pointer.as_str());
-        self.containers.push(Container { is_object, is_wanted, pointer_length: self.pointer.len(), seen: 0 });
+        self.containers.push(Container {
+            is_object,
+            is_wanted,
+            pointer_length: self.pointer.len(),
+            seen: 0,
+        });
     }
 
     fn close(&mut self) {

@@ -5,30 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::definitions::REF_PREFIX;
-use super::{Definitions, Descriptor, Document, SchemaName};
+use super::schema::definitions::REF_PREFIX;
+use super::tool::{Hidden, HiddenMember};
+use super::{Definitions, Descriptor, SchemaName, ServiceSpec};
 
-/// The members of a param that its advertised schema lacks.
-#[derive(Clone)]
-pub struct Hidden {
-    /// The param's schema with those members.
-    pub whole: SchemaName,
-    /// The members.
-    pub members: Vec<HiddenMember>,
-}
-
-/// One member that callers do not see.
-#[derive(Clone)]
-pub struct HiddenMember {
-    /// The param's name and the path, joined by dots.
-    pub key: String,
-    /// The names that lead from the param to it.
-    pub path: Vec<String>,
-    /// Its own schema.
-    pub schema: SchemaName,
-}
-
-impl Document {
+impl ServiceSpec {
     /// Whether `key` is the name of `param`, or a dotted path to one of its members.
     pub fn reaches(&self, param: &Descriptor, key: &str) -> bool {
         param.name == key || self.definitions.member(param, key).is_some()
@@ -36,24 +17,39 @@ impl Document {
 
     /// A copy whose params lack the members to which `keys` are dotted paths. `None` if there are no such.
     pub fn hiding(&self, keys: &[&str]) -> Option<Self> {
-        let mut params = self.methods.iter().flat_map(|method| &method.params);
-        params.find(|param| keys.iter().any(|key| self.definitions.member(param, key).is_some()))?;
+        let mut params = self.tools.iter().flat_map(|method| &method.params);
+        params.find(|param| {
+            keys.iter()
+                .any(|key| self.definitions.member(param, key).is_some())
+        })?;
 
         let mut table = Definitions::clone(&self.definitions);
-        let mut methods = self.methods.clone();
+        let mut methods = self.tools.clone();
         for param in methods.iter_mut().flat_map(|method| &mut method.params) {
             let original = param.clone();
             for (number, key) in keys.iter().enumerate() {
-                let Some((path, schema)) = self.definitions.member(&original, key) else { continue };
+                let Some((path, schema)) = self.definitions.member(&original, key) else {
+                    continue;
+                };
                 let name = format!("{}.member{number}", original.schema);
                 table.schemas.insert(name.clone(), schema.clone());
                 param.schema = table.define_without(&param.schema, &path, number);
                 let whole = original.schema.clone();
-                let hidden = param.hidden.get_or_insert_with(|| Hidden { whole, members: Vec::new() }.into());
-                hidden.members.push(HiddenMember { key: (*key).into(), path, schema: name });
+                let hidden = param.hidden.get_or_insert_with(|| {
+                    Hidden {
+                        whole,
+                        members: Vec::new(),
+                    }
+                    .into()
+                });
+                hidden.members.push(HiddenMember {
+                    key: (*key).into(),
+                    path,
+                    schema: name,
+                });
             }
         }
-        Some(self.with_methods(methods, Arc::new(table)))
+        Some(self.with_tools(methods, Arc::new(table)))
     }
 }
 
@@ -75,8 +71,12 @@ impl Definitions {
         path: &[String],
         searched: &mut Searched<'a>,
     ) -> Option<&'a Value> {
-        let Some((name, rest)) = path.split_first() else { return Some(schema) };
-        if let Some(found) = schema["properties"].get(name).and_then(|inner| self.find(inner, rest, searched))
+        let Some((name, rest)) = path.split_first() else {
+            return Some(schema);
+        };
+        if let Some(found) = schema["properties"]
+            .get(name)
+            .and_then(|inner| self.find(inner, rest, searched))
         {
             return Some(found);
         }
@@ -96,9 +96,13 @@ impl Definitions {
         }
         ["anyOf", "oneOf"].into_iter().find_map(|keyword| {
             let is_object = |branch: &&Value| {
-                self.look_up(branch, "type").and_then(Value::as_str).is_none_or(|kind| kind == "object")
+                self.look_up(branch, "type")
+                    .and_then(Value::as_str)
+                    .is_none_or(|kind| kind == "object")
             };
-            let found = branches(keyword).filter(is_object).map(|branch| self.find(branch, path, searched));
+            let found = branches(keyword)
+                .filter(is_object)
+                .map(|branch| self.find(branch, path, searched));
             found.collect::<Option<Vec<_>>>()?.first().copied()
         })
     }
@@ -115,9 +119,12 @@ impl Definitions {
     }
 
     fn remove_member(&mut self, schema: &mut Value, path: &[String], number: usize) {
-        let Some((name, rest)) = path.split_first() else { return };
+        let Some((name, rest)) = path.split_first() else {
+            return;
+        };
         if let Some(target) = Self::target(schema).map(str::to_owned) {
-            schema["$ref"] = format!("{REF_PREFIX}{}", self.define_without(&target, path, number)).into();
+            schema["$ref"] =
+                format!("{REF_PREFIX}{}", self.define_without(&target, path, number)).into();
         }
         for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
             match (keyword.as_str(), value) {
@@ -126,8 +133,12 @@ impl Definitions {
                         self.remove_member(branch, path, number);
                     }
                 }
-                ("required", Value::Array(names)) if rest.is_empty() => names.retain(|other| other != name),
-                ("properties", Value::Object(members)) if rest.is_empty() => drop(members.shift_remove(name)),
+                ("required", Value::Array(names)) if rest.is_empty() => {
+                    names.retain(|other| other != name)
+                }
+                ("properties", Value::Object(members)) if rest.is_empty() => {
+                    drop(members.shift_remove(name))
+                }
                 ("properties", Value::Object(members)) => {
                     if let Some(inner) = members.get_mut(name) {
                         self.remove_member(inner, rest, number);

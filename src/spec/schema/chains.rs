@@ -11,7 +11,11 @@ use crate::jsonrpc::raw::MAX_DEPTH;
 /// Removes each `$ref` that closes a loop or passes the depth limit. Returns the schemas that lost one.
 pub fn cut(schemas: &mut Map<String, Value>) -> Vec<(SchemaName, String)> {
     let names: Vec<SchemaName> = schemas.keys().cloned().collect();
-    let mut chains = Chains { schemas, heights: HashMap::new(), cuts: Vec::new() };
+    let mut chains = Chains {
+        schemas,
+        heights: HashMap::new(),
+        cuts: Vec::new(),
+    };
     for name in names {
         chains.height_of(&name, 0);
     }
@@ -40,23 +44,32 @@ impl Chains<'_> {
 
     fn measure(&mut self, schema: &mut Value, owner: &str, depth: usize) -> usize {
         let target = Definitions::target(schema).map(str::to_owned);
-        let Some(keywords) = schema.as_object_mut() else { return 0 };
+        let Some(keywords) = schema.as_object_mut() else {
+            return 0;
+        };
         let mut height = 0;
         if let Some(target) = target {
-            match if depth < MAX_DEPTH { self.height_of(&target, depth + 1) } else { Some(0) } {
+            match if depth < MAX_DEPTH {
+                self.height_of(&target, depth + 1)
+            } else {
+                Some(0)
+            } {
                 Some(below) if depth + below < MAX_DEPTH => height = below + 1,
                 past_limit => {
                     keywords.shift_remove("$ref");
                     let cause = match past_limit {
-                        Some(_) => format!("references chain deeper than the limit of {MAX_DEPTH} levels"),
+                        Some(_) => {
+                            format!("references chain deeper than the limit of {MAX_DEPTH} levels")
+                        }
                         None => "a reference leads back to the schema that holds it".into(),
                     };
                     self.cuts.push((owner.into(), cause));
                 }
             }
         }
-        for (keyword, value) in
-            keywords.iter_mut().filter(|(keyword, _)| IN_PLACE.contains(&keyword.as_str()))
+        for (keyword, value) in keywords
+            .iter_mut()
+            .filter(|(keyword, _)| IN_PLACE.contains(&keyword.as_str()))
         {
             for child in subschemas(keyword, value) {
                 height = height.max(1 + self.measure(child, owner, depth + 1));

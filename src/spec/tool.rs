@@ -1,15 +1,26 @@
-//! The parts of a method that a tool is made from.
+//! What a tool is made from.
 
 use std::sync::Arc;
 
-use super::definitions::SchemaName;
-use super::finding::Location;
-use super::members::Hidden;
+use serde_json::Value;
 
-/// One method. Absent prose is empty.
+use crate::support::text;
+
+use super::finding::Location;
+use super::schema::definitions::SchemaName;
+
+/// Prose is cut here, since a reference can repeat it any number of times.
+const MAX_PROSE_BYTES: usize = 4000;
+
+/// The bounded text of `value`, which is empty unless that is a string.
+pub(super) fn prose(value: &Value) -> String {
+    text::clip(value.as_str().unwrap_or_default().trim(), MAX_PROSE_BYTES).into_owned()
+}
+
+/// One thing that a service can do, whatever has described it. Absent prose is empty.
 #[derive(Clone)]
-pub struct Method {
-    /// The name that the backend knows.
+pub struct ToolSpec {
+    /// The name that the upstream knows.
     pub name: String,
     /// Where it is written.
     pub location: Location,
@@ -21,7 +32,7 @@ pub struct Method {
     pub params: Vec<Descriptor>,
     /// The result.
     pub result: Option<Descriptor>,
-    /// `paramStructure`, unless that is absent or `either`.
+    /// The only form in which it takes params, if one is stated.
     pub form: Option<Form>,
     /// Each documented error, as its code and message.
     pub errors: Vec<String>,
@@ -29,7 +40,7 @@ pub struct Method {
     pub examples: Vec<Example>,
     /// Whether it is deprecated.
     pub is_deprecated: bool,
-    /// `x-read-only`.
+    /// Whether it is declared to change nothing.
     pub is_read_only: bool,
 }
 
@@ -44,7 +55,11 @@ pub enum Form {
 
 impl std::fmt::Display for Form {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if *self == Self::ByName { "by name" } else { "by position" })
+        f.write_str(if *self == Self::ByName {
+            "by name"
+        } else {
+            "by position"
+        })
     }
 }
 
@@ -63,6 +78,26 @@ pub struct Descriptor {
     pub is_required: bool,
     /// Whether it is deprecated.
     pub is_deprecated: bool,
+}
+
+/// The members of a param that its advertised schema lacks.
+#[derive(Clone)]
+pub struct Hidden {
+    /// The param's schema with those members.
+    pub whole: SchemaName,
+    /// The members.
+    pub members: Vec<HiddenMember>,
+}
+
+/// One member that callers do not see.
+#[derive(Clone)]
+pub struct HiddenMember {
+    /// The param's name and the path, joined by dots.
+    pub key: String,
+    /// The names that lead from the param to it.
+    pub path: Vec<String>,
+    /// Its own schema.
+    pub schema: SchemaName,
 }
 
 /// The params of an example, each with its name, if it has one, and its JSON text.

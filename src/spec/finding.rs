@@ -36,16 +36,26 @@ pub struct Finding {
 impl Location {
     /// A warning about this place.
     pub fn warning(&self, message: impl Into<String>) -> Finding {
-        Finding { severity: Severity::Warning, location: self.clone(), message: message.into() }
+        Finding {
+            severity: Severity::Warning,
+            location: self.clone(),
+            message: message.into(),
+        }
     }
 
     /// A note about this place.
     pub fn note(&self, message: impl Into<String>) -> Finding {
-        Finding { severity: Severity::Note, ..self.warning(message) }
+        Finding {
+            severity: Severity::Note,
+            ..self.warning(message)
+        }
     }
 
     pub(super) fn child(&self, key: impl fmt::Display) -> Self {
-        Self { file: self.file, pointer: format!("{}/{}", self.pointer, escape(&key.to_string())) }
+        Self {
+            file: self.file,
+            pointer: format!("{}/{}", self.pointer, escape(&key.to_string())),
+        }
     }
 }
 
@@ -60,12 +70,24 @@ pub struct Diagnostic {
     pub severity: Severity,
     /// The text, starting with the file and position if there is one.
     pub text: String,
+    /// The end of that text, without the words that say where and in which service.
+    pub cause: String,
 }
 
 impl Diagnostic {
     /// A diagnostic whose text is safe to print.
     pub fn new(severity: Severity, text: &str) -> Self {
-        Self { severity, text: text::printable(text) }
+        Self::at(severity, "", text)
+    }
+
+    /// A diagnostic whose text is `cause` after `prefix`, which says where.
+    pub fn at(severity: Severity, prefix: &str, cause: &str) -> Self {
+        let cause = text::printable(cause);
+        Self {
+            severity,
+            text: text::printable(prefix) + &cause,
+            cause,
+        }
     }
 
     /// Writes it to the log.

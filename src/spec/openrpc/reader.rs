@@ -5,21 +5,28 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::dialect::{SchemaReader, dangling};
-use super::files::Node;
-use super::finding::Location;
-use super::method::{Descriptor, Example, Form, Method};
+use crate::spec::error::{RefError, Unresolved};
+use crate::spec::finding::Location;
+use crate::spec::schema::dialect::SchemaReader;
+use crate::spec::source::files::Node;
+use crate::spec::tool::prose;
+use crate::spec::tool::{Descriptor, Example, Form, ToolSpec};
 use crate::support::text;
 
-/// Prose is cut here, since a reference can repeat it any number of times.
-const MAX_PROSE_BYTES: usize = 4000;
 const MAX_NAME_BYTES: usize = 1000;
 const MAX_REFERENCE_HOPS: usize = 32;
 const MAX_EXAMPLES: usize = 8;
 const MAX_EXAMPLE_BYTES: usize = 1000;
 
-pub fn prose(value: &Value) -> String {
-    text::clip(value.as_str().unwrap_or_default().trim(), MAX_PROSE_BYTES).into_owned()
+/// Why a method is left out.
+#[derive(Debug, thiserror::Error)]
+pub enum BadMethod {
+    #[error("it has no usable name")]
+    NoName,
+    #[error("{0}: params is not a list")]
+    ParamsAreNoList(String),
+    #[error("{0}: a param has no usable name")]
+    UnnamedParam(String),
 }
 
 /// An object and those that its `$ref` leads through. A member beside a `$ref` wins over the target's.
@@ -27,23 +34,37 @@ struct Layers(Vec<Node>);
 
 impl Layers {
     fn member(&self, key: &str) -> Option<Node> {
-        self.0.iter().find(|layer| !layer.value()[key].is_null()).map(|layer| layer.child(key))
+        self.0
+            .iter()
+            .find(|layer| !layer.value()[key].is_null())
+            .map(|layer| layer.child(key))
     }
 
     fn get(&self, key: &str) -> &Value {
-        self.0.iter().map(|layer| &layer.value()[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+        self.0
+            .iter()
+            .map(|layer| &layer.value()[key])
+            .find(|value| !value.is_null())
+            .unwrap_or(&Value::Null)
     }
 
     fn flag(&self, key: &str) -> bool {
-        *self.get(key) == true || self.get(key).as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"))
+        *self.get(key) == true
+            || self
+                .get(key)
+                .as_str()
+                .is_some_and(|text| text.eq_ignore_ascii_case("true"))
     }
 
     fn list(&self, key: &str) -> Vec<Node> {
-        self.member(key).map_or_else(Vec::new, |list| list.items().collect())
+        self.member(key)
+            .map_or_else(Vec::new, |list| list.items().collect())
     }
 
     fn name(&self) -> Option<&str> {
-        self.get("name").as_str().filter(|name| !name.trim().is_empty() && name.len() <= MAX_NAME_BYTES)
+        self.get("name")
+            .as_str()
+            .filter(|name| !name.trim().is_empty() && name.len() <= MAX_NAME_BYTES)
     }
 }
 
@@ -55,7 +76,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(schemas: SchemaReader) -> Self {
-        Self { schemas, shared: HashMap::new() }
+        Self {
+            schemas,
+            shared: HashMap::new(),
+        }
     }
 
     pub fn warn(&mut self, node: &Node, message: String) {
@@ -63,7 +87,11 @@ impl Reader {
     }
 
     fn share(&mut self, node: &Node, make: fn(&Value) -> String) -> Arc<str> {
-        Arc::clone(self.shared.entry(node.location.clone()).or_insert_with(|| make(node.value()).into()))
+        Arc::clone(
+            self.shared
+                .entry(node.location.clone())
+                .or_insert_with(|| make(node.value()).into()),
+        )
     }
 
     fn follow(&mut self, node: &Node) -> Layers {
@@ -73,12 +101,16 @@ impl Reader {
         {
             let target = match layers.len() {
                 ..MAX_REFERENCE_HOPS => self.schemas.files.resolve(&last.location, reference),
-                _ => Err(format!("it loops, or passes the limit of {MAX_REFERENCE_HOPS} hops")),
+                _ => Err(RefError::TooManyHops(MAX_REFERENCE_HOPS)),
             };
             match target {
                 Ok(target) => layers.push(target),
                 Err(cause) => {
-                    self.warn(&last.child("$ref"), format!("{}; it is ignored", dangling(reference, &cause)));
+                    let unresolved = Unresolved {
+                        reference: reference.into(),
+                        cause,
+                    };
+                    self.warn(&last.child("$ref"), format!("{unresolved}; it is ignored"));
                     break;
                 }
             }
@@ -86,32 +118,41 @@ impl Reader {
         Layers(layers)
     }
 
-    pub fn method(&mut self, node: &Node) -> Result<Method, String> {
+    pub fn method(&mut self, node: &Node) -> Result<ToolSpec, BadMethod> {
         let method = self.follow(node);
-        let name = method.name().ok_or("it has no usable name")?.to_owned();
+        let name = method.name().ok_or(BadMethod::NoName)?.to_owned();
         let written = method.get("params");
         if !written.is_array()
             && !written.is_null()
             && !written.as_object().is_some_and(serde_json::Map::is_empty)
         {
-            return Err(format!("{name}: params is not a list"));
+            return Err(BadMethod::ParamsAreNoList(name));
         }
-        let params: Option<Vec<_>> =
-            method.list("params").iter().map(|param| self.descriptor(param, None)).collect();
+        let params: Option<Vec<_>> = method
+            .list("params")
+            .iter()
+            .map(|param| self.descriptor(param, None))
+            .collect();
         let examples = method.list("examples");
-        Ok(Method {
-            params: params.ok_or_else(|| format!("{name}: a param has no usable name"))?,
+        Ok(ToolSpec {
+            params: params.ok_or_else(|| BadMethod::UnnamedParam(name.clone()))?,
             name,
             location: node.location.clone(),
             summary: prose(method.get("summary")),
             description: prose(method.get("description")),
-            result: method.member("result").and_then(|result| self.descriptor(&result, Some("result"))),
+            result: method
+                .member("result")
+                .and_then(|result| self.descriptor(&result, Some("result"))),
             form: match method.get("paramStructure").as_str() {
                 Some("by-name") => Some(Form::ByName),
                 Some("by-position") => Some(Form::ByPosition),
                 _ => None,
             },
-            errors: method.list("errors").iter().filter_map(|error| self.error(error)).collect(),
+            errors: method
+                .list("errors")
+                .iter()
+                .filter_map(|error| self.error(error))
+                .collect(),
             examples: examples
                 .iter()
                 .filter_map(|example| self.example(example))
@@ -131,9 +172,19 @@ impl Reader {
             .filter(|text| *text.value() != "")
             .or_else(|| descriptor.member("summary"));
         Some(Descriptor {
-            name: descriptor.name().or(default_name).or_else(name_in_reference)?.into(),
-            description: description.map(|node| self.share(&node, prose)).unwrap_or_default(),
-            schema: self.schemas.define(descriptor.member("schema").unwrap_or_else(|| node.child("schema"))),
+            name: descriptor
+                .name()
+                .or(default_name)
+                .or_else(name_in_reference)?
+                .into(),
+            description: description
+                .map(|node| self.share(&node, prose))
+                .unwrap_or_default(),
+            schema: self.schemas.define(
+                descriptor
+                    .member("schema")
+                    .unwrap_or_else(|| node.child("schema")),
+            ),
             hidden: None,
             is_required: descriptor.flag("required"),
             is_deprecated: descriptor.flag("deprecated"),
@@ -144,8 +195,15 @@ impl Reader {
         let error = self.follow(node);
         let message = text::clip(error.get("message").as_str()?.trim(), 120);
         let code = error.get("code");
-        let code = code.as_str().or_else(|| Some(code.as_number()?.as_str())).unwrap_or_default();
-        Some(format!("{} {message}", text::clip(code, 24)).trim_start().into())
+        let code = code
+            .as_str()
+            .or_else(|| Some(code.as_number()?.as_str()))
+            .unwrap_or_default();
+        Some(
+            format!("{} {message}", text::clip(code, 24))
+                .trim_start()
+                .into(),
+        )
     }
 
     fn example(&mut self, node: &Node) -> Option<Example> {
@@ -153,10 +211,19 @@ impl Reader {
         let example: Option<Example> = (params.iter())
             .map(|param| {
                 let param = self.follow(param);
-                let value = param.0.iter().find(|layer| layer.value().get("value").is_some())?.child("value");
-                Some((param.name().unwrap_or_default().into(), self.share(&value, Value::to_string)))
+                let value = param
+                    .0
+                    .iter()
+                    .find(|layer| layer.value().get("value").is_some())?
+                    .child("value");
+                Some((
+                    param.name().unwrap_or_default().into(),
+                    self.share(&value, Value::to_string),
+                ))
             })
             .collect();
-        example.filter(|params| params.iter().map(|(_, json)| json.len()).sum::<usize>() <= MAX_EXAMPLE_BYTES)
+        example.filter(|params| {
+            params.iter().map(|(_, json)| json.len()).sum::<usize>() <= MAX_EXAMPLE_BYTES
+        })
     }
 }

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::source::{MAX_DOCUMENT_BYTES, Source, is_document_file};
-use crate::support::text;
+use super::MAX_DOCUMENT_BYTES;
+use super::file::{SourceFile, is_document_file};
+use crate::support::file;
 
 const LEVELS_UP: usize = 2;
 const LEVELS_DOWN: usize = 4;
@@ -25,8 +26,11 @@ pub struct Nearby {
 impl Nearby {
     pub fn around(document: &Path) -> Self {
         // The root folder holds /proc and the like, and no one's schemas.
-        let folders =
-            document.ancestors().skip(1).take(1 + LEVELS_UP).filter(|folder| folder.parent().is_some());
+        let folders = document
+            .ancestors()
+            .skip(1)
+            .take(1 + LEVELS_UP)
+            .filter(|folder| folder.parent().is_some());
         let mut starts: Vec<PathBuf> = folders.map(Path::to_path_buf).collect();
         starts.reverse();
         Self {
@@ -40,7 +44,10 @@ impl Nearby {
 
     pub fn find(&mut self, id: &str) -> Option<PathBuf> {
         while !self.ids.contains_key(id) {
-            let (path, level) = self.queue.pop_front().or_else(|| Some((self.starts.pop()?, 0)))?;
+            let (path, level) = self
+                .queue
+                .pop_front()
+                .or_else(|| Some((self.starts.pop()?, 0)))?;
             if path.is_dir() {
                 self.list(&path, level);
             } else if is_document_file(&path) && path.is_file() {
@@ -56,12 +63,15 @@ impl Nearby {
         }
         self.visited.insert(folder.into());
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let mut entries: Vec<_> = entries.take(MAX_ENTRIES.saturating_sub(self.visited.len())).collect();
+        let mut entries: Vec<_> = entries
+            .take(MAX_ENTRIES.saturating_sub(self.visited.len()))
+            .collect();
         entries.sort_by_key(fs::DirEntry::file_name);
         for entry in entries {
             let name = entry.file_name();
-            let is_skipped =
-                name.as_encoded_bytes().starts_with(b".") || name == "node_modules" || name == "target";
+            let is_skipped = name.as_encoded_bytes().starts_with(b".")
+                || name == "node_modules"
+                || name == "target";
             if !is_skipped && self.visited.insert(entry.path()) {
                 self.queue.push_back((entry.path(), level + 1));
             }
@@ -69,15 +79,21 @@ impl Nearby {
     }
 
     fn index(&mut self, path: PathBuf) {
-        let size = path.metadata().map_or(usize::MAX, |metadata| metadata.len() as usize);
-        let Some(left) = self.bytes_left.checked_sub(size) else { return };
+        let size = path
+            .metadata()
+            .map_or(usize::MAX, |metadata| metadata.len() as usize);
+        let Some(left) = self.bytes_left.checked_sub(size) else {
+            return;
+        };
         self.bytes_left = left;
-        if let Ok(content) = text::read_file(&path, size)
+        if let Ok(content) = file::read(&path, size)
             && content.contains("$id")
-            && let Ok(source) = Source::parse(path.display().to_string(), content)
+            && let Ok(source) = SourceFile::parse(path.display().to_string(), content)
             && let Some(id) = source.value["$id"].as_str()
         {
-            self.ids.entry(id.trim_end_matches('#').into()).or_insert(path);
+            self.ids
+                .entry(id.trim_end_matches('#').into())
+                .or_insert(path);
         }
     }
 }

@@ -7,15 +7,28 @@ use serde_json::{Map, Value, json};
 /// A compiled schema that reads JSON text in place.
 pub type Validator = jsonschema::Validator<JsonText>;
 
+/// Why jsonschema refuses a schema.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SchemaError(String);
+
 /// A key of the table.
 pub type SchemaName = String;
 
-pub(super) const REF_PREFIX: &str = "#/$defs/";
+pub(in crate::spec) const REF_PREFIX: &str = "#/$defs/";
 
 /// Keywords whose schemas apply to the very value that their parent applies to.
-pub(super) const IN_PLACE: [&str; 8] =
-    ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"];
-pub(super) const ON_PARTS: [&str; 9] = [
+pub(in crate::spec) const IN_PLACE: [&str; 8] = [
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "then",
+    "else",
+    "dependentSchemas",
+];
+pub(in crate::spec) const ON_PARTS: [&str; 9] = [
     "properties",
     "patternProperties",
     "additionalProperties",
@@ -31,7 +44,7 @@ pub(super) const ON_PARTS: [&str; 9] = [
 /// property or an item.
 #[derive(Clone, Default)]
 pub struct Definitions {
-    pub(super) schemas: Map<String, Value>,
+    pub(in crate::spec) schemas: Map<String, Value>,
     patterns: PatternCache,
 }
 
@@ -65,24 +78,24 @@ impl Definitions {
     }
 
     /// Compiles `schema`. Formats are not asserted, since real documents use them loosely.
-    pub fn compile(&self, schema: Value) -> Result<Validator, String> {
+    pub fn compile(&self, schema: Value) -> Result<Validator, SchemaError> {
         jsonschema::options_for::<JsonText>()
             .with_draft(Draft::Draft202012)
             .should_validate_formats(false)
             .with_pattern_cache(self.patterns.clone())
             .offline()
             .build(&self.bundle_with(schema, Overlap::Accept))
-            .map_err(|error| error.masked().to_string())
+            .map_err(|error| SchemaError(error.masked().to_string()))
     }
 
     fn bundle_with(&self, mut root: Value, overlap: Overlap) -> Value {
         let mut wanted = Vec::new();
         let mut found = Map::new();
-        authed(&mut root, overlap, &mut wanted);
+        visit(&mut root, overlap, &mut wanted);
         while let Some((name, overlap)) = wanted.pop() {
             found.entry(overlap.key(&name)).or_insert_with(|| {
                 let mut schema = self.get(&name).clone();
-                authed(&mut schema, overlap, &mut wanted);
+                visit(&mut schema, overlap, &mut wanted);
                 schema
             });
         }
@@ -105,30 +118,42 @@ enum Overlap {
 impl Overlap {
     /// A definition that is used both ways is bundled twice.
     fn key(self, name: &str) -> String {
-        if self == Self::InCondition { format!("{name}.condition") } else { name.into() }
+        if self == Self::InCondition {
+            format!("{name}.condition")
+        } else {
+            name.into()
+        }
     }
 }
 
-fn authed(schema: &mut Value, overlap: Overlap, wanted: &mut Vec<(SchemaName, Overlap)>) {
+fn visit(schema: &mut Value, overlap: Overlap, wanted: &mut Vec<(SchemaName, Overlap)>) {
     if let Some(name) = Definitions::target(schema).map(str::to_owned) {
         schema["$ref"] = format!("{REF_PREFIX}{}", overlap.key(&name)).into();
         wanted.push((name, overlap));
     }
-    let Some(keywords) = schema.as_object_mut() else { return };
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
     if overlap == Overlap::Accept {
         accept_overlap(keywords);
     }
     for (keyword, value) in keywords {
         let is_condition = overlap == Overlap::Accept && matches!(keyword.as_str(), "not" | "if");
-        let overlap = if is_condition { Overlap::InCondition } else { overlap };
+        let overlap = if is_condition {
+            Overlap::InCondition
+        } else {
+            overlap
+        };
         if IN_PLACE.contains(&keyword.as_str()) || ON_PARTS.contains(&keyword.as_str()) {
-            subschemas(keyword, value).into_iter().for_each(|child| authed(child, overlap, wanted));
+            for child in subschemas(keyword, value) {
+                visit(child, overlap, wanted);
+            }
         }
     }
 }
 
 /// The schemas in the value of `keyword`, which is one that holds schemas.
-pub(super) fn subschemas<'a>(keyword: &str, value: &'a mut Value) -> Vec<&'a mut Value> {
+pub(in crate::spec) fn subschemas<'a>(keyword: &str, value: &'a mut Value) -> Vec<&'a mut Value> {
     match (keyword, value) {
         ("properties" | "patternProperties" | "dependentSchemas", Value::Object(map)) => {
             map.values_mut().collect()
@@ -140,7 +165,9 @@ pub(super) fn subschemas<'a>(keyword: &str, value: &'a mut Value) -> Vec<&'a mut
 
 /// Authors write `oneOf` for "any of these" and its branches often overlap, so it is read as `anyOf`.
 fn accept_overlap(keywords: &mut Map<String, Value>) {
-    let Some(branches) = keywords.remove("oneOf") else { return };
+    let Some(branches) = keywords.remove("oneOf") else {
+        return;
+    };
     if !keywords.contains_key("anyOf") {
         keywords.insert("anyOf".into(), branches);
     } else if let Value::Array(all) = keywords.entry("allOf").or_insert(json!([])) {

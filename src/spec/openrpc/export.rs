@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::definitions::{IN_PLACE, ON_PARTS, subschemas};
-use super::{Definitions, Descriptor, Form, Method};
+use crate::spec::schema::definitions::{IN_PLACE, ON_PARTS, subschemas};
+use crate::spec::{Definitions, Descriptor, Form, ToolSpec};
 
 /// A document that is being written.
 #[derive(Default)]
@@ -12,24 +12,25 @@ pub struct Export {
     schemas: Map<String, Value>,
 }
 
-/// Where a method's schemas are, and what keeps their names apart from another document's.
+/// Where a method's schemas are.
 #[derive(Clone, Copy)]
-struct Table<'a> {
-    definitions: &'a Definitions,
-    prefix: &'a str,
+pub struct SchemaTable<'a> {
+    /// The schemas of its spec.
+    pub definitions: &'a Definitions,
+    /// What keeps their names apart from those of another spec.
+    pub prefix: &'a str,
 }
 
 impl Export {
-    /// Adds `method` as `name`, with just `params`. The names of its schemas get `prefix`.
+    /// Adds `method` as `name`, with just `params`.
     pub fn add<'a>(
         &mut self,
         name: &str,
-        method: &Method,
+        method: &ToolSpec,
         params: impl Iterator<Item = &'a Descriptor>,
-        (definitions, prefix): (&Definitions, &str),
+        table: SchemaTable<'_>,
         is_read_only: bool,
     ) {
-        let table = Table { definitions, prefix };
         let error = |text: &String| {
             let (code, message) = text.split_once(' ')?;
             Some(json!({"code": code.parse::<i64>().ok()?, "message": message}))
@@ -53,7 +54,7 @@ impl Export {
         json!({"openrpc": "1.3.2", "info": info, "methods": self.methods, "components": {"schemas": self.schemas}})
     }
 
-    fn descriptor(&mut self, descriptor: &Descriptor, table: Table<'_>) -> Value {
+    fn descriptor(&mut self, descriptor: &Descriptor, table: SchemaTable<'_>) -> Value {
         let mut wanted = Vec::new();
         let schema = table.relocated(&descriptor.schema, &mut wanted);
         while let Some(name) = wanted.pop() {
@@ -72,7 +73,7 @@ impl Export {
     }
 }
 
-impl Table<'_> {
+impl SchemaTable<'_> {
     /// The schema `name`, with its references leading to `components`. Their targets are added to `wanted`.
     fn relocated(self, name: &str, wanted: &mut Vec<String>) -> Value {
         let mut root = self.definitions.get(name).clone();
@@ -94,6 +95,8 @@ impl Table<'_> {
 
 fn without_blanks(mut object: Value) -> Value {
     let is_blank = |value: &Value| value.is_null() || value == false || value == "";
-    object.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !is_blank(value)));
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !is_blank(value));
+    }
     object
 }

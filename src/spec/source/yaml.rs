@@ -6,21 +6,27 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle};
 use serde_json::{Map, Number, Value};
 
+use super::MAX_DOCUMENT_BYTES;
 use super::position::Position;
-use super::source::MAX_DOCUMENT_BYTES;
-use crate::jsonrpc::raw::MAX_DEPTH;
-use crate::support::text;
+use crate::jsonrpc::raw::{MAX_DEPTH, Unsafe};
+use crate::spec::error::SyntaxError;
 
 /// What a value counts for, besides its text, when anchors and aliases copy it.
 const VALUE_WEIGHT: usize = 32;
 
 /// Parses the one document in `yaml`.
-pub fn parse(yaml: &str) -> Result<Value, (Position, String)> {
+pub fn parse(yaml: &str) -> Result<Value, (Position, SyntaxError)> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(yaml) {
-        let (event, span) =
-            event.map_err(|error| (error.marker().into(), format!("not valid YAML: {}", error.info())))?;
-        builder.take(event).map_err(|cause| (Position::from(&span.start), cause))?;
+        let (event, span) = event.map_err(|error| {
+            (
+                error.marker().into(),
+                SyntaxError::Yaml(error.info().to_string()),
+            )
+        })?;
+        builder
+            .take(event)
+            .map_err(|cause| (Position::from(&span.start), cause))?;
     }
     Ok(builder.root)
 }
@@ -47,26 +53,52 @@ struct Builder {
 }
 
 impl Builder {
-    fn take(&mut self, event: Event<'_>) -> Result<(), String> {
+    fn take(&mut self, event: Event<'_>) -> Result<(), SyntaxError> {
         match event {
             Event::MappingStart { anchor_id, .. } => self.start(Map::new().into(), anchor_id),
-            Event::SequenceStart { anchor_id, .. } => self.start(Value::Array(Vec::new()), anchor_id),
-            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                self.open.pop().map_or(Ok(()), |container| self.add(container.node, container.anchor))
+            Event::SequenceStart { anchor_id, .. } => {
+                self.start(Value::Array(Vec::new()), anchor_id)
             }
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let is_key =
-                    self.open.last().is_some_and(|open| open.node.value.is_object() && open.key.is_none());
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
+                self.open.pop().map_or(Ok(()), |container| {
+                    self.add(container.node, container.anchor)
+                })
+            }
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
+                let is_key = self
+                    .open
+                    .last()
+                    .is_some_and(|open| open.node.value.is_object() && open.key.is_none());
                 let is_string = is_key
                     || !matches!(style, ScalarStyle::Plain { .. })
                     || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let weight = VALUE_WEIGHT + value.len();
-                let value = if is_string { value.into() } else { plain_scalar(&value) };
-                self.add(Node { value, weight, depth: 0 }, anchor_id)
+                let value = if is_string {
+                    value.into()
+                } else {
+                    plain_scalar(&value)
+                };
+                self.add(
+                    Node {
+                        value,
+                        weight,
+                        depth: 0,
+                    },
+                    anchor_id,
+                )
             }
             Event::Alias { anchor_id, .. } => {
-                let node =
-                    self.anchors.get(&anchor_id).ok_or("an alias stands inside its own anchor")?.clone();
+                let node = self
+                    .anchors
+                    .get(&anchor_id)
+                    .ok_or(SyntaxError::AliasInAnchor)?
+                    .clone();
                 self.count_copy(&node)?;
                 self.add(node, 0)
             }
@@ -74,13 +106,21 @@ impl Builder {
         }
     }
 
-    fn start(&mut self, value: Value, anchor: usize) -> Result<(), String> {
+    fn start(&mut self, value: Value, anchor: usize) -> Result<(), SyntaxError> {
         self.check_depth(1)?;
-        self.open.push(Container { node: Node { value, weight: VALUE_WEIGHT, depth: 1 }, anchor, key: None });
+        self.open.push(Container {
+            node: Node {
+                value,
+                weight: VALUE_WEIGHT,
+                depth: 1,
+            },
+            anchor,
+            key: None,
+        });
         Ok(())
     }
 
-    fn add(&mut self, node: Node, anchor: usize) -> Result<(), String> {
+    fn add(&mut self, node: Node, anchor: usize) -> Result<(), SyntaxError> {
         self.check_depth(node.depth)?;
         if anchor != 0 {
             self.count_copy(&node)?;
@@ -90,7 +130,7 @@ impl Builder {
             if self.root.is_null() {
                 self.root = node.value;
             } else if !node.value.is_null() {
-                return Err("the file holds more than one YAML document".into());
+                return Err(SyntaxError::SeveralDocuments);
             }
             return Ok(());
         };
@@ -101,22 +141,22 @@ impl Builder {
             (Value::Object(members), Some(key), value) if key == "<<" => merge(members, value),
             (Value::Object(members), Some(key), value) => drop(members.insert(key, value)),
             (_, _, Value::String(key)) => parent.key = Some(key),
-            _ => return Err("a key must be text".into()),
+            _ => return Err(SyntaxError::KeyIsNoText),
         }
         Ok(())
     }
 
-    fn check_depth(&self, added: usize) -> Result<(), String> {
+    fn check_depth(&self, added: usize) -> Result<(), SyntaxError> {
         if self.open.len() + added > MAX_DEPTH {
-            return Err(format!("nested deeper than the limit of {MAX_DEPTH} levels"));
+            return Err(Unsafe::TooDeep(MAX_DEPTH).into());
         }
         Ok(())
     }
 
-    fn count_copy(&mut self, node: &Node) -> Result<(), String> {
+    fn count_copy(&mut self, node: &Node) -> Result<(), SyntaxError> {
         self.copied += node.weight;
         if self.copied > MAX_DOCUMENT_BYTES {
-            return Err(format!("aliases expand past the limit of {}", text::size(MAX_DOCUMENT_BYTES)));
+            return Err(SyntaxError::AliasesTooLarge);
         }
         Ok(())
     }
@@ -127,7 +167,9 @@ fn merge(members: &mut Map<String, Value>, merged: Value) {
         Value::Object(defaults) => defaults.into_iter().for_each(|(key, value)| {
             members.entry(key).or_insert(value);
         }),
-        Value::Array(several) => several.into_iter().for_each(|merged| merge(members, merged)),
+        Value::Array(several) => several
+            .into_iter()
+            .for_each(|merged| merge(members, merged)),
         _ => {}
     }
 }
@@ -144,8 +186,9 @@ fn plain_scalar(text: &str) -> Value {
 }
 
 fn number(text: &str) -> Option<Number> {
-    let (sign, digits) =
-        text.strip_prefix('-').map_or(("", text.strip_prefix('+').unwrap_or(text)), |d| ("-", d));
+    let (sign, digits) = text
+        .strip_prefix('-')
+        .map_or(("", text.strip_prefix('+').unwrap_or(text)), |d| ("-", d));
     let zero = if digits.starts_with('.') { "0" } else { "" };
     format!("{sign}{zero}{}", digits.strip_suffix('.').unwrap_or(digits))
         .parse()
@@ -173,14 +216,22 @@ mod tests {
     #[test]
     fn a_syntax_error_names_its_cause() {
         let (position, cause) = parse("a:\n\t- b\n").unwrap_err();
-        assert!(position.line == 2 && cause.contains("tab"), "{position}: {cause}");
+        assert!(
+            position.line == 2 && cause.to_string().contains("tab"),
+            "{position}: {cause}"
+        );
     }
 
     #[test]
     fn aliases_that_double_are_refused() {
-        let levels: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+        let levels: String = (1..60)
+            .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1))
+            .collect();
         assert_eq!(
-            parse(&format!("a0: &a0 x\n{levels}")).unwrap_err().1,
+            parse(&format!("a0: &a0 x\n{levels}"))
+                .unwrap_err()
+                .1
+                .to_string(),
             "aliases expand past the limit of 32 MiB"
         );
     }

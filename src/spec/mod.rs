@@ -1,0 +1,22 @@
+//! What a service offers, whatever describes it: a `ToolSpec` for each tool, and one table of their schemas.
+//!
+//! `openrpc` makes a `ServiceSpec` from a document, and `from_schemas` from JSON Schemas alone.
+
+mod error;
+mod finding;
+mod from_schemas;
+mod members;
+pub mod openrpc;
+mod schema;
+mod service;
+mod source;
+mod tool;
+
+pub use error::ReadError;
+pub use finding::{Diagnostic, Finding, Severity};
+pub use from_schemas::{SchemaTool, from_schemas};
+pub use schema::definitions::{Definitions, SchemaError, SchemaName, Validator};
+pub use service::{Info, ServiceSpec};
+pub use source::MAX_DOCUMENT_BYTES;
+pub use source::file::is_document_file;
+pub use tool::{Descriptor, Example, Form, ToolSpec};

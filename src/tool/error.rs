@@ -1,0 +1,43 @@
+//! Why arguments are refused, and why a tool cannot have its name.
+
+use crate::config::IdentityPart;
+use crate::jsonrpc::raw::Unsafe;
+
+/// What a caller must change. The call has not been sent.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says it")]
+pub enum ArgumentError {
+    #[error(transparent)]
+    Json(serde_json::Error),
+    #[error(transparent)]
+    Unsafe(#[from] Unsafe),
+    #[error("the arguments must be a JSON object")]
+    NotAnObject,
+    #[error("{given} params are given, but it takes at most {most}")]
+    TooMany { given: usize, most: usize },
+    /// The first few ways in which they do not fit the params.
+    #[error("{}", .0.join("; "))]
+    Invalid(Vec<String>),
+    #[error("the call needs the caller's {0}, and this caller has none")]
+    NoIdentity(IdentityPart),
+    #[error("the caller's {0} is not one that this method takes")]
+    WrongIdentity(IdentityPart),
+    #[error("{0}: it must be an object")]
+    NoObjectToBindIn(String),
+    #[error("{pointer}: {key} comes from the caller's identity; leave it out")]
+    StatesBoundMember { pointer: String, key: String },
+}
+
+/// A name in the settings that a tool cannot have.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says it")]
+pub enum NameError {
+    #[error("the name {name:?} for {method} must be 1 to 48 letters, digits, _ or -")]
+    Malformed { name: String, method: String },
+    #[error("the name {name:?} for {method} is taken by the method {other}")]
+    Taken {
+        name: String,
+        method: String,
+        other: String,
+    },
+}

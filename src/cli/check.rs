@@ -149,7 +149,7 @@ impl Report {
         Store::new(settings, None)
             .check()
             .await
-            .or_else(|error| self.add(Severity::Warning, &error.to_string()))
+            .or_else(|error| self.add(Severity::Warning, error))
     }
 
     /// What is wrong with its services has been reported already.
@@ -170,7 +170,7 @@ impl Report {
                     format!("the pattern {pattern:?} matches no method that \"{service}\" serves");
                 self.add(
                     Severity::Warning,
-                    &format!("{}toolset \"{name}\": {cause}", toolset.origin.location),
+                    format!("{}toolset \"{name}\": {cause}", toolset.origin.location),
                 )?;
             }
         }
@@ -198,12 +198,12 @@ impl Report {
         let tools = endpoint.routes.len();
         let tokens = endpoint.tools_json(true).len().div_ceil(BYTES_PER_TOKEN);
         if tools == 0 {
-            self.add(Severity::Warning, &format!("{label}: there are no tools"))?;
+            self.add(Severity::Warning, format!("{label}: there are no tools"))?;
         } else if tools > MAX_TOOLS {
             let advice = "narrow it with the filters include and exclude, split it into toolsets, or reach it through /mcp";
             self.add(
                 Severity::Warning,
-                &format!("{label}: many clients take at most {MAX_TOOLS} tools; {advice}"),
+                format!("{label}: many clients take at most {MAX_TOOLS} tools; {advice}"),
             )?;
         }
         process::print(format_args!(

@@ -92,7 +92,10 @@ pub fn response(data: &[u8]) {
     let cut = read_response(bytes, 1 + usize::from(part));
 
     assert_eq!(whole, cut);
-    if let (Some(own), Some(hypers)) = (whole, read_response_with_hyper(bytes)) {
+    // hyper passes over a `Transfer-Encoding` that is not ASCII, even where it ends in `chunked`.
+    if bytes.is_ascii()
+        && let (Some(own), Some(hypers)) = (whole, read_response_with_hyper(bytes))
+    {
         assert_eq!(own, hypers);
     }
 }
@@ -101,7 +104,7 @@ fn read_response(bytes: &[u8], part: usize) -> Option<(u16, Vec<u8>)> {
     let mut connection = Connection::new(Box::new(Canned::new(bytes, part)));
     let read = async {
         let head = connection
-            .exchange(b"GET", &Tracker::default())
+            .exchange(b"GET", &[], &Tracker::default())
             .await
             .ok()?;
         head.header("location");
@@ -200,7 +203,7 @@ pub fn message(data: &[u8]) {
     static SHOP: LazyLock<Arc<Endpoint>> =
         LazyLock::new(|| compile(include_bytes!("../specs/shop.json")).unwrap());
 
-    static SERVER: LazyLock<mcp::Server> = LazyLock::new(|| {
+    static SERVER: LazyLock<Arc<mcp::Server>> = LazyLock::new(|| {
         let settings = Arc::<Settings>::default();
         let catalog = Arc::new(CatalogHandle::new(Catalog::new(Arc::clone(&settings))));
         let pipeline = Arc::new(Pipeline::new(&settings, None).unwrap());
@@ -218,6 +221,7 @@ pub fn message(data: &[u8]) {
             }
             .into(),
         )
+        .into()
     });
 
     if let Incoming::Reply(_, Ok(result)) = Incoming::parse(&Bytes::copy_from_slice(data)) {
@@ -260,12 +264,16 @@ pub fn message(data: &[u8]) {
             closing,
         };
         RUNTIME.block_on(async {
-            match SERVER.handle(&peer, data) {
+            match SERVER.handle(&peer, Bytes::copy_from_slice(data)).await {
                 Answer::Accepted => {}
-                Answer::Ready(_, reply) | Answer::Initialized(_, reply) => assert_json_line(&reply),
+                Answer::Ready(_, reply) | Answer::Initialized(_, reply) => {
+                    assert_json_line(&Bytes::from(reply))
+                }
                 Answer::Pending(events) => {
                     events
-                        .for_each(async |event| assert_json_line(&Bytes::from(event)))
+                        .for_each(async |event| {
+                            assert_json_line(&Bytes::from(crate::jsonrpc::Payload::from(event)))
+                        })
                         .await
                 }
             }
@@ -278,12 +286,11 @@ pub fn document(data: &[u8]) {
     let Some(endpoint) = compile(data) else {
         return;
     };
-    assert_json_line(endpoint.tools_json(true));
-    assert_json_line(endpoint.document_for(None).to_string().as_bytes());
+    assert_json_line(&Bytes::from(endpoint.tools_for(None, true)));
+    assert_json_line(&endpoint.document_for(None));
     for route in &endpoint.routes {
-        let mut listing = Vec::new();
-        route.tool.write_listing(&mut listing, &route.name, false);
-        let listing: Value = serde_json::from_slice(&listing).unwrap_or_default();
+        let listing = route.tool.listing(&route.name, false).concat();
+        let listing: Value = serde_json::from_str(&listing).unwrap_or_default();
         let keys = listing["inputSchema"]["properties"]
             .as_object()
             .into_iter()
@@ -296,7 +303,13 @@ pub fn document(data: &[u8]) {
         ] {
             let arguments = Value::from_iter(keys.clone().map(|key| (key.clone(), value.clone())));
             let arguments = RawValue::from_string(arguments.to_string()).unwrap();
-            let _may_be_invalid = route.tool.bind(Some(&arguments), raw::MAX_DEPTH, |_| None);
+            let rules = crate::tool::BindRules {
+                max_depth: raw::MAX_DEPTH,
+                takes_list: false,
+                identity: &|_| None,
+                effort: &crate::support::work::Effort::unlimited(),
+            };
+            let _may_be_invalid = route.tool.bind(Some(&arguments), rules);
         }
     }
 }

@@ -17,6 +17,10 @@ pub struct Breaker {
     open: Mutex<Option<(Instant, String)>>,
 }
 
+/// How many failures a breaker had counted when it let a call through.
+#[derive(Clone, Copy)]
+pub struct Ticket(usize);
+
 /// What a recorded outcome did to a breaker.
 #[derive(Debug, PartialEq)]
 pub enum Change {
@@ -38,9 +42,10 @@ impl Breaker {
     }
 
     /// Whether a call may go ahead.
-    pub fn admit(&self) -> Result<(), Fault> {
-        if self.failures.load(Ordering::Relaxed) == 0 {
-            return Ok(());
+    pub fn admit(&self) -> Result<Ticket, Fault> {
+        let failures = self.failures.load(Ordering::Relaxed);
+        if failures == 0 {
+            return Ok(Ticket(0));
         }
         let now = Instant::now();
         match &mut *lock(&self.open) {
@@ -48,14 +53,21 @@ impl Breaker {
             Some((trial, _)) => *trial = now + self.settings.pause.0,
             None => {}
         }
-        Ok(())
+        Ok(Ticket(failures))
     }
 
     /// Takes in how a request ended. Any answer proves life, even one that makes no sense.
-    pub fn record(&self, fault: Option<&Fault>) -> Option<Change> {
+    pub fn record(&self, fault: Option<&Fault>, ticket: Option<Ticket>) -> Option<Change> {
         match fault {
             Some(fault) if fault.is_outage() => {
+                // A probe can close it but not open it, since some backends hang up on a method they lack.
+                let Ticket(counted_before) = ticket?;
                 let mut open = lock(&self.open);
+                // One dropped connection, or one restart, ends all the calls that are in flight.
+                let is_counted = self.failures.load(Ordering::Relaxed) > counted_before;
+                if is_counted && matches!(fault, Fault::Disconnected(_)) {
+                    return None;
+                }
                 let failures = 1 + self.failures.fetch_add(1, Ordering::Relaxed);
                 if !(1..=failures).contains(&self.settings.failures.0) {
                     return None;
@@ -85,14 +97,16 @@ mod tests {
         let settings = BreakerSettings::default();
         let outage = Fault::Disconnected("x".into());
         let breaker = Breaker::new(settings);
-        for interruption in [None, Some(&Fault::Garbled("x".into()))] {
+        let record = |fault| breaker.record(fault, breaker.admit().ok());
+        let garbled = Fault::Garbled("x".into());
+        for interruption in [None, Some(&garbled)] {
             for _ in 0..4 {
-                assert_eq!(breaker.record(Some(&outage)), None);
+                assert_eq!(record(Some(&outage)), None);
             }
-            assert_eq!(breaker.record(interruption), None);
+            assert_eq!(record(interruption), None);
         }
         assert_eq!(
-            (0..5).map(|_| breaker.record(Some(&outage))).last(),
+            (0..5).map(|_| record(Some(&outage))).last(),
             Some(Some(Change::Opened))
         );
         for _ in 0..2 {
@@ -104,7 +118,7 @@ mod tests {
             );
         }
         assert_eq!(
-            (breaker.record(None), breaker.admit().is_ok()),
+            (breaker.record(None, None), breaker.admit().is_ok()),
             (Some(Change::Closed), true)
         );
     }

@@ -82,7 +82,11 @@ impl Backend {
     async fn discover_one(&self) -> Result<Bytes, DiscoveryError> {
         let answer = self
             .send(
-                &BackendRequest::discovery(&Caller::default(), DOWNLOAD_TIMEOUT),
+                &BackendRequest::discovery(
+                    super::RequestKind::Fetch,
+                    &Caller::default(),
+                    DOWNLOAD_TIMEOUT,
+                ),
                 &mut Reservation::default(),
             )
             .await;

@@ -39,18 +39,19 @@ impl Backend {
                 continue;
             };
             let opened = match replica.breaker.admit() {
-                Ok(()) => http
+                Ok(ticket) => http
                     .relay(caller, prefix)
                     .await
-                    .inspect_err(|fault| replica.record(Some(fault), true)),
+                    .map(|relay| (relay, ticket))
+                    .inspect_err(|fault| replica.record(Some(fault), Some(ticket))),
                 Err(paused) => Err(paused),
             };
             match opened {
                 // What goes wrong from here on may be the caller's doing, so it does not count against the replica.
-                Ok(relay) => {
+                Ok((relay, ticket)) => {
                     let response = net::within(timeout, relay.send(request))
                         .await
-                        .inspect(|_| replica.record(None, true));
+                        .inspect(|_| replica.record(None, Some(ticket)));
                     return response
                         .map(|response| (response, permit))
                         .map_err(|fault| Failure {

@@ -8,15 +8,15 @@ use hyper::StatusCode;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use tokio::time::Instant;
 
-use super::{Awaited, BackendRequest, MAX_ID, Shared};
+use super::{BackendRequest, MAX_ID, Shared};
 use crate::config::IdentityHeaders;
 use crate::identity::Caller;
-use crate::jsonrpc::{ErrorObject, Incoming, Outcome};
+use crate::jsonrpc::{ErrorObject, Incoming, Outcome, Outgoing};
 use crate::net::{
     Delivery, Fault, FieldName, Head, HttpClient, HttpRequest, Relay, Room, Secrets, Tracker,
 };
 use crate::support::budget::Reservation;
-use crate::support::text;
+use crate::support::{text, work};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -63,7 +63,7 @@ impl HttpBackend {
             true => Box::pin(self.shared.token_well_before(deadline)).await?,
             false => None,
         };
-        let id = (!request.is_notification())
+        let id = (!request.is_notification)
             .then(|| 1 + self.requests.fetch_add(1, Ordering::Relaxed) % MAX_ID);
         let add_headers = |http: &mut HttpRequest| {
             let [context, claims, user] = request.http.caller.header_values();
@@ -83,7 +83,9 @@ impl HttpBackend {
                 http.headers(&trace.headers());
             }
         };
-        let message = request.message.encode(id);
+        let opening = request.message.opening(id);
+        let params = request.message.params.unwrap_or_default();
+        let message = [&opening, params, Outgoing::CLOSING];
         let mut response = self
             .client
             .post(request.http.path, &message, add_headers, tracker)
@@ -110,8 +112,9 @@ impl HttpBackend {
         }
         let room = Room {
             budget: &self.shared.budget,
+            // The others of a batch keep their room until this has come, so it must not wait for that.
+            deadline: (!reservation.is_batched()).then_some(deadline),
             reservation,
-            deadline: (request.reply != Awaited::InBatch).then_some(deadline),
         };
         let body = response
             .bytes_within(self.shared.limits.reply, Some(room))
@@ -137,11 +140,18 @@ impl HttpBackend {
         let is_ours = |outcome: &Outcome| {
             status.is_success() || outcome.as_ref().is_err_and(ErrorObject::is_standard)
         };
-        let cause = match Incoming::parse(&body) {
+        let cause = match Incoming::read(&body).await {
             Incoming::Reply(answered, outcome)
                 if answered.map_or_else(|| is_ours(&outcome), |_| answered == id) =>
             {
-                return Ok(outcome.map_err(|error| secrets().hide_in_error(error)));
+                let Err(error) = outcome else {
+                    return Ok(outcome);
+                };
+                let secrets = secrets();
+                return Ok(Err(work::scan(error.size(), move || {
+                    secrets.hide_in_error(error)
+                })
+                .await));
             }
             // It may be another caller's, so none of it is shown.
             Incoming::Reply(other @ Some(_), _) | Incoming::Garbled(other @ Some(_), _)
@@ -149,7 +159,7 @@ impl HttpBackend {
             {
                 let cause = "its id is not that of the request".into();
                 return match status.is_success() {
-                    true if request.is_notification() => Ok(Ok(Bytes::new())),
+                    true if request.is_notification => Ok(Ok(Bytes::new())),
                     true => Err(Fault::Garbled(cause)),
                     false => Err(unanswered(cause)),
                 };
@@ -158,7 +168,7 @@ impl HttpBackend {
                 return Ok(Ok("null".into()));
             }
             _ if !status.is_success() => return Err(unanswered(secrets().excerpt(&body))),
-            _ if request.is_notification() => return Ok(Ok(Bytes::new())),
+            _ if request.is_notification => return Ok(Ok(Bytes::new())),
             Incoming::Reply(..) => "it has no id",
             Incoming::Void(_) => "its id is not that of the request",
             Incoming::Garbled(_, cause) => cause,

@@ -27,13 +27,14 @@ use tokio_util::task::AbortOnDropHandle;
 pub use discover::Fetched;
 pub use gate::Gate;
 pub use health::Health;
-pub use request::{Awaited, BackendRequest, HttpParts, RequestKind};
+pub use request::{BackendRequest, HttpParts, RequestKind};
 
 use crate::config::{IdentityHeaders, Name, ServiceSettings};
 
 use crate::jsonrpc::{self, Outcome};
 use crate::net::{Delivery, Failure, Fault, Secrets, Tracker};
-use crate::support::budget::Reservation;
+use crate::support::budget::{Budget, Reservation};
+use crate::support::work;
 
 use replica::{Replica, Wire};
 use retry::{Next, Retry};
@@ -131,6 +132,11 @@ impl Backend {
         }
     }
 
+    /// What its large requests and replies count towards.
+    pub fn budget(&self) -> &Budget {
+        &self.shared.budget
+    }
+
     /// Its calls in flight, and those that wait.
     pub fn load(&self) -> (usize, usize) {
         let limits = &self.shared.limits;
@@ -185,10 +191,15 @@ impl Backend {
             delivery: tracker.get(),
         })?;
         let credentials = self.shared.credentials();
-        Ok(match outcome {
-            Ok(result) => Ok(credentials.hide_in_json(result)),
-            Err(error) => Err(credentials.hide_in_error(error)),
-        })
+        if credentials.is_empty() {
+            return Ok(outcome);
+        }
+        let size = jsonrpc::size_of(&outcome);
+        if size <= work::TINY_BYTES {
+            return Ok(credentials.hide_in_outcome(outcome));
+        }
+        let credentials = credentials.into_owned();
+        Ok(work::scan(size, move || credentials.hide_in_outcome(outcome)).await)
     }
 
     async fn admit_and_send(
@@ -197,7 +208,7 @@ impl Backend {
         tracker: &Tracker,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
-        let deadline = Instant::now() + request.timeout;
+        let deadline = Instant::now() + request.timeout.saturating_sub(request.time_spent);
         let _permit = self.admit(request, reservation).await?;
         self.try_replicas(request, deadline, tracker, reservation)
             .await
@@ -220,7 +231,8 @@ impl Backend {
         }
         let _permit = self.waiting.try_acquire().map_err(|_| Fault::Busy)?;
         // A write that is sent with no time left would have an unknown outcome for nothing.
-        let timeout = self.shared.limits.queue_timeout.min(request.timeout / 2);
+        let time_left = request.timeout.saturating_sub(request.time_spent);
+        let timeout = self.shared.limits.queue_timeout.min(time_left / 2);
         let permit = Box::pin(tokio::time::timeout(timeout, self.in_flight.acquire())).await;
         let permit = permit.ok().and_then(Result::ok).ok_or(Fault::Busy)?;
         if let Some(gate) = request.gate {

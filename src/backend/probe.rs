@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::{Backend, BackendRequest, Health, Replica, Wire};
+use super::{Backend, BackendRequest, Health, Replica, RequestKind, Wire};
 use crate::identity::Caller;
 use crate::net::{self, Fault, Tracker};
 use crate::support::budget::Reservation;
@@ -51,7 +51,7 @@ impl Backend {
                     answer => {
                         return replica.record(
                             answer.as_ref().err().filter(|fault| !is_answer(fault)),
-                            false,
+                            None,
                         );
                     }
                 }
@@ -61,7 +61,7 @@ impl Backend {
         };
         if asks_rpc {
             let caller = Caller::default();
-            let request = BackendRequest::discovery(&caller, TIMEOUT);
+            let request = BackendRequest::discovery(RequestKind::Probe, &caller, TIMEOUT);
             let tracker = Tracker::default();
             let _is_recorded = replica
                 .send(

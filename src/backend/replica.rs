@@ -7,7 +7,7 @@ use hyper::HeaderMap;
 use tokio::time::Instant;
 use url::Url;
 
-use super::breaker::{Breaker, Change};
+use super::breaker::{Breaker, Change, Ticket};
 use super::health::Vitals;
 use super::http::HttpBackend;
 use super::stream::{Connector, Program, StreamBackend};
@@ -93,13 +93,15 @@ impl Replica {
         tracker: &Tracker,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
-        if !request.is_probe() {
-            self.breaker.admit()?;
-        }
+        let ticket = (!request.is_probe())
+            .then(|| self.breaker.admit())
+            .transpose()?;
         let mut sending = pin!(async {
             match &self.wire {
                 Wire::Http(http) => http.send(request, deadline, tracker, reservation).await,
-                Wire::Stream(stream) => Box::pin(stream.send(request, tracker, reservation)).await,
+                Wire::Stream(stream) => {
+                    Box::pin(stream.send(request, deadline, tracker, reservation)).await
+                }
             }
         });
         let mut until = if rivals == 0 {
@@ -121,32 +123,30 @@ impl Replica {
             }
         };
         if !matches!(answer, Err(Fault::Withdrawn)) {
-            self.record(answer.as_ref().err(), !request.is_probe());
+            self.record(answer.as_ref().err(), ticket);
         }
         answer
     }
 
-    /// Takes in how a round trip ended.
-    pub fn record(&self, fault: Option<&Fault>, is_call: bool) {
-        if self.vitals.record(fault, is_call) {
+    /// Takes in how a round trip ended. Only a call has a `ticket`.
+    pub fn record(&self, fault: Option<&Fault>, ticket: Option<Ticket>) {
+        if self.vitals.record(fault, ticket.is_some()) {
             self.shared.refresh_hint.notify_one();
         }
-        // A probe can close the breaker but not open it, since some backends hang up on a method they lack.
-        if is_call || fault.is_none() {
-            let Self {
-                service, address, ..
-            } = self;
-            match self.breaker.record(fault) {
-                Some(Change::Opened) => {
-                    tracing::warn!(
-                        "service \"{service}\": {address} keeps failing, so calls to it are paused"
-                    )
-                }
-                Some(Change::Closed) => {
-                    tracing::info!("service \"{service}\": {address} answers again")
-                }
-                None => {}
+        if ticket.is_none() && fault.is_some() {
+            return;
+        }
+        let Self {
+            service, address, ..
+        } = self;
+        match self.breaker.record(fault, ticket) {
+            Some(Change::Opened) => tracing::warn!(
+                "service \"{service}\": {address} keeps failing, so calls to it are paused"
+            ),
+            Some(Change::Closed) => {
+                tracing::info!("service \"{service}\": {address} answers again")
             }
+            None => {}
         }
     }
 }

@@ -17,10 +17,12 @@ pub struct BackendRequest<'a> {
     pub http: HttpParts<'a>,
     /// Whether it may be sent twice.
     pub kind: RequestKind,
-    /// How its reply is waited for.
-    pub reply: Awaited,
+    /// Whether it is sent without an id. Its outcome is then an empty result.
+    pub is_notification: bool,
     /// How long it may take, waiting and connecting included.
     pub timeout: Duration,
+    /// What has already gone of that.
+    pub time_spent: Duration,
     /// What can call it off before it is sent.
     pub gate: Option<&'a Gate>,
 }
@@ -46,22 +48,13 @@ pub enum RequestKind {
     Read,
     /// It is the gateway's own look at the backend, which neither queue nor breaker holds back.
     Probe,
-}
-
-/// How a request's reply is waited for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Awaited {
-    /// By itself.
-    Alone,
-    /// With others that are held until all have come, so it must not wait for their room.
-    InBatch,
-    /// Not at all. The request is a notification, and its outcome an empty result.
-    Never,
+    /// It is a probe whose answer is the document, so a reconnect for it is no sign that the document is old.
+    Fetch,
 }
 
 impl<'a> BackendRequest<'a> {
     /// The gateway's own `rpc.discover`.
-    pub(super) fn discovery(caller: &'a Caller, timeout: Duration) -> Self {
+    pub(super) fn discovery(kind: RequestKind, caller: &'a Caller, timeout: Duration) -> Self {
         Self {
             message: Outgoing {
                 method: "rpc.discover",
@@ -73,19 +66,15 @@ impl<'a> BackendRequest<'a> {
                 prefix: None,
                 trace: None,
             },
-            kind: RequestKind::Probe,
-            reply: Awaited::Alone,
+            kind,
+            is_notification: false,
             timeout,
+            time_spent: Duration::ZERO,
             gate: None,
         }
     }
 
-    /// Whether it is sent without an id.
-    pub fn is_notification(&self) -> bool {
-        self.reply == Awaited::Never
-    }
-
     pub(super) fn is_probe(&self) -> bool {
-        self.kind == RequestKind::Probe
+        matches!(self.kind, RequestKind::Probe | RequestKind::Fetch)
     }
 }

@@ -69,10 +69,7 @@ fn send(backend: &Arc<Backend>, kind: RequestKind) -> JoinHandle<Result<String, 
     let backend = Arc::clone(backend);
     tokio::spawn(async move {
         let caller = Caller::default();
-        let request = BackendRequest {
-            kind,
-            ..BackendRequest::discovery(&caller, TIMEOUT)
-        };
+        let request = BackendRequest::discovery(kind, &caller, TIMEOUT);
         match backend.send(&request, &mut Reservation::default()).await {
             Ok(Ok(result)) => Ok(String::from_utf8(result.into()).unwrap()),
             Ok(Err(error)) => Ok(error.message),
@@ -118,6 +115,69 @@ async fn a_request_that_has_left_gets_all_the_time_and_no_other_replica() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_connection_that_drops_counts_as_one_failure_however_many_calls_it_had() {
+    let (backend, mut connections) = backend(&[Duration::ZERO]);
+    for round in 1..=5 {
+        assert_eq!(backend.open_breakers(), 0, "in round {round}");
+        let calls = [(); 8].map(|()| send(&backend, RequestKind::Write));
+        let mut far = connections.recv().await.unwrap();
+        for _ in &calls {
+            far.request().await;
+        }
+        drop(far);
+        for call in calls {
+            assert_eq!(call.await.unwrap(), Err(Delivery::Unknown));
+        }
+    }
+    assert_eq!(backend.open_breakers(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_connection_is_replaced_and_still_serves_the_calls_that_it_has() {
+    let (backend, mut connections) = backend(&[Duration::ZERO]);
+    let unanswered = send(&backend, RequestKind::Write);
+    let mut silent = connections.recv().await.unwrap();
+    silent.request().await;
+    tokio::time::sleep(TIMEOUT / 2).await;
+    let slow = send(&backend, RequestKind::Write);
+    let slow_id = silent.request().await;
+    assert_eq!(unanswered.await.unwrap(), Err(Delivery::Unknown));
+
+    let next = send(&backend, RequestKind::Write);
+    let mut fresh = connections.recv().await.unwrap();
+    let next_id = fresh.request().await;
+    fresh.say(&next_id, r#""result":2"#).await;
+    silent.say(&slow_id, r#""result":1"#).await;
+    assert_eq!(next.await.unwrap(), Ok("2".into()));
+    assert_eq!(slow.await.unwrap(), Ok("1".into()));
+    assert_eq!(silent.0.read_line(&mut String::new()).await.unwrap(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unanswered_probe_shows_silence_only_where_probes_have_been_answered() {
+    let (backend, mut connections) = backend(&[Duration::ZERO]);
+    let passed_over = send(&backend, RequestKind::Probe);
+    let mut far = connections.recv().await.unwrap();
+    far.request().await;
+    passed_over.await.unwrap().unwrap_err();
+
+    let answered = send(&backend, RequestKind::Probe);
+    let id = far.request().await;
+    far.say(&id, r#""result":1"#).await;
+    answered.await.unwrap().unwrap();
+    send(&backend, RequestKind::Probe)
+        .await
+        .unwrap()
+        .unwrap_err();
+    assert!(connections.is_empty());
+    send(&backend, RequestKind::Write)
+        .await
+        .unwrap()
+        .unwrap_err();
+    assert_eq!(connections.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn replies_reach_their_own_calls_in_any_order() {
     let (backend, mut connections) = backend(&[Duration::ZERO]);
     let first = send(&backend, RequestKind::Write);
@@ -138,6 +198,7 @@ async fn what_may_answer_a_call_that_has_timed_out_never_reaches_the_next() {
     let late = send(&backend, RequestKind::Write);
     let mut far = connections.recv().await.unwrap();
     let late_id = far.request().await;
+    far.say(&Value::Null, r#""method":"heartbeat""#).await;
     assert_eq!(late.await.unwrap(), Err(Delivery::Unknown));
 
     let next = send(&backend, RequestKind::Write);

@@ -6,8 +6,10 @@ use crate::catalog::Unavailable;
 use crate::config::ValueError;
 use crate::jsonrpc::{self, ErrorObject};
 use crate::store;
+use crate::support::budget::Reservation;
 use crate::support::file::FileError;
 use crate::support::rewrite::RewriteError;
+use crate::support::work;
 use crate::upstream::BuiltinError;
 
 /// A failed method of a built-in service.
@@ -41,11 +43,31 @@ pub enum MethodError {
     #[error(transparent)]
     Refused(#[from] Refusal),
     /// A call that the method passes on has failed.
-    #[error("{0}")]
-    Nested(CallError),
+    #[error("{}", .0.text)]
+    Nested(Box<BuiltinError>),
 }
 
 impl MethodError {
+    /// The error of a call that the method has passed on. It keeps that call's share of its budget.
+    pub async fn nested(error: CallError) -> Self {
+        let size = error.size();
+        let convert = move || {
+            let text = error.to_string();
+            let remedy = error.remedy();
+            let (object, reservation) = error.into_object();
+            Self::Nested(
+                BuiltinError {
+                    object,
+                    text,
+                    remedy,
+                    reservation,
+                }
+                .into(),
+            )
+        };
+        work::scan(size, convert).await
+    }
+
     /// The error of a store that may have made its change before it failed.
     pub fn perhaps_stored(error: store::Error) -> Self {
         Self::OutcomeUnknown(format!(
@@ -77,20 +99,21 @@ impl From<Unavailable> for MethodError {
 
 impl From<MethodError> for BuiltinError {
     fn from(error: MethodError) -> Self {
+        if let MethodError::Nested(error) = error {
+            return *error;
+        }
         let text = error.to_string();
         match error {
             MethodError::Refused(refusal) => Self {
                 object: refusal.object(),
                 text,
                 remedy: refusal.remedy(),
+                reservation: Reservation::default(),
             },
-            MethodError::Nested(error) => Self {
-                object: error.object(),
-                text,
-                remedy: error.remedy(),
-            },
+
             MethodError::OutcomeUnknown(_) => ErrorObject::unknown_outcome(text).into(),
-            MethodError::Declined(_)
+            MethodError::Nested(_)
+            | MethodError::Declined(_)
             | MethodError::Unavailable(_)
             | MethodError::Value(_)
             | MethodError::Unreadable(_)

@@ -60,6 +60,7 @@ pub fn service(
         describe_tool,
     )
     .write("call_tool", "Call a tool of any service.", call_tool)
+    .passing_on(&["call_tool"])
     .serve(NAME, ABOUT, |method| {
         if method == "call_tool" {
             Access::unmetered()
@@ -204,15 +205,13 @@ async fn describe_tool(
         .route(&tool)
         .filter(|route| route.access.shows(&call.caller))
         .ok_or_else(|| endpoint.unknown_tool(&tool, &call.caller))?;
-    let mut listing = Vec::new();
-    route.tool.write_listing(&mut listing, &route.name, true);
+    let listing = route.tool.listing(&route.name, true).concat();
     let mut described = Map::from_iter([
         ("service".into(), service.as_str().into()),
         ("tool".into(), route.name.as_str().into()),
     ]);
     described.extend(
-        serde_json::from_slice::<Map<String, Value>>(&listing)
-            .map_err(|error| error.to_string())?,
+        serde_json::from_str::<Map<String, Value>>(&listing).map_err(|error| error.to_string())?,
     );
     // A script cannot call a workflow.
     described.extend((service != agent::NAME).then(|| {
@@ -241,13 +240,12 @@ async fn call_tool(
     }: ToolCall,
 ) -> Result<NestedOutput, MethodError> {
     let endpoint = call.endpoint(&service).await?;
-    let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
+    let arguments = arguments.map(|arguments| arguments.0);
     let nested =
         call.pipeline
-            .prepare_nested(&endpoint, &tool, arguments, &call.caller, &call.context)?;
-    nested
-        .run()
-        .await
-        .map(NestedOutput)
-        .map_err(MethodError::Nested)
+            .prepare_nested(&endpoint, &tool, arguments, &call.caller, &call.context);
+    match nested.await?.run().await {
+        Ok(output) => Ok(NestedOutput(output)),
+        Err(error) => Err(MethodError::nested(error).await),
+    }
 }

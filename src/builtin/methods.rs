@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::generate::SchemaSettings;
@@ -19,6 +20,7 @@ use crate::config::{Name, ServiceSettings};
 use crate::identity::{Access, Caller};
 use crate::jsonrpc::{self, ErrorObject};
 use crate::spec::{Info, SchemaTool, ServiceSpec, from_schemas};
+use crate::support::{text, work};
 use crate::upstream::{
     Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, CallContext, Content, Output,
 };
@@ -82,6 +84,19 @@ impl MethodOutput for NestedOutput {
 
     fn into_output(self) -> Result<Output, MethodError> {
         Ok(self.0)
+    }
+}
+
+/// A result that is JSON text already.
+pub struct JsonOutput(pub Bytes);
+
+impl MethodOutput for JsonOutput {
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<Raw>()
+    }
+
+    fn into_output(self) -> Result<Output, MethodError> {
+        Ok(Content::Json(self.0).into())
     }
 }
 
@@ -177,9 +192,30 @@ impl Raw {
     }
 }
 
+/// Runs a method on its params. The flag says whether it passes them on as text.
 type Handler<S> = Box<
-    dyn Fn(MethodCall<S>, &[u8]) -> BoxFuture<'static, Result<Output, BuiltinError>> + Send + Sync,
+    dyn Fn(MethodCall<S>, Vec<u8>, bool) -> BoxFuture<'static, Result<Output, BuiltinError>>
+        + Send
+        + Sync,
 >;
+
+/// Reads a method's params, off the serving threads if they are large.
+async fn read_params<P: DeserializeOwned + Send + 'static>(
+    params: Vec<u8>,
+    passes_on: bool,
+) -> Result<P, ErrorObject> {
+    let size = params.len();
+    let read = move || {
+        if !passes_on {
+            jsonrpc::check_tree(&params)?;
+        }
+        serde_json::from_slice(&params)
+    };
+    let invalid = |error: serde_json::Error| {
+        ErrorObject::new(jsonrpc::INVALID_PARAMS, text::clip(&error.to_string(), 500))
+    };
+    work::scan(size, read).await.map_err(invalid)
+}
 
 /// A service's methods. Each is an `async fn(MethodCall<S>, Params) -> Result<Output, MethodError>`, where the fields of
 /// `Params` are its params and their doc comments its documentation.
@@ -193,6 +229,7 @@ pub struct Methods<S> {
 struct Table<S> {
     state: Arc<S>,
     handlers: HashMap<&'static str, Handler<S>>,
+    passing_on: &'static [&'static str],
 }
 
 impl<S: Send + Sync + 'static> Methods<S> {
@@ -202,6 +239,7 @@ impl<S: Send + Sync + 'static> Methods<S> {
             table: Table {
                 state: state.into(),
                 handlers: HashMap::new(),
+                passing_on: &[],
             },
             tools: Vec::new(),
             generator: SchemaSettings::draft07().into_generator(),
@@ -217,6 +255,12 @@ impl<S: Send + Sync + 'static> Methods<S> {
         }
     }
 
+    /// Names the methods whose params are scalars or `Raw`, and so may hold any number of values.
+    pub fn passing_on(mut self, names: &'static [&'static str]) -> Self {
+        self.table.passing_on = names;
+        self
+    }
+
     /// Adds a method that changes nothing.
     pub fn read<P, R, E, F>(
         self,
@@ -225,7 +269,7 @@ impl<S: Send + Sync + 'static> Methods<S> {
         method: fn(MethodCall<S>, P) -> F,
     ) -> Self
     where
-        P: DeserializeOwned + JsonSchema + 'static,
+        P: DeserializeOwned + JsonSchema + Send + 'static,
         R: MethodOutput,
         E: Into<MethodError>,
         F: Future<Output = Result<R, E>> + Send + 'static,
@@ -245,7 +289,7 @@ impl<S: Send + Sync + 'static> Methods<S> {
         method: fn(MethodCall<S>, P) -> F,
     ) -> Self
     where
-        P: DeserializeOwned + JsonSchema + 'static,
+        P: DeserializeOwned + JsonSchema + Send + 'static,
         R: MethodOutput,
         E: Into<MethodError>,
         F: Future<Output = Result<R, E>> + Send + 'static,
@@ -257,13 +301,12 @@ impl<S: Send + Sync + 'static> Methods<S> {
             output: Some(R::schema(&mut self.generator).into()),
             ..SchemaTool::default()
         });
-        let handler = move |context, params: &[u8]| {
-            let running = serde_json::from_slice(params).map(|params| method(context, params));
+        let handler = move |context, params, passes_on| {
             async move {
-                let running = running.map_err(|error| {
-                    ErrorObject::new(jsonrpc::INVALID_PARAMS, error.to_string())
-                })?;
-                let output = running.await.map_err(Into::<MethodError>::into)?;
+                let params = read_params(params, passes_on).await?;
+                let output = method(context, params)
+                    .await
+                    .map_err(Into::<MethodError>::into)?;
                 Ok(output.into_output()?)
             }
             .boxed()
@@ -344,7 +387,8 @@ impl<S: Send + Sync> Builtin for Table<S> {
                     caller,
                     context,
                 },
-                &params,
+                params,
+                self.passing_on.contains(&method.as_str()),
             ),
             None => std::future::ready(Err(ErrorObject::new(
                 jsonrpc::METHOD_NOT_FOUND,

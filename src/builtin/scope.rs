@@ -10,7 +10,7 @@ use super::workspace;
 use crate::builtin::MethodError;
 use crate::catalog::{self, Catalog, CatalogHandle, Endpoint, Route, Unavailable};
 use crate::identity::Caller;
-use crate::jsonrpc::raw::{self, Members};
+use crate::jsonrpc::{JsonKind, JsonSlice};
 use crate::support::text;
 
 /// How long a look at all services waits for those that are still loading.
@@ -129,30 +129,28 @@ impl ServiceScope {
     /// `arguments` with the tool's own keys where Python had to spell them otherwise.
     pub fn respell(route: &Route, arguments: &RawValue) -> Box<RawValue> {
         let keys = || route.tool.params().map(|(key, ..)| key);
-        let members = raw::from_object(arguments.get())
-            .ok()
-            .filter(|_| keys().any(|key| python_name(key) != key));
-        let respelt = members.and_then(|Members(members)| {
-            let key = |given: &str| {
-                Value::from(
-                    keys()
-                        .find(|key| *key == given)
-                        .or_else(|| keys().find(|key| python_name(key) == given))
-                        .unwrap_or(given),
-                )
-            };
-            RawValue::from_string(format!(
-                "{{{}}}",
-                Vec::from_iter(
-                    members
-                        .iter()
-                        .map(|(given, value)| format!("{}:{value}", key(given)))
-                )
-                .join(",")
-            ))
-            .ok()
-        });
-        respelt.unwrap_or_else(|| arguments.to_owned())
+        let given = JsonSlice::valid(arguments.get());
+        // With many more members than the tool has params, the call fails anyway.
+        let is_hopeless = || given.members().nth(keys().count() + 100).is_some();
+        if given.kind() != JsonKind::Object
+            || keys().all(|key| python_name(key) == key)
+            || is_hopeless()
+        {
+            return arguments.to_owned();
+        }
+        let member = |(given, value): (JsonSlice<'_>, JsonSlice<'_>)| {
+            let name = given.content();
+            let own = keys()
+                .find(|key| *key == name)
+                .or_else(|| keys().find(|key| python_name(key) == name));
+            let key = own.map_or_else(
+                || given.text().to_owned(),
+                |key| Value::from(key).to_string(),
+            );
+            format!("{key}:{}", value.text())
+        };
+        let members = Vec::from_iter(given.members().map(member)).join(",");
+        RawValue::from_string(format!("{{{members}}}")).unwrap_or_else(|_| arguments.to_owned())
     }
 
     /// The best `limit` tools of `endpoints` for `query`.

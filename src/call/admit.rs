@@ -24,19 +24,34 @@ impl Pipeline {
                 Some(claims) if *caller.credential() == Credential::Token => {
                     Refusal::Scope(claims.to_vec())
                 }
-                _ => Refusal::Unknown(unknown()),
+                // It counts as a missing tool does.
+                _ => self
+                    .meter(caller)
+                    .err()
+                    .unwrap_or_else(|| Refusal::Unknown(unknown())),
             };
             return refuse(Ending::Forbidden, refusal);
         }
-        if let Some(rate) = caller.rate.filter(|_| access.is_metered())
-            && let Err(wait) = self.limiter.count(caller.owner(), rate)
+        if access.is_metered()
+            && let Err(limited) = self.meter(caller)
         {
-            let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
-            return refuse(Ending::RateLimited, Refusal::Limited { rate, seconds });
+            return refuse(Ending::RateLimited, limited);
         }
+
         if self.audit.as_ref().is_some_and(|audit| !audit.keeps_up()) {
             return refuse(Ending::NotSent, Refusal::Unrecorded);
         }
         Ok(())
+    }
+
+    /// Counts a call towards the rate of `caller`.
+    pub(super) fn meter(&self, caller: &Caller) -> Result<(), Refusal> {
+        let Some(rate) = caller.rate else {
+            return Ok(());
+        };
+        self.limiter.count(caller.owner(), rate).map_err(|wait| {
+            let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+            Refusal::Limited { rate, seconds }
+        })
     }
 }

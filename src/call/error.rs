@@ -38,6 +38,9 @@ pub enum Refusal {
     /// The arguments are not valid.
     #[error("{0}")]
     Arguments(CallError),
+    /// The arguments were not validated, since there was no room for them or their client had gone.
+    #[error("{0}")]
+    Unsent(CallError),
 }
 
 impl Refusal {
@@ -46,7 +49,7 @@ impl Refusal {
         match self {
             Self::Scope(claims) => Some(Remedy::Scopes(claims.clone())),
             Self::Limited { seconds, .. } => Some(Remedy::Wait(*seconds)),
-            Self::Unknown(_) | Self::Unrecorded | Self::Arguments(_) => None,
+            Self::Unknown(_) | Self::Unrecorded | Self::Arguments(_) | Self::Unsent(_) => None,
         }
     }
     /// The error for a program.
@@ -62,7 +65,7 @@ impl Refusal {
                 jsonrpc::INTERNAL_ERROR,
                 Some(json!({"outcome": Ending::NotSent.name()})),
             ),
-            Self::Arguments(error) => return error.object(),
+            Self::Arguments(error) | Self::Unsent(error) => return error.object(),
         };
         ErrorObject {
             data: data.and_then(|data| to_raw_value(&data).ok()),
@@ -122,11 +125,31 @@ impl CallError {
         }
     }
 
-    /// Its share of the service's buffered bytes, for the reply that has been made of it.
-    pub fn into_reservation(self) -> Reservation {
+    /// The bytes of the upstream's own error, which may be many.
+    pub fn size(&self) -> usize {
+        match &*self.cause {
+            Cause::Upstream(UpstreamError::Rejected { error, .. }) => error.size(),
+            Cause::Upstream(UpstreamError::Builtin(error)) => error.object.size(),
+            _ => 0,
+        }
+    }
+
+    /// What `object` gives, with its share of the service's buffered bytes for the reply that is made of it.
+    pub fn into_object(self) -> (ErrorObject, Reservation) {
         match *self.cause {
-            Cause::Upstream(UpstreamError::Rejected { reservation, .. }) => reservation,
-            _ => Reservation::default(),
+            Cause::Upstream(UpstreamError::Rejected {
+                error, reservation, ..
+            }) => (error, reservation),
+            Cause::Upstream(UpstreamError::Builtin(error)) => (error.object, error.reservation),
+            _ => (self.object(), Reservation::default()),
+        }
+    }
+
+    /// The error for a model, with that share.
+    pub fn into_text(self) -> (String, Reservation) {
+        match *self.cause {
+            Cause::Upstream(UpstreamError::Builtin(error)) => (error.text, error.reservation),
+            _ => (self.to_string(), self.into_object().1),
         }
     }
 
@@ -173,7 +196,7 @@ impl fmt::Display for CallError {
             Cause::Arguments(problems) => {
                 write!(f, "{name}: {problems}. Expected: {name}{}", tool.signature)
             }
-            Cause::Upstream(UpstreamError::Builtin(error)) => error.fmt(f),
+            Cause::Upstream(UpstreamError::Builtin(error)) => f.write_str(&error.text),
             Cause::Upstream(UpstreamError::Rejected { error, advice, .. }) => {
                 write!(f, "{name}: the service returned {error}{advice}")
             }

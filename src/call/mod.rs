@@ -17,6 +17,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 use tokio_util::task::TaskTracker;
 
+pub use bind::Admitted;
 pub use error::{CallError, Refusal};
 pub use forward::ForwardedRequest;
 pub use send::Call;
@@ -24,6 +25,7 @@ pub use send::Call;
 use crate::catalog::Endpoint;
 use crate::config::{Rate, Settings};
 use crate::identity::Caller;
+use crate::support::budget::Reservation;
 use crate::telemetry::{Ending, Exporter, TraceContext};
 use crate::upstream::{CallContext, Via};
 use audit::{Audit, AuditError};
@@ -86,13 +88,13 @@ impl Pipeline {
         })
     }
 
-    /// Makes the call, if its caller may use the tool now and the arguments are valid. The call borrows
-    /// nothing, so it can outlive its request.
+    /// Admits the call, if its caller may use the tool now and a quick look finds nothing wrong with the arguments.
+    /// The call borrows nothing, so it can outlive its request.
     pub fn prepare(
         self: &Arc<Self>,
         endpoint: &Endpoint,
         invocation: Invocation<'_>,
-    ) -> Result<Call, Refusal> {
+    ) -> Result<Admitted, Refusal> {
         let Invocation {
             tool,
             arguments,
@@ -104,6 +106,7 @@ impl Pipeline {
         let unknown = || endpoint.unknown_tool(tool, caller);
         let Some(route) = endpoint.route(tool) else {
             self.record_unknown_tool(caller, endpoint, tool);
+            self.meter(caller)?;
             return Err(Refusal::Unknown(unknown()));
         };
         self.admit(route, &route.access, caller, unknown)?;
@@ -111,38 +114,40 @@ impl Pipeline {
         // Management is given secrets, which no log may hold.
         let recorded = arguments.filter(|_| !route.access.needs_admin());
         let mut record = Record::begin(self, Arc::clone(route), caller, recorded, trace);
-        let arguments = self.bind(&mut record, arguments, via)?;
+        let mut reservation = Reservation::new(is_batched);
+        let arguments = self.bind(&mut record, arguments, via, &mut reservation)?;
         Ok(Call {
             record,
             arguments,
             via,
-            is_batched,
+            reservation,
+            time_spent: Duration::ZERO,
             context: None,
         })
     }
 
     /// Prepares a call that the gateway makes on a caller's behalf, as a part of the call that has `context`.
-    pub fn prepare_nested(
+    pub async fn prepare_nested(
         self: &Arc<Self>,
         endpoint: &Endpoint,
         tool: &str,
-        arguments: Option<&RawValue>,
+        arguments: Option<Box<RawValue>>,
         caller: &Caller,
         context: &Arc<CallContext>,
     ) -> Result<Call, Refusal> {
         let trace = context.trace.clone();
         let invocation = Invocation {
             tool,
-            arguments,
+            arguments: arguments.as_deref(),
             caller,
             via: Via::Mcp,
-            is_batched: false,
+            is_batched: context.is_batched,
             trace,
         };
-        Ok(Call {
-            context: Some(Arc::clone(context)),
-            ..self.prepare(endpoint, invocation)?
-        })
+        let mut call = self.prepare(endpoint, invocation)?;
+        drop(arguments);
+        call.context = Some(Arc::clone(context));
+        call.validated(Some(&context.client_gone)).await
     }
 
     /// Waits until no call is in flight.

@@ -63,7 +63,7 @@ pub struct Record<S: Subject = Arc<Route>> {
     /// What the backend is told of the trace.
     pub trace: Option<Box<TraceContext>>,
     span: Option<Box<Span>>,
-    pipeline: Arc<Pipeline>,
+    pub pipeline: Arc<Pipeline>,
     started: Instant,
     /// Kept only for an audit log that wants them.
     arguments: Option<Box<RawValue>>,

@@ -1,25 +1,29 @@
 //! Sending a valid call.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::error::Cause;
 use super::{CallError, Ending, Record};
 use crate::catalog::Route;
 use crate::jsonrpc::ErrorObject;
+use crate::support::budget::Reservation;
 use crate::telemetry::TraceContext;
 use crate::tool::Arguments;
 use crate::upstream::{CallContext, Output, UpstreamCall, Via};
 
-/// A call whose arguments are valid. Only `Pipeline::prepare` makes one.
-pub struct Call {
+/// A call whose arguments are valid. Only `Pipeline::prepare` leads to one.
+pub struct Call<A = Arguments> {
     pub(super) context: Option<Arc<CallContext>>,
     pub(super) record: Record,
-    pub(super) arguments: Arguments,
+    pub(super) arguments: A,
     pub(super) via: Via,
-    pub(super) is_batched: bool,
+    pub(super) reservation: Reservation,
+    /// What validation has taken of its time.
+    pub(super) time_spent: Duration,
 }
 
-impl Call {
+impl<A> Call<A> {
     /// Its tool and service.
     pub fn route(&self) -> &Route {
         &self.record.subject
@@ -31,16 +35,19 @@ impl Call {
             self.context = Some(make(self.record.trace.clone()).into());
         }
     }
+}
 
+impl Call {
     /// Sends the call to its upstream, and records how it ended.
     pub async fn run(mut self) -> Result<Output, CallError> {
-        let Route { tool, service, .. } = self.route();
+        let Route { tool, service, .. } = &*self.record.subject;
         let call = UpstreamCall {
             tool,
-            arguments: &self.arguments,
+            arguments: self.arguments,
             caller: &self.record.caller,
             via: self.via,
-            is_batched: self.is_batched,
+            reservation: self.reservation,
+            time_spent: self.time_spent,
             trace: self.record.trace.as_deref(),
             context: self.context.as_ref(),
         };

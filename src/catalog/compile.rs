@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::conversion::{self, SharedConversion};
 use super::coverage::{Coverage, Gaps};
 use super::toolset::joined;
 use super::{Documents, Endpoint, Extension, Plan, Route, Service};
@@ -31,6 +32,7 @@ pub struct Compiled {
     pub diagnostics: Vec<Diagnostic>,
     /// What its restrictions match.
     pub coverage: Coverage,
+    _conversions: Vec<SharedConversion>,
 }
 
 impl Compiled {
@@ -118,15 +120,10 @@ pub fn compile(
     let finish = |endpoint: Endpoint| {
         Arc::new(endpoint.extended_by(Extension::agent_tools_if(plan.settings.agent_tools)))
     };
-    let mut bound = Vec::from_iter(plan.settings.rules.bindings().map(|(key, _)| key));
-    bound.sort_unstable();
-    bound.dedup();
+    let mut conversions = Vec::new();
     let mut endpoints: Vec<Arc<Endpoint>> = Vec::new();
-    for ((domain, original), names) in documents.parts.iter().zip(&names) {
-        let document = original
-            .hiding(&bound)
-            .map_or_else(|| Arc::clone(original), Arc::new);
-        let form = tool::assumed_form(&document);
+    for ((domain, document), names) in documents.parts.iter().zip(&names) {
+        let form = tool::assumed_form(document);
         let form_in_use = match succession {
             Succession::First | Succession::Returning(_) => None,
             Succession::After(last) | Succession::Tightened(last) => {
@@ -139,24 +136,21 @@ pub fn compile(
             );
             diagnostics.push(plan.diagnostic(Severity::Warning, &cause));
         }
-        let (tools, findings) = tool::convert(
-            &document,
-            names,
-            &plan.settings,
-            form_in_use.unwrap_or(form),
-        );
-        diagnostics.extend(original.diagnostics(&findings));
+        let form = form_in_use.unwrap_or(form);
+        let converted =
+            conversion::convert(document, domain.as_deref(), names, &plan.settings, form);
+        diagnostics.extend_from_slice(&converted.diagnostics);
         let service = Arc::new(Service {
             name: plan.name.clone(),
             domain: domain.clone(),
-            spec: Arc::clone(&document),
+            spec: Arc::clone(&converted.spec),
             upstream: destination.upstream(plan, domain.as_deref()),
             stats: Arc::clone(stats),
         });
-        let route = |tool: tool::Tool| Route {
+        let route = |tool: &Arc<tool::Tool>| Route {
             name: tool.name.clone(),
             access: access(&names[tool.position]),
-            tool: tool.into(),
+            tool: Arc::clone(tool),
             service: Arc::clone(&service),
         };
         let name = domain.as_ref().map_or_else(
@@ -169,7 +163,8 @@ pub fn compile(
             document.info.title.clone()
         };
         let instructions = text::clip(&document.info.description, MAX_INSTRUCTIONS_BYTES).into();
-        let routes = tools.into_iter().map(route).map(Arc::new).collect();
+        let routes = converted.tools.iter().map(route).map(Arc::new).collect();
+        conversions.push(converted);
         endpoints.push(finish(Endpoint::new(
             name,
             title,
@@ -201,6 +196,7 @@ pub fn compile(
         domains: endpoints,
         diagnostics,
         coverage,
+        _conversions: conversions,
     })
 }
 

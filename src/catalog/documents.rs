@@ -1,13 +1,57 @@
 //! Getting and reading a service's documents.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{Plan, Source};
 use crate::backend::{Backend, Fetched};
 use crate::config::{BackendAddr, SpecSource, ValueError, display_url};
 use crate::spec::{Diagnostic, ReadError, ServiceSpec, Severity, openrpc};
 use crate::support::inputs::Inputs;
+use crate::support::shared::{SharedValue, SharedValues};
+use crate::support::sync::lock;
+
+/// The documents that are in use, so that services with the same one share it.
+static SPECS: SharedValues<SpecKey, Parsed> = SharedValues::new();
+
+/// A document's name, and a digest of its text.
+type SpecKey = (String, u64);
+type Parsed = Result<Arc<ServiceSpec>, Arc<ReadError>>;
+type SharedSpec = SharedValue<SpecKey, Parsed>;
+
+/// The files that one reload has read, so that it reads each once however many services name it.
+#[derive(Default)]
+pub struct ReadFiles(Mutex<HashMap<PathBuf, Arc<OnceLock<ReadFile>>>>);
+
+struct ReadFile {
+    spec: SharedSpec,
+    inputs: Inputs,
+}
+
+impl ReadFiles {
+    fn read(&self, path: &Path, inputs: &mut Inputs) -> SharedSpec {
+        let slot = Arc::clone(lock(&self.0).entry(path.into()).or_default());
+        let file = slot.get_or_init(|| {
+            let mut inputs = Inputs::default();
+            let parsed = openrpc::read(path, &mut inputs)
+                .map(Arc::new)
+                .map_err(Arc::new);
+            let key = (path.display().to_string(), inputs.digest());
+            ReadFile {
+                spec: SPECS.get_or_make(key, || parsed),
+                inputs,
+            }
+        });
+        inputs.adopt(&file.inputs);
+        file.spec.clone()
+    }
+}
+
+fn digest_of(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
 
 /// A service's one document, or one for each of its domains.
 #[derive(Clone)]
@@ -18,6 +62,8 @@ pub struct Documents {
     pub faults: Vec<String>,
     /// Stands for their text.
     pub digest: u64,
+    /// Keeps them known to other services.
+    shared: Vec<SharedSpec>,
 }
 
 /// The documents, or why there are none. A warning is a cause that may pass, or a file that is no service.
@@ -25,10 +71,11 @@ pub type Reading = Result<Documents, Diagnostic>;
 
 impl Documents {
     /// Just `document`.
-    pub fn of(document: ServiceSpec, digest: u64) -> Self {
+    pub fn of(document: impl Into<Arc<ServiceSpec>>, digest: u64) -> Self {
         Self {
             parts: vec![(None, document.into())],
             faults: Vec::new(),
+            shared: Vec::new(),
             digest,
         }
     }
@@ -66,15 +113,19 @@ impl Documents {
     }
 
     /// Reads the document of a plan that is not remote. This blocks.
-    pub fn read(plan: &Plan, inputs: &mut Inputs) -> Reading {
+    pub fn read(plan: &Plan, files: &ReadFiles, inputs: &mut Inputs) -> Reading {
         let Some(SpecSource::File(path)) = &plan.settings.spec else {
             return Err(plan.diagnostic(
                 Severity::Warning,
                 "it has no backend, and no file in specs_dir or socket in socket_dir has its name",
             ));
         };
-        match openrpc::read(path, inputs) {
-            Ok(document) => Ok(Self::of(document, inputs.digest())),
+        let spec = files.read(path, inputs);
+        match spec.as_ref().map_err(|error| &**error) {
+            Ok(document) => Ok(Self {
+                shared: vec![spec.clone()],
+                ..Self::of(Arc::clone(document), inputs.digest())
+            }),
             // A folder of documents may also hold the schemas that they refer to.
             Err(error @ ReadError::OtherKind { .. }) if matches!(plan.source, Source::Spec(_)) => {
                 Err(plan.diagnostic(Severity::Warning, &error.to_string()))
@@ -110,7 +161,7 @@ impl Documents {
         let texts = fetched
             .iter()
             .map(|(domain, text)| (domain, text.as_ref().map_err(ToString::to_string)));
-        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(Vec::from_iter(texts));
+        let digest = digest_of(Vec::from_iter(texts));
         if let Some(known) = known.filter(|known| known.digest == digest) {
             return Ok(known.clone());
         }
@@ -134,18 +185,26 @@ impl Documents {
         let mut all = Self {
             parts: Vec::new(),
             faults: Vec::new(),
+            shared: Vec::new(),
             digest,
         };
         for (domain, text) in fetched {
             let name = domain
                 .as_ref()
                 .map_or_else(|| name.into(), |domain| format!("(domain {domain})"));
-            let fault = match text.map(|text| openrpc::parse(&name, &text)) {
-                Ok(Ok(spec)) => {
-                    all.parts.push((domain, spec.into()));
-                    continue;
-                }
-                Ok(Err(error)) => error.to_string(),
+            let shared = text.map(|text| {
+                let parse = || openrpc::parse(&name, &text).map(Arc::new).map_err(Arc::new);
+                SPECS.get_or_make((name.clone(), digest_of(&text)), parse)
+            });
+            let fault = match shared {
+                Ok(shared) => match &*shared {
+                    Ok(spec) => {
+                        all.parts.push((domain, Arc::clone(spec)));
+                        all.shared.push(shared);
+                        continue;
+                    }
+                    Err(error) => error.to_string(),
+                },
                 Err(error) => error.to_string(),
             };
             all.faults.push(fault);

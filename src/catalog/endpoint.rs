@@ -1,18 +1,15 @@
-//! What one URL serves: its tools by name, and their list as clients get it.
+//! What one URL serves: its tools by name.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
 
 use super::Unavailable;
 use super::search::Index;
 use crate::config::{MethodNames, Name};
 use crate::identity::{Access, Caller};
-use crate::spec::openrpc::{Export, SchemaTable};
 use crate::spec::{ServiceSpec, ToolSpec};
 use crate::support::text;
 use crate::telemetry::CallStats;
@@ -108,8 +105,10 @@ pub struct Endpoint {
     is_open: [bool; 2],
     index: OnceLock<Index>,
     by_name: HashMap<String, Arc<Route>>,
-    list: Bytes,
-    list_without_output_schemas: Bytes,
+    /// The digest of its list, for a caller who sees all of that.
+    pub(super) whole_digest: OnceLock<u64>,
+    /// Its document, for such a caller.
+    pub(super) whole_document: OnceLock<Bytes>,
 }
 
 impl Endpoint {
@@ -140,13 +139,6 @@ impl Endpoint {
                 .iter()
                 .map(|route| (route.name.clone(), Arc::clone(route))),
         );
-        let list = serialise(&routes, true);
-        let has_output_schemas = routes.iter().any(|route| route.tool.has_output_schema());
-        let list_without_output_schemas = if has_output_schemas {
-            serialise(&routes, false)
-        } else {
-            list.clone()
-        };
         let is_open = [Access::is_open_without_auth, Access::is_open]
             .map(|is_open| routes.iter().all(|route| is_open(&route.access)));
         Self {
@@ -158,8 +150,8 @@ impl Endpoint {
             extension: Extension::None,
             index: OnceLock::new(),
             by_name,
-            list,
-            list_without_output_schemas,
+            whole_digest: OnceLock::new(),
+            whole_document: OnceLock::new(),
         }
     }
 
@@ -226,111 +218,4 @@ impl Endpoint {
         };
         format!("Unknown tool {}{or_else}{hint}", text::excerpt(name))
     }
-
-    /// The JSON list of the tools that `caller` sees.
-    pub fn tools_for(&self, caller: &Caller, with_output_schemas: bool) -> Bytes {
-        if self.is_open_to(caller) || self.routes.iter().all(|route| route.access.shows(caller)) {
-            return self.tools_json(with_output_schemas).clone();
-        }
-        serialise(
-            self.routes
-                .iter()
-                .filter(|route| route.access.shows(caller)),
-            with_output_schemas,
-        )
-    }
-
-    /// Stands for the list that `caller` sees.
-    pub fn digest_for(&self, caller: &Caller) -> u64 {
-        let mut digest = DefaultHasher::new();
-        let shown = self
-            .routes
-            .iter()
-            .filter(|route| route.access.shows(caller));
-        for route in shown {
-            (&route.name, route.tool.listing_digest).hash(&mut digest);
-        }
-        digest.finish()
-    }
-
-    /// An OpenRPC document of the methods that `caller` sees, or of all, as the gateway takes them.
-    pub fn document_for(&self, caller: Option<&Caller>) -> Value {
-        let mut export = Export::default();
-        let shown = Vec::from_iter(
-            self.routes
-                .iter()
-                .filter(|route| caller.is_none_or(|caller| route.access.shows(caller))),
-        );
-        for routes in shown.chunk_by(|a, b| Arc::ptr_eq(&a.service, &b.service)) {
-            let Service {
-                name, domain, spec, ..
-            } = &*routes[0].service;
-            let prefix = format!(
-                "{name}.{}",
-                domain
-                    .as_ref()
-                    .map(|domain| format!("{domain}."))
-                    .unwrap_or_default()
-            );
-            for (Route { name, tool, .. }, method) in routes
-                .iter()
-                .filter_map(|route| Some((&***route, route.spec()?)))
-            {
-                // Where several documents are joined, only the tools' names are unique.
-                let (name, prefix) = if *name == tool.name {
-                    (&tool.method, "")
-                } else {
-                    (name, prefix.as_str())
-                };
-                let params = method
-                    .params
-                    .iter()
-                    .filter(|param| !tool.is_bound(&param.name));
-                export.add(
-                    name,
-                    method,
-                    params,
-                    SchemaTable {
-                        definitions: &spec.definitions,
-                        prefix,
-                    },
-                    tool.is_read_only,
-                );
-            }
-        }
-        if caller.is_some_and(|caller| !self.is_visible_to(caller)) {
-            return export.finish(json!({"title": self.name, "version": ""}));
-        }
-        let version = self
-            .routes
-            .first()
-            .map_or("", |route| &route.service.spec.info.version);
-        export.finish(
-            json!({"title": self.title, "description": self.instructions, "version": version}),
-        )
-    }
-
-    /// The JSON list of all its tools.
-    pub fn tools_json(&self, with_output_schemas: bool) -> &Bytes {
-        if with_output_schemas {
-            &self.list
-        } else {
-            &self.list_without_output_schemas
-        }
-    }
-}
-
-fn serialise<'a>(
-    routes: impl IntoIterator<Item = &'a Arc<Route>>,
-    with_output_schemas: bool,
-) -> Bytes {
-    let mut list = vec![b'['];
-    for (index, route) in routes.into_iter().enumerate() {
-        list.extend((index > 0).then_some(b','));
-        route
-            .tool
-            .write_listing(&mut list, &route.name, with_output_schemas);
-    }
-    list.push(b']');
-    list.into_boxed_slice().into()
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::compile::{Compiled, Destination, Succession, compile};
 use super::coverage::Coverage;
 use super::state::{LoadError, LoadState};
-use super::{Documents, Entry, Plan, Reading, Source, Unavailable};
+use super::{Documents, Entry, Plan, ReadFiles, Reading, Source, Unavailable};
 use crate::backend::Backend;
 use crate::config::{BackendAddr, OneOrMany, ServiceSettings, Settings};
 use crate::identity::Caller;
@@ -85,8 +85,9 @@ impl LoadedService {
         };
         let own = empty.clone();
         let work = move || {
-            let reading =
-                fetched.unwrap_or_else(|| Documents::read(&own.plan, &mut Inputs::default()));
+            let reading = fetched.unwrap_or_else(|| {
+                Documents::read(&own.plan, &ReadFiles::default(), &mut Inputs::default())
+            });
             own.revised(own.plan.clone(), Some(reading))
         };
         tokio::task::spawn_blocking(work)

@@ -1,10 +1,12 @@
 //! The catalog: an immutable snapshot of all that the gateway serves and of who may call, and how it comes to be.
 
 mod compile;
+mod conversion;
 mod coverage;
 mod documents;
 mod endpoint;
 mod handle;
+mod listing;
 mod loaded;
 mod monitor;
 mod plan;
@@ -21,7 +23,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use compile::{Compiled, Destination, Succession, compile};
-pub use documents::{Documents, Reading};
+pub use documents::{Documents, ReadFiles, Reading};
 pub use endpoint::{Endpoint, Extension, Personal, Route, Service};
 pub use handle::CatalogHandle;
 pub use loaded::{LoadedService, Purpose};

@@ -52,8 +52,7 @@ async fn keep_fresh(
     let mut retry = FIRST_RETRY;
     loop {
         let has_worked = handle.refresh(name).await;
-        // The fetch may itself have reconnected.
-        backend.refresh_hinted().now_or_never();
+
         let wait = if has_worked {
             period
         } else {
@@ -124,6 +123,7 @@ impl CatalogHandle {
         };
         if let Ok(Some(next)) = tokio::task::spawn_blocking(work).await {
             self.publish(next);
+            crate::support::memory::release_soon();
         }
         has_worked
     }

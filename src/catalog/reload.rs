@@ -17,12 +17,13 @@ use tokio_util::task::AbortOnDropHandle;
 use super::settings::{SettingsReader, SettingsSource, Trigger};
 use super::watcher::Watcher;
 use super::{
-    Catalog, CatalogHandle, Documents, LoadedService, Plan, Plans, Purpose, Source, monitor,
-    withhold,
+    Catalog, CatalogHandle, Documents, LoadedService, Plan, Plans, Purpose, ReadFiles, Source,
+    monitor, withhold,
 };
 use crate::config::{Name, Settings};
 use crate::spec::Severity;
 use crate::support::inputs::Inputs;
+use crate::support::memory;
 
 /// Requests past this many wait to be queued. All that are queued share the next reload.
 const MAX_WAITING: usize = 256;
@@ -211,6 +212,7 @@ impl Reloader {
                 handle.publish(next);
             }
         }
+        memory::release_soon();
         let catalog = handle.current();
         for (name, loaded) in catalog
             .services
@@ -300,12 +302,14 @@ impl Reloader {
             (old.services.get(&plan.name).cloned(), plan, inputs)
         }));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let files = &Arc::new(ReadFiles::default());
         let mut done = stream::iter(jobs)
             .map(|(before, plan, inputs)| async move {
+                let files = Arc::clone(files);
                 let own = before.clone();
                 (
                     before,
-                    spawn_blocking(move || load_one(own, plan, inputs)).await,
+                    spawn_blocking(move || load_one(own, plan, inputs, &files)).await,
                 )
             })
             .buffered(cores)
@@ -339,6 +343,7 @@ fn load_one(
     before: Option<Arc<LoadedService>>,
     plan: Plan,
     known: Option<Arc<Inputs>>,
+    files: &ReadFiles,
 ) -> (Arc<LoadedService>, Option<Inputs>) {
     let before = before.unwrap_or_else(|| LoadedService::new(plan.clone(), Purpose::Serve).into());
     let is_stale = known.is_none_or(|known| known.may_have_changed())
@@ -354,7 +359,8 @@ fn load_one(
         // A new socket is a restarted service.
         inputs.note(path);
     }
-    let reading = (is_stale && !plan.is_remote()).then(|| Documents::read(&plan, &mut inputs));
+    let reading =
+        (is_stale && !plan.is_remote()).then(|| Documents::read(&plan, files, &mut inputs));
     let is_read = is_stale || plan.is_remote();
     (
         before.revised(plan, reading).map_or(before, Arc::new),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::plan::resolved;
-use super::{Documents, LoadedService, Plan, Source};
+use super::{Documents, LoadedService, Plan, ReadFiles, Source};
 use crate::config::{BackendAddr, Name, Settings, is_loopback};
 use crate::spec;
 use crate::support::inputs::Inputs;
@@ -108,7 +108,7 @@ fn servers_of(plan: &Plan, loaded: Option<&Arc<LoadedService>>) -> Vec<Server> {
         (Some(loaded), Source::Spec(_)) => loaded.addresses_in_documents(),
         (Some(loaded), Source::Awaited) => loaded.former_addresses().to_vec(),
         (None, Source::Spec(_)) => {
-            let documents = Documents::read(plan, &mut Inputs::default());
+            let documents = Documents::read(plan, &ReadFiles::default(), &mut Inputs::default());
             documents
                 .ok()
                 .and_then(|documents| documents.server(plan).ok())

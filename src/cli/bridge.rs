@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::CliError;
 use super::remote::{Remote, mirror_headers};
 use crate::config::{Limits, Size};
-use crate::jsonrpc::{self, Request};
+use crate::jsonrpc::{self, Payload, Request};
 use crate::mcp::{MAX_CONCURRENT_CALLS, Params};
 use crate::server::{headers, stdio};
 use crate::support::sync::lock;
@@ -28,7 +28,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 struct Bridge {
     remote: Remote,
-    output: mpsc::Sender<Bytes>,
+    output: mpsc::Sender<Payload>,
     /// The session and version headers that the handshake gave.
     session: Mutex<HeaderMap>,
 }
@@ -186,7 +186,7 @@ impl Bridge {
         let mut line = Vec::new();
         jsonrpc::raw::push_one_line(&mut line, message);
         self.output
-            .send(line.into())
+            .send(Bytes::from(line).into())
             .await
             .map_err(|_| "the client has left".into())
     }
@@ -207,11 +207,12 @@ fn errors_for(message: &str, cause: &str) -> Option<Bytes> {
         ))
     };
     match serde_json::from_str::<Vec<&RawValue>>(message) {
-        Ok(batch) => jsonrpc::batch_reply(
-            batch
+        Ok(batch) => {
+            let errors = batch
                 .into_iter()
-                .filter_map(|message| error_for(message.get())),
-        ),
+                .filter_map(|message| error_for(message.get()));
+            Payload::batch(errors.map(Payload::from)).map(Bytes::from)
+        }
         Err(_) => error_for(message),
     }
 }

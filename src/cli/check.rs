@@ -194,9 +194,12 @@ impl Report {
         Ok(())
     }
 
-    fn add_endpoint(&mut self, label: &str, endpoint: &Endpoint) -> Result<(), CliError> {
+    fn add_endpoint(&mut self, label: &str, endpoint: &Arc<Endpoint>) -> Result<(), CliError> {
         let tools = endpoint.routes.len();
-        let tokens = endpoint.tools_json(true).len().div_ceil(BYTES_PER_TOKEN);
+        let tokens = endpoint
+            .tools_for(None, true)
+            .length()
+            .div_ceil(BYTES_PER_TOKEN);
         if tools == 0 {
             self.add(Severity::Warning, format!("{label}: there are no tools"))?;
         } else if tools > MAX_TOOLS {

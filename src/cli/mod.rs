@@ -9,6 +9,7 @@ mod demo;
 mod docs;
 mod flags;
 mod key;
+mod log;
 mod manage;
 mod process;
 mod remote;
@@ -106,6 +107,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Command::Store(args) => store::run(args).await,
         Command::Key(command) => key::run(command),
     });
+    log::flush();
     outcome.unwrap_or_else(|message| {
         process::tell(format_args!("error: {message}"));
         ExitCode::FAILURE

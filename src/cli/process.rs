@@ -1,4 +1,4 @@
-//! The process itself: its runtime, log, signals and output.
+//! The process itself: its runtime, signals and output.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -8,10 +8,9 @@ use rustix::process::{Resource, Rlimit};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::level_filters::LevelFilter;
 
-use super::CliError;
-use super::Exit;
+use super::{CliError, Exit, log};
+use crate::support::memory;
 
 /// Validation recurses through up to 128 levels of a value, and at each through up to 128 references.
 /// Only the pages that are touched take memory.
@@ -21,7 +20,7 @@ const EXIT_WAIT: Duration = Duration::from_millis(50);
 
 /// Runs `work` on a new runtime.
 pub fn block_on(work: impl AsyncFnOnce() -> Exit + Send + 'static) -> Exit {
-    start_log()?;
+    log::start()?;
     // Each call in flight takes two sockets, and the usual soft limit is 256 or 1024.
     let files = rustix::process::getrlimit(Resource::Nofile);
     let _stays_as_it_was = rustix::process::setrlimit(
@@ -45,6 +44,7 @@ pub fn block_on(work: impl AsyncFnOnce() -> Exit + Send + 'static) -> Exit {
             let runtime = builder
                 .enable_all()
                 .thread_stack_size(STACK_BYTES)
+                .thread_keep_alive(memory::THREAD_KEEP_ALIVE)
                 .build()
                 .map_err(cannot_start)?;
             let outcome = runtime.block_on(work());
@@ -59,32 +59,6 @@ pub fn block_on(work: impl AsyncFnOnce() -> Exit + Send + 'static) -> Exit {
 
 fn cannot_start(error: io::Error) -> String {
     format!("cannot start: {error}")
-}
-
-fn start_log() -> Result<(), CliError> {
-    let level: LevelFilter = match std::env::var("RPCGATE_LOG")
-        .ok()
-        .filter(|level| !level.is_empty())
-    {
-        Some(level) => level
-            .parse()
-            .map_err(|_| "RPCGATE_LOG must be off, error, warn, info, debug or trace")?,
-        None => LevelFilter::INFO,
-    };
-    let log = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_max_level(level)
-        .with_target(false);
-    let log = log.log_internal_errors(false);
-    let _embedder_has_its_own = match std::env::var("RPCGATE_LOG_FORMAT")
-        .unwrap_or_default()
-        .as_str()
-    {
-        "" | "text" => log.try_init(),
-        "json" => log.json().flatten_event(true).try_init(),
-        _ => return Err("RPCGATE_LOG_FORMAT must be text or json".into()),
-    };
-    Ok(())
 }
 
 /// A token that the first SIGINT or SIGTERM cancels. A second one ends the process at once.
@@ -123,7 +97,9 @@ pub fn print(line: impl Display) -> Result<(), CliError> {
     }
 }
 
-/// Writes a line to stderr.
+/// Writes a line to stderr, after those of the log.
 pub fn tell(line: impl Display) {
-    let _nowhere_left_to_report = writeln!(io::stderr(), "{line}");
+    if log::flush() {
+        let _nowhere_left_to_report = writeln!(io::stderr(), "{line}");
+    }
 }

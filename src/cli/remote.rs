@@ -85,7 +85,7 @@ impl Remote {
         let tracker = Tracker::default();
         let response = unless_silent(self.client.post(
             None,
-            message,
+            &[message],
             |request| request.headers(headers),
             &tracker,
         ))

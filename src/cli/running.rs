@@ -13,7 +13,7 @@ use super::remote::Remote;
 use super::{connect, secrets};
 use crate::config::{BackendAddr, Settings, is_loopback};
 use crate::jsonrpc::Outgoing;
-use crate::jsonrpc::raw::{self, Duplicates};
+use crate::jsonrpc::{self, Duplicates};
 use crate::support::inputs::Inputs;
 use crate::support::text;
 
@@ -178,7 +178,7 @@ async fn call(
         .await?;
     let body = messages.next().await?.unwrap_or_default();
     let mut reader = serde_json::Deserializer::from_slice(&body);
-    if raw::check(&body, Duplicates::Refuse, MAX_DEPTH).is_ok() {
+    if jsonrpc::check(&body, Duplicates::Refuse, MAX_DEPTH).is_ok() {
         reader.disable_recursion_limit();
     }
     let mut reply = Value::deserialize(&mut reader).unwrap_or_default();

@@ -29,7 +29,8 @@ pub async fn run(args: Args) -> Exit {
         .iter()
         .filter(|diagnostic| diagnostic.severity < Severity::Note)
         .for_each(process::tell);
-    let list = String::from_utf8_lossy(endpoint.tools_json(true));
+    let list = bytes::Bytes::from(endpoint.tools_for(None, true));
+    let list = String::from_utf8_lossy(&list);
     if args.json {
         process::print(format_args!(r#"{{"tools":{list}}}"#))?;
         return Ok(ExitCode::SUCCESS);

@@ -181,6 +181,22 @@ impl ServiceSettings {
             .unwrap_or_else(|| self.rules.admit(names))
     }
 
+    /// These settings, less those that differ between like services and that make no difference to their tools.
+    pub fn without_wiring(&self) -> Self {
+        Self {
+            backend: None,
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            path: None,
+            spec: None,
+            headers: HeaderMap::new(),
+            oauth: None,
+            ca: None,
+            withheld: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     /// Whether the connections that were made for `other` will do for these settings too.
     pub fn has_backend_of(&self, other: &Self) -> bool {
         fn parts(own: &ServiceSettings) -> impl PartialEq {

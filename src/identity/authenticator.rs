@@ -12,6 +12,8 @@ use super::presented::{API_KEY, PeerAddr, Presented, Rejection};
 use super::{Caller, Credential, Identity, ResumableIdentity};
 use crate::config::{AuthSettings, HeaderText, IdentityHeaders, KeyDigest, Settings, TrustedProxy};
 
+use crate::support::memo::Memo;
+
 /// Applies the settings' rules of identity.
 pub struct Authenticator {
     names: IdentityHeaders,
@@ -58,6 +60,15 @@ impl Authenticator {
 
     /// The caller behind a request. A presented credential always counts before the peer does.
     pub async fn identify(&self, presented: Presented<'_>) -> Result<Caller, Rejection> {
+        self.identify_with(presented, &Memo::default()).await
+    }
+
+    /// What `identify` gives. `digests` spares a connection the hashing of the same credential again.
+    pub async fn identify_with(
+        &self,
+        presented: Presented<'_>,
+        digests: &Memo<KeyDigest>,
+    ) -> Result<Caller, Rejection> {
         let Presented {
             headers,
             peer,
@@ -77,8 +88,9 @@ impl Authenticator {
         let Some(rules) = &self.rules else {
             return caller(self.stated(headers)?.into());
         };
+        let digest = |credential| digests.get_or_make(&[credential], || KeyDigest::of(credential));
         caller(
-            match credential(headers)?.map(|credential| (credential, KeyDigest::of(credential))) {
+            match credential(headers)?.map(|credential| (credential, digest(credential))) {
                 Some((credential, digest)) => match (rules.key(digest), &rules.tokens) {
                     (Some(key), _) if key.may_assert => {
                         rules.asserted(&key.identity, self.stated(headers)?).into()

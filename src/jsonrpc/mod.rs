@@ -1,18 +1,30 @@
 //! JSON-RPC 2.0 on the wire, apart from any transport. Values stay the text that they arrived as.
 
+mod check;
+mod decimal;
+mod payload;
 pub mod raw;
 mod reply;
 mod request;
 mod skimmer;
+mod slice;
 mod splitter;
+mod tree;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-pub use reply::{ErrorObject, Incoming, Outcome, batch_reply, error_reply, result_reply};
-pub use request::{Invalid, Outgoing, Request, batch_members, is_id, message_text};
+pub use check::{Duplicates, Unsafe, check};
+pub use decimal::Decimal;
+pub use payload::{PART_BYTES, Payload};
+pub use reply::{
+    ErrorObject, Incoming, Outcome, error_reply, result_payload, result_reply, size_of,
+};
+pub use request::{Invalid, Outgoing, Request, batch_members, is_id, is_tiny, message_text};
 pub use skimmer::Skimmer;
+pub use slice::{CheckedJson, Inside, JsonKind, JsonSlice, Members};
 pub use splitter::{SplitError, Splitter};
+pub use tree::{check_tree, tree};
 
 /// The text is not JSON.
 pub const PARSE_ERROR: i64 = -32700;

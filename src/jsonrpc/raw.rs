@@ -1,21 +1,15 @@
 //! Reading and copying JSON text without building values from it.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+
 use serde_json::value::RawValue;
 
-use crate::support::text;
+use super::Decimal;
 
 /// How deep arrays and objects may nest in anything that the gateway validates.
 pub const MAX_DEPTH: usize = 128;
-/// Exact arithmetic on a number takes time that grows with the square of its length.
-const MAX_NUMBER_LENGTH: usize = 10_000;
-/// serde_json reads an object with such a key as a number or as embedded JSON.
-const PRIVATE_KEY_PREFIX: &[u8] = b"$serde_json::private::";
-
 /// A piece of JSON text. Commas, colons and white space are skipped.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Token<'a> {
@@ -31,14 +25,9 @@ pub enum Token<'a> {
 
 /// The tokens of `json`, each with its offset. On text that is not JSON they mean nothing, but they end.
 pub fn tokens(json: &[u8]) -> impl Iterator<Item = (usize, Token<'_>)> {
-    let is_separator = |byte: u8| byte <= b' ' || matches!(byte, b',' | b':');
     let mut at = 0;
     std::iter::from_fn(move || {
-        let start = at
-            + json
-                .get(at..)?
-                .iter()
-                .position(|&byte| !is_separator(byte))?;
+        let start = token_start(json, at)?;
         at = start + 1;
         let token = match json[start] {
             b'{' | b'[' => Token::Open,
@@ -53,10 +42,7 @@ pub fn tokens(json: &[u8]) -> impl Iterator<Item = (usize, Token<'_>)> {
                 }
             }
             _ => {
-                at += json[at..]
-                    .iter()
-                    .take_while(|&&byte| !is_separator(byte) && !b"]}".contains(&byte))
-                    .count();
+                at = literal_end(json, start);
                 Token::Scalar(&json[start..at])
             }
         };
@@ -64,7 +50,29 @@ pub fn tokens(json: &[u8]) -> impl Iterator<Item = (usize, Token<'_>)> {
     })
 }
 
-fn string_end(json: &[u8], mut at: usize) -> Option<usize> {
+fn is_separator(byte: u8) -> bool {
+    byte <= b' ' || matches!(byte, b',' | b':')
+}
+
+/// Where the first token from `at` on starts.
+pub(super) fn token_start(json: &[u8], at: usize) -> Option<usize> {
+    let rest = json.get(at..)?;
+    Some(at + rest.iter().position(|&byte| !is_separator(byte))?)
+}
+
+/// Where the number, `true`, `false` or `null` at `start` ends.
+pub(super) fn literal_end(json: &[u8], start: usize) -> usize {
+    let goes_on = |byte: &&u8| !is_separator(**byte) && !matches!(byte, b']' | b'}');
+    start + json[start..].iter().take_while(goes_on).count()
+}
+
+/// Whether `text` is written the same inside a JSON string.
+pub(super) fn is_plain(text: &[u8]) -> bool {
+    plain_run(text) == text.len()
+}
+
+/// Where the string ends whose content starts at `at`.
+pub(super) fn string_end(json: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += plain_run(json.get(at..)?);
         match json.get(at)? {
@@ -105,75 +113,11 @@ pub fn unquote(quoted: &[u8]) -> Cow<'_, [u8]> {
     let inside = quoted
         .get(1..quoted.len().saturating_sub(1))
         .unwrap_or_default();
-    if !inside.contains(&b'\\') {
+    if is_plain(inside) {
         return Cow::Borrowed(inside);
     }
     serde_json::from_slice::<String>(quoted)
         .map_or(Cow::Borrowed(inside), |text| Cow::Owned(text.into_bytes()))
-}
-
-/// Whether an object may have the same key twice.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Duplicates {
-    /// In a document, where the last one counts.
-    Allow,
-    /// In arguments, where the gateway and a backend might each read a different one.
-    Refuse,
-}
-
-/// What is wrong with JSON that may well be valid.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Unsafe {
-    /// It nests deeper than this.
-    #[error("nested deeper than the limit of {0} levels")]
-    TooDeep(usize),
-    /// It has a key, quoted here, that serde_json reads specially.
-    #[error("the key {0} is reserved")]
-    ReservedKey(String),
-    /// It has a key, quoted here, twice in one object.
-    #[error("duplicate key {0}")]
-    DuplicateKey(String),
-    /// It has a number that would cost too much to compare.
-    #[error("a number is longer than the limit of {MAX_NUMBER_LENGTH} digits")]
-    LongNumber,
-}
-
-/// Refuses JSON that parsers disagree on, or that costs too much to validate. The error has an offset.
-pub fn check(json: &[u8], duplicates: Duplicates, max_depth: usize) -> Result<(), (usize, Unsafe)> {
-    let mut keys: Vec<Cow<'_, [u8]>> = Vec::new();
-    let mut first_keys: Vec<usize> = Vec::new();
-    for (offset, token) in tokens(json) {
-        match token {
-            Token::Open if first_keys.len() == max_depth => {
-                return Err((offset, Unsafe::TooDeep(max_depth)));
-            }
-            Token::Open => first_keys.push(keys.len()),
-            Token::Key(quoted) => {
-                let key = unquote(quoted);
-                if key.starts_with(PRIVATE_KEY_PREFIX) {
-                    return Err((offset, Unsafe::ReservedKey(text::excerpt(key))));
-                }
-                if duplicates == Duplicates::Refuse {
-                    keys.push(key);
-                }
-            }
-            Token::Close => {
-                let first = first_keys.pop().unwrap_or(0);
-                keys[first..].sort_unstable();
-                if let Some([key, _]) = keys[first..].array_windows().find(|[a, b]| a == b) {
-                    return Err((offset, Unsafe::DuplicateKey(text::excerpt(key))));
-                }
-                keys.truncate(first);
-            }
-            Token::Scalar(number @ [b'-' | b'0'..=b'9', ..])
-                if number.len() > MAX_NUMBER_LENGTH =>
-            {
-                return Err((offset, Unsafe::LongNumber));
-            }
-            Token::Scalar(_) => {}
-        }
-    }
-    Ok(())
 }
 
 /// Whether common parsers would all read `json` as it is written. JavaScript reads every number as a double,
@@ -219,21 +163,7 @@ fn survives_as_double(number: &[u8]) -> bool {
         .ok()
         .filter(|double| double.is_finite())
         .map(|double| format!("{double:e}"));
-    shortest.is_some_and(|shortest| canonical_number(&shortest) == canonical_number(text))
-}
-
-/// The one spelling of a number's value, as `105e-1` for both `10.50` and `1.05e1`. `None` if its exponent is huge.
-pub fn canonical_number(number: &str) -> Option<String> {
-    let (sign, unsigned) = number.split_at(usize::from(number.starts_with('-')));
-    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let all = format!("{whole}{fraction}");
-    let exponent = i64::from(exponent.parse::<i32>().ok()?) + whole.len() as i64
-        - all.trim_end_matches('0').len() as i64;
-    Some(match all.trim_matches('0') {
-        "" => "0".into(),
-        digits => format!("{sign}{digits}e{exponent}"),
-    })
+    shortest.is_some_and(|shortest| Decimal::of(&shortest) == Decimal::of(text))
 }
 
 /// Whether `json` is a string whose escapes all stand for whole characters.
@@ -242,7 +172,7 @@ pub fn is_whole_string(json: &[u8]) -> bool {
         && (!may_have_surrogate(json) || serde_json::from_slice::<String>(json).is_ok())
 }
 
-fn may_have_surrogate(json: &[u8]) -> bool {
+pub(super) fn may_have_surrogate(json: &[u8]) -> bool {
     memchr::memchr_iter(b'\\', json).any(|at| matches!(json[at..], [_, b'u', b'd' | b'D', ..]))
 }
 
@@ -318,73 +248,9 @@ pub fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<
     serde_json::from_str(json)
 }
 
-/// An object's members, in order.
-pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Str(key), value)) = map.next_entry()? {
-            self.0.push((key, value));
-        }
-        Ok(self)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn refusal(json: &str) -> Option<String> {
-        check(json.as_bytes(), Duplicates::Refuse, MAX_DEPTH)
-            .err()
-            .map(|(_, cause)| cause.to_string())
-    }
-
-    #[test]
-    fn duplicate_keys_are_found_however_they_are_spelled() {
-        assert_eq!(
-            refusal(r#"[{"x":{"a":1,"b":[{"c":1}],"\u0061" : 2}}]"#).unwrap(),
-            r#"duplicate key "a""#
-        );
-        assert_eq!(
-            refusal(r#"{"a":{"a":"a"},"b":["a","a",{"a":"\":"}]}"#),
-            None
-        );
-    }
-
-    #[test]
-    fn keys_that_serde_json_reads_specially_are_refused() {
-        assert!(
-            refusal(r#"{"n":{"\u0024serde_json::private::Number":"1"}}"#)
-                .unwrap()
-                .contains("reserved")
-        );
-    }
-
-    #[test]
-    fn limits_hold_at_their_edges() {
-        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-        assert_eq!(refusal(&nested(128)), None);
-        assert!(refusal(&nested(129)).unwrap().contains("128 levels"));
-        assert_eq!(refusal(&"9".repeat(10_000)), None);
-        assert!(
-            refusal(&"9".repeat(10_001))
-                .unwrap()
-                .contains("10000 digits")
-        );
-    }
 
     #[test]
     fn only_numbers_that_a_double_would_change_are_unsafe() {

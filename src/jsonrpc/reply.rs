@@ -5,11 +5,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{present, raw};
-use crate::support::budget;
+use super::{JsonSlice, PART_BYTES, Payload, present, raw};
+use crate::support::budget::Reservation;
+use crate::support::work;
 
 /// A backend's answer: the result's JSON text, or its error.
 pub type Outcome = Result<Bytes, ErrorObject>;
+
+/// The bytes of the result or error in `outcome`.
+pub fn size_of(outcome: &Outcome) -> usize {
+    outcome.as_ref().map_or_else(ErrorObject::size, Bytes::len)
+}
 
 /// A backend's error. Servers stray from the standard here, so every part is optional.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -85,16 +91,21 @@ impl ErrorObject {
     /// The reply that passes it on.
     pub fn reply(&self, id: &RawValue) -> Bytes {
         let code = self.code.unwrap_or(super::SERVER_ERROR);
-        let message = Value::from(&*self.message);
-        let data = self
-            .data
-            .as_ref()
-            .map(|data| format!(r#","data":{data}"#))
-            .unwrap_or_default();
-        format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":{message}{data}}}}}"#
-        )
-        .into()
+        let mut out = Vec::with_capacity(96 + id.get().len() + self.size());
+        let start = format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":"#);
+        out.extend_from_slice(start.as_bytes());
+        raw::push_string(&mut out, self.message.as_bytes());
+        if let Some(data) = &self.data {
+            out.extend_from_slice(br#","data":"#);
+            raw::push_one_line(&mut out, data.get().as_bytes());
+        }
+        out.extend_from_slice(b"}}");
+        out.into()
+    }
+
+    /// The bytes of its message and data.
+    pub fn size(&self) -> usize {
+        self.message.len() + self.data.as_ref().map_or(0, |data| data.get().len())
     }
 
     fn read(error: &RawValue) -> Self {
@@ -103,6 +114,11 @@ impl ErrorObject {
             code: Option<i64>,
             message: String,
             data: Option<Box<RawValue>>,
+        }
+
+        #[derive(Deserialize)]
+        struct Coded {
+            code: Option<i64>,
         }
 
         match raw::from_object(error.get()) {
@@ -116,9 +132,9 @@ impl ErrorObject {
                 data,
             },
             Err(_) => {
-                let code = serde_json::from_str::<Value>(error.get())
+                let code = raw::from_object(error.get())
                     .ok()
-                    .and_then(|error| error["code"].as_i64());
+                    .and_then(|Coded { code }| code);
                 Self {
                     code,
                     message: raw::as_str(error)
@@ -170,6 +186,15 @@ struct Envelope<'a> {
 }
 
 impl Incoming {
+    /// Reads one message, off the serving threads if it is large.
+    pub async fn read(message: &Bytes) -> Self {
+        if message.len() <= work::TINY_BYTES {
+            return Self::parse(message);
+        }
+        let message = message.clone();
+        work::scan(message.len(), move || Self::parse(&message)).await
+    }
+
     /// Reads one message. A result shares the memory of `message`.
     pub fn parse(message: &Bytes) -> Self {
         let Ok(json) = std::str::from_utf8(message) else {
@@ -239,12 +264,10 @@ fn means_no_error(error: &RawValue, has_result: bool) -> bool {
 
 /// Whether a reply has nothing in which a result or a failure could hide, and more than an id.
 fn is_bare_envelope(json: &str) -> bool {
-    raw::from_object(json.trim_start_matches('\u{feff}')).is_ok_and(|raw::Members(members)| {
-        members.len() > 1
-            && members
-                .iter()
-                .all(|(key, _)| matches!(&**key, "jsonrpc" | "id" | "error"))
-    })
+    let reply = JsonSlice::valid(json.trim_start_matches('\u{feff}').trim_ascii());
+    let is_bare =
+        |(key, _): (JsonSlice<'_>, _)| matches!(&*key.content(), "jsonrpc" | "id" | "error");
+    reply.members().nth(1).is_some() && reply.members().all(is_bare)
 }
 
 /// A success whose result `write` appends, in about `size` bytes.
@@ -258,18 +281,17 @@ pub fn result_reply(id: &RawValue, size: usize, write: impl FnOnce(&mut Vec<u8>)
     out.into()
 }
 
-/// The replies to a batch as one message. Without any, there is none.
-pub fn batch_reply(replies: impl IntoIterator<Item = Bytes>) -> Option<Bytes> {
-    let replies = Vec::from_iter(replies);
-    let mut joined =
-        Vec::with_capacity(1 + replies.iter().map(|reply| reply.len() + 1).sum::<usize>());
-    for reply in &replies {
-        joined.push(if joined.is_empty() { b'[' } else { b',' });
-        joined.extend_from_slice(reply);
+/// A success with the result `json`, which is not copied if it has a share of a budget or is long.
+pub fn result_payload(id: &RawValue, json: Bytes, reservation: Reservation) -> Payload {
+    if reservation.is_empty() && json.len() <= PART_BYTES {
+        return result_reply(id, json.len(), |out| out.extend_from_slice(&json)).into();
     }
-    joined.push(b']');
-    // The parts hold their shares of budgets, which must last until the whole is written.
-    (!replies.is_empty()).then(|| budget::holding(joined.into(), replies))
+    let start = Bytes::from(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":"#));
+    Payload::chain(vec![
+        start.into(),
+        reservation.attach(json).into(),
+        "}".into(),
+    ])
 }
 
 /// An error. Without an `id` the member is left out; pass `RawValue::NULL` for a null one.

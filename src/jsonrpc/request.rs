@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use super::raw::{self, Str};
-use super::{INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, present};
+use super::{INVALID_PARAMS, INVALID_REQUEST, JsonSlice, PARSE_ERROR, present};
+use crate::support::work;
 
 /// A request, or without an id a notification, borrowed from its text.
 pub struct Request<'a, P> {
@@ -71,9 +73,19 @@ pub fn message_text(message: &[u8]) -> Result<&str, Invalid<'static>> {
         .trim_ascii_start())
 }
 
+/// Whether a serving thread may read `message` itself: it is small, and no batch.
+pub fn is_tiny(message: &[u8]) -> bool {
+    let text = message
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(message);
+    message.len() <= work::TINY_BYTES && text.trim_ascii_start().starts_with(b"{")
+}
+
 /// The messages of a batch that may hold `limit` of them.
-pub fn batch_members(text: &str, limit: usize) -> Result<Vec<&RawValue>, Invalid<'static>> {
-    let messages: Vec<&RawValue> = serde_json::from_str(text).map_err(Invalid::json)?;
+pub fn batch_members(text: &str, limit: usize) -> Result<Vec<&str>, Invalid<'static>> {
+    let batch: &RawValue = serde_json::from_str(text).map_err(Invalid::json)?;
+    let messages = JsonSlice::valid(batch.get()).items().map(JsonSlice::text);
+    let messages = Vec::from_iter(messages.take(limit + 1));
     match (1..=limit).contains(&messages.len()) {
         true => Ok(messages),
         false => Err(Invalid::request(&format!(
@@ -174,21 +186,26 @@ pub struct Outgoing<'a> {
 impl Outgoing<'_> {
     /// The request's text. Without an id it is a notification.
     pub fn encode(&self, id: Option<u32>) -> Vec<u8> {
-        let mut out =
-            Vec::with_capacity(64 + self.method.len() + self.params.map_or(0, <[u8]>::len));
-        out.extend_from_slice(br#"{"jsonrpc":"2.0","#);
+        let params = self.params.unwrap_or_default();
+        [&self.opening(id), params, Self::CLOSING].concat()
+    }
+
+    /// What follows the params.
+    pub const CLOSING: &'static [u8] = b"}";
+
+    /// The request's text up to its params.
+    pub fn opening(&self, id: Option<u32>) -> SmallVec<[u8; 128]> {
+        let mut out = SmallVec::from_slice(br#"{"jsonrpc":"2.0","#);
         if let Some(id) = id {
             out.extend_from_slice(br#""id":"#);
             out.extend_from_slice(itoa::Buffer::new().format(id).as_bytes());
             out.push(b',');
         }
         out.extend_from_slice(br#""method":"#);
-        raw::push_string(&mut out, self.method.as_bytes());
-        if let Some(params) = self.params {
+        let _cannot_fail = serde_json::to_writer(&mut out, self.method);
+        if self.params.is_some() {
             out.extend_from_slice(br#","params":"#);
-            out.extend_from_slice(params);
         }
-        out.push(b'}');
         out
     }
 }

@@ -1,12 +1,11 @@
 //! Batches, which only 2025-03-26 has.
 
-use bytes::Bytes;
 use futures_util::future::{self, BoxFuture};
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::exchange::{Exchange, Kind};
 use super::{Answer, Client, Reply, Server};
-use crate::jsonrpc::{self, Invalid, Request};
+use crate::jsonrpc::{self, Invalid, Payload, Request};
 
 impl Server {
     pub(super) fn handle_batch(&self, client: &Client<'_>, text: &str) -> Answer {
@@ -26,10 +25,11 @@ impl Server {
             is_batched: true,
             ..*client
         };
-        let mut replies: Vec<BoxFuture<'static, Option<Bytes>>> = Vec::new();
+        let mut replies: Vec<BoxFuture<'static, Option<Payload>>> = Vec::new();
+        let mut presence = Vec::new();
         let mut notifications = Vec::new();
         for message in messages {
-            let answer = match Request::parse(message.get()) {
+            let answer = match Request::parse(message) {
                 Ok(Some(Request { id, method, .. }))
                     if matches!(&*method, "initialize" | "subscriptions/listen") =>
                 {
@@ -47,12 +47,12 @@ impl Server {
                 }
                 Answer::Pending(mut exchange) => {
                     replies.extend(
-                        exchange
-                            .reply
-                            .take()
-                            .map(|reply| reply.map(|reply| reply.map(Bytes::from)).boxed()),
+                        exchange.reply.take().map(|reply| {
+                            reply.map(|reply| reply.map(|reply| reply.payload)).boxed()
+                        }),
                     );
                     notifications.extend(exchange.notifications.take());
+                    presence.append(&mut exchange.presence);
                 }
             }
         }
@@ -60,11 +60,12 @@ impl Server {
             return Answer::Accepted;
         }
         let reply = future::join_all(replies)
-            .map(|replies| jsonrpc::batch_reply(replies.into_iter().flatten()).map(Reply::from));
+            .map(|replies| Payload::batch(replies.into_iter().flatten()).map(Reply::from));
         let notifications = Some(stream::select_all(notifications).boxed());
         Answer::Pending(Exchange {
             kind: Kind::LastingCall,
             reply: Some(reply.boxed()),
+            presence,
             notifications,
         })
     }

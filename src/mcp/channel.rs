@@ -11,6 +11,7 @@ use super::exchange::{Event, Exchange, Kind};
 use super::{Answer, Client, Revision, Server, SessionKey};
 use crate::catalog::Entry;
 use crate::identity::{Caller, Presented};
+use crate::jsonrpc::Payload;
 use crate::support::sync::lock;
 
 /// Past this many calls in flight, the next one waits before more of the client's messages are read.
@@ -22,7 +23,7 @@ pub struct Channel {
     name: String,
     scope: SessionKey,
     negotiated: Mutex<Option<Revision>>,
-    output: mpsc::Sender<Bytes>,
+    output: mpsc::Sender<Payload>,
     calls: Arc<Semaphore>,
     closing: CancellationToken,
 }
@@ -33,7 +34,7 @@ impl Channel {
         server: Arc<Server>,
         name: &str,
         scope: SessionKey,
-        output: mpsc::Sender<Bytes>,
+        output: mpsc::Sender<Payload>,
     ) -> Self {
         let calls = Semaphore::new(MAX_CONCURRENT_CALLS).into();
         let closing = CancellationToken::new();
@@ -59,7 +60,7 @@ impl Channel {
         entry: &Entry,
         caller: &Caller,
         presented: Presented<'_>,
-        message: &[u8],
+        message: Bytes,
     ) {
         let client = Client {
             name: &self.name,
@@ -73,7 +74,7 @@ impl Channel {
             can_stream: true,
             closing: &self.closing,
         };
-        match self.server.handle(&client, message) {
+        match self.server.handle(&client, message).await {
             Answer::Accepted => {}
             Answer::Ready(_, reply) => self.send(reply).await,
             Answer::Initialized(revision, reply) => {
@@ -90,18 +91,21 @@ impl Channel {
         }
     }
 
-    async fn send(&self, message: Bytes) {
+    async fn send(&self, message: Payload) {
         let _client_has_left = self.output.send(message).await;
     }
 
     fn forward(&self, mut exchange: Exchange, permit: Option<OwnedSemaphorePermit>) {
         let output = self.output.clone();
         tokio::spawn(async move {
-            while let Some(event) = exchange.next().await {
+            while let Some(event) = tokio::select! {
+                event = exchange.next() => event,
+                () = output.closed() => None,
+            } {
                 match event {
                     // Waiting here would leave the call unattended, deadline and all.
                     Event::Notification(progress) if permit.is_some() => {
-                        drop(output.try_send(progress))
+                        drop(output.try_send(progress.into()))
                     }
                     event => {
                         if output.send(event.into()).await.is_err() {

@@ -8,7 +8,10 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 
+use tokio_util::sync::DropGuard;
+
 use super::Reply;
+use crate::jsonrpc::Payload;
 
 /// One message of an exchange.
 pub enum Event {
@@ -18,11 +21,11 @@ pub enum Event {
     Reply(Reply),
 }
 
-impl From<Event> for Bytes {
+impl From<Event> for Payload {
     fn from(event: Event) -> Self {
         match event {
-            Event::Notification(message) => message,
-            Event::Reply(reply) => reply.into(),
+            Event::Notification(message) => message.into(),
+            Event::Reply(reply) => reply.payload,
         }
     }
 }
@@ -44,6 +47,8 @@ pub struct Exchange {
     /// `None` once it has finished. It gives `None` if the request was cancelled.
     pub(super) reply: Option<BoxFuture<'static, Option<Reply>>>,
     pub(super) notifications: Option<BoxStream<'static, Bytes>>,
+    /// They tell the calls that run on that their client has gone.
+    pub(super) presence: Vec<DropGuard>,
 }
 
 impl Stream for Exchange {

@@ -1,14 +1,17 @@
 //! The messages that the gateway sends, in each revision's form.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Revision;
-use super::reply::{PART_BYTES, Quoting, Reply};
+use super::reply::{self, Quoting};
 use crate::catalog::{Endpoint, Entry};
 use crate::identity::Caller;
-use crate::jsonrpc::{self, raw};
+use crate::jsonrpc::{self, Payload, raw};
+use crate::support::budget::Reservation;
 use crate::upstream::{Question, Task, TaskState};
 
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
@@ -94,18 +97,29 @@ pub fn discovered(id: &RawValue, entry: &Entry, caller: &Caller) -> Bytes {
     })
 }
 
-pub fn tools(id: &RawValue, revision: Revision, endpoint: &Endpoint, caller: &Caller) -> Bytes {
-    let list = endpoint.tools_for(caller, revision.has_structured_content());
-    result(id, revision, list.len() + 64, |out| {
+pub fn tools(
+    id: &RawValue,
+    revision: Revision,
+    endpoint: &Arc<Endpoint>,
+    caller: &Caller,
+) -> Payload {
+    let list = endpoint.tools_for(Some(caller), revision.has_structured_content());
+    let mut gap = 0;
+    let text = result(id, revision, 64, |out| {
         out.extend_from_slice(br#""tools":"#);
-        out.extend_from_slice(&list);
+        gap = out.len();
         if revision.is_stateless() {
             write_cache_hints(
                 out,
                 endpoint.is_open_to(caller) && !caller.is_authenticated(),
             );
         }
-    })
+    });
+    Payload::chain(vec![
+        text.slice(..gap).into(),
+        list,
+        text.slice(gap..).into(),
+    ])
 }
 
 fn write_cache_hints(out: &mut Vec<u8>, is_same_for_all: bool) {
@@ -113,15 +127,17 @@ fn write_cache_hints(out: &mut Vec<u8>, is_same_for_all: bool) {
     out.extend_from_slice(format!(r#","ttlMs":{TTL_MS},"cacheScope":"{scope}""#).as_bytes());
 }
 
+/// A result that has a share of a budget is not copied, so that the reply takes no more memory than that share.
 pub fn tool_result(
     id: &RawValue,
     revision: Revision,
     json: Bytes,
+    reservation: Reservation,
     has_output_schema: bool,
-) -> Reply {
+) -> Payload {
     let is_structured =
         revision.has_structured_content() && (has_output_schema || raw::is_interoperable(&json));
-    let is_small = json.len() <= PART_BYTES;
+    let is_small = json.len() <= reservation.free_bytes();
     let mut gaps = Vec::new();
     let size = 128
         + if is_small {
@@ -144,7 +160,7 @@ pub fn tool_result(
     if is_small {
         text.into()
     } else {
-        Reply::with_gaps(text, json, gaps)
+        reply::with_gaps(&text, &reservation.attach(json), &gaps)
     }
 }
 
@@ -243,13 +259,14 @@ pub fn acknowledged(id: &RawValue) -> Bytes {
 }
 
 /// Text only, since the TypeScript SDK would hold `structuredContent` to the output schema here too.
-pub fn tool_error(id: &RawValue, revision: Revision, error: &impl ToString) -> Bytes {
-    let text = error.to_string();
-    result(id, revision, 64 + text.len(), |out| {
-        out.extend_from_slice(br#""content":[{"type":"text","text":"#);
-        raw::push_string(out, text.as_bytes());
-        out.extend_from_slice(br#"}],"isError":true"#);
-    })
+pub fn tool_error(id: &RawValue, revision: Revision, text: Bytes) -> Payload {
+    let mut gap = 0;
+    let around = result(id, revision, 64, |out| {
+        out.extend_from_slice(br#""content":[{"type":"text","text":""#);
+        gap = out.len();
+        out.extend_from_slice(br#""}],"isError":true"#);
+    });
+    reply::with_gaps(&around, &text, &[(gap, Quoting::Escaped)])
 }
 
 fn notification(method: &str, params: &str) -> Bytes {

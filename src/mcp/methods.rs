@@ -1,17 +1,20 @@
 //! What each MCP method does.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
+use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Exchange, Kind};
 use super::tasks::TaskMethod;
 use super::{
     Answer, Client, Params, ProtocolError, Reply, ReplyStatus, Revision, Server, messages, progress,
 };
-use crate::call::{Invocation, Refusal};
+use crate::call::{CallError, Invocation, Refusal};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::raw::Str;
-use crate::jsonrpc::{self, Request};
-use crate::support::text;
+use crate::jsonrpc::{self, Payload, Request};
+use crate::support::{text, work};
 use crate::telemetry::TraceContext;
 use crate::upstream::{CallContext, Content, Output, Via};
 
@@ -33,7 +36,8 @@ impl Server {
         id: &RawValue,
         request: &Request<'_, Params<'_>>,
     ) -> Answer {
-        let fail = |status, error: ProtocolError| Answer::Ready(status, error.reply(Some(id)));
+        let fail =
+            |status, error: ProtocolError| Answer::Ready(status, error.reply(Some(id)).into());
         let none = Params::default();
         let params = request.params.as_ref().unwrap_or(&none);
         let revision = match params.revision(&request.method, client) {
@@ -70,12 +74,12 @@ impl Server {
                 );
                 Ok(Answer::Initialized(
                     revision,
-                    messages::initialized(id, revision, client.entry, client.caller),
+                    messages::initialized(id, revision, client.entry, client.caller).into(),
                 ))
             }
-            ("ping", false) => ready(messages::pong(id)),
+            ("ping", false) => ready(messages::pong(id).into()),
             ("server/discover", true) => {
-                ready(messages::discovered(id, client.entry, client.caller))
+                ready(messages::discovered(id, client.entry, client.caller).into())
             }
             ("tasks/get", true) => self.task(client, id, TaskMethod::Get, params),
             ("tasks/update", true) => self.task(client, id, TaskMethod::Update, params),
@@ -123,10 +127,22 @@ impl Server {
                 .or_else(|| TraceContext::in_headers(client.presented.headers))
                 .map(Box::new),
         };
+        let has_statuses = client.mirrors.is_some();
         let mut call = match self.gateway.pipeline.prepare(endpoint(client)?, invocation) {
             Ok(call) => call,
-            Err(refusal) => return refuse(client, id, revision, refusal),
+            Err(Refusal::Unknown(message)) => {
+                return Err(ProtocolError {
+                    code: jsonrpc::INVALID_PARAMS,
+                    message,
+                    data: None,
+                });
+            }
+            Err(refusal) => {
+                let (status, reply) = refuse(id, revision, has_statuses, &refusal);
+                return Ok(Answer::Ready(status, reply));
+            }
         };
+        let mut client_gone = call.is_deferred().then(CancellationToken::new);
 
         let token = params.progress_token().filter(|_| client.can_stream);
         let (notifications, while_running) = token
@@ -138,32 +154,28 @@ impl Server {
             CallContext {
                 progress: while_running.as_ref().map(|(reports, _)| reports.clone()),
                 client: abilities,
+                is_batched: client.is_batched,
+                client_gone: client_gone.get_or_insert_default().clone(),
                 ..CallContext::at(client.name, client.presented.headers, trace)
             }
         });
-        let own_id = id.to_owned();
-        let has_output_schema = call.route().tool.has_output_schema();
-        let has_statuses = client.mirrors.is_some();
+        let presence = Vec::from_iter(client_gone.clone().map(CancellationToken::drop_guard));
+        let replier = Replier {
+            id: id.to_owned(),
+            revision,
+            has_statuses,
+            has_output_schema: call.route().tool.has_output_schema(),
+        };
         let reply = self.running.run(client, id, async move {
             let _while_running = while_running;
-            Some(match call.run().await {
-                Ok(Output {
-                    content: Content::Json(json),
-                    reservation,
-                }) => messages::tool_result(&own_id, revision, json, has_output_schema)
-                    .under(reservation),
-                Ok(Output {
-                    content: Content::Task(task),
-                    ..
-                }) => messages::task_created(&own_id, &task).into(),
-                Err(error) if has_statuses && let Some(remedy) = error.remedy() => {
-                    let mut reply = Reply::from(error.object().reply(&own_id));
-                    reply.status = Some(ReplyStatus::from(remedy).into());
-                    reply
+            let outcome = match call.validated(client_gone.as_ref()).await {
+                Ok(call) => call.run().await,
+                Err(refusal) => {
+                    return Some(refuse(&replier.id, revision, false, &refusal).1.into());
                 }
-                Err(error) => Reply::from(messages::tool_error(&own_id, revision, &error))
-                    .under(error.into_reservation()),
-            })
+            };
+            let size = outcome.as_ref().map_or_else(CallError::size, Output::size);
+            Some(work::scan(size, move || replier.reply(outcome)).await)
         });
         let kind = if revision.is_stateless() {
             Kind::Call
@@ -174,37 +186,69 @@ impl Server {
             kind,
             reply: Some(reply),
             notifications,
+            presence,
         }))
+    }
+}
+
+/// Makes the reply to one `tools/call`.
+struct Replier {
+    id: Box<RawValue>,
+    revision: Revision,
+    /// Whether the transport has statuses.
+    has_statuses: bool,
+    has_output_schema: bool,
+}
+
+impl Replier {
+    fn reply(&self, outcome: Result<Output, CallError>) -> Reply {
+        let Self { id, revision, .. } = self;
+        match outcome {
+            Ok(Output {
+                content: Content::Json(json),
+                reservation,
+            }) => messages::tool_result(id, *revision, json, reservation, self.has_output_schema)
+                .into(),
+            Ok(Output {
+                content: Content::Task(task),
+                ..
+            }) => messages::task_created(id, &task).into(),
+            Err(error)
+                if self.has_statuses
+                    && let Some(remedy) = error.remedy() =>
+            {
+                Reply {
+                    payload: error.object().reply(id).into(),
+                    status: Some(ReplyStatus::from(remedy).into()),
+                }
+            }
+            Err(error) => {
+                let (text, reservation) = error.into_text();
+                messages::tool_error(id, *revision, reservation.attach(text.into())).into()
+            }
+        }
     }
 }
 
 /// A refusal has a status where the transport has such. Elsewhere it is a result, so that a model reads it.
 fn refuse(
-    client: &Client<'_>,
     id: &RawValue,
     revision: Revision,
-    refusal: Refusal,
-) -> Result<Answer, ProtocolError> {
-    match (
-        ReplyStatus::of(&refusal).filter(|_| client.mirrors.is_some()),
-        refusal,
-    ) {
-        (_, Refusal::Unknown(message)) => Err(ProtocolError {
-            code: jsonrpc::INVALID_PARAMS,
-            message,
-            data: None,
-        }),
-        (Some(status), refusal) => Ok(Answer::Ready(status, refusal.object().reply(id))),
-        (None, refusal) => Ok(Answer::Ready(
+    has_statuses: bool,
+    refusal: &Refusal,
+) -> (ReplyStatus, Payload) {
+    match ReplyStatus::of(refusal).filter(|_| has_statuses) {
+        Some(status) => (status, refusal.object().reply(id).into()),
+        None => (
             ReplyStatus::Ok,
-            messages::tool_error(id, revision, &refusal),
-        )),
+            messages::tool_error(id, revision, refusal.to_string().into()),
+        ),
     }
 }
 
-fn endpoint<'a>(client: &Client<'a>) -> Result<&'a Endpoint, ProtocolError> {
+fn endpoint<'a>(client: &Client<'a>) -> Result<&'a Arc<Endpoint>, ProtocolError> {
     client
         .entry
-        .as_deref()
+        .as_ref()
         .map_err(|cause| ProtocolError::unavailable(cause.to_string()))
 }

@@ -6,6 +6,7 @@ mod channel;
 mod exchange;
 mod messages;
 mod methods;
+mod owned_client;
 mod params;
 mod progress;
 mod reply;
@@ -29,15 +30,17 @@ pub use exchange::{Event, Exchange};
 pub use params::{Meta, Params};
 pub use reply::Reply;
 pub use revision::Revision;
-pub use sessions::{SessionKey, Sessions};
+pub use sessions::{SessionKey, SessionMemo, Sessions};
 
 use crate::call::Refusal;
 use crate::catalog::Entry;
 use crate::config::Claim;
 use crate::gateway::Gateway;
 use crate::identity::{Caller, Presented};
-use crate::jsonrpc::{self, Invalid, Request};
+use crate::jsonrpc::{self, Invalid, Payload, Request};
+use crate::support::work;
 use crate::upstream::Remedy;
+use owned_client::OwnedClient;
 use running::Running;
 
 /// What a transport knows about the client behind a message.
@@ -103,7 +106,7 @@ impl Client<'_> {
             } else {
                 ReplyStatus::BadRequest
             },
-            jsonrpc::error_reply(id, code, &message, None),
+            jsonrpc::error_reply(id, code, &message, None).into(),
         )
     }
 }
@@ -113,9 +116,9 @@ pub enum Answer {
     /// Nothing: the message was not a request.
     Accepted,
     /// A reply.
-    Ready(ReplyStatus, Bytes),
+    Ready(ReplyStatus, Payload),
     /// The reply to `initialize`, which starts a session of this revision.
-    Initialized(Revision, Bytes),
+    Initialized(Revision, Payload),
     /// Messages that are still to come.
     Pending(Exchange),
 }
@@ -211,8 +214,20 @@ impl Server {
         }
     }
 
-    /// Answers one message, or one batch.
-    pub fn handle(&self, client: &Client<'_>, message: &[u8]) -> Answer {
+    /// Answers one message, or one batch. A batch or a large message is read off the serving threads.
+    pub async fn handle(self: &Arc<Self>, client: &Client<'_>, message: Bytes) -> Answer {
+        if jsonrpc::is_tiny(&message) {
+            return self.read(client, &message);
+        }
+        let server = Arc::clone(self);
+        let own = Box::new(OwnedClient::of(client));
+        let size = message.len();
+        let read = move |_: &_| Ok(server.read(&own.borrow(), &message));
+        // Boxed, so that a small call does not pay for the size of this future.
+        Box::pin(work::for_caller(client.caller.owner(), size, read)).await
+    }
+
+    fn read(&self, client: &Client<'_>, message: &[u8]) -> Answer {
         match jsonrpc::message_text(message) {
             Ok(text) if text.starts_with('[') => self.handle_batch(client, text),
             Ok(text) => self.handle_one(client, Request::parse(text)),
@@ -242,7 +257,7 @@ impl Server {
                     self.notify(client, &notification);
                     Answer::Accepted
                 }
-                Err(error) => Answer::Ready(ReplyStatus::BadRequest, error.reply(None)),
+                Err(error) => Answer::Ready(ReplyStatus::BadRequest, error.reply(None).into()),
             },
             Ok(None) => Answer::Accepted,
             Err(invalid) => client.refuse(invalid),

@@ -104,7 +104,7 @@ impl<'a> Params<'a> {
         let declared = self
             .meta
             .as_ref()
-            .and_then(|meta| serde_json::from_str::<Value>(meta.capabilities?.get()).ok())
+            .and_then(|meta| jsonrpc::tree::<Value>(meta.capabilities?.get()).ok())
             .unwrap_or_default();
         ClientAbilities {
             takes_tasks: declared["extensions"][TASKS_EXTENSION].is_object(),

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -10,6 +11,7 @@ use dashmap::DashSet;
 
 use super::Revision;
 use crate::identity::Caller;
+use crate::support::memo::Memo;
 use crate::support::sync::lock;
 
 /// How many ended sessions are remembered. An older one works again, which grants nothing.
@@ -30,11 +32,15 @@ impl SessionKey {
     }
 }
 
+/// What the latest session id on a connection stands for.
+pub type SessionMemo = Memo<Option<(Revision, SessionKey)>>;
+
 /// Issues and checks session ids: the revision's number, the scope, and a signature of both
 /// together with the owner.
 pub struct Sessions {
     key: hmac::Key,
     ended: DashSet<SessionKey>,
+    has_any_ended: AtomicBool,
     ended_in_order: Mutex<VecDeque<SessionKey>>,
 }
 
@@ -44,6 +50,7 @@ impl Sessions {
         Self {
             key: hmac::Key::new(hmac::HMAC_SHA256, secret),
             ended: DashSet::new(),
+            has_any_ended: AtomicBool::new(false),
             ended_in_order: Mutex::default(),
         }
     }
@@ -59,11 +66,24 @@ impl Sessions {
     }
 
     /// What `id` stands for, if it is ours, is for `caller` to use, and has not ended.
-    pub fn open(&self, id: &[u8], caller: &Caller) -> Option<(Revision, SessionKey)> {
-        self.open_as(id, caller.session_owners())
+    /// `latest` spares a connection the check of the same signature again.
+    pub fn open(
+        &self,
+        id: &[u8],
+        caller: &Caller,
+        latest: &SessionMemo,
+    ) -> Option<(Revision, SessionKey)> {
+        // A caller's owner begins with that of its agent, so it stands for both.
+        let verify = || self.verify(id, caller.session_owners());
+        let session = latest.get_or_make(&[id, caller.owner()], verify);
+        session.filter(|(_, scope)| !self.has_ended(scope))
     }
 
-    fn open_as<'a>(
+    fn has_ended(&self, scope: &SessionKey) -> bool {
+        self.has_any_ended.load(Ordering::Acquire) && self.ended.contains(scope)
+    }
+
+    fn verify<'a>(
         &self,
         id: &[u8],
         mut owners: impl Iterator<Item = &'a [u8]>,
@@ -78,12 +98,13 @@ impl Sessions {
             .into_iter()
             .find(|revision| *revision as u8 == number)?;
         Some((revision, SessionKey(u128::from_le_bytes(scope))))
-            .filter(|(_, scope)| !self.ended.contains(scope))
     }
 
     /// Makes a session's id unknown to this process, if `caller` opened it and not just shares it.
     pub fn end(&self, id: &[u8], caller: &Caller) -> Option<SessionKey> {
-        let (_, scope) = self.open_as(id, std::iter::once(&caller.owner()[..]))?;
+        let session = self.verify(id, std::iter::once(&caller.owner()[..]));
+        let (_, scope) = session.filter(|(_, scope)| !self.has_ended(scope))?;
+        self.has_any_ended.store(true, Ordering::Release);
         let mut in_order = lock(&self.ended_in_order);
         self.ended.insert(scope);
         in_order.push_back(scope);

@@ -11,7 +11,7 @@ use super::{Answer, Client, Params, ProtocolError, Server};
 use crate::builtin::Raw;
 use crate::builtin::agent::{PlayClient, PlayError, Resumption, Status};
 use crate::call::Refusal;
-use crate::jsonrpc::raw::Str;
+use crate::jsonrpc::{self, raw::Str};
 use crate::upstream::{CallContext, TaskState};
 
 const MISSING_CAPABILITY: i64 = -32021;
@@ -63,7 +63,9 @@ impl Server {
         };
         let responses = params
             .input_responses
-            .and_then(|responses| serde_json::from_str(responses.get()).ok());
+            .map(|responses| jsonrpc::tree(responses.get()))
+            .transpose()
+            .map_err(ProtocolError::invalid_params)?;
         let request = TaskRequest {
             plays: PlayClient::new(&self.gateway.agent, client.caller, context),
             id: id.to_owned(),
@@ -84,6 +86,7 @@ impl Server {
             kind: Kind::LastingCall,
             reply: Some(reply.boxed()),
             notifications: None,
+            presence: Vec::new(),
         }))
     }
 }
@@ -151,7 +154,9 @@ impl From<PlayError> for ProtocolError {
             PlayError::Refused(Refusal::Unknown(_) | Refusal::Scope(_) | Refusal::Arguments(_)) => {
                 Self::invalid_params("the task is not found")
             }
-            PlayError::Refused(Refusal::Limited { .. } | Refusal::Unrecorded)
+            PlayError::Refused(
+                Refusal::Limited { .. } | Refusal::Unrecorded | Refusal::Unsent(_),
+            )
             | PlayError::AtQuota(_)
             | PlayError::Unavailable(_)
             | PlayError::Store(_)

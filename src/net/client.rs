@@ -16,6 +16,9 @@ use super::pool::Pool;
 use super::{Delivery, Fault, Target, Tracker, Trust};
 use crate::support::budget::{Budget, Reservation};
 
+/// A longer body is written from where it is, and not copied behind its head.
+const MAX_JOINED_BYTES: usize = 64 << 10;
+
 /// For a client that is given no other.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -134,23 +137,35 @@ impl HttpClient {
         self.path.split('?').next().unwrap_or_default()
     }
 
-    /// Posts `body` to its URL, or to another `path` of its server, with the headers that `add_headers` adds.
+    /// Posts the parts of `body` to its URL, or to another `path` of its server, with the headers that `add_headers` adds.
     pub async fn post(
         &self,
         path: Option<&str>,
-        body: &[u8],
+        body: &[&[u8]],
         add_headers: impl FnOnce(&mut HttpRequest),
         tracker: &Tracker,
     ) -> Result<HttpResponse<'_>, Fault> {
-        let mut request = self.start(b"POST ", path.unwrap_or(&self.path), body.len());
+        let length: usize = body.iter().map(|part| part.len()).sum();
+        let (joined, apart) = if length <= MAX_JOINED_BYTES {
+            (body, &[][..])
+        } else {
+            (&[][..], body)
+        };
+        let mut request = self.start(
+            b"POST ",
+            path.unwrap_or(&self.path),
+            length.min(MAX_JOINED_BYTES),
+        );
         add_headers(&mut request);
         request.push([
             b"Content-Length: ",
-            itoa::Buffer::new().format(body.len()).as_bytes(),
+            itoa::Buffer::new().format(length).as_bytes(),
             b"\r\n\r\n",
-            body,
         ]);
-        self.send(&request.0, tracker).await
+        for part in joined {
+            request.push([part]);
+        }
+        self.send(&request.0, apart, tracker).await
     }
 
     /// The path and query of this server at which `head` asks for the same POST again, after one to `path`.
@@ -184,7 +199,7 @@ impl HttpClient {
         let mut request = self.start(b"GET ", path.unwrap_or(&self.path), 0);
         request.headers(headers);
         request.push([b"\r\n"]);
-        self.send(&request.0, &Tracker::default()).await
+        self.send(&request.0, &[], &Tracker::default()).await
     }
 
     fn start(&self, method: &[u8], path: &str, body_length: usize) -> HttpRequest {
@@ -196,7 +211,12 @@ impl HttpClient {
     }
 
     /// Moves on from a pooled connection that turns out to be closed, but only if nothing was written to it.
-    async fn send(&self, request: &[u8], tracker: &Tracker) -> Result<HttpResponse<'_>, Fault> {
+    async fn send(
+        &self,
+        request: &[u8],
+        rest: &[&[u8]],
+        tracker: &Tracker,
+    ) -> Result<HttpResponse<'_>, Fault> {
         // Under load this bunches the writes of many calls, so that the backend is woken once for all of them.
         // It also lets the runtime notice connections that have just been closed.
         tokio::task::yield_now().await;
@@ -210,7 +230,7 @@ impl HttpClient {
                     false,
                 ),
             };
-            match connection.exchange(request, tracker).await {
+            match connection.exchange(request, rest, tracker).await {
                 Ok(head) => {
                     return Ok(HttpResponse {
                         head,

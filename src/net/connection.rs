@@ -89,8 +89,13 @@ impl Connection {
         }
     }
 
-    /// Writes `request` and reads the head of its response.
-    pub async fn exchange(&mut self, request: &[u8], tracker: &Tracker) -> Result<Head, Fault> {
+    /// Writes `request` and the `rest` of its body, and reads the head of its response.
+    pub async fn exchange(
+        &mut self,
+        request: &[u8],
+        rest: &[&[u8]],
+        tracker: &Tracker,
+    ) -> Result<Head, Fault> {
         // A first write that fails has sent nothing, except under TLS, where it may have sent some records.
         if self.socket.is_encrypted() {
             tracker.set(Delivery::Unknown);
@@ -98,8 +103,11 @@ impl Connection {
         let written = self.socket.write(request).await?;
         tracker.set(Delivery::Unknown);
         // A server may refuse a request and close before it has read it all. Its answer then says why.
-        let is_sent = self.socket.write_all(&request[written..]).await.is_ok()
-            && self.socket.flush().await.is_ok();
+        let mut is_sent = self.socket.write_all(&request[written..]).await.is_ok();
+        for part in rest {
+            is_sent = is_sent && self.socket.write_all(part).await.is_ok();
+        }
+        is_sent = is_sent && self.socket.flush().await.is_ok();
         loop {
             match self.take_head()? {
                 Some(head) if head.status.is_informational() => {}
@@ -118,8 +126,11 @@ impl Connection {
         self.unread
             .reserve(length.saturating_sub(self.unread.len()));
         while self.unread.len() < length {
-            if self.socket.read_buf(&mut self.unread).await? == 0 {
-                return Err(ended());
+            match self.socket.read_buf(&mut self.unread).await? {
+                0 => return Err(ended()),
+                // A backend that keeps up would else have the thread to itself.
+                MAX_HEAD_BYTES.. => tokio::task::yield_now().await,
+                _ => {}
             }
         }
         Ok(())

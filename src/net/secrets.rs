@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use super::with_credentials;
-use crate::jsonrpc::ErrorObject;
 use crate::jsonrpc::raw::{self, Token};
+use crate::jsonrpc::{ErrorObject, Outcome};
 use crate::support::text;
 
 /// Shorter strings are words such as `Bearer` or `rpc`.
@@ -96,6 +96,14 @@ impl Secrets {
             .fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
+    /// The result or error in `outcome` without the secrets.
+    pub fn hide_in_outcome(&self, outcome: Outcome) -> Outcome {
+        match outcome {
+            Ok(result) => Ok(self.hide_in_json(result)),
+            Err(error) => Err(self.hide_in_error(error)),
+        }
+    }
+
     /// `error` without the secrets.
     pub fn hide_in_error(
         &self,
@@ -106,26 +114,26 @@ impl Secrets {
         }: ErrorObject,
     ) -> ErrorObject {
         let hide = |data: Box<RawValue>| {
+            if !self.may_be_in(data.get().as_bytes()) {
+                return Some(data);
+            }
             serde_json::from_slice(&self.hide_in_json(Box::<str>::from(data).into_string().into()))
                 .ok()
         };
         ErrorObject {
             code,
-            message: self.hide(&message),
+            message: if self.may_be_in(message.as_bytes()) {
+                self.hide(&message)
+            } else {
+                message
+            },
             data: data.and_then(hide),
         }
     }
 
     /// `json` without the secrets in its strings, however those escape them. All else stays as it is written.
     pub fn hide_in_json(&self, json: Bytes) -> Bytes {
-        // Encoders escape punctuation, but not letters and digits.
-        let may_have = |secret: &String| {
-            let plain = secret
-                .split(|c: char| !c.is_ascii_alphanumeric())
-                .max_by_key(|run| run.len());
-            memchr::memmem::find(&json, plain.unwrap_or_default().as_bytes()).is_some()
-        };
-        if !self.0.iter().any(may_have) {
+        if !self.may_be_in(&json) {
             return json;
         }
         let mut hidden = Vec::new();
@@ -155,6 +163,15 @@ impl Secrets {
         }
         hidden.extend_from_slice(&json[copied..]);
         hidden.into()
+    }
+
+    /// Whether `text` may hold a secret, escaped or not. Encoders escape punctuation, but not letters and digits.
+    fn may_be_in(&self, text: &[u8]) -> bool {
+        self.0.iter().any(|secret| {
+            let runs = secret.split(|c: char| !c.is_ascii_alphanumeric());
+            let plain = runs.max_by_key(|run| run.len()).unwrap_or_default();
+            memchr::memmem::find(text, plain.as_bytes()).is_some()
+        })
     }
 
     /// The start of `body`, quoted, without the secrets.

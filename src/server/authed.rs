@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::body::{HttpError, Response};
-use super::{HttpServer, oauth};
+use super::body::{self, HttpError, Response};
+use super::{Arrival, HttpServer, oauth};
 use crate::catalog::{Catalog, Endpoint, Entry, Unavailable};
 use crate::identity::{Caller, Presented};
+use crate::jsonrpc::Payload;
 use crate::mcp::ReplyStatus;
 use crate::telemetry::TraceContext;
 
@@ -19,6 +19,7 @@ pub struct AuthedRequest<'a> {
     pub server: &'a Arc<HttpServer>,
     /// The one that let the caller in.
     pub catalog: &'a Catalog,
+    pub arrival: &'a Arrival,
     pub head: &'a Parts,
     pub presented: Presented<'a>,
     pub caller: Caller,
@@ -75,25 +76,24 @@ impl AuthedRequest<'_> {
     }
 
     /// A JSON-RPC reply under `status`, with the header that goes with that.
-    pub fn reply(&self, status: ReplyStatus, reply: Bytes) -> Response {
-        let under = |status| HttpError::with_reply(status, reply);
-        Response::from(match status {
-            ReplyStatus::Ok => under(StatusCode::OK),
-            ReplyStatus::BadRequest => under(StatusCode::BAD_REQUEST),
-            ReplyStatus::NotFound => under(StatusCode::NOT_FOUND),
+    pub fn reply(&self, status: ReplyStatus, reply: impl Into<Payload>) -> Response {
+        let (status, header) = match status {
+            ReplyStatus::Ok => (StatusCode::OK, None),
+            ReplyStatus::BadRequest => (StatusCode::BAD_REQUEST, None),
+            ReplyStatus::NotFound => (StatusCode::NOT_FOUND, None),
             ReplyStatus::Forbidden(scopes) => {
-                let challenge = oauth::challenge(
-                    &self.catalog.settings,
-                    self.head,
-                    Some("insufficient_scope"),
-                    &scopes,
-                );
-                under(StatusCode::FORBIDDEN).with(WWW_AUTHENTICATE, challenge)
+                let error = Some("insufficient_scope");
+                let challenge = oauth::challenge(&self.catalog.settings, self.head, error, &scopes);
+                (StatusCode::FORBIDDEN, Some((WWW_AUTHENTICATE, challenge)))
             }
-            ReplyStatus::TooMany(seconds) => {
-                under(StatusCode::TOO_MANY_REQUESTS).with(RETRY_AFTER, seconds.into())
-            }
-            ReplyStatus::Unavailable => under(StatusCode::SERVICE_UNAVAILABLE),
-        })
+            ReplyStatus::TooMany(seconds) => (
+                StatusCode::TOO_MANY_REQUESTS,
+                Some((RETRY_AFTER, seconds.into())),
+            ),
+            ReplyStatus::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, None),
+        };
+        let mut response = body::json(status, reply);
+        response.headers_mut().extend(header);
+        response
     }
 }

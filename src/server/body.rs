@@ -1,6 +1,7 @@
 //! Reading request bodies and building responses.
 
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,15 +13,17 @@ use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 
 use super::HttpServer;
-use crate::jsonrpc;
-use crate::mcp::Reply;
-use crate::support::budget::{Budget, FREE_BYTES, Reservation};
+use crate::jsonrpc::{self, Payload};
+use crate::support::budget::{Budget, Reservation};
 use crate::support::text;
 
 /// How long a body that is not wanted is read and thrown away.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the idle limits of common proxies.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// How much of a response is made before other tasks get a turn.
+const TURN_BYTES: usize = 512 << 10;
 
 type Events = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 pub type ResponseBody = Either<Full<Bytes>, Events>;
@@ -112,8 +115,14 @@ impl Upload {
         let Some(body) = &mut self.0 else {
             return Ok(Bytes::new());
         };
-        let read =
-            tokio::time::timeout(time, collect(body, limit, &server.uploads, is_enough)).await;
+        let read = {
+            let mut collecting = pin!(collect(body, limit, &server.uploads, is_enough));
+            // A small body comes with its head, and needs no timer.
+            match futures_util::future::poll_immediate(&mut collecting).await {
+                Some(collected) => Ok(collected),
+                None => Box::pin(tokio::time::timeout(time, collecting)).await,
+            }
+        };
         self.0
             .take_if(|_| matches!(read, Err(_) | Ok(Ok((_, Extent::Whole)))));
         let read = read.map(|collected| collected.map(|(bytes, _)| bytes));
@@ -202,9 +211,19 @@ pub fn empty(status: StatusCode) -> Response {
     response
 }
 
-pub fn json(status: StatusCode, body: Bytes) -> Response {
+pub fn json(status: StatusCode, body: impl Into<Payload>) -> Response {
     let mut response = empty(status);
-    *response.body_mut() = Either::Left(Full::new(body));
+    *response.body_mut() = match body.into().gathered() {
+        Payload::Whole(text) => Either::Left(Full::new(text)),
+        Payload::Parts { length, parts } => {
+            response
+                .headers_mut()
+                .insert(header::CONTENT_LENGTH, length.into());
+            Either::Right(StreamBody::new(
+                in_turns(parts).map(|part| Ok(Frame::data(part))).boxed(),
+            ))
+        }
+    };
     response.headers_mut().insert(
         header::CONTENT_TYPE,
         HeaderValue::from_static("application/json"),
@@ -212,17 +231,20 @@ pub fn json(status: StatusCode, body: Bytes) -> Response {
     response
 }
 
-/// A large reply is made as the client reads it.
-pub fn reply(reply: Reply) -> Response {
-    if reply.is_whole() {
-        return json(StatusCode::OK, reply.into());
-    }
-    let mut response = json(StatusCode::OK, Bytes::new());
-    response
-        .headers_mut()
-        .insert(header::CONTENT_LENGTH, reply.length().into());
-    let frames = stream::iter(reply.into_parts().map(Frame::data).map(Ok));
-    response.map(|_| Either::Right(StreamBody::new(frames.boxed())))
+/// `parts`, with a turn for other tasks now and then. A client that keeps up would else have the thread to itself.
+fn in_turns(parts: impl Iterator<Item = Bytes>) -> impl Stream<Item = Bytes> {
+    let mut sent = 0;
+    stream::iter(parts).then(move |part| {
+        sent += part.len();
+        let is_due = sent >= TURN_BYTES;
+        sent %= TURN_BYTES;
+        async move {
+            if is_due {
+                tokio::task::yield_now().await;
+            }
+            part
+        }
+    })
 }
 
 /// A response whose body is `frames`. An error cuts the connection, so that the client sees it is not whole.
@@ -235,12 +257,10 @@ pub fn streamed(frames: impl Stream<Item = io::Result<Frame<Bytes>>> + Send + 's
 }
 
 /// The parts of a server-sent event whose `data` is one line. Large data is not copied, as it holds a reservation.
-pub fn event(name: &str, data: Bytes) -> impl Stream<Item = Bytes> + use<> {
-    let start = format!("event: {name}\ndata: ");
-    stream::iter(match data.len() <= FREE_BYTES {
-        true => vec![[start.as_bytes(), &data, b"\n\n"].concat().into()],
-        false => vec![start.into(), data, Bytes::from_static(b"\n\n")],
-    })
+pub fn event(name: &str, data: Payload) -> impl Stream<Item = Bytes> + use<> {
+    let start = Bytes::from(format!("event: {name}\ndata: "));
+    let event = Payload::chain(vec![start.into(), data, "\n\n".into()]);
+    in_turns(event.gathered().into_parts())
 }
 
 /// A stream of server-sent `events`, with a comment whenever it has been quiet.

@@ -6,20 +6,21 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
+use http_body_util::{Either, StreamBody};
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use super::body::Response;
-use super::paced::{MAX_HEAD_BYTES, Paced, Turns};
+use super::paced::{MAX_HEAD_BYTES, Paced, TurnGuard, Turns};
 use super::{Arrival, HttpServer, Stream, http2, routes};
 use crate::catalog::CatalogHandle;
 use crate::identity::PeerAddr;
@@ -115,16 +116,16 @@ async fn serve_http1(
     arrival: Arrival,
 ) -> hyper::Result<()> {
     let limits = &server.gateway.limits;
-    let turns = &Turns::default();
+    let turns = &Arc::new(Turns::default());
+    let arrival = &arrival;
     // The turn begins at once, or hyper's next read would start a timer for a head that has arrived.
     let service = service_fn(move |request| {
         turns.next();
         take_turn(server, turns, arrival, request)
     });
-    // hyper's time for the headers includes the idle time before them, so `Paced` keeps the shorter one.
+    // `Paced` keeps the times. hyper has one for idling and headers together, and sets a new timer for each request.
     let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(limits.keep_alive.0)
+        .header_read_timeout(None)
         .max_header_size(MAX_HEAD_BYTES)
         .serve_connection(
             TokioIo::new(Paced::new(stream, limits, Some(turns))),
@@ -141,12 +142,24 @@ async fn serve_http1(
 /// Not an `async fn`, which would hold the request and the future that it has moved into side by side.
 fn take_turn(
     server: &Arc<HttpServer>,
-    turns: &Turns,
-    arrival: Arrival,
+    turns: &Arc<Turns>,
+    arrival: &Arrival,
     request: Request<Incoming>,
 ) -> impl Future<Output = Result<Response, Infallible>> {
-    routes::respond(server, arrival, request).map(|mut response| {
-        turns.next();
+    routes::respond(server, arrival, request).map(|response| {
+        let mut response = response.map(|body| match body {
+            Either::Left(whole) => {
+                turns.next();
+                Either::Left(whole)
+            }
+            Either::Right(frames) => {
+                let turn = TurnGuard(Arc::clone(turns));
+                let frames = frames.inspect(move |_| {
+                    let _lasts_as_long = &turn;
+                });
+                Either::Right(StreamBody::new(frames.boxed()))
+            }
+        });
         if server.is_leaving.load(Ordering::Relaxed) {
             response
                 .headers_mut()

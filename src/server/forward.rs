@@ -204,9 +204,11 @@ async fn screened(
         opening == Opening::Other && !is_form
     };
     let start = body.read_until(server, is_enough).await?;
+    let own = start.clone();
+    let holds_call =
+        move || disguised::json_holds_call(&own) || (is_form && disguised::fields_hold_call(&own));
     if disguised::fields_hold_call(head.uri.query().unwrap_or_default().as_bytes())
-        || disguised::json_holds_call(&start)
-        || (is_form && disguised::fields_hold_call(&start))
+        || crate::support::work::scan(start.len(), holds_call).await
     {
         let message = "A request with a member or field \"method\" may be a JSON-RPC call, and is not forwarded. \
             Post calls to /SERVICE/rpc";

@@ -115,9 +115,11 @@ pub async fn serve(
         idle_deadline,
     }));
     let own_server = Arc::clone(server);
+    let arrival = Arc::new(arrival);
     let own_activity = Arc::clone(&activity);
     let service = tower::service_fn(move |request| {
         let server = Arc::clone(&own_server);
+        let arrival = Arc::clone(&arrival);
         let activity = Arc::clone(&own_activity);
         let watched = Watched {
             activity,
@@ -128,7 +130,7 @@ pub async fn serve(
             .requests
             .push(Arc::clone(&watched.unsent));
         async move {
-            let (head, body) = routes::respond(&server, arrival, request)
+            let (head, body) = routes::respond(&server, &arrival, request)
                 .await
                 .into_parts();
             *lock(&watched.unsent) = Some(Unsent {

@@ -60,7 +60,7 @@ pub fn open(authed: &AuthedRequest<'_>, name: &str) -> Result<Response, HttpErro
         .filter_map(std::future::ready)
         .take_until(authed.revoked());
     Ok(body::event_stream(
-        body::event("endpoint", address.into())
+        body::event("endpoint", Bytes::from(address).into())
             .chain(rest.flat_map(|message| body::event("message", message))),
     ))
 }
@@ -88,7 +88,7 @@ pub async fn post(
         )
     })?;
     channel
-        .receive(entry, &authed.caller, authed.presented, &message)
+        .receive(entry, &authed.caller, authed.presented, message)
         .await;
     Ok(body::empty(StatusCode::ACCEPTED))
 }

@@ -76,7 +76,7 @@ pub fn page(server: &HttpServer, catalog: &Catalog, is_shown: impl Fn(&str) -> b
         1,
     );
 
-    let mut response = body::json(StatusCode::OK, page.text.into());
+    let mut response = body::json(StatusCode::OK, page.text);
     response.headers_mut().insert(
         CONTENT_TYPE,
         HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),

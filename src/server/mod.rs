@@ -19,9 +19,11 @@ mod rpc;
 pub mod stdio;
 mod streamable;
 
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -34,14 +36,18 @@ use tokio_util::task::TaskTracker;
 pub use listener::{Listener, Stream};
 pub use streamable::headers;
 
+use crate::config::KeyDigest;
 use crate::gateway::Gateway;
 use crate::identity::PeerAddr;
-use crate::mcp::{self, Channel, SessionKey, Sessions};
+use crate::mcp::{self, Channel, SessionKey, SessionMemo, Sessions};
 use crate::support::budget::Budget;
+use crate::support::memo::Memo;
 use authed::AuthedRequest;
 
 /// How long an idle connection stays open at shutdown, for a request that is already on its way.
 const LAST_CALL: Duration = Duration::from_millis(250);
+
+const MAX_UNREAD_DOCUMENT_BYTES: usize = 64 << 20;
 
 /// Which routes a listener serves.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,11 +60,12 @@ pub enum Surface {
     Operations,
 }
 
-/// Where a connection came from, and where it came in.
-#[derive(Clone, Copy)]
+/// Where a connection came from, where it came in, and what need not be worked out again for each of its requests.
 struct Arrival {
     peer: PeerAddr,
     surface: Surface,
+    digests: Memo<KeyDigest>,
+    session: SessionMemo,
 }
 
 /// What all HTTP requests share.
@@ -70,6 +77,8 @@ pub struct HttpServer {
     channels: DashMap<SessionKey, (Bytes, Arc<Channel>)>,
     tls: Option<TlsAcceptor>,
     uploads: Budget,
+    /// For the documents that are made for one caller and have not been read yet.
+    documents: Budget,
     /// Set at the signal to stop, which may be some time before `shutdown`.
     is_leaving: AtomicBool,
     shutdown: CancellationToken,
@@ -80,6 +89,7 @@ impl HttpServer {
     pub fn new(gateway: &Arc<Gateway>, secret: &[u8]) -> Result<Self, rustls::Error> {
         Ok(Self {
             uploads: Budget::new(gateway.limits.uploads.0),
+            documents: Budget::new(MAX_UNREAD_DOCUMENT_BYTES),
             tls: connection::acceptor(&gateway.catalog)?,
             gateway: Arc::clone(gateway),
             mcp: mcp::Server::new(gateway).into(),
@@ -137,12 +147,20 @@ impl HttpServer {
 
     /// Runs `work` until it ends, or until a moment after the gateway has begun to shut down.
     async fn until_shutdown<F: Future>(&self, mut work: Pin<&mut F>) -> Option<F::Output> {
-        // A token of its own, because polling one takes its lock.
-        let shutdown = self.shutdown.child_token();
+        let mut shutdown = pin!(self.shutdown.cancelled());
+        let mut knows_task = false;
+        // Polling the token takes its lock, and once is enough for it to wake this task.
+        let shutdown = poll_fn(|context| {
+            if std::mem::replace(&mut knows_task, true) && !self.is_leaving.load(Ordering::Relaxed)
+            {
+                return Poll::Pending;
+            }
+            shutdown.as_mut().poll(context)
+        });
         tokio::select! {
             biased;
             ended = &mut work => Some(ended),
-            () = shutdown.cancelled() => tokio::time::timeout(LAST_CALL, work).await.ok(),
+            () = shutdown => tokio::time::timeout(LAST_CALL, work).await.ok(),
         }
     }
 
@@ -154,7 +172,13 @@ impl HttpServer {
         tasks: TaskTracker,
     ) {
         let serve = |(stream, peer), slot| {
-            let serving = connection::serve(Arc::clone(&self), stream, Arrival { peer, surface });
+            let arrival = Arrival {
+                peer,
+                surface,
+                digests: Memo::default(),
+                session: Memo::default(),
+            };
+            let serving = connection::serve(Arc::clone(&self), stream, arrival);
             tasks.spawn(async move {
                 serving.await;
                 drop(slot);

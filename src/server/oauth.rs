@@ -47,7 +47,7 @@ impl<'a> Resource<'a> {
         if !self.jwt.scopes.is_empty() {
             metadata["scopes_supported"] = self.jwt.scopes.iter().map(Claim::as_str).collect();
         }
-        body::json(StatusCode::OK, metadata.to_string().into())
+        body::json(StatusCode::OK, metadata.to_string())
     }
 }
 

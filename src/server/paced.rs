@@ -1,13 +1,15 @@
-//! A client's connection that fails when the client is too slow: in sending a request's head, or in reading.
+//! A client's connection that fails when the client is too slow, in sending a request's head or in reading, and
+//! ends when it has been idle for too long.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::time::Sleep;
+use tokio::time::{Instant, Sleep};
 
 use super::Stream;
 use crate::config::Limits;
@@ -31,6 +33,15 @@ impl Turns {
     }
 }
 
+/// Ends a turn when it is dropped.
+pub struct TurnGuard(pub Arc<Turns>);
+
+impl Drop for TurnGuard {
+    fn drop(&mut self) {
+        self.0.next();
+    }
+}
+
 /// A time limit that starts at the first wait, so a client that keeps up costs no timer.
 struct LazyTimeout {
     time: Duration,
@@ -38,6 +49,14 @@ struct LazyTimeout {
 }
 
 impl LazyTimeout {
+    /// Starts it anew. Putting a timer off costs far less than setting one.
+    fn restart(&mut self, context: &mut Context<'_>) {
+        if let Some(timer) = &mut self.timer {
+            timer.as_mut().reset(Instant::now() + self.time);
+        }
+        let _wakes_the_task = self.wait::<()>(context);
+    }
+
     fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
         let timer = self
             .timer
@@ -59,11 +78,18 @@ pub struct Paced<'a> {
     begun: Option<u32>,
     head: LazyTimeout,
     write: LazyTimeout,
+    /// It runs from the latest write.
+    idle: LazyTimeout,
 }
 
 impl<'a> Paced<'a> {
     pub fn new(stream: Box<dyn Stream>, limits: &Limits, turns: Option<&'a Turns>) -> Self {
-        let [head, write] = [limits.header_timeout, limits.write_timeout].map(|time| LazyTimeout {
+        let times = [
+            limits.header_timeout,
+            limits.write_timeout,
+            limits.keep_alive,
+        ];
+        let [head, write, idle] = times.map(|time| LazyTimeout {
             time: time.0,
             timer: None,
         });
@@ -71,6 +97,7 @@ impl<'a> Paced<'a> {
             stream,
             turns,
             begun: Some(0),
+            idle,
             head,
             write,
         }
@@ -96,6 +123,9 @@ impl<'a> Paced<'a> {
             // What was read before a response was the rest of its request, not the start of the next.
             self.begun = None;
             self.write.timer = None;
+            if self.turns.is_some() {
+                self.idle.restart(context);
+            }
         }
         self.pace(context, polled)
     }
@@ -119,6 +149,10 @@ impl AsyncRead for Paced<'_> {
             Some(turn) if self.begun != Some(turn) && polled.is_ready() => {
                 self.begun = Some(turn);
                 self.head.timer = None;
+            }
+            // The end of the input lets hyper close the connection in good order.
+            Some(_) if polled.is_pending() && self.write.timer.is_none() => {
+                return self.idle.wait::<()>(context).map(|_| Ok(()));
             }
             _ => {}
         }

@@ -26,7 +26,7 @@ use crate::support::text;
 
 pub async fn respond(
     server: &Arc<HttpServer>,
-    arrival: Arrival,
+    arrival: &Arrival,
     request: Request<Incoming>,
 ) -> Response {
     let (head, body) = request.into_parts();
@@ -46,10 +46,11 @@ pub async fn respond(
 async fn route(
     server: &Arc<HttpServer>,
     catalog: &Catalog,
-    Arrival { peer, surface }: Arrival,
+    arrival: &Arrival,
     head: &Parts,
     body: Upload,
 ) -> Result<Response, HttpError> {
+    let Arrival { peer, surface, .. } = *arrival;
     let path = head.uri.path().trim_end_matches('/');
     let settings = &*catalog.settings;
     let is_probe = matches!(path, "/health" | "/ready");
@@ -109,12 +110,13 @@ async fn route(
     // The caller comes first, so that an unauthenticated client learns no service's name.
     let caller = catalog
         .authenticator
-        .identify(presented)
+        .identify_with(presented, &arrival.digests)
         .await
         .map_err(reject)?;
     let authed = AuthedRequest {
         server,
         catalog,
+        arrival,
         head,
         presented,
         caller,
@@ -209,7 +211,7 @@ async fn plain(
         Some((name, "rpc")) if authed.head.method == Method::POST => {
             rpc::post(
                 authed,
-                &*authed.endpoint(name, false).await?,
+                &authed.endpoint(name, false).await?,
                 body.read(authed.server).await?,
             )
             .await
@@ -217,9 +219,10 @@ async fn plain(
         Some((_, "rpc")) => Err(not_allowed("POST")),
         Some((name, "openrpc.json")) => {
             let endpoint = authed.endpoint(name, false).await?;
-            only_get(authed.head, || {
-                body::json(StatusCode::OK, rpc::document(authed, &endpoint).into())
-            })
+            let document = rpc::document(authed, &endpoint).await;
+            let document = document
+                .map_err(|error| HttpError::new(StatusCode::SERVICE_UNAVAILABLE, error.message))?;
+            only_get(authed.head, || body::json(StatusCode::OK, document))
         }
         _ => match below_root
             .split('/')

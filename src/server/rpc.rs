@@ -1,153 +1,216 @@
 //! Plain JSON-RPC over HTTP POST, on the same call path as MCP.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures_util::future::join_all;
-use hyper::StatusCode;
+use hyper::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
 
 use super::AuthedRequest;
 use super::body::{self, HttpError, Response};
-use crate::call::{Call, Invocation};
+use crate::call::{Admitted, CallError, Invocation, Refusal};
 use crate::catalog::Endpoint;
-use crate::jsonrpc::{self, Invalid, Request};
+use crate::gateway::Gateway;
+use crate::identity::Caller;
+use crate::jsonrpc::{self, ErrorObject, Invalid, Payload, Request};
 use crate::mcp::ReplyStatus;
+use crate::support::budget::Reservation;
+use crate::support::{text, work};
+use crate::telemetry::TraceContext;
 use crate::upstream::{CallContext, Output, Via};
 
 /// What one message leads to.
 enum Step {
-    /// A reply, unless it was a notification.
-    Done(ReplyStatus, Option<Bytes>),
+    Done(Answer),
     /// A call, with the id to answer.
-    Send(Box<Call>, Option<Box<RawValue>>),
+    Send(Box<Admitted>, Option<Box<RawValue>>),
+    /// `rpc.discover`, with the id to answer.
+    Discover(Box<RawValue>),
+}
+
+/// A status, and a reply unless the message was a notification.
+type Answer = (ReplyStatus, Option<Payload>);
+
+/// All that it takes to read a request's messages.
+struct Reader<'a> {
+    gateway: &'a Gateway,
+    endpoint: &'a Endpoint,
+    caller: &'a Caller,
+    headers: &'a HeaderMap,
 }
 
 pub async fn post(
     authed: &AuthedRequest<'_>,
-    endpoint: &Endpoint,
+    endpoint: &Arc<Endpoint>,
     message: Bytes,
 ) -> Result<Response, HttpError> {
-    let (steps, is_batch) =
-        read(authed, endpoint, &message).unwrap_or_else(|invalid| (vec![refuse(invalid)], false));
-    drop(message);
-    let mut answers = join_all(steps.into_iter().map(finish)).await;
+    let (steps, is_batch) = read(authed, endpoint, message).await;
+    let finishing = steps.into_iter().map(|step| finish(authed, endpoint, step));
+    let mut answers = join_all(finishing).await;
     let (status, reply) = match answers.pop_if(|_| !is_batch) {
         Some(only) => only,
-        None => (
-            ReplyStatus::Ok,
-            jsonrpc::batch_reply(answers.into_iter().filter_map(|(_, reply)| reply)),
-        ),
+        None => {
+            let replies = answers.into_iter().filter_map(|(_, reply)| reply);
+            (ReplyStatus::Ok, Payload::batch(replies))
+        }
     };
     Ok(match (status, reply) {
         (ReplyStatus::Ok, None) => body::empty(StatusCode::NO_CONTENT),
-        (status, reply) => authed.reply(status, reply.unwrap_or_default()),
+        (status, reply) => authed.reply(status, reply.unwrap_or_else(|| "".into())),
     })
 }
 
 /// The document of the methods that the caller sees.
-pub fn document(authed: &AuthedRequest<'_>, endpoint: &Endpoint) -> String {
-    endpoint.document_for(Some(&authed.caller)).to_string()
-}
-
-fn read(
+pub async fn document(
     authed: &AuthedRequest<'_>,
-    endpoint: &Endpoint,
-    message: &[u8],
-) -> Result<(Vec<Step>, bool), Invalid<'static>> {
-    let text = jsonrpc::message_text(message)?;
-    if !text.starts_with('[') {
-        return Ok((vec![begin(authed, endpoint, text, false)], false));
+    endpoint: &Arc<Endpoint>,
+) -> Result<Bytes, ErrorObject> {
+    let caller = &authed.caller;
+    let document = endpoint.document_on_thread(Some(caller), caller).await;
+    let budget = &authed.server.documents;
+    let mut reservation = Reservation::default();
+    if endpoint.shows_all_to(caller) || budget.try_cover(&mut reservation, document.len()) {
+        return Ok(reservation.attach(document));
     }
-    let messages = jsonrpc::batch_members(text, authed.server.gateway.limits.batch.0)?;
-    Ok((
-        messages
-            .iter()
-            .map(|message| begin(authed, endpoint, message.get(), true))
-            .collect(),
-        true,
-    ))
+    let limit = text::size(budget.size);
+    let message = format!("Unread documents fill the limit of {limit}; try again later");
+    Err(ErrorObject::new(jsonrpc::INTERNAL_ERROR, message))
 }
 
-fn begin(authed: &AuthedRequest<'_>, endpoint: &Endpoint, text: &str, is_batched: bool) -> Step {
-    let Request { id, method, params } = match Request::<&RawValue>::parse(text) {
-        Ok(Some(request)) => request,
-        Ok(None) => return refuse(Invalid::request("it has no \"method\"")),
-        Err(invalid) => return refuse(invalid),
-    };
-    if method == "rpc.discover" {
-        let reply = |id| result(id, document(authed, endpoint).as_bytes());
-        return Step::Done(ReplyStatus::Ok, id.map(reply));
+/// The steps that `message` leads to, and whether it is a batch.
+async fn read(
+    authed: &AuthedRequest<'_>,
+    endpoint: &Arc<Endpoint>,
+    message: Bytes,
+) -> (Vec<Step>, bool) {
+    if jsonrpc::is_tiny(&message) {
+        let reader = Reader {
+            gateway: &authed.server.gateway,
+            endpoint,
+            caller: &authed.caller,
+            headers: &authed.head.headers,
+        };
+        return reader.read(&message);
     }
-    let via = if id.is_some() {
-        Via::Request
-    } else {
-        Via::Notification
-    };
-    let invocation = Invocation {
-        tool: &method,
-        arguments: params,
-        caller: &authed.caller,
-        via,
-        is_batched,
-        trace: authed.trace(),
-    };
-    match authed.server.gateway.pipeline.prepare(endpoint, invocation) {
-        Ok(mut call) => {
-            call.offer_context(|trace| {
-                CallContext::at(&endpoint.name, &authed.head.headers, trace)
-            });
-            Step::Send(call.into(), id.map(RawValue::to_owned))
-        }
-        Err(refusal) => Step::Done(
-            ReplyStatus::of(&refusal).unwrap_or(ReplyStatus::Ok),
-            id.map(|id| refusal.object().reply(id)),
-        ),
-    }
+    let gateway = Arc::clone(&authed.server.gateway);
+    let endpoint = Arc::clone(endpoint);
+    let caller = authed.caller.clone();
+    let headers = authed.head.headers.clone();
+    let reading = work::for_caller(authed.caller.owner(), message.len(), move |_| {
+        let reader = Reader {
+            gateway: &gateway,
+            endpoint: &endpoint,
+            caller: &caller,
+            headers: &headers,
+        };
+        Ok(reader.read(&message))
+    });
+    reading.await
 }
 
-async fn finish(step: Step) -> (ReplyStatus, Option<Bytes>) {
-    match step {
-        Step::Done(status, reply) => (status, reply),
-        Step::Send(call, id) => match (call.run().await, id) {
-            (
-                Ok(Output {
-                    content,
-                    reservation,
-                }),
-                Some(id),
-            ) => (
-                ReplyStatus::Ok,
-                Some(reservation.attach(result(&id, &content.into_json()))),
-            ),
-            (Err(error), ref id) if let Some(remedy) = error.remedy() => (
-                remedy.into(),
-                id.as_ref().map(|id| error.object().reply(id)),
-            ),
-            (Err(error), Some(id)) => {
-                let reply = error.object().reply(&id);
-                (
-                    ReplyStatus::Ok,
-                    Some(error.into_reservation().attach(reply)),
-                )
+impl Reader<'_> {
+    fn read(&self, message: &[u8]) -> (Vec<Step>, bool) {
+        let messages = match jsonrpc::message_text(message) {
+            Ok(text) if !text.starts_with('[') => return (vec![self.begin(text, false)], false),
+            Ok(text) => jsonrpc::batch_members(text, self.gateway.limits.batch.0),
+            Err(invalid) => Err(invalid),
+        };
+        match messages {
+            Ok(messages) => {
+                let steps = messages.iter().map(|message| self.begin(message, true));
+                (steps.collect(), true)
             }
-            // A notification has no reply, so only the status can say that it was not delivered.
-            (Err(error), None) if error.is_unanswered() => (ReplyStatus::Unavailable, None),
-            (_, None) => (ReplyStatus::Ok, None),
-        },
+            Err(invalid) => (vec![unreadable(invalid)], false),
+        }
+    }
+
+    fn begin(&self, text: &str, is_batched: bool) -> Step {
+        let Request { id, method, params } = match Request::<&RawValue>::parse(text) {
+            Ok(Some(request)) => request,
+            Ok(None) => return unreadable(Invalid::request("it has no \"method\"")),
+            Err(invalid) => return unreadable(invalid),
+        };
+        if method == "rpc.discover" {
+            let unasked = Step::Done((ReplyStatus::Ok, None));
+            return id.map_or(unasked, |id| Step::Discover(id.to_owned()));
+        }
+        let invocation = Invocation {
+            tool: &method,
+            arguments: params,
+            caller: self.caller,
+            via: id.map_or(Via::Notification, |_| Via::Request),
+            is_batched,
+            trace: TraceContext::in_headers(self.headers).map(Box::new),
+        };
+        match self.gateway.pipeline.prepare(self.endpoint, invocation) {
+            Ok(mut call) => {
+                call.offer_context(|trace| CallContext {
+                    is_batched,
+                    ..CallContext::at(&self.endpoint.name, self.headers, trace)
+                });
+                Step::Send(call.into(), id.map(RawValue::to_owned))
+            }
+            Err(refusal) => Step::Done(refused(&refusal, id)),
+        }
     }
 }
 
-fn result(id: &RawValue, json: &[u8]) -> Bytes {
-    jsonrpc::result_reply(id, json.len(), |out| out.extend_from_slice(json))
+async fn finish(authed: &AuthedRequest<'_>, endpoint: &Arc<Endpoint>, step: Step) -> Answer {
+    let (call, id) = match step {
+        Step::Done(answer) => return answer,
+        Step::Send(call, id) => (call, id),
+        Step::Discover(id) => {
+            return match document(authed, endpoint).await {
+                Ok(document) => {
+                    let reply = jsonrpc::result_payload(&id, document, Reservation::default());
+                    (ReplyStatus::Ok, Some(reply))
+                }
+                Err(error) => (ReplyStatus::Unavailable, Some(error.reply(&id).into())),
+            };
+        }
+    };
+    let outcome = match call.validated(None).await {
+        Ok(call) => call.run().await,
+        Err(refusal) => return refused(&refusal, id.as_deref()),
+    };
+    match (outcome, id) {
+        (
+            Ok(Output {
+                content,
+                reservation,
+            }),
+            Some(id),
+        ) => {
+            let reply = jsonrpc::result_payload(&id, content.into_json(), reservation);
+            (ReplyStatus::Ok, Some(reply))
+        }
+        (Ok(_), None) => (ReplyStatus::Ok, None),
+        (Err(error), id) => work::scan(error.size(), move || failed(error, id.as_deref())).await,
+    }
 }
 
-fn refuse(Invalid { id, code, message }: Invalid<'_>) -> Step {
-    Step::Done(
-        ReplyStatus::Ok,
-        Some(jsonrpc::error_reply(
-            id.or(Some(RawValue::NULL)),
-            code,
-            &message,
-            None,
-        )),
-    )
+fn failed(error: CallError, id: Option<&RawValue>) -> Answer {
+    let status = match error.remedy() {
+        Some(remedy) => remedy.into(),
+        // A notification has no reply, so only the status can say that it was not delivered.
+        None if id.is_none() && error.is_unanswered() => ReplyStatus::Unavailable,
+        None => ReplyStatus::Ok,
+    };
+    let (object, reservation) = error.into_object();
+    let reply = id.map(|id| reservation.attach(object.reply(id)).into());
+    (status, reply)
+}
+
+fn refused(refusal: &Refusal, id: Option<&RawValue>) -> Answer {
+    let status = match refusal {
+        Refusal::Unsent(_) if id.is_none() => ReplyStatus::Unavailable,
+        _ => ReplyStatus::of(refusal).unwrap_or(ReplyStatus::Ok),
+    };
+    (status, id.map(|id| refusal.object().reply(id).into()))
+}
+
+fn unreadable(Invalid { id, code, message }: Invalid<'_>) -> Step {
+    let reply = jsonrpc::error_reply(id.or(Some(RawValue::NULL)), code, &message, None);
+    Step::Done((ReplyStatus::Ok, Some(reply.into())))
 }

@@ -15,7 +15,7 @@ use super::body::too_large;
 use crate::config::Limits;
 use crate::gateway::Gateway;
 use crate::identity::Presented;
-use crate::jsonrpc;
+use crate::jsonrpc::{self, Payload};
 use crate::mcp::{self, Channel, SessionKey};
 
 /// Past this many unwritten messages, whatever has more to send waits.
@@ -49,7 +49,7 @@ pub async fn serve(
                     &handle.entry_for(&catalog, name, &caller, true).await,
                     &caller,
                     presented,
-                    &message,
+                    message,
                 )
                 .await;
         }
@@ -63,7 +63,7 @@ pub async fn serve(
 pub async fn run(
     limits: &Limits,
     shutdown: CancellationToken,
-    session: impl AsyncFnOnce(Input, mpsc::Sender<Bytes>) -> io::Result<()>,
+    session: impl AsyncFnOnce(Input, mpsc::Sender<Payload>) -> io::Result<()>,
 ) -> io::Result<()> {
     let (output, messages) = mpsc::channel(MAX_UNWRITTEN);
     let input = Input {
@@ -81,10 +81,12 @@ pub async fn run(
     }
 }
 
-async fn write_lines(mut messages: mpsc::Receiver<Bytes>) -> io::Result<()> {
+async fn write_lines(mut messages: mpsc::Receiver<Payload>) -> io::Result<()> {
     let mut stdout = BufWriter::new(tokio::io::stdout());
     while let Some(message) = messages.recv().await {
-        stdout.write_all(&message).await?;
+        for part in message.into_parts() {
+            stdout.write_all(&part).await?;
+        }
         stdout.write_all(b"\n").await?;
         if messages.is_empty() {
             stdout.flush().await?;
@@ -97,7 +99,7 @@ async fn write_lines(mut messages: mpsc::Receiver<Bytes>) -> io::Result<()> {
 pub struct Input {
     reader: BufReader<Stdin>,
     limit: usize,
-    output: mpsc::Sender<Bytes>,
+    output: mpsc::Sender<Payload>,
     shutdown: CancellationToken,
 }
 
@@ -127,7 +129,7 @@ impl Input {
                         None,
                     );
                     self.output
-                        .send(error)
+                        .send(error.into())
                         .await
                         .map_err(|_| io::ErrorKind::BrokenPipe)?;
                 }

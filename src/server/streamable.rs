@@ -10,7 +10,7 @@ use super::authed::{AuthedRequest, NamedEntry};
 use super::body::not_allowed;
 use super::body::{self, HttpError, Response};
 use crate::identity::single_value;
-use crate::jsonrpc::Request;
+use crate::jsonrpc::{self, Request};
 use crate::mcp::{Answer, Client, Event, Mirrors};
 
 /// The transport's header names.
@@ -33,13 +33,13 @@ pub async fn post(
     message: Bytes,
 ) -> Result<Response, HttpError> {
     let (client, session) = client_of(authed, endpoint);
-    let answer = match session {
-        Ok(()) => authed.server.mcp.handle(&client, &message),
-        // A client that starts again may still send its old id.
-        Err(_) if is_handshake(&message) => authed.server.mcp.handle(&client, &message),
-        Err(refusal) => return Err(refusal),
-    };
-    drop(message);
+    // A client that starts again may still send its old id.
+    if let Err(refusal) = session
+        && !is_handshake(&message)
+    {
+        return Err(refusal);
+    }
+    let answer = authed.server.mcp.handle(&client, message).await;
     Ok(match answer {
         Answer::Accepted => body::empty(StatusCode::ACCEPTED),
         Answer::Ready(status, reply) => authed.reply(status, reply),
@@ -57,9 +57,9 @@ pub async fn post(
         }
         // A stream is opened only if there is something to stream, since some clients limit an event's size.
         Answer::Pending(mut exchange) => match exchange.next().await {
-            Some(Event::Reply(mut reply)) => match reply.status.take() {
-                Some(status) => authed.reply(*status, reply.into()),
-                None => body::reply(reply),
+            Some(Event::Reply(reply)) => match reply.status {
+                Some(status) => authed.reply(*status, reply.payload),
+                None => body::json(StatusCode::OK, reply.payload),
             },
             Some(first) => events(stream::iter([first]).chain(exchange)),
             None => events(stream::empty()),
@@ -129,7 +129,7 @@ fn client_of<'a>(
     (client.negotiated, client.scope) = authed
         .server
         .sessions
-        .open(id.as_bytes(), &authed.caller)
+        .open(id.as_bytes(), &authed.caller, &authed.arrival.session)
         .unzip();
     let unknown = || {
         HttpError::new(
@@ -151,6 +151,7 @@ fn only_value(request: &HeaderMap, name: HeaderName) -> Option<&[u8]> {
 fn is_handshake(message: &[u8]) -> bool {
     let request = std::str::from_utf8(message)
         .ok()
+        .filter(|_| jsonrpc::is_tiny(message))
         .and_then(|text| Request::<IgnoredAny>::parse(text).ok()?);
     request.is_some_and(|request| request.method == "initialize")
 }

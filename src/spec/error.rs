@@ -2,7 +2,7 @@
 
 use super::source::MAX_DOCUMENT_BYTES;
 use super::source::position::Position;
-use crate::jsonrpc::raw::Unsafe;
+use crate::jsonrpc::Unsafe;
 use crate::support::file::{FileError, Unreadable};
 use crate::support::text;
 

@@ -17,6 +17,12 @@ pub enum Param {
     Integer(i64),
 }
 
+impl From<String> for Param {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
 impl<T: AsRef<str> + ?Sized> From<&T> for Param {
     fn from(text: &T) -> Self {
         Self::Text(text.as_ref().into())
@@ -138,6 +144,16 @@ impl Transaction {
             Self::Sqlite(own) => statement.query().execute(&mut **own).await?.rows_affected() > 0,
             Self::Postgres(own) => statement.query().execute(&mut **own).await?.rows_affected() > 0,
         })
+    }
+
+    /// Waits for every other transaction that has done this with `key`. SQLite has only one writer anyway.
+    pub async fn take_turn(&mut self, key: &str) -> sqlx::Result<()> {
+        if let Self::Postgres(_) = self {
+            // The number spells "rpcg".
+            self.change(sql("SELECT pg_advisory_xact_lock(1919968103, hashtext($1))").bind(key))
+                .await?;
+        }
+        Ok(())
     }
 
     /// Runs several statements that have no params.

@@ -25,9 +25,10 @@ impl Store {
         Ok(self.column(select).await?.pop())
     }
 
-    /// Deletes the delegations that are past `retention`.
+    /// Deletes some of the delegations that are past `retention`.
     pub async fn purge_delegations(&self, retention: Duration) -> Result<()> {
-        let purge = sql("DELETE FROM delegations WHERE created_at < $1");
+        let purge = sql("DELETE FROM delegations WHERE (owner, task) IN
+             (SELECT owner, task FROM delegations WHERE created_at < $1 LIMIT 100)");
         self.changes(purge.bind(now() - retention.as_millis() as i64))
             .await
             .map(drop)

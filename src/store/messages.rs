@@ -8,7 +8,7 @@ use super::{Result, Store, now};
 const MAX_PER_RECIPIENT: i64 = 1000;
 
 impl Store {
-    /// Adds one, and deletes those that are past `retention` or that have too many newer ones for `recipient`.
+    /// Adds one, and deletes some that are past `retention`, and those that have too many newer ones for `recipient`.
     pub async fn add_message(
         &self,
         sid: &str,
@@ -17,7 +17,7 @@ impl Store {
         retention: Duration,
     ) -> Result<()> {
         let purge = sql(
-            "DELETE FROM messages WHERE created_at < $1 OR sid IN
+            "DELETE FROM messages WHERE sid IN (SELECT sid FROM messages WHERE created_at < $1 LIMIT 100) OR sid IN
              (SELECT sid FROM messages WHERE recipient = $2 ORDER BY created_at DESC, sid DESC LIMIT $3 OFFSET $3)",
         );
         self.changes(

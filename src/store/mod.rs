@@ -15,7 +15,7 @@ mod workflows;
 use std::time::{Duration, SystemTime};
 
 use sqlx::pool::PoolOptions;
-use sqlx::sqlite::SqliteJournalMode;
+use sqlx::sqlite::{SqliteError, SqliteJournalMode};
 use tokio::sync::OnceCell;
 
 pub use file::{FOLDER, SqliteFile};
@@ -44,9 +44,22 @@ impl From<sqlx::Error> for Error {
         Self(match error {
             sqlx::Error::Configuration(_) => "the setting store is not valid".into(),
             sqlx::Error::PoolTimedOut => "the database cannot be reached".into(),
-            error => crate::support::text::printable(&error.to_string()),
+            error if is_damage(&error) => {
+    "its file is damaged; `rpcgate store path` names it, and `rpcgate store restore` replaces it".into()
+}
+error => crate::support::text::printable(&error.to_string()),
         })
     }
+}
+
+/// Whether SQLite says that its file is corrupt, or is no database. Trying again would only use up the time.
+fn is_damage(error: &sqlx::Error) -> bool {
+    let code = error
+        .as_database_error()
+        .filter(|error| error.try_downcast_ref::<SqliteError>().is_some())
+        .and_then(|error| error.code()?.parse::<u32>().ok());
+    // The low byte is the primary code.
+    matches!(code.map(|code| code & 0xFF), Some(11 | 26))
 }
 
 impl From<std::io::Error> for Error {
@@ -156,9 +169,22 @@ impl Store {
         first: Statement,
         then: impl IntoIterator<Item = Statement>,
     ) -> Result<bool> {
+        self.changes_in_turn(None, first, then).await
+    }
+
+    /// What `changes_then` does, after all that have the same `turn`. A `first` that counts rows thus sees all of theirs.
+    async fn changes_in_turn(
+        &self,
+        turn: Option<String>,
+        first: Statement,
+        then: impl IntoIterator<Item = Statement>,
+    ) -> Result<bool> {
         let then = Vec::from_iter(then);
         self.with(|database| async move {
             let mut transaction = database.begin().await?;
+            if let Some(key) = turn {
+                transaction.take_turn(&key).await?;
+            }
             let has_changed = transaction.change(first).await?;
             if has_changed {
                 for statement in then {
@@ -208,7 +234,7 @@ impl Store {
                         .connect_with(options.clone())
                         .await
                     {
-                        Err(_) if tries < CONNECT_TRIES => tries += 1,
+                        Err(error) if tries < CONNECT_TRIES && !is_damage(&error) => tries += 1,
                         pool => break pool?,
                     }
                     tokio::time::sleep(Duration::from_millis(50) * tries).await;

@@ -61,8 +61,12 @@ impl Store {
             .bind(owner)
             .bind(&note.audience.0)
             .bind(&note.terms());
-        self.changes(insert.bind(&note.body).bind(quota as i64))
-            .await
+        self.changes_in_turn(
+            Some(owner.into()),
+            insert.bind(&note.body).bind(quota as i64),
+            None,
+        )
+        .await
     }
 
     /// The owner and body of the note `sid`.

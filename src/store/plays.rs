@@ -9,8 +9,14 @@ use super::{Result, Store, now};
 
 /// What stands for the lease of a play that has come from a backup. Operators of PostgreSQL write it too.
 const RESTORED: &str = "restored";
-const COLUMNS: &str =
-    "sid, owner, context, status, lease, lease_until, created_at, updated_at, state";
+/// All but the state, which comes last.
+const COLUMNS: &str = "sid, owner, context, status, lease, lease_until, created_at, updated_at";
+
+/// Old plays are deleted so many at a time, with a pause in which others can write.
+const PURGED_AT_ONCE: i64 = 100;
+const PURGE_PAUSE: Duration = Duration::from_millis(25);
+/// What is left after so many rounds waits for the next purge.
+const PURGE_ROUNDS: usize = 20;
 
 /// A play as it is stored.
 pub struct PlayRow {
@@ -75,6 +81,13 @@ impl PlayRow {
     }
 }
 
+impl Quota {
+    /// What those who count towards it take turns by, unless it sets no limit.
+    fn turn(&self, play: &PlayRow) -> Option<String> {
+        (self.0 < i64::MAX).then(|| play.context.clone())
+    }
+}
+
 impl Lease {
     fn until(&self) -> i64 {
         now() + self.term.as_millis() as i64
@@ -82,13 +95,19 @@ impl Lease {
 }
 
 impl Store {
-    /// Adds a play under `lease`. False if its id is taken, or if its context is at its quota.
+    /// Adds a play under `lease`, with any `inputs` that its state lacks. False if its id is taken, or if its context is at its quota.
     pub async fn add_play(
         &self,
         play: &PlayRow,
+        inputs: Option<String>,
         lease: &Lease,
-        Quota(quota): Quota,
+        quota: Quota,
     ) -> Result<bool> {
+        let apart = inputs.map(|inputs| {
+            sql("INSERT INTO play_inputs (sid, inputs) VALUES ($1, $2)")
+                .bind(&play.sid)
+                .bind(inputs)
+        });
         let insert = sql(
             "INSERT INTO plays (sid, owner, context, status, lease, lease_until, created_at, updated_at, state)
              SELECT $1, $2, $3, $4, $5, $6, $7, $7, $8
@@ -100,25 +119,22 @@ impl Store {
             .bind(&play.owner)
             .bind(&play.context)
             .bind(&play.status);
-        self.changes(
+        self.changes_in_turn(
+            quota.turn(play),
             insert
                 .bind(&lease.token)
                 .bind(lease.until())
                 .bind(play.created_at)
                 .bind(&play.state)
-                .bind(quota),
+                .bind(quota.0),
+            apart,
         )
         .await
     }
 
     /// Takes `play` under `lease`, with its state. False if someone else has it or has had it since it was read,
     /// or if its context is at its quota.
-    pub async fn claim_play(
-        &self,
-        play: &PlayRow,
-        lease: &Lease,
-        Quota(quota): Quota,
-    ) -> Result<bool> {
+    pub async fn claim_play(&self, play: &PlayRow, lease: &Lease, quota: Quota) -> Result<bool> {
         let update = sql(
             "UPDATE plays SET status = 'running', lease = $3, lease_until = $4, updated_at = $5, state = $6
              WHERE sid = $1 AND lease = $2 AND lease_until < $5 AND status = $7 AND updated_at = $8
@@ -131,12 +147,14 @@ impl Store {
             .bind(lease.until())
             .bind(now())
             .bind(&play.state);
-        self.changes(
+        self.changes_in_turn(
+            quota.turn(play),
             update
                 .bind(&play.status)
                 .bind(play.updated_at)
                 .bind(&play.context)
-                .bind(quota),
+                .bind(quota.0),
+            None,
         )
         .await
     }
@@ -195,11 +213,10 @@ impl Store {
 
     /// Whether the play of `lease` has been cancelled while that held it.
     pub async fn is_cancelled(&self, lease: &Lease) -> Result<bool> {
-        let select = select_plays("sid = $1 AND lease = $2 AND status = 'cancelled'");
-        Ok(!self
-            .plays(select.bind(&lease.sid).bind(&lease.token))
-            .await?
-            .is_empty())
+        let select =
+            sql("SELECT sid FROM plays WHERE sid = $1 AND lease = $2 AND status = 'cancelled'");
+        let found = self.column::<String>(select.bind(&lease.sid).bind(&lease.token));
+        Ok(!found.await?.is_empty())
     }
 
     /// Durably stores steps that are about to be taken. False, with nothing stored, if the lease is lost.
@@ -271,23 +288,41 @@ impl Store {
         })
     }
 
+    /// The status of the play `sid`.
+    pub async fn status_of_play(&self, sid: &str) -> Result<Option<String>> {
+        let select = sql("SELECT status FROM plays WHERE sid = $1").bind(sid);
+        Ok(self.column(select).await?.pop())
+    }
+
+    /// The inputs that were stored apart from the play `sid`.
+    pub async fn play_inputs(&self, sid: &str) -> Result<Option<String>> {
+        let select = sql("SELECT inputs FROM play_inputs WHERE sid = $1").bind(sid);
+        Ok(self.column(select).await?.pop())
+    }
+
     /// The newest plays of `owner` or of all, with `status` or with any if that is empty, after the first `skipped`.
+    /// Each has just the first `state_length` characters of its state.
     pub async fn plays_of(
         &self,
         owner: Option<&str>,
         status: &str,
         skipped: usize,
         limit: usize,
+        state_length: usize,
     ) -> Result<Vec<PlayRow>> {
-        let condition = format!(
-            "{} AND ($2 = '' OR status = $2) ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4",
+        // The page is picked first, so that no state of another play is read.
+        let text = format!(
+            "SELECT {COLUMNS}, substr(state, 1, {state_length}) FROM plays WHERE sid IN
+             (SELECT sid FROM plays WHERE {} AND ($2 = '' OR status = $2)
+              ORDER BY created_at DESC, sid LIMIT $3 OFFSET $4)
+             ORDER BY created_at DESC, sid",
             if owner.is_some() {
                 "owner = $1"
             } else {
                 "$1 = ''"
             }
         );
-        let select = select_plays(&condition)
+        let select = sql(AssertSqlSafe(text))
             .bind(owner.unwrap_or_default())
             .bind(status);
         if self.exists() {
@@ -306,14 +341,27 @@ impl Store {
         self.plays(select.bind(now())).await
     }
 
-    /// Deletes the plays that no one runs and that have not changed for `retention`.
+    /// Deletes plays that no one runs and that have not changed for `retention`.
     pub async fn purge_plays(&self, retention: Duration) -> Result<()> {
         let old = now() - retention.as_millis() as i64;
         // Asking first spares SQLite a write lock when there is nothing to do.
         let any = sql("SELECT sid FROM plays WHERE updated_at < $1 LIMIT 1").bind(old);
-        if !self.column::<String>(any).await?.is_empty() {
-            let delete = sql("DELETE FROM plays WHERE updated_at < $1 AND lease_until < $2");
-            self.changes(delete.bind(old).bind(now())).await?;
+        if self.column::<String>(any).await?.is_empty() {
+            return Ok(());
+        }
+        for _ in 0..PURGE_ROUNDS {
+            // The outer conditions are for PostgreSQL, where a play may be resumed after it has been picked.
+            let delete = sql(
+                "DELETE FROM plays WHERE updated_at < $1 AND lease_until < $2 AND sid IN
+                 (SELECT sid FROM plays WHERE updated_at < $1 AND lease_until < $2 LIMIT $3)",
+            );
+            if !self
+                .changes(delete.bind(old).bind(now()).bind(PURGED_AT_ONCE))
+                .await?
+            {
+                break;
+            }
+            tokio::time::sleep(PURGE_PAUSE).await;
         }
         Ok(())
     }
@@ -349,7 +397,7 @@ pub(super) fn mark_restored() -> Statement {
 /// `condition` is text of this module's own.
 fn select_plays(condition: &str) -> Statement {
     sql(AssertSqlSafe(format!(
-        "SELECT {COLUMNS} FROM plays WHERE {condition}"
+        "SELECT {COLUMNS}, state FROM plays WHERE {condition}"
     )))
 }
 

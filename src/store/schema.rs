@@ -12,7 +12,7 @@ struct Migration {
     postgres: &'static str,
 }
 
-const MIGRATIONS: [Migration; 3] = [
+const MIGRATIONS: [Migration; 4] = [
     Migration {
         name: "plays",
         sqlite: include_str!("migrations/1_plays.sql"),
@@ -27,6 +27,11 @@ const MIGRATIONS: [Migration; 3] = [
         name: "workspace",
         sqlite: include_str!("migrations/3_workspace.sql"),
         postgres: include_str!("migrations/3_workspace.sql"),
+    },
+    Migration {
+        name: "play inputs",
+        sqlite: include_str!("migrations/4_play_inputs.sql"),
+        postgres: include_str!("migrations/4_play_inputs.sql"),
     },
 ];
 

@@ -11,6 +11,9 @@ use tokio::sync::Notify;
 /// A message of up to this size is not counted, so small calls never contend for a budget.
 pub const FREE_BYTES: usize = 64 << 10;
 
+/// The messages of a batch are held together, so each has only its part of that.
+const FREE_BYTES_IN_BATCH: usize = 1 << 10;
+
 /// A number of bytes to share. Whatever fits gets room at once, even while something larger waits.
 pub struct Budget {
     balance: Arc<Balance>,
@@ -18,14 +21,18 @@ pub struct Budget {
     pub size: usize,
 }
 
+#[derive(Debug)]
 struct Balance {
     free: AtomicUsize,
     grown: Notify,
 }
 
 /// A share of a budget, which returns to it when this is dropped.
-#[derive(Default)]
-pub struct Reservation(Option<(Arc<Balance>, usize)>);
+#[derive(Debug, Default)]
+pub struct Reservation {
+    share: Option<(Arc<Balance>, usize)>,
+    is_batched: bool,
+}
 
 impl Budget {
     /// A budget of `size` bytes.
@@ -43,9 +50,9 @@ impl Budget {
     /// Makes `reservation` cover `bytes`, if there is room now. What is larger than the budget takes all of it.
     #[must_use]
     pub fn try_cover(&self, reservation: &mut Reservation, bytes: usize) -> bool {
-        let held = reservation.0.as_ref().map_or(0, |(_, held)| *held);
+        let held = reservation.share.as_ref().map_or(0, |(_, held)| *held);
         let missing = bytes.min(self.size).saturating_sub(held);
-        if bytes <= FREE_BYTES || missing == 0 {
+        if bytes <= reservation.free_bytes() || missing == 0 {
             return true;
         }
         let taken = self
@@ -57,7 +64,7 @@ impl Budget {
         taken
             .map(|_| {
                 reservation
-                    .0
+                    .share
                     .get_or_insert_with(|| (Arc::clone(&self.balance), 0))
                     .1 += missing
             })
@@ -72,7 +79,7 @@ impl Budget {
         bytes: usize,
         timeout: Duration,
     ) -> bool {
-        *reservation = Reservation::default();
+        *reservation = Reservation::new(reservation.is_batched);
         let waiting = async {
             loop {
                 let mut grown = pin!(self.balance.grown.notified());
@@ -88,9 +95,36 @@ impl Budget {
 }
 
 impl Reservation {
+    /// No share yet, for a message that is one of a batch or is not.
+    pub fn new(is_batched: bool) -> Self {
+        Self {
+            share: None,
+            is_batched,
+        }
+    }
+
+    /// Whether its message is held until the others of a batch have come.
+    pub fn is_batched(&self) -> bool {
+        self.is_batched
+    }
+
+    /// Whether it holds no share.
+    pub fn is_empty(&self) -> bool {
+        self.share.is_none()
+    }
+
+    /// The size up to which its message is not counted.
+    pub fn free_bytes(&self) -> usize {
+        if self.is_batched {
+            FREE_BYTES_IN_BATCH
+        } else {
+            FREE_BYTES
+        }
+    }
+
     /// `bytes`, which keep this reservation until the last part of them is dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        if self.0.is_some() {
+        if self.share.is_some() {
             holding(bytes, self)
         } else {
             bytes
@@ -100,7 +134,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some((balance, held)) = &self.0 {
+        if let Some((balance, held)) = &self.share {
             balance.free.fetch_add(*held, Ordering::AcqRel);
             balance.grown.notify_waiters();
         }

@@ -55,6 +55,13 @@ impl Inputs {
         content
     }
 
+    /// Takes on what `other` has looked at, and what it has read in place of what this has.
+    pub fn adopt(&mut self, other: &Self) {
+        self.files.extend(other.files.clone());
+        self.folders.extend_from_slice(&other.folders);
+        self.content = other.content.clone();
+    }
+
     /// Whether `path` leads to a regular file.
     pub fn is_file(&mut self, path: &Path) -> bool {
         self.note(path);

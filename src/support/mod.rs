@@ -3,6 +3,10 @@
 pub mod budget;
 pub mod file;
 pub mod inputs;
+pub mod memo;
+pub mod memory;
 pub mod rewrite;
+pub mod shared;
 pub mod sync;
 pub mod text;
+pub mod work;

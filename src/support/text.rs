@@ -7,8 +7,12 @@ pub fn line_at(text: &[u8], offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
 }
 
+/// Of more candidates than this, only those that look most alike have their edits counted.
+const MAX_COMPARED: usize = 32;
+
 /// The candidate that `wanted` most likely means, if any is close.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let candidates = shortlist(wanted, candidates);
     let wanted = fold(wanted);
     let likeness = |candidate: &str| {
         let candidate = fold(candidate);
@@ -27,6 +31,46 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
         .filter(|(score, _)| *score >= 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
         .map(|(_, candidate)| candidate)
+}
+
+/// The candidates that share the most pairs of letters with `wanted`, in one cheap pass over each.
+fn shortlist<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let wanted = letter_pairs(wanted);
+    let distance = |candidate: &str| {
+        let own = letter_pairs(candidate);
+        let words = wanted.iter().zip(own);
+        words
+            .map(|(wanted, own)| (wanted ^ own).count_ones() + (wanted & !own).count_ones())
+            .sum::<u32>()
+    };
+    let mut ranked = Vec::from_iter(
+        candidates
+            .into_iter()
+            .enumerate()
+            .map(|(at, name)| ((distance(name), at), name)),
+    );
+    if ranked.len() > MAX_COMPARED {
+        ranked.select_nth_unstable_by_key(MAX_COMPARED, |(rank, _)| *rank);
+        ranked.truncate(MAX_COMPARED);
+    }
+    ranked.into_iter().map(|(_, name)| name).collect()
+}
+
+/// A set with a bit for each pair of neighbouring letters or digits at the start of `name`.
+fn letter_pairs(name: &str) -> [u64; 4] {
+    let mut set = [0; 4];
+    let mut last = 0_u8;
+    for byte in name
+        .bytes()
+        .take(80)
+        .filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
+    {
+        let letter = byte.to_ascii_lowercase();
+        let bit = last.wrapping_mul(37).wrapping_add(letter);
+        set[usize::from(bit / 64)] |= 1 << (bit % 64);
+        last = letter;
+    }
+    set
 }
 
 /// Whether one name is the other but for case, punctuation or a slip of the pen.
@@ -57,14 +101,19 @@ pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str
     if let Some(name) = nearest(wanted, candidates.iter().copied()) {
         return format!(" (did you mean {name:?}?)");
     }
+    let count = candidates.len();
+    if count > SHOWN {
+        candidates.select_nth_unstable(SHOWN);
+        candidates.truncate(SHOWN);
+    }
     candidates.sort_unstable();
     candidates.dedup();
-    match candidates.len() {
+    match count {
         0 => " (there are none)".into(),
         1..=SHOWN => format!(" (known: {})", candidates.join(", ")),
         count => format!(
             " (known: {} and {} more)",
-            candidates[..SHOWN].join(", "),
+            candidates.join(", "),
             count - SHOWN
         ),
     }
@@ -132,6 +181,19 @@ mod tests {
             suggestion("zzz", known),
             " (known: order_create, order_get, timeout)"
         );
+    }
+
+    #[test]
+    fn the_nearest_is_found_among_many_that_are_much_alike() {
+        let names = Vec::from_iter((0..10_000).map(|number| format!("records_update{number}")));
+        let among_all = |wanted| {
+            nearest(
+                wanted,
+                names.iter().map(String::as_str).chain(["order_get"]),
+            )
+        };
+        assert_eq!(among_all("recordsUpdte4711"), Some("records_update4711"));
+        assert_eq!(among_all("odrer_get"), Some("order_get"));
     }
 
     #[test]

@@ -4,123 +4,87 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
+use smallvec::{SmallVec, smallvec};
 
 use super::binding::identity_json;
 use super::explain::Explainer;
-use super::{ArgumentError, Param, ParamSchema, Tool};
+use super::{ArgumentError, Arguments, BindError, Param, ParamSchema, Tool};
 use crate::config::IdentityPart;
-use crate::jsonrpc::raw::{self, Duplicates, Members};
+use crate::jsonrpc::{CheckedJson, JsonKind, JsonSlice, raw};
+use crate::spec::{Form, NoVerdict};
 use crate::support::text;
+use crate::support::work::{Effort, Spent};
 
 const MAX_PROBLEMS: usize = 8;
 
-/// The validated JSON text of each param that was given, in the order of the params.
-pub struct Arguments(pub(super) Vec<Option<Box<str>>>);
+/// How a call's arguments are read.
+#[derive(Clone, Copy)]
+pub struct BindRules<'a> {
+    /// How deep they may nest.
+    pub max_depth: usize,
+    /// Whether they may be a list. Bound params have no position in that.
+    pub takes_list: bool,
+    /// The parts of the caller's identity, for the params that are bound.
+    pub identity: &'a dyn Fn(IdentityPart) -> Option<Value>,
+    /// How long the work may go on.
+    pub effort: &'a Effort,
+}
 
-impl Arguments {
-    /// Whether none was given.
-    pub fn is_empty(&self) -> bool {
-        self.0.iter().all(Option::is_none)
-    }
+/// The JSON text of each param that has a value, in the order of the params.
+pub(super) type Values<'a> = SmallVec<[Option<Cow<'a, str>>; 8]>;
+
+/// What has become of one argument.
+enum Reading<'a> {
+    Valid(Cow<'a, str>),
+    Absent,
+    Invalid(Vec<String>),
 }
 
 impl Tool {
-    /// Validates `arguments`. Bound params come from `identity`. The error lists what a caller must change.
+    /// Validates `arguments`, and writes them as params. The error lists what a caller must change.
     pub fn bind(
         &self,
         arguments: Option<&RawValue>,
-        max_depth: usize,
-        identity: impl Fn(IdentityPart) -> Option<Value>,
-    ) -> Result<Arguments, ArgumentError> {
+        rules: BindRules<'_>,
+    ) -> Result<Arguments, BindError> {
+        self.bind_as(self.form.form(), arguments, rules)
+    }
+
+    pub(super) fn bind_as(
+        &self,
+        form: Form,
+        arguments: Option<&RawValue>,
+        rules: BindRules<'_>,
+    ) -> Result<Arguments, BindError> {
+        rules.effort.check()?;
         // Some clients send the whole object as a string.
         let unquoted = arguments
             .filter(|json| json.get().starts_with('"'))
             .and_then(raw::as_str);
-        let json = unquoted
-            .as_deref()
-            .or(arguments.map(RawValue::get))
-            .unwrap_or_default();
-        let json = if matches!(json, "" | "[]") {
-            "{}"
-        } else {
-            json
+        let given = match unquoted.as_deref() {
+            Some("" | "[]") => None,
+            Some(json) => Some(raw::from_object(json).map_err(|_| ArgumentError::NotAnObject)?),
+            None => arguments.filter(|json| json.get() != "[]"),
         };
-        raw::check(json.as_bytes(), Duplicates::Refuse, max_depth).map_err(|(_, cause)| cause)?;
-        let Members(members) = raw::from_object(json).map_err(|_| ArgumentError::NotAnObject)?;
+        let checked = given.map(|json| CheckedJson::new(json, rules.max_depth));
+        let checked = checked.transpose().map_err(ArgumentError::from)?;
+        let root = checked
+            .as_ref()
+            .map_or(JsonSlice::valid("{}"), CheckedJson::root);
 
-        let mut problems = Vec::new();
-        let mut values: Vec<Option<Box<str>>> = vec![None; self.params.len()];
-        let mut refused = Vec::new();
-        for (key, value) in members {
-            match self.find_param(&key) {
-                _ if problems.len() >= MAX_PROBLEMS => break,
-                Some(at) if values[at].is_some() => {
-                    problems.push(format!("{} is given twice", self.params[at].key))
-                }
-                Some(at) => match self.params[at].read(
-                    value,
-                    self.is_validated,
-                    max_depth.saturating_sub(1),
-                ) {
-                    Ok(json) => values[at] = json.map(Into::into),
-                    Err(found) => {
-                        problems.extend(found);
-                        refused.push(at);
-                    }
-                },
-                None => {
-                    let hint = text::suggestion(
-                        &key,
-                        self.open_params().map(|(_, param)| param.key.as_str()),
-                    );
-                    problems.push(format!("unknown argument {}{hint}", text::excerpt(&*key)));
-                }
-            }
+        let mut binder = Binder {
+            tool: self,
+            rules,
+            values: smallvec![None; self.params.len()],
+            problems: Vec::new(),
+            refused: Vec::new(),
+        };
+        match root.kind() {
+            JsonKind::Object => binder.take_named(root)?,
+            JsonKind::Array if rules.takes_list => binder.take_listed(root)?,
+            _ => return Err(ArgumentError::NotAnObject.into()),
         }
-        for (at, param) in self.params.iter().enumerate() {
-            if let Some(part) = param.bound_to {
-                values[at] = Some(identity_json(&param.schema, part, identity(part))?.into());
-            } else if param.is_required
-                && values[at].is_none()
-                && !refused.contains(&at)
-                && problems.len() < MAX_PROBLEMS
-            {
-                problems.push(format!("the argument {} is required", param.key));
-            } else if let Some(bound) = param.bound_members.as_ref().filter(|_| problems.is_empty())
-            {
-                // Even a param that is left out gets its members, or the backend would see no restriction.
-                let json = bound.fill(&param.key, values[at].as_deref(), &identity)?;
-                if self.is_validated && !bound.whole.surely_accepts(&json) {
-                    problems.extend(param.explain_under(&bound.whole, &json));
-                }
-                values[at] = Some(json.into());
-            }
-        }
-        problems.truncate(MAX_PROBLEMS);
-        if problems.is_empty() {
-            Ok(Arguments(values))
-        } else {
-            Err(ArgumentError::Invalid(problems))
-        }
-    }
-
-    /// JSON-RPC params by position, as the object that `bind` takes. Bound params have no position.
-    pub fn name_positional(&self, list: &RawValue) -> Result<Box<RawValue>, ArgumentError> {
-        let values: Vec<&RawValue> =
-            serde_json::from_str(list.get()).map_err(ArgumentError::Json)?;
-        let count = self.open_params().count();
-        if values.len() > count {
-            return Err(ArgumentError::TooMany {
-                given: values.len(),
-                most: count,
-            });
-        }
-        let members = self
-            .open_params()
-            .zip(values)
-            .map(|((_, param), value)| format!("{}:{value}", Value::from(&*param.key)));
-        RawValue::from_string(format!("{{{}}}", Vec::from_iter(members).join(",")))
-            .map_err(ArgumentError::Json)
+        Ok(self.encode(&binder.finish()?, form))
     }
 
     /// Whether the param `name` is filled from the caller's identity.
@@ -146,54 +110,158 @@ impl Tool {
     }
 }
 
-impl Param {
-    /// The JSON to send, or `None` if the argument counts as absent. A value that the schema accepts is
-    /// never changed; one that it refuses gets the repairs for what models commonly do.
-    fn read<'a>(
-        &self,
-        value: &'a RawValue,
-        is_validated: bool,
-        max_depth: usize,
-    ) -> Result<Option<Cow<'a, str>>, Vec<String>> {
-        let accepts = |json: &str| {
-            self.schema
-                .accepts(json)
-                .map_err(|cause| vec![format!("the schema of {} is not usable: {cause}", self.key)])
+/// One call's arguments while they are read.
+struct Binder<'a> {
+    tool: &'a Tool,
+    rules: BindRules<'a>,
+    values: Values<'a>,
+    problems: Vec<String>,
+    /// The params whose values are wrong, and so are not missing.
+    refused: Vec<usize>,
+}
+
+impl<'a> Binder<'a> {
+    fn take_named(&mut self, object: JsonSlice<'a>) -> Result<(), Spent> {
+        for (key, value) in object.members() {
+            if self.problems.len() >= MAX_PROBLEMS {
+                break;
+            }
+            let key = key.content();
+            match self.tool.find_param(&key) {
+                Some(at) if self.values[at].is_some() => {
+                    let key = &self.tool.params[at].key;
+                    self.problems.push(format!("{key} is given twice"));
+                }
+                Some(at) => self.take(at, value)?,
+                None => {
+                    let known = self.tool.open_params().map(|(_, param)| &*param.key);
+                    let hint = text::suggestion(&key, known);
+                    let key = text::excerpt(&*key);
+                    self.problems.push(format!("unknown argument {key}{hint}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_listed(&mut self, list: JsonSlice<'a>) -> Result<(), BindError> {
+        let given = list.items().count();
+        let most = self.tool.open_params().count();
+        if given > most {
+            return Err(ArgumentError::TooMany { given, most }.into());
+        }
+        for ((at, _), value) in self.tool.open_params().zip(list.items()) {
+            self.take(at, value)?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, at: usize, value: JsonSlice<'a>) -> Result<(), Spent> {
+        let param = &self.tool.params[at];
+        let found = match self.read(param, value) {
+            Ok(Reading::Valid(json)) => {
+                self.values[at] = Some(json);
+                return Ok(());
+            }
+            Ok(Reading::Absent) => return Ok(()),
+            Ok(Reading::Invalid(found)) => found,
+            Err(NoVerdict::Unusable(cause)) => {
+                vec![format!(
+                    "the schema of {} is not usable: {cause}",
+                    param.key
+                )]
+            }
+            Err(NoVerdict::Spent) => return Err(Spent),
         };
-        if accepts(value.get())? {
-            return Ok(Some(value.get().into()));
+        self.problems.extend(found);
+        self.refused.push(at);
+        Ok(())
+    }
+
+    /// A value that the schema accepts is never changed. One that it refuses gets the repairs for what models
+    /// commonly do.
+    fn read(&self, param: &Param, value: JsonSlice<'a>) -> Result<Reading<'a>, NoVerdict> {
+        let effort = self.rules.effort;
+        if param.schema.accepts(value, effort)? {
+            return Ok(Reading::Valid(value.text().into()));
         }
-        if !self.is_required && matches!(value.get(), "null" | "\"\"") {
-            return Ok(None);
+        if !param.is_required && matches!(value.text(), "null" | "\"\"") {
+            return Ok(Reading::Absent);
         }
-        let embedded = raw::as_str(value)
-            .map(|text| text.trim().to_owned())
-            .filter(|text| is_embedded_json(text, max_depth));
-        match embedded {
-            Some(json) if accepts(&json)? => Ok(Some(json.into())),
-            _ if !is_validated => Ok(Some(value.get().into())),
+        let content = value.as_str();
+        let max_depth = self.rules.max_depth.saturating_sub(1);
+        let embedded = content
+            .as_deref()
+            .and_then(|text| embedded_json(text.trim(), max_depth));
+        let wrong = match embedded.as_ref().map(CheckedJson::root) {
+            Some(json) if param.schema.accepts(json, effort)? => {
+                return Ok(Reading::Valid(json.text().to_owned().into()));
+            }
+            _ if !self.tool.is_validated => return Ok(Reading::Valid(value.text().into())),
             // What is wrong inside a stringified object says more than "a string is not an object".
-            Some(json) if json.starts_with(['{', '[']) => Err(self.explain(&json)),
-            _ => Err(self.explain(value.get())),
+            Some(json) if matches!(json.kind(), JsonKind::Object | JsonKind::Array) => json,
+            _ => value,
+        };
+        Ok(Reading::Invalid(self.explain(
+            param,
+            &param.schema,
+            wrong,
+        )?))
+    }
+
+    /// Fills in what comes from the caller's identity, and finds what is missing.
+    fn finish(mut self) -> Result<Values<'a>, BindError> {
+        let rules = self.rules;
+        for (at, param) in self.tool.params.iter().enumerate() {
+            let given = self.values[at].as_deref();
+            if let Some(part) = param.bound_to {
+                self.values[at] = Some(identity_json(&param.schema, part, rules)?.into());
+            } else if param.is_required && given.is_none() && !self.refused.contains(&at) {
+                let key = &param.key;
+                self.problems
+                    .push(format!("the argument {key} is required"));
+            } else if let Some(bound) = &param.bound_members
+                && self.problems.is_empty()
+            {
+                // Even a param that is left out gets its members, or the backend would see no restriction.
+                let json = bound.fill(&param.key, given, rules)?;
+                let whole = JsonSlice::valid(&json);
+                if self.tool.is_validated && !bound.whole.surely_accepts(whole, rules.effort)? {
+                    self.problems = self.explain(param, &bound.whole, whole)?;
+                }
+                self.values[at] = Some(json.into());
+            }
         }
+        if self.problems.is_empty() {
+            return Ok(self.values);
+        }
+        self.problems.truncate(MAX_PROBLEMS);
+        Err(ArgumentError::Invalid(self.problems).into())
     }
 
-    fn explain(&self, json: &str) -> Vec<String> {
-        self.explain_under(&self.schema, json)
-    }
-
-    fn explain_under(&self, schema: &ParamSchema, json: &str) -> Vec<String> {
+    fn explain(
+        &self,
+        param: &Param,
+        schema: &ParamSchema,
+        value: JsonSlice<'_>,
+    ) -> Result<Vec<String>, Spent> {
+        let effort = self.rules.effort;
+        effort.long_step()?;
+        let path = format!("/{}", param.key);
+        if value.has_half_character() {
+            let cause = "a string has half of a surrogate pair, which is no character";
+            return Ok(vec![format!("{path}: {cause}")]);
+        }
         let table = &*schema.definitions;
-        let path = format!("/{}", self.key);
-        match serde_json::from_str::<Value>(json) {
-            Ok(value) => Explainer::new(table).explain(table.get(&schema.name), &value, &path),
-            Err(error) => vec![format!("{path}: {error}")],
-        }
+        let problems = Explainer::new(table, effort).explain(table.get(&schema.name), value, &path);
+        effort.check().map(|()| problems)
     }
 }
 
-fn is_embedded_json(text: &str, max_depth: usize) -> bool {
-    !text.starts_with(['"', 'n'])
-        && serde_json::from_str::<&RawValue>(text).is_ok()
-        && raw::check(text.as_bytes(), Duplicates::Refuse, max_depth).is_ok()
+/// The JSON that a string holds, unless that is a string or null.
+fn embedded_json(text: &str, max_depth: usize) -> Option<CheckedJson<'_>> {
+    if text.starts_with(['"', 'n']) {
+        return None;
+    }
+    CheckedJson::new(serde_json::from_str(text).ok()?, max_depth).ok()
 }

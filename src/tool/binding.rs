@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{ArgumentError, Param, ParamSchema};
+use super::{ArgumentError, BindError, BindRules, Param, ParamSchema};
 use crate::config::IdentityPart;
-use crate::jsonrpc::raw::{self, Members};
+use crate::jsonrpc::{JsonKind, JsonSlice};
 use crate::support::text;
 
 /// The members of a param that the caller's identity fills.
@@ -36,11 +36,11 @@ impl BoundMembers {
         &self,
         key: &str,
         given: Option<&str>,
-        identity: impl Fn(IdentityPart) -> Option<Value>,
-    ) -> Result<String, ArgumentError> {
+        rules: BindRules<'_>,
+    ) -> Result<String, BindError> {
         let mut json = given.unwrap_or("null").to_owned();
         for BoundMember { path, part, schema } in &self.members {
-            let value = identity_json(schema, *part, identity(*part))?;
+            let value = identity_json(schema, *part, rules)?;
             json = with_member(&json, &format!("/{key}"), path, &value)?;
         }
         Ok(json)
@@ -67,18 +67,21 @@ impl BoundMembers {
 pub fn identity_json(
     schema: &ParamSchema,
     part: IdentityPart,
-    value: Option<Value>,
-) -> Result<String, ArgumentError> {
-    let value = value.ok_or(ArgumentError::NoIdentity(part))?;
+    rules: BindRules<'_>,
+) -> Result<String, BindError> {
+    let value = (rules.identity)(part).ok_or(ArgumentError::NoIdentity(part))?;
     let digits = value
         .as_str()
         .filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
+        // JSON has no number with a zero in front.
+        .filter(|text| *text == "0" || !text.starts_with('0'))
         .map(str::to_owned);
-    let fitting = [value.to_string()]
-        .into_iter()
-        .chain(digits)
-        .find(|json| schema.surely_accepts(json));
-    fitting.ok_or(ArgumentError::WrongIdentity(part))
+    for json in [value.to_string()].into_iter().chain(digits) {
+        if schema.surely_accepts(JsonSlice::valid(&json), rules.effort)? {
+            return Ok(json);
+        }
+    }
+    Err(ArgumentError::WrongIdentity(part).into())
 }
 
 /// The object `json`, which errors call `pointer`, with `value` at `path`.
@@ -91,25 +94,29 @@ fn with_member(
     let Some((name, rest)) = path.split_first() else {
         return Ok(value.into());
     };
-    let Members(given) = raw::from_object(if json == "null" { "{}" } else { json })
-        .map_err(|_| ArgumentError::NoObjectToBindIn(pointer.into()))?;
-    let mut written = Vec::new();
+    let given = JsonSlice::valid(json);
+    if !matches!(given.kind(), JsonKind::Object | JsonKind::Null) {
+        return Err(ArgumentError::NoObjectToBindIn(pointer.into()));
+    }
+    let loose_name = loosely(name);
+    let mut written = String::from("{");
     let mut inner = "null";
-    for (key, member) in &given {
-        if key == name && !rest.is_empty() {
-            inner = member.get();
-        } else if loosely(key) == loosely(name) {
+    for (quoted, member) in given.members() {
+        let key = quoted.content();
+        if key == *name && !rest.is_empty() {
+            inner = member.text();
+        } else if loosely(&key) == loose_name || quoted.has_half_character() {
             return Err(ArgumentError::StatesBoundMember {
                 pointer: pointer.into(),
-                key: text::excerpt(&**key),
+                key: text::excerpt(&*key),
             });
         } else {
-            written.push(format!("{}:{member}", Value::from(&**key)));
+            written.extend([quoted.text(), ":", member.text(), ","]);
         }
     }
     let inner = with_member(inner, &format!("{pointer}/{name}"), rest, value)?;
-    written.push(format!("{}:{inner}", Value::from(name.as_str())));
-    Ok(format!("{{{}}}", written.join(",")))
+    written.extend([&Value::from(name.as_str()).to_string(), ":", &inner, "}"]);
+    Ok(written)
 }
 
 /// Some backends match keys whatever their case, and take `tenantId` for `tenant_id`.

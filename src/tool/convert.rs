@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -13,8 +13,10 @@ use super::explain::Explainer;
 use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
 use super::{FormRule, NameError, Param, ParamSchema, Tool, names};
 use crate::config::{MethodNames, Omitted, ParamsMode, SchemaMode, ServiceSettings};
+use crate::jsonrpc::JsonSlice;
 use crate::spec::{Descriptor, Example, Finding, Form, ServiceSpec, ToolSpec};
 use crate::support::text;
+use crate::support::work::Effort;
 
 const MAX_SUMMARY_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 1000;
@@ -41,12 +43,13 @@ pub fn convert(
     settings: &ServiceSettings,
     assumed_form: Form,
 ) -> (Vec<Tool>, Vec<Finding>) {
+    let effort = Effort::unlimited();
     let mut converter = Converter {
         spec,
         settings,
         assumed_form,
         renderer: Renderer::new(&spec.definitions),
-        explainer: Explainer::new(&spec.definitions),
+        explainer: Explainer::new(&spec.definitions, &effort),
         by_name: HashMap::new(),
         by_text: HashMap::new(),
         findings: Vec::new(),
@@ -359,7 +362,7 @@ impl<'a> Converter<'a> {
         let new = || ParamSchema {
             definitions: Arc::clone(definitions),
             name: name.into(),
-            validator: OnceLock::new(),
+            validator: definitions.validator_id(name),
         };
         let find_equal = || {
             Arc::clone(
@@ -472,10 +475,15 @@ impl<'a> Converter<'a> {
             if let Some(bound) = &param.bound_members {
                 bound.remove_from(&mut value);
             }
-            let verdict = self
+            let json = value.to_string();
+            let json = JsonSlice::valid(&json);
+            let schema = self.spec.definitions.get(&descriptor.schema);
+            let compiled = || matches!(param.schema.accepts(json, &Effort::unlimited()), Ok(true));
+            if self
                 .explainer
-                .accepts(self.spec.definitions.get(&descriptor.schema), &value);
-            if verdict.unwrap_or_else(|| param.schema.surely_accepts(json)) {
+                .accepts(schema, json)
+                .unwrap_or_else(compiled)
+            {
                 arguments.insert(param.key.clone(), value);
             } else if !value.is_null() {
                 return None;

@@ -1,14 +1,50 @@
 //! Why arguments are refused, and why a tool cannot have its name.
 
 use crate::config::IdentityPart;
-use crate::jsonrpc::raw::Unsafe;
+use crate::jsonrpc::Unsafe;
+use crate::support::work::Spent;
+
+/// Why arguments have not become params.
+#[derive(Debug)]
+pub enum BindError {
+    /// They are refused.
+    Invalid(ArgumentError),
+    /// The effort was spent before there was a verdict.
+    Spent,
+}
+
+impl From<ArgumentError> for BindError {
+    fn from(error: ArgumentError) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+impl From<Spent> for BindError {
+    fn from(Spent: Spent) -> Self {
+        Self::Spent
+    }
+}
+
+impl BindError {
+    /// Tells a verdict on the arguments, good or bad, from the lack of one.
+    pub fn split<T>(result: Result<T, Self>) -> Result<Result<T, ArgumentError>, Spent> {
+        match result {
+            Ok(valid) => Ok(Ok(valid)),
+            Err(Self::Invalid(error)) => Ok(Err(error)),
+            Err(Self::Spent) => Err(Spent),
+        }
+    }
+}
 
 /// What a caller must change. The call has not been sent.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says it")]
 pub enum ArgumentError {
-    #[error(transparent)]
-    Json(serde_json::Error),
+    #[error(
+    "the arguments could not be validated within {}, which is half of the call's timeout; send less at a time",
+    humantime::format_duration(*.0)
+)]
+    TooSlow(std::time::Duration),
     #[error(transparent)]
     Unsafe(#[from] Unsafe),
     #[error("the arguments must be a JSON object")]

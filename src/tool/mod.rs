@@ -12,19 +12,19 @@ mod names;
 mod params;
 mod portable;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use jsonschema::json::JsonText;
-
-pub use arguments::Arguments;
+pub use arguments::BindRules;
 pub use convert::{assumed_form, convert, name_tools};
-pub use error::{ArgumentError, NameError};
+pub use error::{ArgumentError, BindError, NameError};
 pub use names::{is_tool_name, tool_names};
+pub use params::Arguments;
 
 use crate::config::{IdentityPart, Omitted};
-use crate::jsonrpc::raw;
-use crate::spec::{Definitions, Form, SchemaError, SchemaName, Validator};
+use crate::jsonrpc::JsonSlice;
+use crate::spec::{Definitions, Form, NoVerdict, SchemaName, ValidatorId};
+use crate::support::work::{Effort, Spent};
 
 /// One method, ready to list and call.
 pub struct Tool {
@@ -88,17 +88,21 @@ impl Tool {
             .map(|param| (&*param.key, &*param.name, param.is_required))
     }
 
-    /// Appends its entry in `tools/list`, under `name`.
-    pub fn write_listing(&self, out: &mut Vec<u8>, name: &str, with_output_schema: bool) {
-        out.extend_from_slice(br#"{"name":"#);
-        raw::push_string(out, name.as_bytes());
-        out.push(b',');
-        out.extend_from_slice(self.listing.as_bytes());
-        if let Some(schema) = self.output_schema.as_ref().filter(|_| with_output_schema) {
-            out.extend_from_slice(br#","outputSchema":"#);
-            out.extend_from_slice(schema.as_bytes());
-        }
-        out.push(b'}');
+    /// Its entry in `tools/list`, in parts. No tool's `name` needs an escape.
+    pub fn listing<'a>(&'a self, name: &'a str, with_output_schema: bool) -> [&'a str; 7] {
+        let (key, schema) = match &self.output_schema {
+            Some(schema) if with_output_schema => (r#","outputSchema":"#, &**schema),
+            _ => ("", ""),
+        };
+        [
+            r#"{"name":""#,
+            name,
+            r#"","#,
+            &self.listing,
+            key,
+            schema,
+            "}",
+        ]
     }
 }
 
@@ -123,28 +127,24 @@ impl Param {
     }
 }
 
-/// A schema that params share. It compiles at its first use, so a large document loads in linear time
-/// and its unused tools cost little memory.
+/// A schema that params share.
 struct ParamSchema {
     definitions: Arc<Definitions>,
     name: SchemaName,
-    validator: OnceLock<Result<Validator, SchemaError>>,
+    validator: ValidatorId,
 }
 
 impl ParamSchema {
-    /// Whether the schema can be used, and accepts `json`.
-    fn surely_accepts(&self, json: &str) -> bool {
-        matches!(self.accepts(json), Ok(true))
+    /// Whether the schema can be used, and accepts `value`.
+    fn surely_accepts(&self, value: JsonSlice<'_>, effort: &Effort) -> Result<bool, Spent> {
+        match self.accepts(value, effort) {
+            Err(NoVerdict::Spent) => Err(Spent),
+            verdict => Ok(matches!(verdict, Ok(true))),
+        }
     }
 
-    /// The error says why the schema cannot be used.
-    fn accepts(&self, json: &str) -> Result<bool, &SchemaError> {
-        let compile = || {
-            self.definitions
-                .compile(self.definitions.get(&self.name).clone())
-        };
-        let validator = self.validator.get_or_init(compile).as_ref()?;
-        Ok(JsonText::parse(json.as_bytes())
-            .is_ok_and(|document| validator.is_valid(document.root())))
+    fn accepts(&self, value: JsonSlice<'_>, effort: &Effort) -> Result<bool, NoVerdict> {
+        Ok(!value.has_half_character()
+            && self.definitions.accepts(self.validator, value, effort)?)
     }
 }

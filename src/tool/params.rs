@@ -1,33 +1,52 @@
 //! Writing validated arguments as JSON-RPC params.
 
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Arguments, Tool};
-use crate::config::{IdentityPart, Omitted};
-use crate::jsonrpc::raw;
+use super::arguments::Values;
+use super::{BindError, BindRules, Tool};
+use crate::config::Omitted;
+use crate::jsonrpc::{CheckedJson, raw};
 use crate::spec::Form;
+use crate::support::work::Spent;
+
+/// A call's valid arguments, in the form in which its tool takes them.
+pub struct Arguments {
+    /// The params' JSON on one line, or `None` if the request is to have none.
+    pub params: Option<Vec<u8>>,
+    /// How many params there are up to the last one that has a value.
+    given: usize,
+}
+
+impl Arguments {
+    /// Whether none was given.
+    pub fn is_empty(&self) -> bool {
+        self.given == 0
+    }
+}
 
 impl Tool {
-    /// The params' JSON on one line, or `None` if the request is to have none.
-    pub fn encode(&self, arguments: &Arguments, form: Form) -> Option<Vec<u8>> {
-        let last_given = arguments.0.iter().rposition(Option::is_some);
+    pub(super) fn encode(&self, values: &Values<'_>, form: Form) -> Arguments {
+        let given = values
+            .iter()
+            .rposition(Option::is_some)
+            .map_or(0, |last| last + 1);
         let count = match (form, self.omitted) {
             (Form::ByPosition, Omitted::Null) => self.params.len(),
-            _ => last_given.map_or(0, |last| last + 1),
+            _ => given,
         };
         if count == 0 {
-            return None;
+            return Arguments {
+                params: None,
+                given,
+            };
         }
-        let size: usize = arguments
-            .0
-            .iter()
-            .flatten()
-            .map(|json| json.len() + 24)
-            .sum();
-        let mut out = Vec::with_capacity(size);
+        let sizes =
+            self.params.iter().zip(values).map(|(param, json)| {
+                param.name.len() + 6 + json.as_ref().map_or(0, |json| json.len())
+            });
+        let mut out = Vec::with_capacity(sizes.sum());
         out.push(if form == Form::ByName { b'{' } else { b'[' });
-        for (at, (param, value)) in self.params.iter().zip(&arguments.0).enumerate().take(count) {
+        for (at, (param, value)) in self.params.iter().zip(values).enumerate().take(count) {
             let json = match (form, value) {
                 (Form::ByName, None) => continue,
                 (Form::ByName, Some(json)) => {
@@ -39,7 +58,7 @@ impl Tool {
                 (Form::ByPosition, None) => param
                     .default
                     .as_deref()
-                    .filter(|_| Some(at) < last_given)
+                    .filter(|_| at < given)
                     .unwrap_or("null"),
             };
             raw::push_one_line(&mut out, json.as_bytes());
@@ -47,7 +66,10 @@ impl Tool {
         }
         out.pop();
         out.push(if form == Form::ByName { b'}' } else { b']' });
-        Some(out)
+        Arguments {
+            params: Some(out),
+            given,
+        }
     }
 
     /// The params that `arguments` give, in a form that is the same however they are written. `None` if they are
@@ -55,48 +77,27 @@ impl Tool {
     pub fn canonical_params(
         &self,
         arguments: &RawValue,
-        identity: impl Fn(IdentityPart) -> Option<Value>,
-    ) -> Option<String> {
-        let params = self
-            .encode(
-                &self.bind(Some(arguments), raw::MAX_DEPTH, identity).ok()?,
-                Form::ByName,
-            )
-            .unwrap_or_default();
-        let sorted = serde_json::from_slice(&params).map(|mut value: Value| {
-            value.sort_all_objects();
-            respell_numbers(&mut value);
-            value.to_string()
-        });
-        Some(sorted.unwrap_or_else(|_| String::from_utf8_lossy(&params).into()))
+        rules: BindRules<'_>,
+    ) -> Result<Option<String>, Spent> {
+        let params = match self.bind_as(Form::ByName, Some(arguments), rules) {
+            Ok(valid) => valid.params.unwrap_or_default(),
+            Err(BindError::Invalid(_)) => return Ok(None),
+            Err(BindError::Spent) => return Err(Spent),
+        };
+        let json = serde_json::from_slice(&params).ok();
+        let mut canonical = Vec::new();
+        match json.and_then(|json| CheckedJson::new(json, usize::MAX).ok()) {
+            Some(json) => json.root().push_canonical(&mut canonical),
+            None => canonical.clone_from(&params),
+        }
+        Ok(String::from_utf8(canonical).ok())
     }
 
     /// The first argument that a positional list of `arguments` leaves off its end.
     pub fn first_trimmed(&self, arguments: &Arguments) -> Option<&str> {
-        let given = arguments
-            .0
-            .iter()
-            .rposition(Option::is_some)
-            .map_or(0, |last| last + 1);
         self.params
-            .get(given)
+            .get(arguments.given)
             .filter(|_| self.omitted == Omitted::Trim)
             .map(|param| param.key.as_str())
-    }
-}
-
-/// Writes equal numbers alike.
-fn respell_numbers(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(respell_numbers),
-        Value::Object(members) => members.values_mut().for_each(respell_numbers),
-        Value::Number(number) => {
-            if let Some(plain) =
-                raw::canonical_number(number.as_str()).and_then(|plain| plain.parse().ok())
-            {
-                *number = plain;
-            }
-        }
-        _ => {}
     }
 }

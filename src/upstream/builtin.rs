@@ -1,14 +1,18 @@
 //! A service inside the gateway as an upstream.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use futures_util::future::BoxFuture;
 
-use super::{CallContext, Output, UpstreamCall};
+use super::{CallContext, Content, Output, UpstreamCall};
 use crate::config::Claim;
 use crate::identity::Caller;
 use crate::jsonrpc::{self, ErrorObject};
-use crate::spec::Form;
+use crate::support::budget::{Budget, Reservation};
+use crate::support::text;
+
+/// What the large arguments and results of all built-in services count towards.
+pub(super) static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(256 << 20));
 
 /// A service that runs in this process. It needs no permit and has no deadline, so the calls that it makes itself
 /// cannot starve.
@@ -31,8 +35,8 @@ pub struct BuiltinCall {
 }
 
 /// A failed call of a built-in service, in both forms that a transport may need.
-#[derive(Debug, thiserror::Error)]
-#[error("{text}")]
+
+#[derive(Debug)]
 pub struct BuiltinError {
     /// The error for a program.
     pub object: ErrorObject,
@@ -40,6 +44,8 @@ pub struct BuiltinError {
     pub text: String,
     /// What would get the call through, if it was refused on the way to another service.
     pub remedy: Option<Remedy>,
+    /// Its share of the budget of that other service.
+    pub reservation: Reservation,
 }
 
 /// What a client can do about a refusal.
@@ -57,6 +63,7 @@ impl From<ErrorObject> for BuiltinError {
             text: object.message.clone(),
             object,
             remedy: None,
+            reservation: Reservation::default(),
         }
     }
 }
@@ -79,14 +86,38 @@ impl BuiltinUpstream {
             let stopping = ErrorObject::new(jsonrpc::SERVER_ERROR, "The gateway is stopping");
             return Box::pin(std::future::ready(Err(stopping.into())));
         };
-        service.call(BuiltinCall {
+        let is_read_only = call.tool.is_read_only;
+        let reservation = call.reservation;
+        let running = service.call(BuiltinCall {
             method: call.tool.method.clone(),
-            params: call
-                .tool
-                .encode(call.arguments, Form::ByName)
-                .unwrap_or_else(|| b"{}".into()),
+            params: call.arguments.params.unwrap_or_else(|| b"{}".into()),
             caller: call.caller.clone(),
             context: call.context.cloned().unwrap_or_default(),
-        })
+        });
+        Box::pin(async move { covered(running.await?, reservation, is_read_only) })
     }
+}
+
+/// `output` under a share of the budget. Without room, a read fails, while the result of a write must not be lost.
+fn covered(
+    mut output: Output,
+    of_params: Reservation,
+    is_read_only: bool,
+) -> Result<Output, BuiltinError> {
+    let mut reservation = Reservation::new(of_params.is_batched());
+    drop(of_params);
+    // The result of a call that was passed on has the share of its own service.
+    if let Content::Json(json) = &output.content
+        && output.reservation.is_empty()
+    {
+        if !BUDGET.try_cover(&mut reservation, json.len()) && is_read_only {
+            let limit = text::size(BUDGET.size);
+            let message = format!(
+                "Unread results of built-in services fill the limit of {limit}; try again later"
+            );
+            return Err(ErrorObject::new(jsonrpc::SERVER_ERROR, message).into());
+        }
+        output.reservation = reservation;
+    }
+    Ok(output)
 }

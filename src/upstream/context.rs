@@ -2,6 +2,7 @@
 
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use crate::backend::Gate;
 use crate::telemetry::TraceContext;
@@ -26,6 +27,10 @@ pub struct CallContext {
     pub is_for_model: bool,
     /// What its client has declared.
     pub client: ClientAbilities,
+    /// Whether its reply is held until those of a batch have come.
+    pub is_batched: bool,
+    /// Cancelled when the call runs on without its client. A wait that only serves the reply should then end.
+    pub client_gone: CancellationToken,
 }
 
 /// What a client can do besides wait for a result.

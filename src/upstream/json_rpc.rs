@@ -6,12 +6,12 @@ use std::sync::Arc;
 use hyper::header::HeaderValue;
 
 use super::{Content, Output, UpstreamCall, UpstreamError, Via};
-use crate::backend::{Awaited, Backend, BackendRequest, HttpParts, RequestKind};
+use crate::backend::{Backend, BackendRequest, HttpParts, RequestKind};
 use crate::config::Name;
 use crate::jsonrpc::Outgoing;
 use crate::net::{Failure, Fault};
 use crate::spec::Form;
-use crate::support::budget::Reservation;
+use crate::support::budget::Budget;
 use crate::tool::FormRule;
 
 /// One service, or one domain of it, on a JSON-RPC backend.
@@ -46,9 +46,12 @@ impl JsonRpcUpstream {
         }
     }
 
-    pub(super) async fn call(&self, call: UpstreamCall<'_>) -> Result<Output, UpstreamError> {
+    pub(super) fn budget(&self) -> &Budget {
+        self.backend.budget()
+    }
+
+    pub(super) async fn call(&self, mut call: UpstreamCall<'_>) -> Result<Output, UpstreamError> {
         let tool = call.tool;
-        let params = tool.encode(call.arguments, tool.form.form());
         let prefix = if call.via == Via::Mcp {
             &self.mcp_prefix
         } else {
@@ -57,7 +60,7 @@ impl JsonRpcUpstream {
         let request = BackendRequest {
             message: Outgoing {
                 method: &tool.method,
-                params: params.as_deref(),
+                params: call.arguments.params.as_deref(),
             },
             http: HttpParts {
                 path: self.path.as_deref(),
@@ -70,26 +73,26 @@ impl JsonRpcUpstream {
             } else {
                 RequestKind::Write
             },
-            reply: awaited(&call),
+            is_notification: is_notification(&call),
             timeout: tool.timeout,
+            time_spent: call.time_spent,
             gate: call.context.and_then(|context| context.gate.as_ref()),
         };
-        let mut reservation = Reservation::default();
-        let json = match self.backend.send(&request, &mut reservation).await {
-            Ok(Ok(_)) if request.is_notification() && call.via == Via::Mcp => {
+        let json = match self.backend.send(&request, &mut call.reservation).await {
+            Ok(Ok(_)) if request.is_notification && call.via == Via::Mcp => {
                 r#""Sent. A notification has no reply.""#.into()
             }
-            Ok(Ok(_)) if request.is_notification() => "null".into(),
+            Ok(Ok(_)) if request.is_notification => "null".into(),
             Ok(Ok(result)) => result,
             Ok(Err(error)) => {
                 let mut advice = self.advise_on_form(&call);
                 if error.is_about_the_request() && tool.form.form() == Form::ByPosition {
-                    advice.trimmed = tool.first_trimmed(call.arguments).map(str::to_owned);
+                    advice.trimmed = tool.first_trimmed(&call.arguments).map(str::to_owned);
                 }
                 return Err(UpstreamError::Rejected {
                     error,
                     advice,
-                    reservation,
+                    reservation: call.reservation,
                 });
             }
             Err(failure) => {
@@ -106,7 +109,7 @@ impl JsonRpcUpstream {
         }
         Ok(Output {
             content: Content::Json(json),
-            reservation,
+            reservation: call.reservation,
         })
     }
 
@@ -124,21 +127,15 @@ impl JsonRpcUpstream {
     }
 }
 
-fn awaited(call: &UpstreamCall<'_>) -> Awaited {
-    if call.tool.is_notification || call.via == Via::Notification {
-        Awaited::Never
-    } else if call.is_batched {
-        Awaited::InBatch
-    } else {
-        Awaited::Alone
-    }
+fn is_notification(call: &UpstreamCall<'_>) -> bool {
+    call.tool.is_notification || call.via == Via::Notification
 }
 
 /// Whether the reply to `call` says anything about a form of params that nothing has stated.
 fn tries_assumed_form(call: &UpstreamCall<'_>) -> bool {
     matches!(call.tool.form, FormRule::Assumed(_))
         && !call.arguments.is_empty()
-        && awaited(call) != Awaited::Never
+        && !is_notification(call)
 }
 
 /// Whether a server that gave no JSON-RPC reply may have choked on the params.

@@ -7,6 +7,7 @@ mod json_rpc;
 mod output;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use builtin::{Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, Remedy};
 pub use context::{CallContext, ClientAbilities, HOPS};
@@ -16,7 +17,7 @@ pub use output::{Content, Output, Question, Task, TaskState};
 use crate::identity::Caller;
 use crate::jsonrpc::ErrorObject;
 use crate::net::Failure;
-use crate::support::budget::Reservation;
+use crate::support::budget::{Budget, Reservation};
 use crate::telemetry::TraceContext;
 use crate::tool::{Arguments, Tool};
 
@@ -44,13 +45,15 @@ pub struct UpstreamCall<'a> {
     /// The tool to run.
     pub tool: &'a Tool,
     /// Its valid arguments.
-    pub arguments: &'a Arguments,
+    pub arguments: Arguments,
     /// On whose behalf it is made.
     pub caller: &'a Caller,
     /// How it came in.
     pub via: Via,
-    /// Whether its reply is held until those of a batch have come.
-    pub is_batched: bool,
+    /// Its share of the upstream's budget so far.
+    pub reservation: Reservation,
+    /// What has already gone of its tool's time-out.
+    pub time_spent: Duration,
     /// Its place in a trace.
     pub trace: Option<&'a TraceContext>,
     /// What surrounds it. A client's call has one only if its upstream wants it.
@@ -85,6 +88,14 @@ impl Upstream {
         match self {
             Self::JsonRpc(upstream) => upstream.call(call).await,
             Self::Builtin(upstream) => upstream.call(call).await.map_err(UpstreamError::Builtin),
+        }
+    }
+
+    /// What its large arguments and results count towards.
+    pub fn budget(&self) -> &Budget {
+        match self {
+            Self::JsonRpc(upstream) => upstream.budget(),
+            Self::Builtin(_) => &builtin::BUDGET,
         }
     }
 

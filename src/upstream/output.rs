@@ -77,6 +77,14 @@ impl Content {
 }
 
 impl Output {
+    /// The bytes of the result.
+    pub fn size(&self) -> usize {
+        match &self.content {
+            Content::Json(json) => json.len(),
+            Content::Task(_) => 0,
+        }
+    }
+
     /// A copy of the result, which counts towards a bound of whoever keeps it.
     pub fn into_raw(self) -> Box<RawValue> {
         serde_json::from_slice(&self.content.into_json())

@@ -8,6 +8,8 @@ mod audit;
 mod auth;
 mod backend_oauth;
 mod backends;
+mod bounded_store;
+mod bounded_work;
 mod children;
 mod cli;
 mod client_limits;

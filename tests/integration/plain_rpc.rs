@@ -155,7 +155,7 @@ fn calls_and_the_document_follow_the_same_policy_as_mcp() {
     spec["servers"] = json!([{"url": "http://internal.example"}]);
     spec["components"] =
         json!({"schemas": {"Id": {"type": "string"}, "Secret": {"enum": ["classified"]}}});
-    let policy = "exclude = ['debug']\nrequire.wipe = 'w'\nbind.tenant = 'context'\n[auth.keys.a]\nkey = 'a'\ncontext = '7'\nrate = '2/h'";
+    let policy = "exclude = ['debug']\nrequire.wipe = 'w'\nbind.tenant = 'context'\n[auth.keys.a]\nkey = 'a'\ncontext = '7'\nrate = '4/h'";
     let gateway = Gateway::with_spec(&backend, &spec, policy);
     let key = [("X-Api-Key", "a")];
 

@@ -187,7 +187,7 @@ fn each_call_is_made_as_the_caller_under_its_claims_rate_and_audit() {
     let backend = TestBackend::echoing(Wire::Unix);
     let settings = "audit.file = 'audit.jsonl'\n[defaults]\nrequire = { 'order_*' = 'write' }\n\
         [auth]\nanonymous = { claims = ['agent.run'] }\n\
-        [auth.keys.ada]\nkey = 'ada-key-0123456789'\ncontext = '7'\nclaims = ['agent.run']\nrate = '5/h'\n\
+        [auth.keys.ada]\nkey = 'ada-key-0123456789'\ncontext = '7'\nclaims = ['agent.run']\nrate = '6/h'\n\
         [auth.keys.bob]\nkey = 'bob-key-0123456789'";
     let gateway = Gateway::with_settings(&backend, settings);
     let ada = gateway.agent().key("ada-key-0123456789");

@@ -313,16 +313,16 @@ fn a_reply_holds_its_room_in_a_batch_and_in_an_event_too() {
 #[test]
 fn a_call_that_a_stalled_stream_never_took_is_told_that_it_was_not_sent() {
     let folder = Folder::with(&[("s.json", &spec())]);
-    let _never_reads = std::os::unix::net::UnixListener::bind(folder.join("a.sock")).unwrap();
+    let stalled = std::os::unix::net::UnixListener::bind(folder.join("a.sock")).unwrap();
     folder.write(
         "rpcgate.toml",
-        "[services.shop]\nbackend = 'ipc:a.sock'\nspec = 's.json'\ntimeout = '300ms'\nprobe = false",
+        "[services.shop]\nbackend = 'ipc:a.sock'\nspec = 's.json'\ntimeout = '1s'\nprobe = false\n\
+         methods.hold.timeout = '1h'",
     );
     let gateway = Gateway::in_folder(&folder);
-    assert_contains(
-        gateway.call("echo", value(4 << 20)).error_text(),
-        "outcome is unknown",
-    );
+    let _fills_the_socket = gateway.send(&[], call_message(1, "hold", value(4 << 20)));
+    let (mut stream, _) = stalled.accept().unwrap();
+    std::io::Read::read_exact(&mut stream, &mut [0]).unwrap();
     assert_contains(
         gateway.call("echo", "{}").error_text(),
         "The call was not sent",

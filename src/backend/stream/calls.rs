@@ -32,11 +32,38 @@ pub struct Calls {
     has_untracked: bool,
     last_id: u32,
     closed_by: Option<Fault>,
+    /// Changes with each message that comes, and with each time-out that was counted as silence.
+    epoch: u64,
+    /// How many requests, one after another, have waited out their time since the last message.
+    silent_rounds: usize,
 }
 
 impl Calls {
     pub fn is_closed(&self) -> bool {
         self.closed_by.is_some()
+    }
+
+    /// Takes in that a message has come.
+    pub fn hear(&mut self) {
+        self.epoch += 1;
+        self.silent_rounds = 0;
+    }
+
+    /// What to give `time_out` for a request that begins now.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// Takes in that a request has waited out its time.
+    pub fn time_out(&mut self, epoch: u64) {
+        if epoch == self.epoch {
+            self.epoch += 1;
+            self.silent_rounds += 1;
+        }
+    }
+
+    pub fn silent_rounds(&self) -> usize {
+        self.silent_rounds
     }
 
     /// An id for a new request, and where its answer will come.

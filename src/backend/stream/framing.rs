@@ -1,13 +1,15 @@
 //! Messages on a byte stream.
 
 use std::io;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use httparse::Status;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite};
 
 use super::Link;
@@ -79,7 +81,7 @@ fn read(
     shared: &Arc<Shared>,
 ) -> BoxStream<'static, Result<Frame, Fault>> {
     let mut messages = FramedRead::new(
-        input,
+        InTurns { input, read: 0 },
         Frames {
             framer,
             limit: shared.limits.reply,
@@ -105,6 +107,32 @@ fn read(
             )))
         })
     }))
+}
+
+/// A stream that gives other tasks a turn now and then, in the middle of a long message too.
+struct InTurns<R> {
+    input: R,
+    /// The bytes since the last turn.
+    read: usize,
+}
+
+impl<R: AsyncRead + Unpin> AsyncRead for InTurns<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.read >= 4 * super::TURN_BYTES {
+            self.read = 0;
+            // Its first poll has the task woken after all others.
+            let _is_pending = pin!(tokio::task::yield_now()).poll(context);
+            return Poll::Pending;
+        }
+        let before = buffer.filled().len();
+        let polled = Pin::new(&mut self.input).poll_read(context, buffer);
+        self.read += buffer.filled().len() - before;
+        polled
+    }
 }
 
 /// A way to tell messages apart.

@@ -2,11 +2,13 @@
 
 mod calls;
 mod framing;
+mod pinged;
 mod program;
 mod websocket;
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,7 +20,9 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{BackendRequest, Shared};
+use tokio_util::sync::CancellationToken;
+
+use super::{BackendRequest, RequestKind, Shared};
 use crate::jsonrpc::{self, Incoming, Outcome};
 use crate::net::{Delivery, Fault, Target, Tracker};
 use crate::support::budget::Reservation;
@@ -29,6 +33,14 @@ pub use program::Program;
 
 /// How often a program that is not running is considered for a restart.
 const RESTART_CHECK: Duration = Duration::from_millis(250);
+
+/// How many calls to a silent program time out, one after another, before it is started again. That loses its
+/// state and ends any work that it is busy with, while a socket is replaced after one.
+const SILENT_ROUNDS_OF_PROGRAM: usize = 3;
+
+/// How much is read before requests and other tasks get a turn. A message counts as at least `MESSAGE_BYTES`.
+const TURN_BYTES: usize = 64 << 10;
+const MESSAGE_BYTES: usize = 1 << 10;
 
 /// A connection as whole messages.
 pub struct Link {
@@ -86,6 +98,8 @@ enum Queued {
 struct Connection {
     queue: mpsc::Sender<Queued>,
     calls: Arc<Mutex<Calls>>,
+    /// Ends it at once. Otherwise it lasts until its link ends, or no one holds it any more.
+    ending: CancellationToken,
 }
 
 /// Opens its connection at the first call, and again at the first call after it has ended.
@@ -94,6 +108,8 @@ pub struct StreamBackend {
     shared: Arc<Shared>,
     /// The latest attempt to connect, and when it ended.
     latest: tokio::sync::Mutex<Option<(Result<Connection, Fault>, Instant)>>,
+    /// Some backends pass over a method that they lack, so only after this does an unanswered probe mean silence.
+    has_answered_probe: AtomicBool,
 }
 
 impl StreamBackend {
@@ -102,12 +118,14 @@ impl StreamBackend {
             connector,
             shared: Arc::clone(shared),
             latest: tokio::sync::Mutex::default(),
+            has_answered_probe: AtomicBool::new(false),
         }
     }
 
     pub async fn send(
         &self,
         request: &BackendRequest<'_>,
+        deadline: Instant,
         tracker: &Tracker,
         reservation: &mut Reservation,
     ) -> Result<Outcome, Fault> {
@@ -116,12 +134,22 @@ impl StreamBackend {
             self.shared.extend_message_timeout(request.timeout);
         }
         loop {
-            let (connection, is_new) = self.connection().await?;
-            match connection.send(request, tracker).await {
+            let (connection, is_new) = self.connection(Some(request.kind)).await?;
+            let answer = connection
+                .send(
+                    request,
+                    self.shows_silence(request).then_some(deadline),
+                    tracker,
+                )
+                .await;
+            if request.is_probe() && answer.is_ok() {
+                self.has_answered_probe.store(true, Ordering::Relaxed);
+            }
+            match answer {
                 Err(Fault::Withdrawn) => return Err(Fault::Withdrawn),
                 Err(_) if !is_new && tracker.get() == Delivery::NotSent => {}
                 // It has been read already, so waiting for room would save nothing.
-                Ok(Ok(result)) if !budget.try_cover(reservation, result.len()) => {
+                Ok(outcome) if !budget.try_cover(reservation, jsonrpc::size_of(&outcome)) => {
                     tracker.set(Delivery::Answered);
                     return Err(Fault::NoRoom(budget.size));
                 }
@@ -130,21 +158,46 @@ impl StreamBackend {
         }
     }
 
+    /// Whether the backend counts as silent if it sends nothing for as long as `request` may take.
+    fn shows_silence(&self, request: &BackendRequest<'_>) -> bool {
+        let is_program = matches!(self.connector, Connector::Program(_));
+        !request.is_probe() || (!is_program && self.has_answered_probe.load(Ordering::Relaxed))
+    }
+
+    /// Whether `connection` can take a request. One that has gone silent still serves those that wait on it,
+    /// unless it is to a program, of which only one may run.
+    fn is_usable(&self, connection: &Connection) -> bool {
+        let mut calls = lock(&connection.calls);
+        match self.connector {
+            _ if calls.is_closed() => false,
+            Connector::Program(_) if calls.silent_rounds() >= SILENT_ROUNDS_OF_PROGRAM => {
+                calls.close(&Fault::Disconnected(
+                    "it had gone silent, and is started again".into(),
+                ));
+                connection.ending.cancel();
+                false
+            }
+            Connector::Program(_) => true,
+            _ => calls.silent_rounds() == 0,
+        }
+    }
+
     /// Opens the connection, and again whenever it ends, without waiting for a call.
     pub async fn keep_open(self: Arc<Self>) {
         loop {
-            match self.connection().await {
+            match self.connection(None).await {
                 Ok((connection, _)) => connection.queue.closed().await,
                 Err(_) => tokio::time::sleep(RESTART_CHECK).await,
             }
         }
     }
 
-    async fn connection(&self) -> Result<(Connection, bool), Fault> {
+    /// The connection, and whether it is new. `kind` is that of the request which needs it, if one does.
+    async fn connection(&self, kind: Option<RequestKind>) -> Result<(Connection, bool), Fault> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
         match &*latest {
-            Some((Ok(connection), _)) if !lock(&connection.calls).is_closed() => {
+            Some((Ok(connection), _)) if self.is_usable(connection) => {
                 Ok((connection.clone(), false))
             }
             // Those who waited for an attempt share its failure, or each would wait for one more.
@@ -152,7 +205,7 @@ impl StreamBackend {
             _ => {
                 let link = Box::pin(self.connector.open(&self.shared)).await;
                 let opened = link.map(|link| Connection::start(link, Arc::clone(&self.shared)));
-                if latest.is_some() && opened.is_ok() {
+                if latest.is_some() && opened.is_ok() && kind != Some(RequestKind::Fetch) {
                     self.shared.refresh_hint.notify_one();
                 }
                 *latest = Some((opened.clone(), Instant::now()));
@@ -168,7 +221,9 @@ impl Connection {
         let connection = Self {
             queue,
             calls: Arc::default(),
+            ending: CancellationToken::new(),
         };
+        let ending = connection.ending.clone();
         let calls = Arc::clone(&connection.calls);
         let queue = connection.queue.downgrade();
         tokio::spawn(async move {
@@ -177,6 +232,7 @@ impl Connection {
                 biased;
                 ended = read(&mut link.incoming, link.is_noisy, &shared, &calls, &queue) => ended,
                 ended = write(&mut link.outgoing, &calls, &mut queued) => ended,
+                () = ending.cancelled() => Ok(()),
             };
             lock(&calls).close(
                 &ended
@@ -187,29 +243,27 @@ impl Connection {
         connection
     }
 
+    /// If the request is dropped at `silent_at` or later, it has waited out its time.
     async fn send(
         &self,
         request: &BackendRequest<'_>,
+        silent_at: Option<Instant>,
         tracker: &Tracker,
     ) -> Result<Outcome, Fault> {
-        struct AbandonOnDrop<'a>(&'a Mutex<Calls>, u32, &'a Tracker);
-
-        impl Drop for AbandonOnDrop<'_> {
-            fn drop(&mut self) {
-                if let Some(delivery) = lock(self.0).abandon(self.1) {
-                    self.2.set(delivery);
-                }
-            }
-        }
-
         let (id, answer) = lock(&self.calls).begin()?;
-        let _abandon = AbandonOnDrop(&self.calls, id, tracker);
+        let _waiting = Waiting {
+            calls: &self.calls,
+            id,
+            epoch: lock(&self.calls).epoch(),
+            silent_at,
+            tracker,
+        };
         let message = request
             .message
-            .encode((!request.is_notification()).then_some(id))
+            .encode((!request.is_notification).then_some(id))
             .into();
         lock(&self.calls).fill(id, message, request.gate.map(|gate| gate.closed.clone()));
-        let queued = if request.is_notification() {
+        let queued = if request.is_notification {
             Queued::Notification(id)
         } else {
             Queued::Request(id)
@@ -228,6 +282,27 @@ impl Connection {
     }
 }
 
+/// Takes a request off the table of calls if its caller leaves before its answer has come.
+struct Waiting<'a> {
+    calls: &'a Mutex<Calls>,
+    id: u32,
+    epoch: u64,
+    silent_at: Option<Instant>,
+    tracker: &'a Tracker,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let mut calls = lock(self.calls);
+        if let Some(delivery) = calls.abandon(self.id) {
+            self.tracker.set(delivery);
+            if self.silent_at.is_some_and(|time| Instant::now() >= time) {
+                calls.time_out(self.epoch);
+            }
+        }
+    }
+}
+
 async fn read(
     incoming: &mut BoxStream<'static, Result<Frame, Fault>>,
     is_noisy: bool,
@@ -236,7 +311,14 @@ async fn read(
     queue: &mpsc::WeakSender<Queued>,
 ) -> Result<(), Fault> {
     let mut has_warned = false;
+    let mut read_in_turn = 0;
     while let Some(Frame { message, exceeds }) = incoming.next().await.transpose()? {
+        lock(calls).hear();
+        read_in_turn += message.len().max(MESSAGE_BYTES);
+        if read_in_turn >= TURN_BYTES {
+            read_in_turn = 0;
+            tokio::task::yield_now().await;
+        }
         // Only the id shows that the text is for that caller to see.
         let garbled = |id: Option<u32>, cause: &str| {
             let quote = id
@@ -244,7 +326,7 @@ async fn read(
                 .unwrap_or_default();
             (id, Err(Fault::Garbled(format!("{cause}{quote}"))))
         };
-        let (id, reply) = match Incoming::parse(&message) {
+        let (id, reply) = match Incoming::read(&message).await {
             Incoming::Reply(id, _) if let Some(limit) = exceeds => {
                 (id, Err(Fault::TooLarge(limit)))
             }

@@ -15,6 +15,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::io::StreamReader;
 use url::Url;
 
+use super::pinged::Pinged;
 use super::{Link, framing};
 use crate::backend::Shared;
 use crate::net::{CONNECT_TIMEOUT, Fault, Target, with_credentials};
@@ -53,7 +54,7 @@ pub async fn link(url: &Url, headers: &HeaderMap, shared: &Arc<Shared>) -> Resul
         }
         Err(_) => return Err(target.unreachable("the WebSocket handshake timed out")),
     };
-    let (outgoing, incoming) = socket.split();
+    let (outgoing, incoming) = Pinged::new(socket, shared).split();
     let data = |message: Message| {
         ready(Ok(
             (message.is_text() || message.is_binary()).then(|| message.into_data())

@@ -35,7 +35,9 @@ impl PlayClient {
 
     /// Starts a play for `task`, or finds the one that a message with this id has started. It does not wait.
     pub async fn start(&self, task: String, message_id: Option<String>) -> Result<View, PlayError> {
-        let call = self.admit(SERVICE_AGENT, json!({"task": task, "timeout_ms": 0}))?;
+        let call = self
+            .admit(SERVICE_AGENT, json!({"task": task, "timeout_ms": 0}))
+            .await?;
         let play = Play::of_task(SERVICE_AGENT, task, Vec::new());
         call.run_as(self.0.start(Launch {
             play,
@@ -47,10 +49,12 @@ impl PlayClient {
 
     /// The play `sid`, once it is no longer active or after `wait_millis`.
     pub async fn status(&self, sid: &str, wait_millis: u64) -> Result<View, PlayError> {
-        let call = self.admit(
-            names::PLAY_STATUS,
-            json!({"play_sid": sid, "timeout_ms": wait_millis}),
-        )?;
+        let call = self
+            .admit(
+                names::PLAY_STATUS,
+                json!({"play_sid": sid, "timeout_ms": wait_millis}),
+            )
+            .await?;
         call.run_as(self.0.status(sid, wait_millis)).await
     }
 
@@ -62,16 +66,20 @@ impl PlayClient {
             input,
             ..
         } = &resumption;
-        let call = self.admit(
-            names::PLAY_RESUME,
-            json!({"play_sid": sid, "question_id": question_id, "input": input}),
-        )?;
+        let call = self
+            .admit(
+                names::PLAY_RESUME,
+                json!({"play_sid": sid, "question_id": question_id, "input": input}),
+            )
+            .await?;
         call.run_as(self.0.resume(resumption)).await
     }
 
     /// Stops the play `sid`.
     pub async fn cancel(&self, sid: &str) -> Result<View, PlayError> {
-        let call = self.admit(names::PLAY_CANCEL, json!({"play_sid": sid}))?;
+        let call = self
+            .admit(names::PLAY_CANCEL, json!({"play_sid": sid}))
+            .await?;
         call.run_as(self.0.cancel(sid)).await
     }
 
@@ -80,7 +88,7 @@ impl PlayClient {
         self.0.task_of(play)
     }
 
-    fn admit(&self, tool: &str, arguments: Value) -> Result<Call, PlayError> {
+    async fn admit(&self, tool: &str, arguments: Value) -> Result<Call, PlayError> {
         let MethodCall {
             state: agent,
             caller,
@@ -91,12 +99,15 @@ impl PlayClient {
             .current()
             .get(names::SERVICE)
             .map_err(|cause| PlayError::Unavailable(cause.to_string()))?;
-        Ok(agent.pipeline.prepare_nested(
-            &endpoint,
-            tool,
-            Some(&Raw::of(&arguments).0),
-            caller,
-            context,
-        )?)
+        Ok(agent
+            .pipeline
+            .prepare_nested(
+                &endpoint,
+                tool,
+                Some(Raw::of(&arguments).0),
+                caller,
+                context,
+            )
+            .await?)
     }
 }

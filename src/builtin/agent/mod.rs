@@ -8,7 +8,8 @@ mod prompts;
 mod tools;
 mod workflows;
 
-use std::sync::{Arc, Weak};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
 
 use dashmap::DashMap;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ use crate::sandbox::Sandbox;
 use crate::store::{Lease, Store, random_id};
 use plays::play::Play;
 use plays::run::Run;
+use plays::watch::Watch;
 use workflows::library;
 
 /// The claim for scripts and plays.
@@ -50,6 +52,8 @@ pub struct Agent {
     only: Option<Name>,
     /// What cancels each play that runs here.
     runs: DashMap<String, CancellationToken>,
+    /// The plays that someone waits for.
+    watches: Mutex<HashMap<String, Watch>>,
     tracker: TaskTracker,
     leaving: CancellationToken,
     /// Its endpoint with each set of workflows.
@@ -81,6 +85,7 @@ impl Agent {
             sandbox: Sandbox::new(settings.agent.python.clone(), settings.agent.max_scripts.0),
             only,
             runs: DashMap::new(),
+            watches: Mutex::default(),
             tracker: TaskTracker::new(),
             leaving: CancellationToken::new(),
             compiled: DashMap::new(),

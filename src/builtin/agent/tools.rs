@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Agent;
@@ -21,7 +22,6 @@ use crate::builtin::MethodError;
 use crate::builtin::agent::PlayError;
 use crate::builtin::methods::{MethodCall, Methods, Page, Raw};
 use crate::jsonrpc::raw;
-use crate::spec::Form;
 
 const ABOUT_SERVICE_AGENT: &str = "Do a task that takes several calls, and get just the answer. A Python script is written for it and run \
     as you. If the status is awaiting_resume, give play_resume what `awaiting` asks for, which may be the script. If it is running, use play_status.";
@@ -32,6 +32,7 @@ const ABOUT_RUN_SCRIPT: &str = "Run Python 3 in a sandbox that can only call ser
 pub fn methods(agent: &Arc<Agent>) -> Methods<Agent> {
     Methods::new(Arc::clone(agent))
         .with_tasks()
+        .passing_on(&["run_script", "play_start", "play_resume"])
         .write("service_agent", ABOUT_SERVICE_AGENT, service_agent)
         .write("run_script", ABOUT_RUN_SCRIPT, run_script)
         .write("play_start", "Start a workflow or template, and return without waiting for its end.", play_start)
@@ -73,7 +74,7 @@ async fn run_script(
         timeout_ms,
     }: Script,
 ) -> Result<Attended, MethodError> {
-    let inputs = inputs.map_or("{}".into(), |inputs| inputs.0.get().into());
+    let inputs = inputs.map_or("{}".into(), |inputs| Box::<str>::from(inputs.0).into());
     let mut play = Play::of_script("run_script", code, inputs);
     play.job.read_only = read_only;
     Ok(call.attended(
@@ -101,30 +102,20 @@ async fn play_start(call: MethodCall<Agent>, params: Start) -> Result<Attended, 
     let mut all = call.runnable(&call.caller).await?;
     all.push((SERVICE_AGENT.into(), Workflow::service_agent()));
     let workflow = pick(all, &params.workflow_sid)?.1;
-    let given = params.input_data.as_ref().map(|inputs| &*inputs.0);
-    let endpoint = call.state.compile(&[&workflow])?;
-    let inputs = match endpoint
-        .routes
-        .first()
-        .filter(|_| workflow.input_schema.contains_key("properties"))
-    {
-        Some(route) => {
-            let valid = route
-                .tool
-                .bind(given, raw::MAX_DEPTH, |_| None)
-                .map_err(|problems| {
-                    format!("input_data: {problems}. Expected: {}", route.tool.signature)
-                })?;
-            route.tool.encode(&valid, Form::ByName)
-        }
-        None => given.map(|inputs| {
-            raw::as_str(inputs)
+    let given = params.input_data.map(|inputs| inputs.0);
+    let inputs = if workflow.input_schema.contains_key("properties") {
+        call.valid_inputs(&workflow, "input_data", given).await?
+    } else {
+        let text = |inputs: Box<RawValue>| {
+            raw::as_str(&inputs)
                 .unwrap_or(inputs.get().into())
-                .as_bytes()
-                .to_vec()
-        }),
+                .into_owned()
+        };
+        given.map(|inputs| text(inputs).into_bytes())
     };
-    let mut launch = workflow.launch(inputs.as_deref().unwrap_or(b"{}"))?;
+    let mut launch = workflow
+        .launch(inputs.unwrap_or_else(|| b"{}".into()))
+        .await?;
     launch.wait_millis.get_or_insert(params.timeout_ms);
     Ok(call.attended(call.start(launch).await?))
 }

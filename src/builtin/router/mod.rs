@@ -132,6 +132,7 @@ pub fn service(
         "Call a tool, under the rules for the identity that is given.",
         trial::call,
     )
+    .passing_on(&["tools.call"])
     .read(
         "services.connect",
         "Get each client's settings entry for a service.",

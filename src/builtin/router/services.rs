@@ -10,7 +10,7 @@ use toml_edit::{Item, Table};
 use super::status::Detail;
 use super::{Draft, MethodCall, OneService, Router};
 use crate::builtin::MethodError;
-use crate::catalog::{Documents, LoadedService, Plan, Plans, Purpose, Report, Source};
+use crate::catalog::{Documents, LoadedService, Plan, Plans, Purpose, ReadFiles, Report, Source};
 use crate::config::{Name, escape};
 use crate::support::inputs::Inputs;
 
@@ -96,7 +96,8 @@ pub async fn add(router: MethodCall<Router>, params: Add) -> Result<Detail, Meth
         let plan = plan(&mut draft, &name, &params.backend, &params.keys)?;
         // A backend may come up later, but a file that is wrong now is a mistake.
         if !plan.is_remote() {
-            Documents::read(&plan, &mut Inputs::default()).map_err(|error| error.text)?;
+            Documents::read(&plan, &ReadFiles::default(), &mut Inputs::default())
+                .map_err(|error| error.text)?;
         }
         draft.save(|| Ok(())).map(|()| name)
     };

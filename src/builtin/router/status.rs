@@ -3,11 +3,11 @@
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::{MethodCall, Nothing, OneService, Router};
 use crate::backend::Health;
 use crate::builtin::MethodError;
+use crate::builtin::methods::JsonOutput;
 use crate::catalog::{Catalog, LoadState, LoadedService, Report, Source};
 use crate::config::{SpecSource, display_url};
 use crate::spec::Severity;
@@ -220,7 +220,10 @@ pub async fn service(
     ))
 }
 
-pub async fn spec(router: MethodCall<Router>, params: OneService) -> Result<Value, MethodError> {
+pub async fn spec(
+    router: MethodCall<Router>,
+    params: OneService,
+) -> Result<JsonOutput, MethodError> {
     let endpoint = router
         .catalog
         .entry_for(
@@ -230,9 +233,10 @@ pub async fn spec(router: MethodCall<Router>, params: OneService) -> Result<Valu
             false,
         )
         .await;
-    Ok(endpoint
-        .map_err(|cause| cause.to_string())?
-        .document_for(None))
+    let endpoint = endpoint.map_err(|cause| cause.to_string())?;
+    Ok(JsonOutput(
+        endpoint.document_on_thread(None, &router.caller).await,
+    ))
 }
 
 pub async fn health(router: MethodCall<Router>, _: Nothing) -> Result<GatewayState, MethodError> {

@@ -77,9 +77,7 @@ pub async fn get(
     let route = endpoint
         .route(&tool)
         .ok_or_else(|| endpoint.unknown_tool(&tool, &router.caller))?;
-    let mut listing = Vec::new();
-    route.tool.write_listing(&mut listing, &route.name, true);
-    serde_json::from_slice(&listing)
+    serde_json::from_str(&route.tool.listing(&route.name, true).concat())
         .map_err(|error| error.to_string())
         .map_err(MethodError::Declined)
 }
@@ -103,7 +101,7 @@ pub async fn call(
         .entry_for(&catalog, &service, &caller, true)
         .await
         .map_err(|cause| cause.to_string())?;
-    let arguments = arguments.as_ref().map(|arguments| &*arguments.0);
+    let arguments = arguments.map(|arguments| arguments.0);
     let context = CallContext {
         endpoint: service,
         ..CallContext::default()
@@ -112,7 +110,8 @@ pub async fn call(
     // A refusal is about the identity that is tried, so it must not challenge the administrator.
     let call = router
         .pipeline
-        .prepare_nested(&endpoint, &tool, arguments, &caller, &context);
+        .prepare_nested(&endpoint, &tool, arguments, &caller, &context)
+        .await;
     let call = call.map_err(|refusal| MethodError::Declined(refusal.to_string()))?;
     call.run()
         .await

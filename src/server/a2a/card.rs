@@ -26,5 +26,5 @@ pub fn card(settings: &Settings, head: &Parts) -> Response {
             json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}});
         card["securityRequirements"] = json!([{"schemes": {"bearer": {"list": []}}}]);
     }
-    body::json(StatusCode::OK, card.to_string().into())
+    body::json(StatusCode::OK, card.to_string())
 }

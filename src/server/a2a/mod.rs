@@ -27,8 +27,17 @@ use plays::{Failed, Plays};
 
 const MAX_UNSENT_REPORTS: usize = 32;
 
+/// Room for the longest task or answer, however it is escaped.
+const MAX_MESSAGE_BYTES: usize = 2 << 20;
+
 pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response, HttpError> {
     authorize(authed)?;
+    if message.len() > MAX_MESSAGE_BYTES {
+        return Err(HttpError::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            body::too_large(MAX_MESSAGE_BYTES),
+        ));
+    }
     let request = jsonrpc::message_text(&message).and_then(Request::<&RawValue>::parse);
     let (id, method, params) = match request {
         Ok(Some(Request {
@@ -73,7 +82,7 @@ pub async fn post(authed: &AuthedRequest<'_>, message: Bytes) -> Result<Response
                 .take_until(end)
                 .flat_map(move |event| {
                     let _permit = &permit;
-                    body::event("message", reply(&id, &event))
+                    body::event("message", reply(&id, &event).into())
                 });
             return Ok(body::event_stream(events));
         }

@@ -55,7 +55,7 @@ impl From<PlayError> for Failed {
 }
 
 fn read<T: DeserializeOwned>(params: Option<&RawValue>) -> Result<T, A2AError> {
-    serde_json::from_str(params.map_or("{}", RawValue::get))
+    crate::jsonrpc::tree(params.map_or("{}", RawValue::get))
         .map_err(|error| A2AError::invalid_params(error.to_string()))
 }
 

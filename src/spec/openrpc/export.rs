@@ -1,6 +1,8 @@
 //! Writing chosen methods as a document that stands alone, with no schema that they do not use.
 
-use serde_json::{Map, Value, json};
+use bytes::Bytes;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
 
 use crate::spec::schema::definitions::{IN_PLACE, ON_PARTS, subschemas};
 use crate::spec::{Definitions, Descriptor, Form, ToolSpec};
@@ -8,8 +10,9 @@ use crate::spec::{Definitions, Descriptor, Form, ToolSpec};
 /// A document that is being written.
 #[derive(Default)]
 pub struct Export {
-    methods: Vec<Value>,
-    schemas: Map<String, Value>,
+    /// As text, which takes a tenth of the memory of a tree.
+    methods: Vec<String>,
+    schemas: IndexMap<String, String>,
 }
 
 /// Where a method's schemas are.
@@ -46,12 +49,22 @@ impl Export {
             "result": method.result.as_ref().map(|result| self.descriptor(result, table)),
             "errors": Some(Vec::from_iter(method.errors.iter().filter_map(error))).filter(|errors| !errors.is_empty()),
         });
-        self.methods.push(without_blanks(written));
+        self.methods.push(without_blanks(written).to_string());
     }
 
     /// The whole document.
-    pub fn finish(self, info: Value) -> Value {
-        json!({"openrpc": "1.3.2", "info": info, "methods": self.methods, "components": {"schemas": self.schemas}})
+    pub fn finish(self, info: Value) -> Bytes {
+        let methods = self.methods.join(",");
+        let schemas = self
+            .schemas
+            .into_iter()
+            .map(|(name, schema)| format!("{}:{schema}", Value::from(name)));
+        let schemas = Vec::from_iter(schemas).join(",");
+        let components = format!(r#"{{"schemas":{{{schemas}}}}}"#);
+        format!(
+            r#"{{"openrpc":"1.3.2","info":{info},"methods":[{methods}],"components":{components}}}"#
+        )
+        .into()
     }
 
     fn descriptor(&mut self, descriptor: &Descriptor, table: SchemaTable<'_>) -> Value {
@@ -60,7 +73,7 @@ impl Export {
         while let Some(name) = wanted.pop() {
             self.schemas
                 .entry(format!("{}{name}", table.prefix))
-                .or_insert_with(|| table.relocated(&name, &mut wanted));
+                .or_insert_with(|| table.relocated(&name, &mut wanted).to_string());
         }
         let mut written = without_blanks(json!({
             "name": descriptor.name,

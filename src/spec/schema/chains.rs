@@ -3,13 +3,14 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value};
+use indexmap::IndexMap;
+use serde_json::Value;
 
 use super::definitions::{Definitions, IN_PLACE, SchemaName, subschemas};
 use crate::jsonrpc::raw::MAX_DEPTH;
 
 /// Removes each `$ref` that closes a loop or passes the depth limit. Returns the schemas that lost one.
-pub fn cut(schemas: &mut Map<String, Value>) -> Vec<(SchemaName, String)> {
+pub fn cut(schemas: &mut IndexMap<SchemaName, Value>) -> Vec<(SchemaName, String)> {
     let names: Vec<SchemaName> = schemas.keys().cloned().collect();
     let mut chains = Chains {
         schemas,
@@ -23,7 +24,7 @@ pub fn cut(schemas: &mut Map<String, Value>) -> Vec<(SchemaName, String)> {
 }
 
 struct Chains<'a> {
-    schemas: &'a mut Map<String, Value>,
+    schemas: &'a mut IndexMap<SchemaName, Value>,
     /// `None` while a schema is being measured.
     heights: HashMap<SchemaName, Option<usize>>,
     cuts: Vec<(SchemaName, String)>,

@@ -1,16 +1,10 @@
 //! A document's schemas in one table and one dialect, JSON Schema 2020-12.
 
-use jsonschema::json::JsonText;
-use jsonschema::{Draft, PatternCache};
-use serde_json::{Map, Value, json};
+use indexmap::IndexMap;
+use jsonschema::PatternCache;
+use serde_json::{Map, Value};
 
-/// A compiled schema that reads JSON text in place.
-pub type Validator = jsonschema::Validator<JsonText>;
-
-/// Why jsonschema refuses a schema.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SchemaError(String);
+use super::validation::Validators;
 
 /// A key of the table.
 pub type SchemaName = String;
@@ -44,8 +38,9 @@ pub(in crate::spec) const ON_PARTS: [&str; 9] = [
 /// property or an item.
 #[derive(Clone, Default)]
 pub struct Definitions {
-    pub(in crate::spec) schemas: Map<String, Value>,
-    patterns: PatternCache,
+    pub(in crate::spec) schemas: IndexMap<SchemaName, Value>,
+    pub(super) patterns: PatternCache,
+    pub(super) validators: Validators,
 }
 
 impl Definitions {
@@ -73,80 +68,43 @@ impl Definitions {
     }
 
     /// Makes `schema` stand alone, with all that it refers to under `$defs`.
-    pub fn bundle(&self, schema: Value) -> Value {
-        self.bundle_with(schema, Overlap::AsWritten)
-    }
-
-    /// Compiles `schema`. Formats are not asserted, since real documents use them loosely.
-    pub fn compile(&self, schema: Value) -> Result<Validator, SchemaError> {
-        jsonschema::options_for::<JsonText>()
-            .with_draft(Draft::Draft202012)
-            .should_validate_formats(false)
-            .with_pattern_cache(self.patterns.clone())
-            .offline()
-            .build(&self.bundle_with(schema, Overlap::Accept))
-            .map_err(|error| SchemaError(error.masked().to_string()))
-    }
-
-    fn bundle_with(&self, mut root: Value, overlap: Overlap) -> Value {
+    pub fn bundle(&self, mut schema: Value) -> Value {
         let mut wanted = Vec::new();
         let mut found = Map::new();
-        visit(&mut root, overlap, &mut wanted);
-        while let Some((name, overlap)) = wanted.pop() {
-            found.entry(overlap.key(&name)).or_insert_with(|| {
-                let mut schema = self.get(&name).clone();
-                visit(&mut schema, overlap, &mut wanted);
-                schema
+        add_targets(&mut schema, &mut wanted);
+        while let Some(name) = wanted.pop() {
+            found.entry(&name).or_insert_with(|| {
+                let mut definition = self.get(&name).clone();
+                add_targets(&mut definition, &mut wanted);
+                definition
             });
         }
-        if let Some(root) = root.as_object_mut().filter(|_| !found.is_empty()) {
+        if let Some(root) = schema.as_object_mut().filter(|_| !found.is_empty()) {
             root.insert("$defs".into(), found.into());
         }
-        root
+        schema
+    }
+
+    /// The place of the schema `name` in the table, or one past its end.
+    pub(super) fn index_of(&self, name: &str) -> usize {
+        let index = self.schemas.get_index_of(name);
+        index.unwrap_or(self.schemas.len())
+    }
+
+    /// The schema at that place.
+    pub(super) fn at(&self, index: usize) -> &Value {
+        let entry = self.schemas.get_index(index);
+        entry.map_or(&Value::Bool(true), |(_, schema)| schema)
     }
 }
 
-/// What becomes of a value that fits several branches of a `oneOf`.
-#[derive(Clone, Copy, PartialEq)]
-enum Overlap {
-    AsWritten,
-    Accept,
-    /// As written, inside a `not` or an `if`, where accepting more could make the whole refuse more.
-    InCondition,
-}
-
-impl Overlap {
-    /// A definition that is used both ways is bundled twice.
-    fn key(self, name: &str) -> String {
-        if self == Self::InCondition {
-            format!("{name}.condition")
-        } else {
-            name.into()
-        }
-    }
-}
-
-fn visit(schema: &mut Value, overlap: Overlap, wanted: &mut Vec<(SchemaName, Overlap)>) {
-    if let Some(name) = Definitions::target(schema).map(str::to_owned) {
-        schema["$ref"] = format!("{REF_PREFIX}{}", overlap.key(&name)).into();
-        wanted.push((name, overlap));
-    }
-    let Some(keywords) = schema.as_object_mut() else {
-        return;
-    };
-    if overlap == Overlap::Accept {
-        accept_overlap(keywords);
-    }
-    for (keyword, value) in keywords {
-        let is_condition = overlap == Overlap::Accept && matches!(keyword.as_str(), "not" | "if");
-        let overlap = if is_condition {
-            Overlap::InCondition
-        } else {
-            overlap
-        };
+/// Adds the names that `schema` refers to, at any depth.
+fn add_targets(schema: &mut Value, wanted: &mut Vec<SchemaName>) {
+    wanted.extend(Definitions::target(schema).map(str::to_owned));
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
         if IN_PLACE.contains(&keyword.as_str()) || ON_PARTS.contains(&keyword.as_str()) {
             for child in subschemas(keyword, value) {
-                visit(child, overlap, wanted);
+                add_targets(child, wanted);
             }
         }
     }
@@ -160,17 +118,5 @@ pub(in crate::spec) fn subschemas<'a>(keyword: &str, value: &'a mut Value) -> Ve
         }
         (_, Value::Array(list)) => list.iter_mut().collect(),
         (_, one) => vec![one],
-    }
-}
-
-/// Authors write `oneOf` for "any of these" and its branches often overlap, so it is read as `anyOf`.
-fn accept_overlap(keywords: &mut Map<String, Value>) {
-    let Some(branches) = keywords.remove("oneOf") else {
-        return;
-    };
-    if !keywords.contains_key("anyOf") {
-        keywords.insert("anyOf".into(), branches);
-    } else if let Value::Array(all) = keywords.entry("allOf").or_insert(json!([])) {
-        all.push(json!({"anyOf": branches}));
     }
 }

@@ -1,5 +1,8 @@
-//! JSON Schemas of any draft, read into one table and one dialect.
+//! JSON Schemas: reading any draft into one table, and validating against that.
 
-mod chains;
+pub mod chains;
 pub mod definitions;
 pub mod dialect;
+pub mod exact;
+pub mod instance;
+pub mod validation;

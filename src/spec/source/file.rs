@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::MAX_DOCUMENT_BYTES;
 use super::position::{Locator, Position};
 use super::yaml;
-use crate::jsonrpc::raw::{self, Duplicates};
+use crate::jsonrpc::{self, Duplicates, raw};
 use crate::spec::error::{ReadError, SyntaxError};
 use crate::support::inputs::Inputs;
 
@@ -91,7 +91,7 @@ impl SourceFile {
 }
 
 fn parse_json(json: &str) -> Result<Value, (Position, SyntaxError)> {
-    raw::check(json.as_bytes(), Duplicates::Allow, raw::MAX_DEPTH)
+    jsonrpc::check(json.as_bytes(), Duplicates::Allow, raw::MAX_DEPTH)
         .map_err(|(offset, cause)| (Locator::new(json).advance_to(offset), cause.into()))?;
     let mut reader = serde_json::Deserializer::from_str(json);
     // The check above has bounded the depth.

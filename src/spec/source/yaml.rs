@@ -8,7 +8,8 @@ use serde_json::{Map, Number, Value};
 
 use super::MAX_DOCUMENT_BYTES;
 use super::position::Position;
-use crate::jsonrpc::raw::{MAX_DEPTH, Unsafe};
+use crate::jsonrpc::Unsafe;
+use crate::jsonrpc::raw::MAX_DEPTH;
 use crate::spec::error::SyntaxError;
 
 /// What a value counts for, besides its text, when anchors and aliases copy it.

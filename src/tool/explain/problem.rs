@@ -1,11 +1,12 @@
 //! One thing that is wrong with a value, and the choice of what to say when no branch of a union fits.
 
+use std::collections::HashSet;
+use std::rc::Rc;
 use std::{fmt, io};
 
-use jsonschema::ValidationError;
-use jsonschema::error::{TypeKind, ValidationErrorKind};
 use serde_json::Value;
 
+use crate::jsonrpc::{JsonKind, JsonSlice};
 use crate::support::text;
 
 const MAX_FORMS: usize = 8;
@@ -19,9 +20,18 @@ pub struct Problem {
 
 #[derive(Clone, PartialEq)]
 enum Kind {
-    WrongType { found: String, allowed: Vec<String> },
-    WrongValue { found: String, allowed: Vec<String> },
-    UnknownKey { found: String, allowed: Vec<String> },
+    WrongType {
+        found: String,
+        allowed: Rc<[String]>,
+    },
+    WrongValue {
+        found: String,
+        allowed: Rc<[String]>,
+    },
+    UnknownKey {
+        found: String,
+        allowed: Rc<[String]>,
+    },
     Other(String),
 }
 
@@ -60,36 +70,19 @@ impl Problem {
         }
     }
 
-    pub fn from_error(error: &ValidationError<'_>, value: &Value, path: &str) -> Self {
-        let found = show(value);
-        let kind = match error.kind() {
-            ValidationErrorKind::Type {
-                kind: TypeKind::Single(name),
-            } => Kind::WrongType {
-                found,
-                allowed: vec![name.to_string()],
-            },
-            ValidationErrorKind::Type {
-                kind: TypeKind::Multiple(names),
-            } => Kind::WrongType {
-                found,
-                allowed: names.iter().map(|name| name.to_string()).collect(),
-            },
-            ValidationErrorKind::Constant { expected_value } => Kind::WrongValue {
-                found,
-                allowed: vec![show(expected_value)],
-            },
-            ValidationErrorKind::Enum { options } => Kind::WrongValue {
-                found,
-                allowed: options.as_array().into_iter().flatten().map(show).collect(),
-            },
-            _ => Kind::Other(
-                text::clip(&error.masked_with(found).to_string(), MAX_LIST_BYTES).into(),
-            ),
-        };
+    pub fn wrong_type(path: &str, value: JsonSlice<'_>, allowed: Rc<[String]>) -> Self {
+        let found = value.excerpt();
         Self {
             path: path.into(),
-            kind,
+            kind: Kind::WrongType { found, allowed },
+        }
+    }
+
+    pub fn wrong_value(path: &str, value: JsonSlice<'_>, allowed: Rc<[String]>) -> Self {
+        let found = value.excerpt();
+        Self {
+            path: path.into(),
+            kind: Kind::WrongValue { found, allowed },
         }
     }
 
@@ -102,33 +95,45 @@ impl Problem {
         matches!(self.kind, Kind::WrongType { .. })
     }
 
-    pub fn is_wrong_value(&self) -> bool {
+    /// Whether it leaves no more to say about its value.
+    pub fn is_conclusive(&self) -> bool {
+        self.is_wrong_type() || self.is_wrong_value()
+    }
+
+    fn is_wrong_value(&self) -> bool {
         matches!(self.kind, Kind::WrongValue { .. })
     }
 
     /// One problem that allows all that `problems` do, if they are of one kind at one path.
     fn merge(problems: &[&Self]) -> Option<Self> {
         let mut merged = (*problems.first()?).clone();
+        let mut all = Vec::new();
         for problem in problems {
-            match (&mut merged.kind, &problem.kind) {
+            match (&merged.kind, &problem.kind) {
                 _ if merged.path != problem.path => return None,
                 (Kind::UnknownKey { found, .. }, Kind::UnknownKey { found: other, .. })
                     if found != other =>
                 {
                     return None;
                 }
-                (Kind::UnknownKey { allowed, .. }, Kind::UnknownKey { allowed: more, .. })
-                | (Kind::WrongType { allowed, .. }, Kind::WrongType { allowed: more, .. })
-                | (Kind::WrongValue { allowed, .. }, Kind::WrongValue { allowed: more, .. }) => {
-                    let new: Vec<String> = more
-                        .iter()
-                        .filter(|one| !allowed.contains(one))
-                        .cloned()
-                        .collect();
-                    allowed.extend(new);
+                (Kind::UnknownKey { .. }, Kind::UnknownKey { allowed, .. })
+                | (Kind::WrongType { .. }, Kind::WrongType { allowed, .. })
+                | (Kind::WrongValue { .. }, Kind::WrongValue { allowed, .. }) => {
+                    all.extend(allowed.iter())
                 }
                 _ => return None,
             }
+        }
+        if let Kind::UnknownKey { allowed, .. }
+        | Kind::WrongType { allowed, .. }
+        | Kind::WrongValue { allowed, .. } = &mut merged.kind
+        {
+            let mut seen = HashSet::new();
+            *allowed = all
+                .into_iter()
+                .filter(|one| seen.insert(*one))
+                .cloned()
+                .collect();
         }
         Some(merged)
     }
@@ -176,7 +181,7 @@ impl fmt::Display for Problem {
 
 /// What to say when each branch of a union has problems: those of the branch that the caller meant, if
 /// the value's type, a tag or its keys show which, and else what each would need.
-pub fn of_union(branches: Vec<Vec<Problem>>, value: &Value, path: &str) -> Vec<Problem> {
+pub fn of_union(branches: Vec<Vec<Problem>>, value: JsonSlice<'_>, path: &str) -> Vec<Problem> {
     let wrong_type = |problem: &Problem| problem.is_wrong_type() && problem.path == path;
     let wrong_tag = |problem: &Problem| {
         let is_near = problem
@@ -185,7 +190,7 @@ pub fn of_union(branches: Vec<Vec<Problem>>, value: &Value, path: &str) -> Vec<P
             .is_some_and(|below| below.matches('/').count() <= 1);
         problem.is_wrong_value()
             && is_near
-            && (problem.path != path || value.is_object() || value.is_array())
+            && (problem.path != path || matches!(value.kind(), JsonKind::Object | JsonKind::Array))
     };
     let unknown_key =
         |problem: &Problem| matches!(problem.kind, Kind::UnknownKey { .. }) && problem.path == path;

@@ -200,6 +200,28 @@ impl Process {
         rustix::process::prlimit(Some(pid), rustix::process::Resource::Nofile, limit).unwrap();
     }
 
+    /// A figure of its memory in `/proc`, in bytes.
+    #[cfg(target_os = "linux")]
+    pub fn memory(&self, figure: &str) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, rest) = status.split_once(&format!("{figure}:")).unwrap();
+        1024 * rest
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+    }
+
+    /// How many of its threads are running or could be.
+    #[cfg(target_os = "linux")]
+    pub fn busy_threads(&self) -> usize {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let states = threads
+            .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+        states.filter(|state| state.contains(") R ")).count()
+    }
+
     /// The ids of the processes that it has started and that have not been reaped.
     pub fn children(&self) -> Vec<u32> {
         let found = Command::new("pgrep")

@@ -1,29 +1,27 @@
 //! Answering a script's calls: from the journal as far as that goes, and then for real.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::join_all;
-use serde_json::value::RawValue;
 
 use super::journal::{Step, StepOutcome};
 use super::play::Awaiting;
 use super::repair::ledger::{Ledger, Point, Ruling, Write};
 use super::repair::rereads::Rereads;
 use super::run::{Halt, Run, retry_store};
+use super::write_call::{WriteCall, method_of};
 use crate::builtin::MethodError;
 use crate::builtin::agent::Agent;
 use crate::builtin::methods::Raw;
 use crate::builtin::scope::ServiceScope;
 use crate::call::Call;
 use crate::catalog::Route;
-use crate::config::KeyDigest;
 use crate::jsonrpc::{self, ErrorObject};
 use crate::sandbox::ScriptCall;
 use crate::store;
-use crate::support::text;
-use crate::upstream::{CallContext, Output};
+use crate::support::{text, work};
+use crate::upstream::CallContext;
 
 /// What one script's calls and their results may add up to.
 pub const MAX_JOURNAL_BYTES: usize = 64 << 20;
@@ -65,13 +63,17 @@ impl Run {
                 .unless(services.wait_for(&self.agent.catalog, &request.service))
                 .await?;
         }
+        let writes = self.writes_among(requests, &services).await?;
         let start = cursor.next;
         let fresh = self.journal.steps.len();
         let mut calls = Vec::new();
         // All are ruled on before any is begun, so that a doubt leaves no trace of the others.
         let mut repeats = Vec::new();
-        for (position, request) in (start..).zip(requests) {
-            let repeat = match self.as_write(request, &services, &cursor.ledger) {
+        for ((position, request), write) in (start..).zip(requests).zip(&writes) {
+            let repeat = match write
+                .as_ref()
+                .and_then(|write| write.for_ledger(request, &cursor.ledger))
+            {
                 Some((route, write)) => {
                     let must_rewind = self.must_reuse_reads(cursor);
                     let repeat = self.repeat_of(
@@ -91,11 +93,13 @@ impl Run {
             };
             repeats.push(repeat);
         }
-        for ((position, request), repeat) in (start..).zip(requests).zip(repeats) {
+        let rulings = repeats.into_iter().zip(writes);
+        for ((position, request), (repeat, write)) in (start..).zip(requests).zip(rulings) {
             match self.journal.steps.get(position) {
                 Some(step) => self.check_replay(step, request, &services)?,
                 None => calls.extend(
-                    self.begin(request, repeat, cursor.series, &services)
+                    self.begin(request, write, repeat, cursor.series, &services)
+                        .await
                         .map(|call| (position, call)),
                 ),
             }
@@ -150,15 +154,19 @@ impl Run {
     }
 
     /// Tells the ledger which writes the script makes in one `parallel`.
-    pub fn note_together(&self, requests: &[ScriptCall], ledger: &mut Ledger) {
+    pub async fn note_together(
+        &self,
+        requests: &[ScriptCall],
+        ledger: &mut Ledger,
+    ) -> Result<(), Halt> {
         ledger.together.clear();
         if requests.len() > 1 && ledger.is_open() {
             let services = ServiceScope::now(&self.agent.catalog, self.play.job.scope.clone());
-            let writes = requests
-                .iter()
-                .filter_map(|request| self.as_write(request, &services, ledger));
-            ledger.together = writes.map(|(_, write)| write.digest).collect();
+            let writes = self.writes_among(requests, &services).await?;
+            let valid = writes.into_iter().flatten().filter(|write| write.is_valid);
+            ledger.together = valid.map(|write| write.digest).collect();
         }
+        Ok(())
     }
 
     /// The position of the earlier step whose answer `request` is to get, if it is not to be sent.
@@ -196,36 +204,28 @@ impl Run {
         }
     }
 
-    /// `request` as a write, if it is one that could be sent, and that `ledger` might have to stop.
-    fn as_write(
+    /// Each of `requests` as a write, if it is one that its caller may make.
+    async fn writes_among(
         &self,
-        request: &ScriptCall,
+        requests: &[ScriptCall],
         services: &ServiceScope,
-        ledger: &Ledger,
-    ) -> Option<(Arc<Route>, Write)> {
-        if !ledger.is_open() {
-            return None;
+    ) -> Result<Vec<Option<WriteCall>>, Halt> {
+        let mut writes = Vec::new();
+        for request in requests {
+            let found = services.find(&request.service, &request.tool, &self.caller);
+            let route = found.ok().and_then(|(_, route)| route);
+            writes.push(match route {
+                Some(route) if !route.tool.is_read_only && route.access.allows(&self.caller) => {
+                    Some(
+                        self.interrupts
+                            .unless(WriteCall::of(route, &request.arguments, &self.caller))
+                            .await?,
+                    )
+                }
+                _ => None,
+            });
         }
-        let route = services
-            .find(&request.service, &request.tool, &self.caller)
-            .ok()?
-            .1?;
-        if route.tool.is_read_only || !route.access.allows(&self.caller) {
-            return None;
-        }
-        let params = self.params_of(&route, &ServiceScope::respell(&route, &request.arguments))?;
-        let write = Write {
-            service: route.service.name.to_string(),
-            digest: digest_of(&route, Some(params)),
-            slept: request.slept,
-        };
-        Some((route, write))
-    }
-
-    fn params_of(&self, route: &Route, arguments: &RawValue) -> Option<String> {
-        route
-            .tool
-            .canonical_params(arguments, |part| self.caller.part(part))
+        Ok(writes)
     }
 
     /// Holds the caller to today's keys.
@@ -275,9 +275,10 @@ impl Run {
     }
 
     /// Adds the step for `request`, and gives its call unless it is settled without one, as by the step `repeat`.
-    fn begin(
+    async fn begin(
         &mut self,
         request: &ScriptCall,
+        write: Option<WriteCall>,
         repeat: Option<usize>,
         series: u32,
         services: &ServiceScope,
@@ -286,7 +287,7 @@ impl Run {
             series,
             ..new_step(request, self.play.attempt.number)
         };
-        let mut prepare = || {
+        let prepared = async {
             let unknown = |cause: MethodError| {
                 StepOutcome::Error(ErrorObject::new(
                     jsonrpc::METHOD_NOT_FOUND,
@@ -300,17 +301,14 @@ impl Run {
                 || request.arguments.clone(),
                 |route| ServiceScope::respell(route, &request.arguments),
             );
-            if let Some(route) = route
-                .as_ref()
-                .filter(|route| !route.tool.is_read_only && route.access.allows(&self.caller))
-            {
+            if let Some(WriteCall { route, digest, .. }) = write {
                 if self.play.job.read_only {
                     return Err(StepOutcome::Error(not_read_only(
                         &route.name,
                         route.service.name.as_str(),
                     )));
                 }
-                step.write = Some(digest_of(route, self.params_of(route, &arguments)));
+                step.write = Some(digest);
             }
             if let Some(earlier) = repeat
                 && route
@@ -327,33 +325,24 @@ impl Run {
                 gate: Some(self.gate()),
                 ..CallContext::default()
             };
-            let call = self.agent.pipeline.prepare_nested(
-                &endpoint,
-                tool,
-                Some(&arguments),
-                &self.caller,
-                &context.into(),
-            );
+            let call = self
+                .agent
+                .pipeline
+                .prepare_nested(
+                    &endpoint,
+                    tool,
+                    Some(arguments),
+                    &self.caller,
+                    &context.into(),
+                )
+                .await;
             call.map_err(|refusal| StepOutcome::Error(refusal.object()))
         };
-        let call = prepare().map_err(|outcome| step.outcome = outcome).ok();
+        let prepared: Result<Call, StepOutcome> = prepared.await;
+        let call = prepared.map_err(|outcome| step.outcome = outcome).ok();
         self.journal.steps.push(step);
         call
     }
-}
-
-fn method_of(route: &Route) -> (&str, Option<&str>, &str) {
-    (
-        route.service.name.as_str(),
-        route.service.domain.as_deref(),
-        &route.tool.method,
-    )
-}
-
-/// What stands for a write. It is stored, so a change needs a migration.
-fn digest_of(route: &Route, params: Option<String>) -> String {
-    let (service, domain, method) = method_of(route);
-    KeyDigest::hex_of(serde_json::json!([service, domain, method, params]).to_string())
 }
 
 fn new_step(
@@ -385,7 +374,11 @@ fn new_step(
 async fn send(call: Call, received: &AtomicUsize) -> StepOutcome {
     let is_write = !call.route().tool.is_read_only;
     let fits = |size| received.fetch_add(size, Ordering::Relaxed) + size <= MAX_JOURNAL_BYTES;
-    match call.run().await.map(Output::into_raw) {
+    let outcome = match call.run().await {
+        Ok(output) => Ok(work::scan(output.size(), move || output.into_raw()).await),
+        Err(error) => Err(error),
+    };
+    match outcome {
         Ok(result) if fits(result.get().len()) => StepOutcome::Ok(Raw(result)),
         Ok(_) if is_write => StepOutcome::Unknown(format!("it ran, but {}", journal_is_full())),
         Ok(_) => StepOutcome::Error(journal_is_full().into()),

@@ -95,9 +95,15 @@ impl Run {
             memory: limits.memory.0,
             message: self.settings.limits.request.0,
         };
+        let inputs = match &self.play.job.inputs {
+            Some(inputs) => inputs.clone(),
+            None => retry_store(|| agent.store.play_inputs(&self.lease.sid))
+                .await?
+                .ok_or(Halt::Lost)?,
+        };
         let start = Start {
             code: self.play.code().unwrap_or_default(),
-            inputs: &self.play.job.inputs,
+            inputs: &inputs,
             services: ServiceScope::now(&agent.catalog, self.play.job.scope.clone())
                 .globals(&self.caller),
             seed: &self.play.job.seed,
@@ -161,7 +167,7 @@ impl Run {
                 ScriptEvent::Calls(calls) => {
                     let start = cursor.next;
                     let was_due = cursor.ledger.due().next();
-                    self.note_together(&calls, &mut cursor.ledger);
+                    self.note_together(&calls, &mut cursor.ledger).await?;
                     for calls in calls.chunks(WIDTH) {
                         self.make_calls(calls, cursor).await?;
                         if cursor.bytes > MAX_JOURNAL_BYTES {

@@ -13,6 +13,8 @@ pub mod run;
 mod stored;
 pub mod task;
 pub mod view;
+pub mod watch;
+mod write_call;
 
 /// The name that a variant has in JSON.
 fn name_of(variant: impl serde::Serialize) -> String {

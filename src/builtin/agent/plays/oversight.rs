@@ -3,6 +3,7 @@
 use super::journal::Journal;
 use super::name_of;
 use super::play::{Play, Status};
+use super::stored::Heading;
 use super::view::{Listed, Overview};
 use crate::builtin::agent::Agent;
 use crate::builtin::agent::PlayError;
@@ -21,11 +22,15 @@ impl Agent {
         let status = status.map(name_of).unwrap_or_default();
         let rows = self
             .store
-            .plays_of(owner.as_deref(), &status, page.offset(), page.limit())
+            .plays_of(
+                owner.as_deref(),
+                &status,
+                page.offset(),
+                page.limit(),
+                Heading::LENGTH,
+            )
             .await?;
-        rows.iter()
-            .map(|row| Play::read(row).map(|play| Listed::new(row, &play)))
-            .collect()
+        Ok(rows.iter().map(Listed::new).collect())
     }
 
     /// Anyone's play, for an administrator.

@@ -49,7 +49,8 @@ pub struct Job {
     pub task: Option<String>,
     pub hints: Vec<String>,
     /// The text of a JSON object.
-    pub inputs: String,
+    /// Long ones are stored apart, since the play is read and written whole. Then this is `None`.
+    pub inputs: Option<String>,
     pub read_only: bool,
     /// How often its task has been handed on.
     pub hops: usize,
@@ -174,7 +175,12 @@ pub struct Tokens {
 
 impl Status {
     pub fn of(row: &PlayRow) -> Self {
-        serde_json::from_value(row.status.as_str().into()).unwrap_or(Self::Failed)
+        Self::named(&row.status)
+    }
+
+    /// The status that is stored as `name`.
+    pub fn named(name: &str) -> Self {
+        serde_json::from_value(name.into()).unwrap_or(Self::Failed)
     }
 
     pub fn is_active(self) -> bool {
@@ -187,7 +193,7 @@ impl Play {
     pub fn of_script(workflow: &str, code: String, inputs: String) -> Self {
         let job = Job {
             workflow: workflow.into(),
-            inputs,
+            inputs: Some(inputs),
             ..Job::default()
         };
         Self::new(job, Phase::Executing { code }, &[Stage::ScriptExecution])
@@ -200,7 +206,7 @@ impl Play {
             workflow: workflow.into(),
             task: Some(task),
             hints,
-            inputs: "{}".into(),
+            inputs: Some("{}".into()),
             ..Job::default()
         };
         Self::new(

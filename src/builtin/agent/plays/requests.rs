@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use schemars::{Schema, SchemaGenerator};
-use tokio::time::Instant;
 
 use super::journal::Journal;
 use super::name_of;
@@ -25,8 +24,8 @@ use crate::support::text;
 use crate::upstream::{Content, Output, Task, TaskState};
 
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
-/// How often a play that another call runs is looked at.
-const POLL: Duration = Duration::from_millis(100);
+/// Longer inputs are stored apart from their play.
+const MAX_INLINE_INPUT_BYTES: usize = 16 << 10;
 
 /// A play to start.
 pub struct Launch {
@@ -110,6 +109,10 @@ impl MethodCall<Agent> {
             None => random_id("play_")?,
         };
         let lease = self.lease(sid)?;
+        let inputs = play
+            .job
+            .inputs
+            .take_if(|inputs| inputs.len() > MAX_INLINE_INPUT_BYTES);
         let now = store::now();
         let row = PlayRow {
             sid: lease.sid.clone(),
@@ -122,7 +125,11 @@ impl MethodCall<Agent> {
             updated_at: now,
             state: play.json(),
         };
-        if !self.store.add_play(&row, &lease, self.quota()).await? {
+        if !self
+            .store
+            .add_play(&row, inputs, &lease, self.quota())
+            .await?
+        {
             return match self.view(&row.sid, false).await {
                 Err(PlayError::NotFound(_)) => Err(self.at_quota()),
                 found => found,
@@ -274,12 +281,13 @@ impl MethodCall<Agent> {
 
     /// The play, once it is no longer active or after `wait_millis`.
     pub async fn status(&self, sid: &str, wait_millis: u64) -> Result<View, PlayError> {
-        let deadline = Instant::now() + Duration::from_millis(wait_millis).min(LONGEST_WAIT);
-        while Instant::now() < deadline
-            && Status::of(&self.find(sid).await?.0).is_active()
-            && !self.leaving.is_cancelled()
-        {
-            tokio::time::sleep(POLL).await;
+        if wait_millis > 0 && Status::of(&self.find(sid).await?.0).is_active() {
+            tokio::select! {
+                () = self.state.stopped(sid) => {}
+                () = tokio::time::sleep(Duration::from_millis(wait_millis).min(LONGEST_WAIT)) => {}
+                () = self.leaving.cancelled() => {}
+                () = self.context.client_gone.cancelled() => {}
+            }
         }
         self.view(sid, true).await
     }

@@ -16,7 +16,7 @@ struct Stored {
     scope: Option<String>,
     task: Option<String>,
     hints: Vec<String>,
-    inputs: String,
+    inputs: Option<String>,
     read_only: bool,
     #[serde(rename = "voucher")]
     resumable_identity: Option<ResumableIdentity>,
@@ -48,6 +48,37 @@ struct Stored {
     error: Option<String>,
     logs: String,
     tokens: Tokens,
+}
+
+/// What a list shows of a play, which is all at the start of its JSON.
+#[derive(Default)]
+pub struct Heading {
+    pub workflow: String,
+    /// The start of its task.
+    pub task: Option<String>,
+}
+
+impl Heading {
+    /// So many characters hold the workflow, the scope and 200 bytes of the task, however those are escaped.
+    pub const LENGTH: usize = 2000;
+
+    /// Reads the `start` of a play's JSON, which may end anywhere.
+    pub fn read(start: &str) -> Self {
+        let text_of = |name: &str| {
+            // A quote inside a string is escaped, so only the key itself can match.
+            let (_, rest) = start.split_once(&format!("\"{name}\":"))?;
+            // An escape may be cut, and is at most this long.
+            let mut ends = (rest.len().saturating_sub(12)..=rest.len()).rev();
+            ends.find_map(|end| {
+                let closed = format!("{}\"", rest.get(..end)?);
+                String::deserialize(&mut serde_json::Deserializer::from_str(&closed)).ok()
+            })
+        };
+        Self {
+            workflow: text_of("workflow").unwrap_or_default(),
+            task: text_of("task"),
+        }
+    }
 }
 
 impl Play {

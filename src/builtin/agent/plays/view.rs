@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::journal::Brief;
 use super::name_of;
 use super::play::{Awaiting, Node, Play, Status, Tokens};
+use super::stored::Heading;
 use crate::builtin::methods::Raw;
 use crate::identity::{Identity, ResumableIdentity};
 use crate::store::{PlayRow, timestamp};
@@ -95,7 +96,7 @@ impl Overview {
             _ => None,
         };
         Self {
-            listed: Listed::new(row, &play),
+            listed: Listed::new(row),
             code: play.code().map(str::to_owned),
             claims,
             run: View::new(row, play, calls, true),
@@ -192,17 +193,16 @@ impl View {
 }
 
 impl Listed {
-    pub fn new(row: &PlayRow, play: &Play) -> Self {
+    /// The state of `row` need not be whole.
+    pub fn new(row: &PlayRow) -> Self {
+        let Heading { workflow, task } =
+            Heading::read(&row.state[..row.state.floor_char_boundary(4 * Heading::LENGTH)]);
         let [credential, user, context] = Identity::parts_of(&row.owner);
         Self {
             play_sid: row.sid.clone(),
             status: Status::of(row),
-            workflow: play.job.workflow.clone(),
-            task: play
-                .job
-                .task
-                .as_ref()
-                .map(|task| crate::support::text::clip(task, 200).into()),
+            workflow,
+            task: task.map(|task| crate::support::text::clip(&task, 200).into()),
             created_at: timestamp(row.created_at),
             updated_at: timestamp(row.updated_at),
             owner: Owner {

@@ -19,8 +19,11 @@ use crate::builtin::methods::{self, MethodCall, MethodOutput};
 use crate::catalog::{Endpoint, Personal, Unavailable};
 use crate::config::Settings;
 use crate::identity::Caller;
-use crate::support::text;
+use crate::jsonrpc::raw;
+use crate::support::{text, work};
+use crate::tool::{ArgumentError, BindError, BindRules};
 use crate::upstream::{Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, Output};
+use serde_json::value::RawValue;
 
 /// The sets of tools that are kept compiled. When it is full, it starts over.
 const MAX_REMEMBERED: usize = 256;
@@ -42,12 +45,9 @@ impl Agent {
                 "The workflow {sid} cannot be read by this version"
             ))),
         };
-        self.store
-            .workflows(&caller.storage_owner())
-            .await?
-            .into_iter()
-            .map(read)
-            .collect()
+        let stored = self.store.workflows(&caller.storage_owner()).await?;
+        let size = stored.iter().map(|(_, definition)| definition.len()).sum();
+        work::scan(size, move || stored.into_iter().map(read).collect()).await
     }
 
     /// The workflows of `caller`, and then the templates whose names they leave free. A template's id is its name.
@@ -103,6 +103,41 @@ pub fn pick(
             text::excerpt(wanted)
         ))
     })
+}
+
+impl MethodCall<Agent> {
+    /// `given` as the inputs of `workflow`, if its schema takes them. Errors call them `label`.
+    pub(in crate::builtin::agent) async fn valid_inputs(
+        &self,
+        workflow: &Workflow,
+        label: &str,
+        given: Option<Box<RawValue>>,
+    ) -> Result<Option<Vec<u8>>, MethodError> {
+        let endpoint = self.state.compile(&[workflow])?;
+        let route = endpoint
+            .routes
+            .first()
+            .ok_or("The workflow has no usable schema")?;
+        let tool = Arc::clone(&route.tool);
+        let size = given.as_ref().map_or(0, |json| json.get().len());
+        let binding = work::for_caller(self.caller.owner(), size, move |effort| {
+            let rules = BindRules {
+                max_depth: raw::MAX_DEPTH,
+                takes_list: false,
+                identity: &|_| None,
+                effort,
+            };
+            BindError::split(tool.bind(given.as_deref(), rules))
+        });
+        let time = route.tool.timeout / 2;
+        let bound = tokio::time::timeout(time, binding)
+            .await
+            .unwrap_or(Err(ArgumentError::TooSlow(time)));
+        let signature = &route.tool.signature;
+        Ok(bound
+            .map_err(|problems| format!("{label}: {problems}. Expected: {signature}"))?
+            .params)
+    }
 }
 
 impl Personal for Agent {
@@ -164,17 +199,17 @@ impl Builtin for Agent {
             caller,
             context,
         };
-        async move { Ok(run_workflow(&call, &method, &params).await?) }.boxed()
+        async move { Ok(run_workflow(&call, &method, params).await?) }.boxed()
     }
 }
 
 async fn run_workflow(
     call: &MethodCall<Agent>,
     name: &str,
-    inputs: &[u8],
+    inputs: Vec<u8>,
 ) -> Result<Output, MethodError> {
     let (_, workflow) = pick(call.runnable(&call.caller).await?, name)?;
-    match call.start(workflow.launch(inputs)?).await? {
+    match call.start(workflow.launch(inputs).await?).await? {
         View {
             status: Status::Failed | Status::TimedOut,
             play_sid,

@@ -14,7 +14,6 @@ use crate::builtin::agent::plays::play::{Job, SERVICE_AGENT, Status};
 use crate::builtin::agent::plays::requests::within_bounds;
 use crate::builtin::agent::random_id;
 use crate::builtin::methods::{MethodCall, Nothing, Raw};
-use crate::jsonrpc::raw;
 use crate::support::text;
 
 const MAX_WORKFLOWS: usize = 100;
@@ -90,14 +89,9 @@ pub async fn workflow_from_template(
     if copy.input_schema.contains_key("properties") {
         let mut lenient = copy.clone();
         lenient.input_schema.remove("required");
-        for route in &call.state.compile(&[&lenient])?.routes {
-            let defaults = route.tool.bind(
-                Some(&Raw::of(&copy.default_inputs).0),
-                raw::MAX_DEPTH,
-                |_| None,
-            );
-            defaults.map_err(|problems| format!("default_inputs: {problems}"))?;
-        }
+        let defaults = Raw::of(&copy.default_inputs).0;
+        call.valid_inputs(&lenient, "default_inputs", Some(defaults))
+            .await?;
     }
     keep(&call, copy).await
 }

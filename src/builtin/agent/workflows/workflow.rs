@@ -10,9 +10,12 @@ use crate::builtin::agent::plays::play::{Play, SERVICE_AGENT};
 use crate::builtin::agent::plays::requests::Launch;
 use crate::builtin::agent::plays::task::TaskParams;
 use crate::config::ScriptFile;
+use crate::jsonrpc::{self, JsonSlice, raw};
 use crate::spec::SchemaTool;
 use crate::support::text;
+use crate::support::work;
 use crate::tool;
+use serde_json::value::RawValue;
 
 /// A tool's arguments are a list of params, so a rule that spans several would not be enforced.
 const ROOT_KEYWORDS: [&str; 9] = [
@@ -186,20 +189,38 @@ impl Workflow {
     }
 
     /// A new play of it, with `inputs` over its defaults.
-    pub fn launch(&self, inputs: &[u8]) -> Result<Launch, MethodError> {
-        let mut all = self.default_inputs.clone();
-        all.extend(
-            serde_json::from_slice::<Map<String, Value>>(inputs)
-                .map_err(|_| "The inputs must be a JSON object")?,
-        );
-        let inputs = Value::from(all).to_string();
+    pub async fn launch(self, inputs: Vec<u8>) -> Result<Launch, MethodError> {
+        work::scan(inputs.len(), move || self.launch_with(&inputs)).await
+    }
+
+    /// The JSON of `inputs`, with the defaults for those that it lacks.
+    fn over_defaults(&self, inputs: &[u8]) -> Option<String> {
+        let inputs: &RawValue = raw::from_object(std::str::from_utf8(inputs).ok()?).ok()?;
+        let given = JsonSlice::valid(inputs.get());
+        let mut defaults = self.default_inputs.clone();
+        for (key, _) in given.members() {
+            defaults.remove(&*key.content());
+        }
+        let mut all = Value::from(defaults).to_string();
+        if given.members().next().is_some() {
+            all.pop();
+            all.extend((all.len() > 1).then_some(','));
+            all += &inputs.get()[1..];
+        }
+        Some(all)
+    }
+
+    fn launch_with(&self, inputs: &[u8]) -> Result<Launch, MethodError> {
+        let inputs = self
+            .over_defaults(inputs)
+            .ok_or("The inputs must be a JSON object")?;
         let mut launch = match &self.code {
             Some(code) => Launch {
                 play: Play::of_script(&self.name, code.clone(), inputs),
                 wait_millis: None,
                 message_id: None,
             },
-            None => serde_json::from_str::<TaskParams>(&inputs)
+            None => jsonrpc::tree::<TaskParams>(&inputs)
                 .map_err(|error| error.to_string())?
                 .launch(&self.name),
         };

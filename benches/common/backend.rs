@@ -1,33 +1,41 @@
 //! A backend that does as little as a correct one can: it finds the request's id and sends a fixed result.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::net::SocketAddr;
+use std::path::Path;
 
 use memchr::memmem::find;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, UnixListener};
 
 /// Appears in every successful reply, through any proxy, and in no error.
 pub const SUCCESS_MARK: &str = "order-4711";
 
-/// Serves on a socket in `folder`, on a thread of its own.
-pub fn start(folder: &Path) -> io::Result<PathBuf> {
-    let path = folder.join("backend.sock");
+/// Serves on `backend.sock` in `folder` and on the TCP address that it returns, on a thread of its own.
+pub fn start(folder: &Path) -> io::Result<SocketAddr> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_io()
         .build()?;
-    let listener = runtime.block_on(async { UnixListener::bind(&path) })?;
+    let unix = runtime.block_on(async { UnixListener::bind(folder.join("backend.sock")) })?;
+    let tcp = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
+    let address = tcp.local_addr()?;
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = tcp.accept().await {
+            tokio::spawn(serve(stream));
+        }
+    });
     std::thread::spawn(move || {
         runtime.block_on(async {
-            while let Ok((stream, _)) = listener.accept().await {
+            while let Ok((stream, _)) = unix.accept().await {
                 tokio::spawn(serve(stream));
             }
         });
     });
-    Ok(path)
+    Ok(address)
 }
 
-/// A list of orders of about `bytes`. A call gets it by giving that number as its `customer`.
+/// A list of orders of about `bytes`. A call gets it by giving that number as its `customer`, and with a `!` after that
+/// as the data of an error.
 pub fn orders(bytes: usize) -> String {
     let order = format!(
         r#"{{"id":"{SUCCESS_MARK}","status":"placed","total_cents":2800,"note":"Leave it with the neighbours"}}"#
@@ -38,7 +46,7 @@ pub fn orders(bytes: usize) -> String {
     )
 }
 
-async fn serve(mut stream: UnixStream) -> io::Result<()> {
+async fn serve(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     let mut request = Vec::with_capacity(4096);
     let small = format!(r#"{{"id":"{SUCCESS_MARK}","status":"placed","total_cents":2800}}"#);
     while stream.read_buf(&mut request).await? > 0 {
@@ -59,10 +67,13 @@ async fn serve(mut stream: UnixStream) -> io::Result<()> {
         };
         let id = number_after(br#""id":"#).unwrap_or(0);
         let large = number_after(br#""customer":""#).map(orders);
-        let body = format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"result":{}}}"#,
-            large.as_ref().unwrap_or(&small)
-        );
+        let result = large.as_ref().unwrap_or(&small);
+        let body = match large.is_some() && find(&request, b"!\"").is_some() {
+            true => format!(
+                r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":1,"message":"No","data":{result}}}}}"#
+            ),
+            false => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
+        };
         let head = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length:";
         stream
             .write_all(format!("{head} {}\r\n\r\n{body}", body.len()).as_bytes())

@@ -32,15 +32,24 @@ impl Client {
         })
     }
 
-    /// The body of a response that must be 200. That of a stream is empty.
-    pub fn request(&mut self, method: &str, path: &str, body: &str) -> Result<&[u8]> {
+    /// Sends a request in `revision`, and reads nothing.
+    pub fn send(&mut self, method: &str, path: &str, revision: &str, body: &str) -> Result<()> {
         let head = format!(
-            "{method} {path} HTTP/1.1\r\nHost: localhost\r\nMCP-Protocol-Version: 2025-11-25\r\n{}",
+            "{method} {path} HTTP/1.1\r\nHost: localhost\r\nMCP-Protocol-Version: {revision}\r\n{}",
             self.headers
         );
-        self.stream
-            .get_mut()
-            .write_all(format!("{head}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
+        let request = format!("{head}Content-Length: {}\r\n\r\n{body}", body.len());
+        Ok(self.stream.get_mut().write_all(request.as_bytes())?)
+    }
+
+    /// The body of a response that must be 200. That of a stream is empty.
+    pub fn request(&mut self, method: &str, path: &str, body: &str) -> Result<&[u8]> {
+        self.send(method, path, "2025-11-25", body)?;
+        self.response(path)
+    }
+
+    /// The body of the response to a request for `path` that has been sent.
+    pub fn response(&mut self, path: &str) -> Result<&[u8]> {
         let lines = self.stream.by_ref().lines().map_while(std::io::Result::ok);
         let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
         if !head.first().is_some_and(|status| status.contains(" 200 ")) {

@@ -13,7 +13,7 @@ use std::time::Instant;
 pub use {
     client::{Client, tool_call},
     documents::{document, many_services},
-    server::{SHOP, Server, free_address, megabytes},
+    server::{SHOP, Server, binary, free_address, megabytes},
 };
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

@@ -18,28 +18,40 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts the `command` that `make` gives for a free address, on `core` if one is given.
+    /// Starts the command that `make` gives for a free address, under the command `wrapper` if that is not empty.
     pub fn start(
         name: &'static str,
         folder: &Path,
-        core: Option<usize>,
+        wrapper: &[String],
         make: impl FnOnce(SocketAddr) -> Result<Vec<String>>,
     ) -> Result<Self> {
         let address = free_address()?;
-        let pin = core
-            .into_iter()
-            .flat_map(|core| ["taskset".into(), "--cpu-list".into(), core.to_string()]);
-        let words = Vec::from_iter(pin.chain(make(address)?));
-        let mut command = Command::new(&words[0]);
-        command
-            .args(&words[1..])
-            .current_dir(folder)
-            .env("XDG_STATE_HOME", folder)
-            .stdout(Stdio::null());
-        let process = command
-            .env("RPCGATE_LOG", "error")
-            .env_remove("RPCGATE_API_KEY")
-            .spawn()?;
+        let words = [wrapper, &make(address)?].concat();
+        Self::spawn(name, address, &mut command(folder, &words))
+    }
+
+    /// The release binary with `settings`, and a log at `level` that goes into a pipe which nobody reads.
+    pub fn with_unread_log(
+        name: &'static str,
+        folder: &Path,
+        settings: &str,
+        level: &str,
+    ) -> Result<Self> {
+        fs::write(folder.join("rpcgate.toml"), settings)?;
+        let address = free_address()?;
+        let words = [&binary(), "serve", "--listen", &address.to_string()].map(str::to_owned);
+        let mut command = command(folder, &words);
+        let server = Self::spawn(
+            name,
+            address,
+            command.env("RPCGATE_LOG", level).stderr(Stdio::piped()),
+        )?;
+        server.client()?.request("GET", "/ready", "")?;
+        Ok(server)
+    }
+
+    fn spawn(name: &'static str, address: SocketAddr, command: &mut Command) -> Result<Self> {
+        let process = command.spawn()?;
         let mut server = Self {
             name,
             address,
@@ -59,23 +71,24 @@ impl Server {
     pub fn rpcgate(
         name: &'static str,
         folder: &Path,
-        core: Option<usize>,
+        wrapper: &[String],
         settings: &str,
     ) -> Result<Self> {
         let file = format!("{name}.toml");
         fs::write(folder.join(&file), settings)?;
-        Self::running(name, folder, core, &["serve", "--config", &file])
+        Self::running(name, folder, wrapper, &["serve", "--config", &file])
     }
 
     /// The same with `arguments`.
     pub fn running(
         name: &'static str,
         folder: &Path,
-        core: Option<usize>,
+        wrapper: &[String],
         arguments: &[&str],
     ) -> Result<Self> {
-        let server = Self::start(name, folder, core, |address| {
-            let words = [&[env!("CARGO_BIN_EXE_rpcgate")], arguments, &["--listen"]].concat();
+        let server = Self::start(name, folder, wrapper, |address| {
+            let binary = binary();
+            let words = [&[binary.as_str()], arguments, &["--listen"]].concat();
             Ok(words
                 .into_iter()
                 .map(str::to_owned)
@@ -108,6 +121,13 @@ impl Server {
         megabytes(self.process.id(), "VmHWM:")
     }
 
+    /// Makes its resident memory the peak, once it has given back what it no longer needs, and returns that.
+    pub fn reset_peak(&self) -> Result<f64> {
+        std::thread::sleep(Duration::from_secs(3));
+        fs::write(format!("/proc/{}/clear_refs", self.process.id()), "5")?;
+        self.peak_megabytes()
+    }
+
     /// Its resident memory less the pages of its program, which come in as code is first used.
     pub fn resident_megabytes(&self) -> Result<f64> {
         megabytes(self.process.id(), "RssAnon:")
@@ -120,6 +140,24 @@ impl Drop for Server {
         let _has_ended = rustix::process::kill_process(pid, rustix::process::Signal::TERM)
             .map(|()| self.process.wait());
     }
+}
+
+/// The build that is measured: this one, or the one that `RPCGATE_BIN` names.
+pub fn binary() -> String {
+    std::env::var("RPCGATE_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_rpcgate").into())
+}
+
+fn command(folder: &Path, words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command
+        .args(&words[1..])
+        .current_dir(folder)
+        .stdout(Stdio::null());
+    command
+        .env("XDG_STATE_HOME", folder)
+        .env("RPCGATE_LOG", "error")
+        .env_remove("RPCGATE_API_KEY");
+    command
 }
 
 /// A `figure` of the process `id`'s memory.

@@ -93,5 +93,5 @@ pub fn gateway(folder: &Path, backends: &[Backend]) -> Result<Server> {
             "[auth.keys.user-{caller}]\nkey = 'key-{caller}'\nclaims = ['claim-{caller}']\n"
         );
     }
-    Server::rpcgate("rpcgate", folder, None, &settings)
+    Server::rpcgate("rpcgate", folder, &[], &settings)
 }

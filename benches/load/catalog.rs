@@ -16,7 +16,7 @@ type Save = fn(&Path, &str) -> std::io::Result<()>;
 pub fn run(folder: &Path) -> Result<()> {
     let settings = many_services(folder)?;
     let started = Instant::now();
-    let gateway = Server::rpcgate("rpcgate", folder, None, &settings)?;
+    let gateway = Server::rpcgate("rpcgate", folder, &[], &settings)?;
     let ready = started.elapsed().as_millis();
     let memory = gateway.peak_megabytes()?;
     println!("| 100 services of 100 tools, until ready | {ready} ms, {memory:.0} MB |");
@@ -36,6 +36,7 @@ pub fn run(folder: &Path) -> Result<()> {
     );
     println!("| A later search | {later:.1} ms |");
     drop(gateway);
+    after_reloads(folder, &settings)?;
 
     let in_place: Save = |folder, text| fs::write(folder.join("s0.json"), text);
     let by_rename: Save = |folder, text| {
@@ -60,7 +61,7 @@ pub fn run(folder: &Path) -> Result<()> {
         let gateway = Server::rpcgate(
             "rpcgate",
             folder,
-            None,
+            &[],
             &format!("watch = '{mode}'\n{settings}"),
         )?;
         let millis = changes(&gateway, folder, save)?;
@@ -70,6 +71,23 @@ pub fn run(folder: &Path) -> Result<()> {
             median(millis)
         );
     }
+    Ok(())
+}
+
+fn after_reloads(folder: &Path, settings: &str) -> Result<()> {
+    let gateway = Server::rpcgate("rpcgate", folder, &[], settings)?;
+    let at_start = gateway.reset_peak()?;
+    let mut client = gateway.client()?;
+    client.request("GET", "/mcp/s99", "")?;
+    for change in [101, 100].repeat(5) {
+        let text = document(change).to_string();
+        (0..100).try_for_each(|number| fs::write(folder.join(format!("s{number}.json")), &text))?;
+        client.wait_for("list_changed")?;
+    }
+    let later = gateway.reset_peak()?;
+    println!(
+        "| Their memory at rest, and after all have been changed ten times | {at_start:.0} MB, and {later:.0} MB |"
+    );
     Ok(())
 }
 

@@ -36,7 +36,7 @@ fn main() -> Result<()> {
 }
 
 fn start(folder: &Path) -> Result<()> {
-    let demo = Server::running("demo", folder, None, &["demo"])?;
+    let demo = Server::running("demo", folder, &[], &["demo"])?;
     demo.client()?
         .call("/mcp/shop", "order_get", &json!({"id": 1}))?;
     println!(
@@ -59,7 +59,7 @@ fn start(folder: &Path) -> Result<()> {
 /// The milliseconds until `rpcgate stdio` has listed its tools, and its peak resident megabytes by then.
 fn first_list(folder: &Path, methods: usize) -> Result<[f64; 2]> {
     let started = Instant::now();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_rpcgate"));
+    let mut command = Command::new(common::binary());
     command
         .args([
             "stdio",
@@ -96,7 +96,7 @@ fn shop(folder: &Path) -> Result<Server> {
     Server::rpcgate(
         "rpcgate",
         folder,
-        None,
+        &[],
         &format!("services.shop = {{ backend = 'unix:backend.sock', spec = '{SHOP}' }}"),
     )
 }

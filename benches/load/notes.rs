@@ -17,7 +17,7 @@ pub fn run(folder: &Path) -> Result<()> {
         .as_ref()
         .map(|url| format!("store = '{url}'"))
         .unwrap_or_default();
-    let gateway = Server::rpcgate("rpcgate", folder, None, &settings)?;
+    let gateway = Server::rpcgate("rpcgate", folder, &[], &settings)?;
     for author in 0..AUTHORS {
         let mut client = member(&gateway, author)?;
         let mut random = fastrand::Rng::with_seed(author);

@@ -64,15 +64,38 @@ impl Call {
         }
     }
 
-    fn script(&self) -> String {
+    fn body(&self) -> String {
         let params = format!(
             r#"{{"name":"order_create","arguments":{{"sku":"MUG-1","quantity":2}}{}}}"#,
             self.meta
         );
+        format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#)
+    }
+
+    /// Makes it `count` times on one connection. A pause lets the proxy come to rest after each, so all cost the same.
+    pub fn repeat(&self, proxy: &Server, count: usize) -> Result<()> {
+        let mut client = proxy.client()?;
+        let own = self.headers.iter().map(String::as_str).skip(1);
+        client.headers = COMMON_HEADERS
+            .into_iter()
+            .chain(own)
+            .flat_map(|header| [header, "\r\n"])
+            .collect();
+        for _ in 0..count {
+            client.send("POST", PATH, self.name, &self.body())?;
+            memchr::memmem::find(client.response(PATH)?, SUCCESS_MARK.as_bytes())
+                .ok_or("a call has failed")?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    fn script(&self) -> String {
+        let body = self.body();
         format!(
             r#"
             wrk.method = "POST"
-            wrk.body = '{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}'
+            wrk.body = '{body}'
             successes = 0
             local only_thread
             function setup(thread) only_thread = thread end

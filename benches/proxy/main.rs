@@ -1,10 +1,12 @@
-//! rpcgate beside nginx, before one near-free backend on a Unix socket.
+//! rpcgate beside nginx, before one near-free backend.
 //!
 //! The proxy has one core to itself. The load and the backend share another. The proxies take turns, so
-//! that a change in the machine's speed falls on all. The arguments `small`, `large` and `list` choose parts.
+//! that a change in the machine's speed falls on all. The arguments `small`, `tcp`, `counts`, `large` and `list` choose
+//! parts.
 
 #[path = "../common/mod.rs"]
 mod common;
+mod counts;
 mod credentials;
 mod large;
 mod load;
@@ -12,6 +14,7 @@ mod peers;
 mod plot;
 mod small;
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use common::{Result, SHOP, Server, backend, is_wanted};
@@ -21,15 +24,49 @@ use rustix::thread::CpuSet;
 #[derive(Clone, Copy)]
 pub struct Bench<'a> {
     folder: &'a Path,
-    core: Option<usize>,
+    core: usize,
+    tcp_backend: SocketAddr,
+    wire: Wire,
+    /// Whether they run under callgrind.
+    is_counted: bool,
+}
+
+/// How the proxies reach the backend.
+#[derive(Clone, Copy)]
+enum Wire {
+    Unix,
+    Tcp,
+}
+
+impl Wire {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Unix => "Unix socket",
+            Self::Tcp => "TCP",
+        }
+    }
 }
 
 impl Bench<'_> {
+    /// The command under which a proxy runs.
+    fn wrapper(self) -> Vec<String> {
+        let mut words = format!("taskset --cpu-list {}", self.core);
+        if self.is_counted {
+            words +=
+                " valgrind --quiet --tool=callgrind --collect-systime=yes --compress-strings=no";
+            words += " --callgrind-out-file=callgrind.out";
+        }
+        words.split(' ').map(str::to_owned).collect()
+    }
+
     /// rpcgate with default settings, but for `more` in and after the table of `shop`.
     fn gateway(self, name: &'static str, more: &str) -> Result<Server> {
-        let settings =
-            format!("[services.shop]\nbackend = 'unix:backend.sock'\nspec = '{SHOP}'\n{more}");
-        Server::rpcgate(name, self.folder, self.core, &settings)
+        let backend = match self.wire {
+            Wire::Unix => "unix:backend.sock".into(),
+            Wire::Tcp => format!("http://{}", self.tcp_backend),
+        };
+        let settings = format!("[services.shop]\nbackend = '{backend}'\nspec = '{SHOP}'\n{more}");
+        Server::rpcgate(name, self.folder, &self.wrapper(), &settings)
     }
 }
 
@@ -45,14 +82,19 @@ fn main() -> Result<()> {
     rustix::thread::sched_setaffinity(None, &own)?;
 
     let folder = tempfile::tempdir()?;
-    backend::start(folder.path())?;
+
     let bench = Bench {
         folder: folder.path(),
-        core: Some(proxy_core),
+        core: proxy_core,
+        tcp_backend: backend::start(folder.path())?,
+        wire: Wire::Unix,
+        is_counted: false,
     };
     let nginx = peers::nginx(bench)?;
     let parts = [
         ("small", small::run as fn(_, _) -> _),
+        ("tcp", |bench, _| small::over_tcp(bench)),
+        ("counts", |bench, _| counts::run(bench)),
         ("large", large::results),
         ("list", large::list),
     ];

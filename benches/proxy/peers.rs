@@ -1,21 +1,27 @@
 //! The other proxies.
 
-use crate::Bench;
 use crate::common::{Result, Server};
+use crate::{Bench, Wire};
 
 /// One nginx process that forwards bytes over kept-alive connections, serves `/list.json`, and logs nothing.
-pub fn nginx(Bench { folder, core }: Bench<'_>) -> Result<Server> {
-    Server::start("nginx", folder, core, |address| {
+pub fn nginx(bench: Bench<'_>) -> Result<Server> {
+    let folder = bench.folder;
+    Server::start("nginx", folder, &bench.wrapper(), |address| {
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path .;"))
             .join(" ");
+        let pid_file = format!("nginx-{}.pid", address.port());
         let folder_name = folder.display().to_string();
+        let backend = match bench.wire {
+            Wire::Unix => format!("unix:{folder_name}/backend.sock"),
+            Wire::Tcp => bench.tcp_backend.to_string(),
+        };
         // With its default buffers, nginx would spend several times as much on a large reply.
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; events {{}}
+            "daemon off; master_process off; pid {pid_file}; events {{}}
             http {{
                 access_log off; sendfile off; keepalive_requests 1000000000; {temporary}
-                upstream backend {{ server unix:{folder_name}/backend.sock; keepalive 256; keepalive_requests 1000000000; }}
+                upstream backend {{ server {backend}; keepalive 256; keepalive_requests 1000000000; }}
                 server {{
                     listen {address}; proxy_http_version 1.1; proxy_set_header Connection \"\";
                     location / {{ proxy_pass http://backend; }}
@@ -46,13 +52,13 @@ pub fn nginx(Bench { folder, core }: Bench<'_>) -> Result<Server> {
 }
 
 /// FastMCP with the same tool, if `FASTMCP_PYTHON` names an interpreter that has it.
-pub fn fastmcp(Bench { folder, core }: Bench<'_>) -> Result<Option<Server>> {
+pub fn fastmcp(bench: Bench<'_>) -> Result<Option<Server>> {
     let Ok(python) = std::env::var("FASTMCP_PYTHON") else {
         println!("FastMCP is left out, since FASTMCP_PYTHON is not set.");
         return Ok(None);
     };
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/proxy/fastmcp_peer.py");
-    Server::start("FastMCP", folder, core, |address| {
+    Server::start("FastMCP", bench.folder, &bench.wrapper(), |address| {
         Ok(vec![python, script.into(), address.port().to_string()])
     })
     .map(Some)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::common::{Result, Server, many_services, median, table};
 use crate::load::{self, Call, Round, Turns};
-use crate::{Bench, credentials, peers, plot};
+use crate::{Bench, Wire, credentials, peers, plot};
 
 /// A virtual machine's speed changes within a second, so the turns are short and many.
 const BUSY: Turns = Turns {
@@ -108,6 +108,39 @@ pub fn run(bench: Bench<'_>, nginx: &Server) -> Result<()> {
     let file = concat!(env!("CARGO_TARGET_TMPDIR"), "/proxy.svg");
     println!("\nThe plot is in {file}.");
     Ok(std::fs::write(file, plot::bars(&bars))?)
+}
+
+/// The backend is on TCP, where each call also asks the kernel whether a pooled connection has been closed.
+pub fn over_tcp(bench: Bench<'_>) -> Result<()> {
+    let bench = Bench {
+        wire: Wire::Tcp,
+        ..bench
+    };
+    let key = credentials::key();
+    let nginx = peers::nginx(bench)?;
+    let gateway = bench.gateway("rpcgate with a key", &format!("{POLICY}\n{}", key.settings))?;
+    let in_session = || Call::in_session(&gateway, &key.header);
+    let stateless = || Call::stateless(&key.header);
+    table(&[
+        "Request, to a backend on TCP",
+        "nginx's CPU",
+        "rpcgate's",
+        "Against nginx",
+    ]);
+    for contest in [
+        [(&nginx, in_session()?), (&gateway, in_session()?)],
+        [(&nginx, stateless()), (&gateway, stateless())],
+    ] {
+        let measured = take_turns(bench, &contest, BUSY)?;
+        let [theirs, ours] =
+            [0, 1].map(|at| median(measured[at].iter().map(|round| round.cpu_micros)));
+        let ratio = against(&measured[1], &measured[0], |round| round.cpu_micros);
+        println!(
+            "| {} | {theirs:.1} µs | {ours:.1} µs | {ratio:.2} |",
+            contest[0].1.name
+        );
+    }
+    Ok(())
 }
 
 fn rates(bench: Bench<'_>, contest: &[(&Server, Call)]) -> Result<()> {

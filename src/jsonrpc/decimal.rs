@@ -21,9 +21,9 @@ pub struct Decimal<'a> {
 impl<'a> Decimal<'a> {
     /// The value of a JSON number.
     pub fn of(number: &'a str) -> Self {
-        let unsigned = number.trim_start_matches('-');
+        let unsigned = number.strip_prefix('-').unwrap_or(number);
         let (whole, rest) = split_digits(unsigned);
-        let (fraction, exponent) = split_digits(rest.trim_start_matches('.'));
+        let (fraction, exponent) = split_digits(rest.strip_prefix('.').unwrap_or(rest));
         let whole = whole.trim_start_matches('0');
         let significant = if whole.is_empty() {
             fraction.trim_start_matches('0')

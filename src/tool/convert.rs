@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::advertise::{self, Pair};
+use super::advertise::{self, Advertiser, Pair};
 use super::binding::{BoundMember, BoundMembers, loosely};
 use super::describe::{self, Facts};
 use super::explain::Explainer;
-use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES, Renderer};
+use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES};
 use super::{FormRule, NameError, Param, ParamSchema, Tool, names};
 use crate::config::{MethodNames, Omitted, ParamsMode, SchemaMode, ServiceSettings};
 use crate::jsonrpc::JsonSlice;
@@ -48,7 +48,7 @@ pub fn convert(
         spec,
         settings,
         assumed_form,
-        renderer: Renderer::new(&spec.definitions),
+        advertiser: Advertiser::new(&spec.definitions),
         explainer: Explainer::new(&spec.definitions, &effort),
         by_name: HashMap::new(),
         by_text: HashMap::new(),
@@ -118,7 +118,7 @@ struct Converter<'a> {
     spec: &'a ServiceSpec,
     settings: &'a ServiceSettings,
     assumed_form: Form,
-    renderer: Renderer<'a>,
+    advertiser: Advertiser<'a>,
     explainer: Explainer<'a>,
     by_name: HashMap<&'a str, Arc<ParamSchema>>,
     /// Equal schemas share one validator.
@@ -161,8 +161,8 @@ impl<'a> Converter<'a> {
             );
             return None;
         }
-        let all: Vec<Pair<'_>> = params.iter().zip(descriptors).collect();
-        let pairs: Vec<Pair<'_>> = all
+        let all: Vec<Pair<'_, 'a>> = params.iter().zip(descriptors).collect();
+        let pairs: Vec<Pair<'_, 'a>> = all
             .iter()
             .copied()
             .filter(|(param, _)| param.bound_to.is_none())
@@ -173,7 +173,7 @@ impl<'a> Converter<'a> {
         let facts = Facts {
             replacement: own.description.as_deref(),
             signature: &signature,
-            result_type: result.map(|result| advertise::label(&mut self.renderer, result, true)),
+            result_type: result.map(|result| self.advertiser.label(result, true).to_string()),
             example: self.example(method, &all),
         };
         let is_read_only = method.is_read_only || service.read_only.covers(names);
@@ -185,19 +185,25 @@ impl<'a> Converter<'a> {
             MAX_SUMMARY_BYTES,
         )
         .into();
-        let mut listing = json!({"title": method.name, "description": description});
-        let budget = MAX_TOOL_BYTES.saturating_sub(listing.to_string().len());
-        listing["inputSchema"] = match is_exact {
+        let title = Value::from(method.name.as_str());
+        let words = format!(
+            r#""title":{title},"description":{}"#,
+            Value::from(description)
+        );
+        let budget = MAX_TOOL_BYTES.saturating_sub(words.len() + "{}".len());
+        let input = match is_exact {
             true => advertise::exact_input(table, &pairs),
             false => self.portable_input(method, &pairs, budget),
         };
-        if is_read_only {
-            listing["annotations"] = json!({"readOnlyHint": true});
-        }
-        let listing = listing.to_string();
-        let output_schema = result.filter(|_| service.output_schema).map(|result| {
-            advertise::output(&mut self.renderer, table, result, is_exact).to_string()
-        });
+        let hints = if is_read_only {
+            r#","annotations":{"readOnlyHint":true}"#
+        } else {
+            ""
+        };
+        let listing = [&words, r#","inputSchema":"#, &input, hints].concat();
+        let output_schema = result
+            .filter(|_| service.output_schema)
+            .map(|result| self.advertiser.output(result, is_exact).to_string());
 
         Some(Tool {
             name,
@@ -216,7 +222,7 @@ impl<'a> Converter<'a> {
             is_validated: own.validate.or(service.validate).unwrap_or(true),
             omitted: own.omitted.or(service.omitted).unwrap_or(Omitted::Trim),
             params,
-            listing: listing[1..listing.len() - 1].into(),
+            listing,
             output_schema,
         })
     }
@@ -374,9 +380,9 @@ impl<'a> Converter<'a> {
         Arc::clone(self.by_name.entry(name).or_insert_with(find_equal))
     }
 
-    fn signature(&mut self, params: &[Pair<'_>]) -> String {
-        let mut describe = |(param, descriptor): &Pair<'_>| {
-            let label = advertise::label(&mut self.renderer, descriptor, false);
+    fn signature(&mut self, params: &[Pair<'_, 'a>]) -> String {
+        let mut describe = |(param, descriptor): &Pair<'_, 'a>| {
+            let label = self.advertiser.label(descriptor, false);
             format!(
                 "{}{}: {}",
                 param.key,
@@ -397,8 +403,13 @@ impl<'a> Converter<'a> {
         )
     }
 
-    fn portable_input(&mut self, method: &ToolSpec, params: &[Pair<'_>], budget: usize) -> Value {
-        let (schema, mut losses) = advertise::portable_input(&mut self.renderer, params, budget);
+    fn portable_input(
+        &mut self,
+        method: &ToolSpec,
+        params: &[Pair<'_, 'a>],
+        budget: usize,
+    ) -> String {
+        let (schema, mut losses) = self.advertiser.portable_input(params, budget);
         if losses.remove(ACCEPTS_NOTHING) {
             self.warn(
                 method,
@@ -416,7 +427,7 @@ impl<'a> Converter<'a> {
     }
 
     /// The first of the method's examples that is valid, or else one made from its schemas' examples.
-    fn example(&mut self, method: &ToolSpec, params: &[Pair<'_>]) -> Option<String> {
+    fn example(&mut self, method: &ToolSpec, params: &[Pair<'_, 'a>]) -> Option<String> {
         let table = &self.spec.definitions;
         let from_schemas =
             params
@@ -455,7 +466,7 @@ impl<'a> Converter<'a> {
         })
     }
 
-    fn as_arguments(&mut self, example: &Example, params: &[Pair<'_>]) -> Option<String> {
+    fn as_arguments(&mut self, example: &Example, params: &[Pair<'_, 'a>]) -> Option<String> {
         // The names in examples are often labels. Then the order tells which param is meant.
         let by_name: Option<Vec<usize>> = example
             .iter()

@@ -49,9 +49,9 @@ impl Layers {
     }
 
     fn flag(&self, key: &str) -> bool {
-        *self.get(key) == true
-            || self
-                .get(key)
+        let value = self.get(key);
+        *value == true
+            || value
                 .as_str()
                 .is_some_and(|text| text.eq_ignore_ascii_case("true"))
     }

@@ -67,13 +67,16 @@ impl ExactRules {
 
     /// Those that `value` breaks.
     pub fn broken_by(&self, value: JsonSlice<'_>) -> impl Iterator<Item = &Rule> {
-        self.0.iter().filter(move |rule| !rule.allows(value))
+        let number = value.as_number();
+        self.0
+            .iter()
+            .filter(move |rule| !rule.allows(value, number))
     }
 }
 
 impl Rule {
-    fn allows(&self, value: JsonSlice<'_>) -> bool {
-        let number = value.as_number();
+    /// `number` is the value of `value`, if that is one.
+    fn allows(&self, value: JsonSlice<'_>, number: Option<Decimal<'_>>) -> bool {
         match self {
             Self::OneOf(choices) => choices.have(value),
             Self::AtLeast(bound) => number.is_none_or(|number| number >= Decimal::of(bound)),

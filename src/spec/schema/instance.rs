@@ -199,7 +199,7 @@ impl JsonNumber for NumberText<'_> {
     }
 
     fn is_integer(&self) -> bool {
-        Decimal::of(self.0).is_integer()
+        self.0.bytes().all(|byte| byte.is_ascii_digit()) || Decimal::of(self.0).is_integer()
     }
 }
 

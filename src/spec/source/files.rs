@@ -28,10 +28,17 @@ pub struct Node {
 
 impl Node {
     pub fn value(&self) -> &Value {
-        self.source
-            .value
-            .pointer(&self.location.pointer)
-            .unwrap_or(&Value::Null)
+        // `Value::pointer` copies each step twice, and this is asked many times for each value.
+        let mut value = &self.source.value;
+        for step in self.location.pointer.split('/').skip(1) {
+            let inner = match value {
+                Value::Array(items) => step.parse().ok().and_then(|at: usize| items.get(at)),
+                _ if step.contains('~') => value.get(step.replace("~1", "/").replace("~0", "~")),
+                _ => value.get(step),
+            };
+            value = inner.unwrap_or(&Value::Null);
+        }
+        value
     }
 
     pub fn child(&self, key: impl std::fmt::Display) -> Self {

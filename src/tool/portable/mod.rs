@@ -63,8 +63,7 @@ impl<'a> Parts<'a> {
 /// A param or result as clients see it.
 pub struct Rendered {
     pub schema: Value,
-    /// The size of its JSON.
-    pub bytes: usize,
+    pub json: String,
     /// Its place on the ladder. Past the end, it accepts anything and says nothing.
     pub rung: usize,
     /// The kinds of constraint that it leaves to validation alone.
@@ -119,11 +118,11 @@ impl<'a> Renderer<'a> {
                 .unwrap_or_else(|| self.impossible());
             if self.fuel.is_some() {
                 let schema = Value::from(self.describe(shape, schema, descriptor));
-                let bytes = schema.to_string().len();
-                if bytes <= MAX_TOOL_BYTES {
+                let json = schema.to_string();
+                if json.len() <= MAX_TOOL_BYTES {
                     return Rendered {
                         schema,
-                        bytes,
+                        json,
                         rung,
                         losses: std::mem::take(&mut self.losses),
                     };
@@ -133,7 +132,7 @@ impl<'a> Renderer<'a> {
         }
         Rendered {
             schema: json!({}),
-            bytes: "{}".len(),
+            json: "{}".into(),
             rung: ladder.len(),
             losses: [LOST_DETAIL].into(),
         }

@@ -209,7 +209,8 @@ pub fn message(data: &[u8]) {
         let pipeline = Arc::new(Pipeline::new(&settings, None).unwrap());
         let store = Store::new(&settings, None).into();
         let _runtime = RUNTIME.enter();
-        let (agent, service) = Agent::start(&catalog, &pipeline, &store, None).unwrap();
+        let results = crate::builtin::KeptResults::new(&store, &settings.limits).into();
+        let (agent, service) = Agent::start(&catalog, &pipeline, &store, &results, None).unwrap();
         let limits = settings.limits.clone();
         mcp::Server::new(
             &Gateway {
@@ -217,6 +218,7 @@ pub fn message(data: &[u8]) {
                 pipeline,
                 limits,
                 agent,
+                results,
                 builtins: vec![service],
             }
             .into(),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::builtin::BuiltinService;
 use crate::builtin::agent::Agent;
+use crate::builtin::{BuiltinService, KeptResults};
 use crate::call::Pipeline;
 use crate::catalog::CatalogHandle;
 use crate::config::Limits;
@@ -18,6 +18,8 @@ pub struct Gateway {
     pub limits: Limits,
     /// The plays and workflows.
     pub agent: Arc<Agent>,
+    /// The results that were over their budgets.
+    pub results: Arc<KeptResults>,
     /// The catalog only points to these, so they end with the gateway.
     pub builtins: Vec<BuiltinService>,
 }
@@ -26,7 +28,7 @@ impl Gateway {
     /// Serves `service` from now on.
     pub async fn install(&mut self, service: BuiltinService) {
         self.catalog
-            .add_builtin(Arc::clone(&service.endpoint), &service.agent_tools)
+            .add_builtin(Arc::clone(&service.endpoint), &service.helpers)
             .await;
         self.builtins.push(service);
     }

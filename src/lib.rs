@@ -47,6 +47,8 @@ mod tool;
 
 mod spec;
 
+mod jsonpath;
+
 mod jsonrpc;
 
 mod config;

@@ -40,7 +40,7 @@ pub fn results(bench: Bench<'_>, nginx: &Server) -> Result<()> {
         "Memory, against the result",
     ]);
     for megabytes in [1, 10, 50] {
-        let gateway = bench.gateway("rpcgate", "")?;
+        let gateway = bench.gateway("rpcgate", "result_budget = 'off'")?;
         let ask = |bytes: usize| tool_call("order_list", &json!({"customer": bytes.to_string()}));
         gateway.client()?.request("POST", "/mcp/shop", &ask(100))?;
         let at_rest = gateway.peak_megabytes()?;

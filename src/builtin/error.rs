@@ -6,7 +6,7 @@ use crate::catalog::Unavailable;
 use crate::config::ValueError;
 use crate::jsonrpc::{self, ErrorObject};
 use crate::store;
-use crate::support::budget::Reservation;
+
 use crate::support::file::FileError;
 use crate::support::rewrite::RewriteError;
 use crate::support::work;
@@ -54,6 +54,7 @@ impl MethodError {
         let convert = move || {
             let text = error.to_string();
             let remedy = error.remedy();
+            let result_budget = error.result_budget();
             let (object, reservation) = error.into_object();
             Self::Nested(
                 BuiltinError {
@@ -61,6 +62,7 @@ impl MethodError {
                     text,
                     remedy,
                     reservation,
+                    result_budget,
                 }
                 .into(),
             )
@@ -105,10 +107,9 @@ impl From<MethodError> for BuiltinError {
         let text = error.to_string();
         match error {
             MethodError::Refused(refusal) => Self {
-                object: refusal.object(),
                 text,
                 remedy: refusal.remedy(),
-                reservation: Reservation::default(),
+                ..refusal.object().into()
             },
 
             MethodError::OutcomeUnknown(_) => ErrorObject::unknown_outcome(text).into(),

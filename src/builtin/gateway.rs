@@ -6,13 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::agent::{self, stubs};
+use super::agent::{self, Agent, stubs};
 use super::methods::{BuiltinService, MethodCall, Methods, NestedOutput, Nothing, Raw};
+use super::results::read;
 use super::scope::ServiceScope;
+use crate::backend::Health;
 use crate::builtin::MethodError;
 use crate::call::Pipeline;
-use crate::catalog::{CatalogHandle, Endpoint};
+use crate::catalog::{CatalogHandle, Endpoint, LoadedService, ReaderName, Unavailable};
 use crate::identity::Access;
+use crate::identity::Caller;
 use crate::support::text;
 
 /// The service's name.
@@ -32,17 +35,15 @@ const ABOUT: &str = "Every service of this gateway. Find tools with search_tools
 struct Directory {
     catalog: Arc<CatalogHandle>,
     pipeline: Arc<Pipeline>,
+    plays: Arc<Agent>,
 }
 
 /// The service, with some tools of `agent`.
-pub fn service(
-    handle: &Arc<CatalogHandle>,
-    pipeline: &Arc<Pipeline>,
-    agent: &BuiltinService,
-) -> Result<BuiltinService, MethodError> {
+pub fn service(plays: &Arc<Agent>, agent: &BuiltinService) -> Result<BuiltinService, MethodError> {
     let own = Methods::new(Directory {
-        catalog: Arc::clone(handle),
-        pipeline: Arc::clone(pipeline),
+        catalog: Arc::clone(&plays.catalog),
+        pipeline: Arc::clone(&plays.pipeline),
+        plays: Arc::clone(plays),
     })
     .read(
         "list_services",
@@ -60,6 +61,7 @@ pub fn service(
         describe_tool,
     )
     .write("call_tool", "Call a tool of any service.", call_tool)
+    .read(read::NAME, read::ABOUT, read_result)
     .passing_on(&["call_tool"])
     .serve(NAME, ABOUT, |method| {
         if method == "call_tool" {
@@ -68,7 +70,22 @@ pub fn service(
             Access::default()
         }
     })?;
-    Ok(own.map_endpoint(|endpoint| endpoint.with(&agent.routes(&FROM_AGENT))))
+    let result_reader = own.routes(&[read::NAME]).pop();
+    let own = own.map_endpoint(|endpoint| {
+        endpoint
+            .without(read::NAME)
+            .with(&agent.routes(&FROM_AGENT))
+    });
+    let mut own = own.with_reader(ReaderName::Bare);
+    own.helpers.result_reader = result_reader;
+    Ok(own)
+}
+
+async fn read_result(
+    call: MethodCall<Directory>,
+    params: read::Read,
+) -> Result<NestedOutput, MethodError> {
+    read::read(&call.plays.results, &call.caller, &call.context, params).await
 }
 
 impl MethodCall<Directory> {
@@ -116,13 +133,56 @@ struct ServiceRow {
     title: String,
     description: String,
     tools: usize,
+    /// Why its calls fail just now, if they do.
+    #[serde(flatten)]
+    trouble: Option<Trouble>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Trouble {
+    /// `down`, `loading` or `failed`.
+    status: &'static str,
+    error: String,
+}
+
+impl Trouble {
+    /// A cause names files and addresses, which are the operator's business once there are other callers.
+    fn of(service: &LoadedService, caller: &Caller) -> Option<Self> {
+        let (status, cause, for_all) = match (service.entry(), service.backend.health()) {
+            (Ok(_), Health::Down(cause)) => (
+                "down",
+                format!("Its backend {cause}"),
+                "Its backend does not answer",
+            ),
+            (Ok(_), _) => return None,
+            (Err(cause @ Unavailable::Loading), _) => {
+                ("loading", cause.to_string(), "It is still loading")
+            }
+            (Err(cause), _) => (
+                "failed",
+                cause.to_string(),
+                "It is not loaded; the gateway's log says why",
+            ),
+        };
+        let may_know = !caller.is_authenticated() || caller.is_admin();
+        let error = if may_know {
+            text::clip(&cause, 300).into()
+        } else {
+            for_all.into()
+        };
+        Some(Self { status, error })
+    }
 }
 
 async fn list_services(
     call: MethodCall<Directory>,
     _: Nothing,
 ) -> Result<Vec<ServiceRow>, MethodError> {
+    let endpoints = call.endpoints().await;
+    let catalog = call.catalog.current();
+    let trouble = |name: &str| Trouble::of(catalog.services().get(name)?, &call.caller);
     let row = |endpoint: &Arc<Endpoint>| ServiceRow {
+        trouble: trouble(&endpoint.name),
         service: endpoint.name.clone(),
         title: text::clip(&endpoint.title, 100).into(),
         description: text::clip(
@@ -136,13 +196,19 @@ async fn list_services(
             .filter(|route| route.access.shows(&call.caller))
             .count(),
     };
-    Ok(call
-        .endpoints()
-        .await
-        .iter()
-        .map(row)
-        .filter(|row| row.tools > 0)
-        .collect())
+    let mut rows = Vec::from_iter(endpoints.iter().map(row).filter(|row| row.tools > 0));
+    for (name, service) in catalog.listed() {
+        if service.current().is_none() && catalog.is_visible_to(name.as_str(), &call.caller) {
+            rows.push(ServiceRow {
+                service: name.to_string(),
+                title: name.to_string(),
+                description: String::new(),
+                tools: 0,
+                trouble: trouble(name.as_str()),
+            });
+        }
+    }
+    Ok(rows)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -176,7 +242,11 @@ async fn search_tools(
         Some(service) => vec![call.endpoint(&service).await?],
         None => call.endpoints().await,
     };
-    let hits = ServiceScope::search(endpoints, &call.caller, query, limit.unwrap_or(10)).await;
+    let hits = call
+        .plays
+        .search
+        .find(endpoints, &call.caller, query, limit.unwrap_or(10))
+        .await;
     let hits = hits.into_iter().map(|(endpoint, route)| Hit {
         service: endpoint.name.clone(),
         tool: route.name.clone(),

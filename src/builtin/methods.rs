@@ -15,7 +15,10 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::MethodError;
-use crate::catalog::{Destination, Documents, Endpoint, Plan, Route, Succession, compile};
+use crate::catalog::{
+    Destination, Documents, Endpoint, HelperTools, Helpers, Plan, ReaderName, Route, Succession,
+    compile,
+};
 use crate::config::{Name, ServiceSettings};
 use crate::identity::{Access, Caller};
 use crate::jsonrpc::{self, ErrorObject};
@@ -29,8 +32,8 @@ use crate::upstream::{
 pub struct BuiltinService {
     /// Its tools.
     pub endpoint: Arc<Endpoint>,
-    /// The tools that the setting `agent_tools` adds to other endpoints.
-    pub agent_tools: Vec<Arc<Route>>,
+    /// The tools that it offers to other endpoints.
+    pub helpers: HelperTools,
     _methods: Arc<dyn Builtin>,
 }
 
@@ -41,6 +44,16 @@ impl BuiltinService {
             endpoint: change(&self.endpoint).into(),
             ..self
         }
+    }
+
+    /// This service, with a budget for its results and a tool called `reader` to read them.
+    pub(super) fn with_reader(self, reader: ReaderName) -> Self {
+        self.map_endpoint(|own| {
+            own.with(&[]).helped_by(Helpers {
+                reader,
+                ..Helpers::default()
+            })
+        })
     }
 
     /// Its tools that have `names`.
@@ -343,7 +356,7 @@ impl<S: Send + Sync + 'static> Methods<S> {
         )?;
         Ok(BuiltinService {
             endpoint,
-            agent_tools: Vec::new(),
+            helpers: HelperTools::default(),
             _methods: methods,
         })
     }

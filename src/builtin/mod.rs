@@ -4,12 +4,16 @@ pub mod agent;
 mod error;
 pub mod gateway;
 mod methods;
+mod results;
 pub mod router;
 mod scope;
+mod search;
 pub mod workspace;
 
 pub use error::MethodError;
 pub use methods::{BuiltinService, Raw};
+
+pub use results::{KeptResults, Oversized};
 
 use crate::config::Name;
 

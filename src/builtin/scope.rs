@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::workspace;
 use crate::builtin::MethodError;
-use crate::catalog::{self, Catalog, CatalogHandle, Endpoint, Route, Unavailable};
+use crate::catalog::{Catalog, CatalogHandle, Endpoint, Route, Unavailable};
 use crate::identity::Caller;
 use crate::jsonrpc::{JsonKind, JsonSlice};
 use crate::support::text;
@@ -151,19 +151,6 @@ impl ServiceScope {
         };
         let members = Vec::from_iter(given.members().map(member)).join(",");
         RawValue::from_string(format!("{{{members}}}")).unwrap_or_else(|_| arguments.to_owned())
-    }
-
-    /// The best `limit` tools of `endpoints` for `query`.
-    pub async fn search(
-        endpoints: Vec<Arc<Endpoint>>,
-        caller: &Caller,
-        query: String,
-        limit: usize,
-    ) -> Vec<Found> {
-        let caller = caller.clone();
-        tokio::task::spawn_blocking(move || catalog::search(&endpoints, &caller, &query, limit))
-            .await
-            .unwrap_or_default()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {

@@ -8,7 +8,7 @@ use serde_json::value::to_raw_value;
 
 use super::{Ending, Record};
 use crate::catalog::Route;
-use crate::config::{Claim, Rate};
+use crate::config::{Claim, Rate, ResultBudget};
 use crate::jsonrpc::{self, ErrorObject};
 use crate::net::{Delivery, Failure, Fault};
 use crate::support::budget::Reservation;
@@ -131,6 +131,14 @@ impl CallError {
             Cause::Upstream(UpstreamError::Rejected { error, .. }) => error.size(),
             Cause::Upstream(UpstreamError::Builtin(error)) => error.object.size(),
             _ => 0,
+        }
+    }
+
+    /// How much of it an MCP client may be sent. `None` leaves that to the endpoint.
+    pub fn result_budget(&self) -> Option<ResultBudget> {
+        match &*self.cause {
+            Cause::Upstream(UpstreamError::Builtin(error)) => error.result_budget,
+            _ => self.route.service.result_budget,
         }
     }
 

@@ -51,7 +51,10 @@ impl Call {
             trace: self.record.trace.as_deref(),
             context: self.context.as_ref(),
         };
-        let answer = service.upstream.call(call).await;
+        let mut answer = service.upstream.call(call).await;
+        if let Ok(output) = &mut answer {
+            output.result_budget = output.result_budget.or(service.result_budget);
+        }
         self.record.ending = Ending::Ok;
         answer.map_err(|error| CallError::new(&mut self.record, Cause::Upstream(error)))
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::conversion::{self, SharedConversion};
 use super::coverage::{Coverage, Gaps};
 use super::toolset::joined;
-use super::{Documents, Endpoint, Extension, Plan, Route, Service};
+use super::{Documents, Endpoint, Helpers, Plan, Route, Service};
 use crate::backend::Backend;
-use crate::config::{MethodNames, ServiceSettings};
+use crate::config::{MethodNames, ResultBudget, ServiceSettings};
 use crate::identity::Access;
 use crate::spec::{Diagnostic, Form, Severity};
 use crate::support::text;
@@ -117,9 +117,23 @@ pub fn compile(
     let mut diagnostics =
         Vec::from_iter(warnings.map(|cause| plan.diagnostic(Severity::Warning, cause)));
 
-    let finish = |endpoint: Endpoint| {
-        Arc::new(endpoint.extended_by(Extension::agent_tools_if(plan.settings.agent_tools)))
+    let own_budget = plan.settings.result_budget.unwrap_or_default();
+    let (helpers, result_budget) = match destination {
+        Destination::Builtin(_) => (Helpers::default(), None),
+        Destination::JsonRpc(_) => {
+            // A client holds a result to its output schema, which a part of one would break.
+            let budget = if plan.settings.output_schema {
+                ResultBudget::Off
+            } else {
+                own_budget
+            };
+            (
+                Helpers::of_service(plan.settings.agent_tools, Some(own_budget)),
+                Some(budget),
+            )
+        }
     };
+    let finish = |endpoint: Endpoint| Arc::new(endpoint.helped_by(helpers));
     let mut conversions = Vec::new();
     let mut endpoints: Vec<Arc<Endpoint>> = Vec::new();
     for ((domain, document), names) in documents.parts.iter().zip(&names) {
@@ -146,6 +160,7 @@ pub fn compile(
             spec: Arc::clone(&converted.spec),
             upstream: destination.upstream(plan, domain.as_deref()),
             stats: Arc::clone(stats),
+            result_budget,
         });
         let route = |tool: &Arc<tool::Tool>| Route {
             name: tool.name.clone(),

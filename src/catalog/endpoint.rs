@@ -7,8 +7,9 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use super::Unavailable;
+use super::helpers::{Helpers, WithHelpers};
 use super::search::Index;
-use crate::config::{MethodNames, Name};
+use crate::config::{MethodNames, Name, ResultBudget};
 use crate::identity::{Access, Caller};
 use crate::spec::{ServiceSpec, ToolSpec};
 use crate::support::text;
@@ -28,6 +29,8 @@ pub struct Service {
     pub stats: Arc<CallStats>,
     /// Where its calls go.
     pub upstream: Upstream,
+    /// How much of a result an MCP client is sent. A built-in service leaves that to the endpoint.
+    pub result_budget: Option<ResultBudget>,
 }
 
 /// A tool as one endpoint offers it.
@@ -70,26 +73,6 @@ pub trait Personal: Send + Sync {
     ) -> BoxFuture<'a, Result<Arc<Endpoint>, Unavailable>>;
 }
 
-/// What an endpoint serves besides its own tools.
-pub enum Extension {
-    /// Nothing.
-    None,
-    /// Over MCP, the catalog's agent tools. This holds the endpoint with them.
-    AgentTools(OnceLock<Arc<Endpoint>>),
-    /// Each caller's own tools. Weak, since their source reads the catalog that holds this.
-    Personal(Weak<dyn Personal>),
-}
-
-impl Extension {
-    pub(super) fn agent_tools_if(is_wanted: bool) -> Self {
-        if is_wanted {
-            Self::AgentTools(OnceLock::new())
-        } else {
-            Self::None
-        }
-    }
-}
-
 /// One MCP server, as clients see it.
 pub struct Endpoint {
     /// Its name in URLs.
@@ -100,7 +83,16 @@ pub struct Endpoint {
     pub instructions: String,
     /// Its tools, in the document's order.
     pub routes: Vec<Arc<Route>>,
-    pub(super) extension: Extension,
+    /// The name of its tool that reads a result which was over its budget, if it has one.
+    pub result_reader: Option<String>,
+    /// The source of each caller's own tools. Weak, since that reads the catalog which holds this.
+    pub(super) personal: Option<Weak<dyn Personal>>,
+    pub(super) helpers: Helpers,
+    pub(super) with_helpers: WithHelpers,
+    /// Whether one of its tools has a budget of its own.
+    pub(super) has_budgets: bool,
+    /// Whether one leaves its budget to the endpoint.
+    pub(super) has_builtins: bool,
     /// Whether every caller gets the same list: without `[auth]`, and under it.
     is_open: [bool; 2],
     index: OnceLock<Index>,
@@ -141,13 +133,19 @@ impl Endpoint {
         );
         let is_open = [Access::is_open_without_auth, Access::is_open]
             .map(|is_open| routes.iter().all(|route| is_open(&route.access)));
+        let budgets = || routes.iter().map(|route| route.service.result_budget);
         Self {
+            has_budgets: budgets().flatten().any(ResultBudget::is_on),
+            has_builtins: budgets().any(|budget| budget.is_none()),
             name,
             title,
             instructions,
             routes,
             is_open,
-            extension: Extension::None,
+            result_reader: None,
+            personal: None,
+            helpers: Helpers::default(),
+            with_helpers: WithHelpers::default(),
             index: OnceLock::new(),
             by_name,
             whole_digest: OnceLock::new(),
@@ -169,12 +167,37 @@ impl Endpoint {
             false,
         );
         all.by_name.extend(self.by_name.clone());
+        all.helpers = self.helpers;
         all
     }
 
-    /// This endpoint, serving `extension` too.
-    pub fn extended_by(self, extension: Extension) -> Self {
-        Self { extension, ..self }
+    /// This endpoint, serving `helpers` too.
+    pub fn helped_by(self, helpers: Helpers) -> Self {
+        Self { helpers, ..self }
+    }
+
+    /// This endpoint, serving each caller the tools that `source` has for it too.
+    pub fn extended_by(self, source: Weak<dyn Personal>) -> Self {
+        Self {
+            personal: Some(source),
+            ..self
+        }
+    }
+
+    /// A copy of this endpoint without the tool `name`.
+    pub fn without(&self, name: &str) -> Self {
+        let routes = self
+            .routes
+            .iter()
+            .filter(|route| route.name != name)
+            .cloned();
+        Self::new(
+            self.name.clone(),
+            self.title.clone(),
+            self.instructions.clone(),
+            routes.collect(),
+            false,
+        )
     }
 
     /// Whether one of its tools can answer with a task.

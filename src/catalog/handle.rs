@@ -9,7 +9,7 @@ use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use tokio::sync::{Mutex, watch};
 
-use super::{Catalog, Endpoint, Entry, Extension, Route, Unavailable};
+use super::{Catalog, Endpoint, Entry, HelperTools, Unavailable};
 use crate::config::KeyDigest;
 use crate::identity::{Caller, Presented};
 
@@ -42,12 +42,17 @@ impl CatalogHandle {
         self.current.load_full()
     }
 
-    /// Serves a built-in service from now on, and its `agent_tools` wherever the setting of that name is on.
-    pub async fn add_builtin(&self, endpoint: Arc<Endpoint>, agent_tools: &[Arc<Route>]) {
+    /// Serves a built-in service from now on, and its `helpers` at the endpoints that take them.
+    pub async fn add_builtin(&self, endpoint: Arc<Endpoint>, helpers: &HelperTools) {
         let _turn = self.writer.lock().await;
         let mut next = Catalog::clone(&self.current());
         next.builtins.insert(endpoint.name.clone(), endpoint);
-        next.agent_tools.extend_from_slice(agent_tools);
+        next.helper_tools.agent.extend_from_slice(&helpers.agent);
+        if helpers.result_reader.is_some() {
+            next.helper_tools
+                .result_reader
+                .clone_from(&helpers.result_reader);
+        }
         self.publish(next);
     }
 
@@ -68,7 +73,7 @@ impl CatalogHandle {
         entry
     }
 
-    /// The loaded entry for `name`, with the tools that `caller` has there, and for MCP with any agent tools.
+    /// The loaded entry for `name`, with the tools that `caller` has there, and for MCP with its helpers.
     pub async fn entry_for(
         &self,
         catalog: &Catalog,
@@ -85,17 +90,19 @@ impl CatalogHandle {
                 }
                 other => other,
             })?;
-        match &endpoint.extension {
-            Extension::AgentTools(extended) if is_mcp && !catalog.agent_tools.is_empty() => {
-                Ok(Arc::clone(extended.get_or_init(|| {
-                    endpoint.with(&catalog.agent_tools).into()
-                })))
-            }
-            Extension::Personal(source) if let Some(source) = source.upgrade() => {
-                source.extend(&endpoint, caller).await
-            }
-            _ => Ok(endpoint),
-        }
+        let endpoint = match endpoint
+            .personal
+            .as_ref()
+            .and_then(std::sync::Weak::upgrade)
+        {
+            Some(source) => source.extend(&endpoint, caller).await?,
+            None => endpoint,
+        };
+        Ok(if is_mcp {
+            catalog.with_helpers(endpoint, caller)
+        } else {
+            endpoint
+        })
     }
 
     /// Wakes after each change.

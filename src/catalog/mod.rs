@@ -6,6 +6,7 @@ mod coverage;
 mod documents;
 mod endpoint;
 mod handle;
+mod helpers;
 mod listing;
 mod loaded;
 mod monitor;
@@ -24,8 +25,9 @@ use std::sync::Arc;
 
 pub use compile::{Compiled, Destination, Succession, compile};
 pub use documents::{Documents, ReadFiles, Reading};
-pub use endpoint::{Endpoint, Extension, Personal, Route, Service};
+pub use endpoint::{Endpoint, Personal, Route, Service};
 pub use handle::CatalogHandle;
+pub use helpers::{HelperTools, Helpers, ReaderName};
 pub use loaded::{LoadedService, Purpose};
 pub use plan::{Plan, Plans, Source};
 pub use reload::{Reloader, Reloads, Report};
@@ -70,8 +72,9 @@ pub struct Catalog {
     pub authenticator: Arc<Authenticator>,
     services: BTreeMap<Name, Arc<LoadedService>>,
     builtins: BTreeMap<String, Arc<Endpoint>>,
-    /// The built-in tools that the setting `agent_tools` adds to an endpoint.
-    agent_tools: Vec<Arc<Route>>,
+    helper_tools: HelperTools,
+    /// Whether the result of any tool can be over its budget.
+    has_budgets: bool,
     /// Services, their domains and toolsets, by their names under `/mcp/`.
     entries: BTreeMap<String, Entry>,
 }
@@ -87,7 +90,8 @@ impl Catalog {
             needs_restart: Vec::new(),
             services: BTreeMap::new(),
             builtins: BTreeMap::new(),
-            agent_tools: Vec::new(),
+            helper_tools: HelperTools::default(),
+            has_budgets: true,
             entries: BTreeMap::new(),
         }
     }
@@ -111,6 +115,11 @@ impl Catalog {
                 .flat_map(|compiled| &compiled.domains);
             entries.extend(domains.map(|domain| (domain.name.clone(), Ok(Arc::clone(domain)))));
         }
+        let has_budgets = settings.defaults.result_budget.unwrap_or_default().is_on()
+            || entries
+                .values()
+                .flatten()
+                .any(|endpoint| endpoint.has_budgets);
         let mut next = Self {
             revision: self.revision + 1,
             settings: Arc::clone(settings),
@@ -119,7 +128,8 @@ impl Catalog {
             authenticator,
             services,
             builtins: self.builtins.clone(),
-            agent_tools: self.agent_tools.clone(),
+            helper_tools: self.helper_tools.clone(),
+            has_budgets,
             entries,
         };
         for (name, toolset) in &settings.toolsets {

@@ -11,24 +11,65 @@ use crate::identity::Caller;
 use crate::support::text;
 
 const SATURATION: f32 = 2.0;
-const LENGTH_EFFECT: f32 = 0.5;
+const LENGTH_EFFECT: f32 = 0.75;
 /// What a synonym is worth, or a word that begins like the one asked for, as `repo` does like `repository`.
-const NEAR_MATCH: f32 = 0.6;
+const NEAR_MATCH: f32 = 0.5;
+/// What a tool gains if all the words of its name are asked for.
+const WHOLE_NAME_BONUS: f32 = 0.25;
+/// How far a word in a name counts by its rarity among names.
+const NAME_RARITY: f32 = 0.5;
 const SHORTEST_PREFIX: usize = 4;
 const MAX_LONGER_WORDS: usize = 16;
 const MAX_QUERY_BYTES: usize = 2000;
 
 #[derive(Default)]
 pub struct Index {
-    /// For each word, the positions of the tools that have it, with its weighted count there.
-    postings: BTreeMap<String, Vec<(u32, f32)>>,
+    /// For each word, the tools that have it.
+    postings: BTreeMap<String, Vec<Posting>>,
     lengths: Vec<f32>,
+    /// Its words that look like others without their vowels.
+    contractions: Vec<String>,
+}
+
+/// A word in one tool.
+struct Posting {
+    position: u32,
+    /// How often it is there, weighted by where.
+    count: f32,
+    /// Its share of the words of the tool's name.
+    name_share: f32,
+}
+
+/// How well a tool matches some words.
+#[derive(Clone, Copy, Default)]
+struct Fit {
+    score: f32,
+    name_share: f32,
+}
+
+/// How much a word tells tools apart.
+#[derive(Clone, Copy)]
+struct Rarity {
+    anywhere: f32,
+    /// A word that every tool has in a param, such as `account`, still singles out those that are named after it.
+    in_names: f32,
+}
+
+impl Rarity {
+    fn for_fit(self, fit: Fit) -> f32 {
+        if fit.name_share > 0.0 {
+            self.anywhere + NAME_RARITY * (self.in_names - self.anywhere)
+        } else {
+            self.anywhere
+        }
+    }
 }
 
 impl Index {
     pub fn of(endpoint: &Endpoint) -> Self {
         let mut index = Self::default();
         let mut stems = Stems::default();
+        let mut name_stems = Stems::default();
         let mut count = |counts: &mut HashMap<String, f32>, field: &str, bytes, weight| {
             let field = words::prose(&text::clip(field, 4 * bytes));
             for word in stems.of(&text::clip(&field, bytes)) {
@@ -78,14 +119,25 @@ impl Index {
             index
                 .lengths
                 .push(1.0 + counts.values().sum::<f32>() - shared);
+            let name = BTreeSet::from_iter(name_stems.of(&text::clip(&tool.method, 200)));
             for (word, count) in counts {
-                index
-                    .postings
-                    .entry(word)
-                    .or_default()
-                    .push((position, count));
+                let name_share = if name.contains(&word) {
+                    1.0 / name.len() as f32
+                } else {
+                    0.0
+                };
+                index.postings.entry(word).or_default().push(Posting {
+                    position,
+                    count,
+                    name_share,
+                });
             }
         }
+        let all = index.postings.keys();
+        index.contractions = all
+            .filter(|word| words::is_contraction(word))
+            .cloned()
+            .collect();
         index
     }
 
@@ -135,30 +187,41 @@ impl<'a> Field<'a> {
     }
 
     /// How rare `word` is, and how well each tool that has it matches.
-    fn matches(&self, word: &str) -> (f32, Vec<(usize, f32)>) {
+    fn matches(&self, word: &str) -> (Rarity, Vec<(usize, Fit)>) {
         let mut matches = Vec::new();
         for (index, first) in &self.indexes {
             matches.extend(index.postings.get(word).into_iter().flatten().filter_map(
-                |&(position, count)| {
+                |&Posting {
+                     position,
+                     count,
+                     name_share,
+                 }| {
                     let tool = first + position as usize;
                     let length = 1.0 - LENGTH_EFFECT
                         + LENGTH_EFFECT * self.lengths[tool]? / self.mean_length;
-                    Some((
-                        tool,
-                        count * (SATURATION + 1.0) / (count + SATURATION * length),
-                    ))
+                    let score = count * (SATURATION + 1.0) / (count + SATURATION * length);
+                    Some((tool, Fit { score, name_share }))
                 },
             ));
         }
-        let holding = matches.len() as f32;
+        let rarity = |holding: usize| {
+            (1.0 + (self.shown - holding as f32 + 0.5) / (holding as f32 + 0.5)).ln()
+        };
+        let named = matches
+            .iter()
+            .filter(|(_, fit)| fit.name_share > 0.0)
+            .count();
         (
-            (1.0 + (self.shown - holding + 0.5) / (holding + 0.5)).ln(),
+            Rarity {
+                anywhere: rarity(matches.len()),
+                in_names: rarity(named),
+            },
             matches,
         )
     }
 
     /// Each tool's score for `word`, or for the best that it has in its place.
-    fn scores(&self, word: &str) -> Vec<f32> {
+    fn scores(&self, word: &str) -> Vec<Fit> {
         let mut near = BTreeSet::from_iter(words::synonyms(word));
         if word.len() >= SHORTEST_PREFIX && word.starts_with(char::is_alphabetic) {
             near.extend((SHORTEST_PREFIX..word.len().min(20)).filter_map(|end| word.get(..end)));
@@ -167,38 +230,61 @@ impl<'a> Field<'a> {
                     .iter()
                     .flat_map(|(index, _)| index.longer_words(word)),
             );
+            let contractions = self
+                .indexes
+                .iter()
+                .flat_map(|(index, _)| &index.contractions);
+            near.extend(
+                contractions
+                    .map(String::as_str)
+                    .filter(|short| words::contracts(short, word)),
+            );
         }
         near.remove(word);
         let (rarity, exact) = self.matches(word);
-        let mut scores = vec![0.0_f32; self.lengths.len()];
+        let mut scores = vec![Fit::default(); self.lengths.len()];
         for (tool, fit) in exact {
-            scores[tool] = rarity * fit;
+            scores[tool] = Fit {
+                score: rarity.for_fit(fit) * fit.score,
+                ..fit
+            };
         }
         for (own_rarity, matches) in near.into_iter().map(|other| self.matches(other)) {
-            let weight = NEAR_MATCH * own_rarity.min(rarity);
             for (tool, fit) in matches {
-                scores[tool] = scores[tool].max(weight * fit);
+                let weight = NEAR_MATCH * own_rarity.for_fit(fit).min(rarity.for_fit(fit));
+                let best = &mut scores[tool];
+                best.score = best.score.max(weight * fit.score);
+                best.name_share = best.name_share.max(fit.name_share);
             }
         }
         scores
     }
 }
 
-/// The best `limit` tools for `query` that `caller` sees, each with its endpoint. The first search of an
-/// endpoint builds its index, so this may block.
+/// The best `limit` tools for `query` that `caller` sees, each with its endpoint, whose `weight` scales its score. The
+/// first search of an endpoint builds its index, so this may block.
 pub fn search(
     endpoints: &[Arc<Endpoint>],
     caller: &Caller,
     query: &str,
+    weight: fn(&Endpoint) -> f32,
     limit: usize,
 ) -> Vec<(Arc<Endpoint>, Arc<Route>)> {
     let field = Field::of(endpoints, caller);
-    let mut hits = Vec::from_iter((0..field.lengths.len()).map(|tool| (0.0_f32, tool)));
+    let mut sums = vec![Fit::default(); field.lengths.len()];
     for word in BTreeSet::from_iter(Stems::default().of(&text::clip(query, MAX_QUERY_BYTES))) {
-        for ((sum, _), score) in hits.iter_mut().zip(field.scores(&word)) {
-            *sum += score;
+        for (sum, fit) in sums.iter_mut().zip(field.scores(&word)) {
+            sum.score += fit.score;
+            sum.name_share += fit.name_share;
         }
     }
+    let weights = endpoints
+        .iter()
+        .flat_map(|endpoint| std::iter::repeat_n(weight(endpoint), endpoint.routes.len()));
+    let score = |(sum, weight): (Fit, f32)| {
+        weight * sum.score * (1.0 + WHOLE_NAME_BONUS * sum.name_share.min(1.0).powi(2))
+    };
+    let mut hits = Vec::from_iter(sums.into_iter().zip(weights).map(score).zip(0..));
     hits.retain(|(score, _)| *score > 0.0);
     let best_first = |a: &(f32, usize), b: &(f32, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
     if hits.len() > limit {

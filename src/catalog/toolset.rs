@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Catalog, Endpoint, Entry, Extension, Route, Unavailable};
+use super::{Catalog, Endpoint, Entry, Helpers, Route, Unavailable};
 use crate::config::{Name, ToolsetSettings};
 use crate::tool;
 
@@ -41,7 +41,7 @@ impl Catalog {
             causes.is_empty(),
         );
         Ok(endpoint
-            .extended_by(Extension::agent_tools_if(settings.agent_tools))
+            .helped_by(Helpers::of_service(settings.agent_tools, None))
             .into())
     }
 }

@@ -8,7 +8,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 const FILLERS: &str = "a about an and any are as at be by can do does for from has have how i if in into is it its many \
     me much my of on or so some someone that the there these this to up was what when where which who will with you your";
 /// Words that documents use for the same operation.
-const SYNONYMS: [&str; 14] = [
+const SYNONYMS: [&str; 20] = [
     "get fetch read view show retrieve return query look",
     "create make add new set",
     "update change edit modify set",
@@ -23,6 +23,12 @@ const SYNONYMS: [&str; 14] = [
     "subscribe notify notification watch listen",
     "restart reboot",
     "check verify validate",
+    "transaction tx",
+    "database db",
+    "directory folder dir",
+    "document doc",
+    "information info details",
+    "settings options preferences configuration",
 ];
 
 /// Remembers stems, since a document repeats its words. A filler has none.
@@ -33,7 +39,15 @@ impl Stems {
     pub fn of(&mut self, text: &str) -> Vec<String> {
         let words = split(text).into_iter();
         let stem = |word: &String| {
-            (!is_filler(word)).then(|| Stemmer::create(Algorithm::English).stem(word).into())
+            // The stemmer keeps the plural of a word that has no vowel.
+            let singular = word
+                .strip_suffix('s')
+                .filter(|rest| rest.len() >= 2 && !rest.ends_with('s') && is_contraction(word));
+            (!is_filler(word)).then(|| {
+                Stemmer::create(Algorithm::English)
+                    .stem(singular.unwrap_or(word))
+                    .into()
+            })
         };
         words
             .filter_map(|word| self.0.entry(word).or_insert_with_key(stem).clone())
@@ -52,6 +66,20 @@ pub fn split(text: &str) -> Vec<String> {
 /// Whether `word` says nothing about what is sought.
 pub fn is_filler(word: &str) -> bool {
     FILLERS.split(' ').any(|filler| filler == word)
+}
+
+/// Whether `word` looks like another without its vowels, as `msg`, `cfg` and `img` do.
+pub fn is_contraction(word: &str) -> bool {
+    let is_consonant = |letter: u8| letter.is_ascii_lowercase() && !b"aeiouy".contains(&letter);
+    (3..=5).contains(&word.len()) && word.bytes().skip(1).all(is_consonant)
+}
+
+/// Whether the contraction `short` starts like `word`, and has only letters of it, in their order.
+pub fn contracts(short: &str, word: &str) -> bool {
+    let mut letters = word.bytes();
+    short.bytes().next() == word.bytes().next()
+        && !word.starts_with(short)
+        && short.bytes().all(|own| letters.any(|letter| letter == own))
 }
 
 /// The stems that may stand for `stem`.

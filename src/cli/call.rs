@@ -46,6 +46,7 @@ pub async fn run(args: Args) -> Exit {
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": Revision::V2026_07_28.name(),
         "io.modelcontextprotocol/clientCapabilities": {},
+        "rpcgate/wholeResult": true,
     });
     let params = format!(
         r#"{{"name":{},"arguments":{arguments},"_meta":{meta}}}"#,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::CliError;
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Exit, process, tools};
+use super::{Exit, long_lists, process, tools};
 use crate::builtin::agent;
 use crate::catalog::{Catalog, Endpoint, LoadedService, Plans, Purpose, withhold};
 use crate::config::{
@@ -22,7 +22,6 @@ use crate::support::text::count;
 
 /// The highest cap that common clients have. Some stop at 40.
 const MAX_TOOLS: usize = 128;
-const BYTES_PER_TOKEN: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -196,10 +195,7 @@ impl Report {
 
     fn add_endpoint(&mut self, label: &str, endpoint: &Arc<Endpoint>) -> Result<(), CliError> {
         let tools = endpoint.routes.len();
-        let tokens = endpoint
-            .tools_for(None, true)
-            .length()
-            .div_ceil(BYTES_PER_TOKEN);
+        let tokens = long_lists::tokens(endpoint);
         if tools == 0 {
             self.add(Severity::Warning, format!("{label}: there are no tools"))?;
         } else if tools > MAX_TOOLS {

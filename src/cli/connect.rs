@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::CliError;
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Exit, process};
+use super::{Exit, long_lists, process};
 use crate::builtin::router::ClientEntry;
-use crate::builtin::spanning_endpoint;
+use crate::builtin::{gateway, spanning_endpoint};
 use crate::catalog::Plans;
 use crate::config::{
     BackendAddr, ListenAddr, Name, Settings, SpecSource, ValueError, check_listen,
@@ -28,6 +28,9 @@ pub struct Args {
     /// Let the client start rpcgate itself, as Claude Desktop always does
     #[arg(long)]
     stdio: bool,
+    /// Give each service's own entry, however long its list of tools is
+    #[arg(long)]
+    direct: bool,
     #[command(flatten)]
     flags: ServeFlags,
 }
@@ -71,7 +74,7 @@ fn endpoint_name(name: &str) -> Result<Name, ValueError> {
     spanning_endpoint(name).map_or_else(|| name.parse(), Ok)
 }
 
-pub fn run(mut args: Args) -> Exit {
+pub async fn run(mut args: Args) -> Exit {
     if args.flags.backend.is_some() && args.flags.name.is_none() {
         args.flags.name = args
             .service
@@ -82,7 +85,8 @@ pub fn run(mut args: Args) -> Exit {
     let file_has_auth = settings.auth.is_some();
     let settings = with_environment_key(settings)?;
     let own_flags = absolute_flags(&args.flags, &settings)?;
-    let known = Plans::of(&settings).names(&settings);
+    let plans = Plans::of(&settings);
+    let known = plans.names(&settings);
     let services = match args.service {
         // Without settings of its own, the entry is for a gateway that runs with others.
         Some(name)
@@ -109,17 +113,42 @@ pub fn run(mut args: Args) -> Exit {
     let starts_it = args.stdio || args.client == ClientApp::ClaudeDesktop;
     let link = |service: &Name| match &own_flags {
         Some(flags) if starts_it => {
-            Link::Command([&["stdio".into(), service.to_string()], flags.as_slice()].concat())
+            let mut words = [&["stdio".into(), service.to_string()], flags.as_slice()].concat();
+            // Otherwise the endpoint names the service of --backend.
+            if let Some(name) = settings
+                .services
+                .keys()
+                .find(|name| args.flags.backend.is_some() && *name != service)
+            {
+                words.extend(["--name".into(), name.to_string()]);
+            }
+            Link::Command(words)
         }
         None if starts_it => Link::bridge(&base, service.as_str()),
         _ => Link::to_running(args.client, &base, service.as_str()),
     };
-    process::print(entry(
-        args.client,
-        services
-            .iter()
-            .map(|service| (service.as_str(), link(service))),
-    )?)?;
+    let long = if args.direct {
+        Vec::new()
+    } else {
+        long_lists::among(&services, &plans, &settings).await
+    };
+    let short = services
+        .iter()
+        .filter(|service| long.iter().all(|(name, _)| name != *service));
+    let mut links = Vec::from_iter(short.map(|service| (service.as_str(), link(service))));
+    let all = Name::fixed(gateway::NAME);
+    match &long[..] {
+        [] => {}
+        [(only, _)] => links.push((only.as_str(), link(&all))),
+        _ => links.push((all.as_str(), link(&all))),
+    }
+    process::print(entry(args.client, links.into_iter())?)?;
+    for (name, tokens) in &long {
+        process::tell(format_args!(
+            "The tools of \"{name}\" would take about {tokens} tokens of every conversation, so its entry is /mcp, \
+             where an agent searches for the ones that it needs. --direct gives the entry that lists them all."
+        ));
+    }
     process::tell(format_args!("Add this to {}.", args.client.file()));
     let is_in_process = starts_it && own_flags.is_some();
     if settings.auth.is_some() && (!is_in_process || file_has_auth) {

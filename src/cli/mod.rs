@@ -10,6 +10,7 @@ mod docs;
 mod flags;
 mod key;
 mod log;
+mod long_lists;
 mod manage;
 mod process;
 mod remote;
@@ -103,7 +104,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Command::Docs(args) => docs::run(args).await,
         Command::Dashboard(gateway) => dashboard::run(gateway).await,
         Command::Completions { shell } => completions(shell),
-        Command::Connect(args) => connect::run(args),
+        Command::Connect(args) => connect::run(args).await,
         Command::Store(args) => store::run(args).await,
         Command::Key(command) => key::run(command),
     });

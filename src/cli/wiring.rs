@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::CliError;
 use crate::builtin::agent::{self, Agent};
-use crate::builtin::{gateway, workspace};
+use crate::builtin::{KeptResults, gateway, workspace};
 use crate::call::Pipeline;
 use crate::catalog::{CatalogHandle, Reloader, Reloads, SettingsSource};
 use crate::config::{Name, Settings, SettingsError};
@@ -53,10 +53,11 @@ impl Setup {
         let workspace = workspace::service(&handle, &store)?;
         // Plays that are taken over may call it at once.
         handle
-            .add_builtin(Arc::clone(&workspace.endpoint), &[])
+            .add_builtin(Arc::clone(&workspace.endpoint), &workspace.helpers)
             .await;
-        let (agent, agent_service) = Agent::start(&handle, &pipeline, &store, only)?;
-        let directory = gateway::service(&handle, &pipeline, &agent_service)?;
+        let results = KeptResults::new(&store, &self.settings.limits).into();
+        let (agent, agent_service) = Agent::start(&handle, &pipeline, &store, &results, only)?;
+        let directory = gateway::service(&agent, &agent_service)?;
         tokio::spawn(log_template_errors(Arc::clone(&handle)));
 
         let limits = self.settings.limits.clone();
@@ -65,6 +66,7 @@ impl Setup {
             pipeline,
             limits,
             agent,
+            results,
             builtins: vec![workspace],
         };
         gateway.install(agent_service).await;

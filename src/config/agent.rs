@@ -1,11 +1,14 @@
 //! The settings of scripts, plays and the model that writes them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use hyper::HeaderMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::ValueError;
 use super::values::string_setting;
@@ -83,12 +86,37 @@ pub struct ModelSettings {
     pub name: String,
     /// The key, if it needs one.
     pub api_key: Option<Secret>,
-    /// The length of one reply, in tokens. The default is 4096.
+    /// More headers for each request.
+    #[serde(default, deserialize_with = "super::values::headers")]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub headers: HeaderMap,
+    /// More members for each request's body, such as `reasoning_effort`.
+    #[serde(default)]
+    pub body: Map<String, Value>,
+    /// The length of one reply with its thoughts, in tokens. The default is 16384, or 4096 if the model refuses that.
     pub max_tokens: Option<Count<1, 1_000_000>>,
-    /// How long one request may take. The default is `2m`.
+    /// How long one request may take. The default is `10m`.
     pub timeout: Option<Interval>,
     /// Certificate authorities to trust for it, besides the system's.
     pub ca: Option<Authorities>,
+}
+
+impl ModelSettings {
+    /// A member of `body` that the gateway must set itself.
+    pub(super) fn reserved_member(&self) -> Option<&'static str> {
+        let reserved = [
+            "model",
+            "messages",
+            "system",
+            "stream",
+            "n",
+            "max_tokens",
+            "max_completion_tokens",
+        ];
+        reserved
+            .into_iter()
+            .find(|key| self.body.contains_key(*key))
+    }
 }
 
 /// The protocol of a model's endpoint.

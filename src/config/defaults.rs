@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 const RESTRICTIONS: [&str; 5] = ["include", "exclude", "require", "bind", "contexts"];
 
 /// The keys that a service's own replace.
-const FALLBACKS: [&str; 20] = [
+const FALLBACKS: [&str; 21] = [
     "params",
     "omitted",
     "timeout",
@@ -15,6 +15,7 @@ const FALLBACKS: [&str; 20] = [
     "validate",
     "schemas",
     "output_schema",
+    "result_budget",
     "ca",
     "idle_timeout",
     "max_reply",

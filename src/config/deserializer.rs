@@ -104,7 +104,13 @@ impl<'de> de::Deserializer<'de> for Setting<'de> {
                 rest: table.into_iter(),
                 value: None,
             }),
-            // No setting has these types.
+            DeValue::Float(number)
+                if let Ok(number) = number.as_str().parse::<f64>()
+                    && number.is_finite() =>
+            {
+                visitor.visit_f64(number)
+            }
+            // No setting takes these.
             DeValue::Float(_) | DeValue::Datetime(_) => {
                 Err(de::Error::invalid_type(Unexpected::Other(""), &visitor))
             }

@@ -30,6 +30,10 @@ pub struct Limits {
     pub connections: Count<1, 10_000_000>,
     /// Open streams of notifications and of HTTP+SSE. The default is 16384.
     pub streams: Count<1, 10_000_000>,
+    /// The size of all results that are kept for one caller, since they were over `result_budget`. The default is `256MiB`.
+    pub result_quota: Size,
+    /// How long such a result is kept. The default is `1h`.
+    pub result_ttl: Interval,
     /// The time to send a request's headers. The default is `30s`.
     pub header_timeout: Interval,
     /// The time to send a request's body. The default is `60s`.
@@ -53,6 +57,8 @@ impl Default for Limits {
             batch: Count(100),
             connections: Count(32_768),
             streams: Count(16_384),
+            result_quota: Size(256 << 20),
+            result_ttl: Interval::seconds(3600),
             header_timeout: Interval::seconds(30),
             body_timeout: Interval::seconds(60),
             write_timeout: Interval::seconds(30),
@@ -154,6 +160,42 @@ impl<'de> Deserialize<'de> for Size {
             .ok_or_else(|| {
                 de::Error::custom(r#"expected a size from 1 to "2GiB", such as "16MiB""#)
             })
+    }
+}
+
+/// The size of the largest result that an MCP client is sent whole, such as `40kB`, or `off`.
+#[derive(Debug, Clone, Copy, PartialEq, JsonSchema)]
+#[schemars(with = "Size", inline)]
+pub enum ResultBudget {
+    /// This many bytes of JSON.
+    Bytes(usize),
+    /// Any size.
+    Off,
+}
+
+impl Default for ResultBudget {
+    fn default() -> Self {
+        Self::Bytes(40_000)
+    }
+}
+
+impl ResultBudget {
+    /// Whether a result can be over it.
+    pub fn is_on(self) -> bool {
+        self != Self::Off
+    }
+}
+
+impl<'de> Deserialize<'de> for ResultBudget {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = deserializer.deserialize_any(Written).unwrap_or_default();
+        match Size::parse(&text) {
+            Some(size @ 1000..=Size::MAX) => Ok(Self::Bytes(size)),
+            _ if text.eq_ignore_ascii_case("off") => Ok(Self::Off),
+            _ => Err(de::Error::custom(
+                r#"expected "off", or a size from "1kB" to "2GiB""#,
+            )),
+        }
     }
 }
 

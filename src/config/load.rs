@@ -217,6 +217,20 @@ impl SettingsFile<'_> {
         if settings.agent.python.components().count() > 1 {
             address::anchor(&mut settings.agent.python, folder);
         }
+        if let Some(key) = settings
+            .agent
+            .model
+            .as_ref()
+            .and_then(|model| model.reserved_member())
+        {
+            let reason = "the gateway sets this member itself; see agent.model.name and max_tokens";
+            return Err(self.error_at(&format!("agent.model.body.{key}"), reason));
+        }
+        let embeddings = settings
+            .search
+            .embeddings
+            .iter_mut()
+            .map(|model| ("search.embeddings".into(), &mut model.ca));
         let model = settings
             .agent
             .model
@@ -231,7 +245,7 @@ impl SettingsFile<'_> {
             .peers
             .iter_mut()
             .map(|(name, peer)| (format!("peers.{name}"), &mut peer.ca));
-        for (table, ca) in peers.chain(model).chain(webhook) {
+        for (table, ca) in peers.chain(model).chain(embeddings).chain(webhook) {
             self.load_authorities(&table, ca, folder, inputs)?;
         }
         Ok(())
@@ -267,6 +281,7 @@ impl SettingsFile<'_> {
                     ["admin_token" | "signing_key" | "store"]
                         | ["auth", "keys", .., "key"]
                         | ["services" | "peers", _, "headers", ..]
+                        | ["agent", "model", "headers", ..]
                         | ["workspace", "webhook", ..]
                         | [.., "client_secret" | "api_key"]
                 )

@@ -15,6 +15,7 @@ mod oauth;
 mod patterns;
 mod revocation;
 mod rules;
+mod search;
 mod service;
 mod tls;
 mod values;
@@ -38,10 +39,11 @@ pub use auth::{
 pub use error::{HOW_TO_ADD_AUTH, SettingsError, ValueError};
 pub use expand::{dotenv_with, escape};
 pub use exposure::{access_warnings, check_listen, check_public_url};
-pub use limits::{BreakerSettings, Count, Limits, Rate, Size};
+pub use limits::{BreakerSettings, Count, Limits, Rate, ResultBudget, Size};
 pub use oauth::{ClientAuth, JwtSettings, OauthSettings, Secret};
 pub use patterns::{MethodNames, Patterns};
 pub use rules::{RuleSource, Rules};
+pub use search::{EmbeddingSettings, SearchSettings};
 pub use service::{
     Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings,
 };
@@ -86,6 +88,8 @@ pub struct Settings {
     pub workflows_dir: Option<PathBuf>,
     /// Scripts and `service_agent`.
     pub agent: AgentSettings,
+    /// How tools are found.
+    pub search: SearchSettings,
     /// Notes, messages, and the gateway as a peer.
     pub workspace: WorkspaceSettings,
     /// The agents to which tasks can be handed over A2A.
@@ -156,6 +160,7 @@ impl Default for Settings {
             store: None,
             workflows_dir: None,
             agent: AgentSettings::default(),
+            search: SearchSettings::default(),
             workspace: WorkspaceSettings::default(),
             peers: BTreeMap::new(),
             workflows: Vec::new(),
@@ -278,7 +283,7 @@ pub struct ToolsetSettings {
     pub tools: BTreeMap<Name, Patterns>,
     /// What a model should know about the set.
     pub description: Option<String>,
-    /// Whether it also has `service_agent` and the play tools, confined to it.
+    /// Whether it also has `service_agent`, `run_script` and the play tools, confined to it.
     pub agent_tools: bool,
     /// How these settings were written.
     #[serde(skip)]

@@ -13,8 +13,8 @@ use super::address::{self, BackendAddr, SpecSource};
 use super::auth::{Claim, HeaderText, IdentityPart};
 use super::values::{self, Interval, OneOrMany};
 use super::{
-    Authorities, BreakerSettings, Count, MethodNames, OauthSettings, Patterns, Rules, Size,
-    patterns, rules,
+    Authorities, BreakerSettings, Count, MethodNames, OauthSettings, Patterns, ResultBudget, Rules,
+    Size, patterns, rules,
 };
 
 /// One JSON-RPC service.
@@ -71,7 +71,9 @@ pub struct ServiceSettings {
     pub schemas: Option<SchemaMode>,
     /// Whether tools advertise an `outputSchema`.
     pub output_schema: bool,
-    /// Whether it also has `service_agent` and the play tools, confined to it.
+    /// The size of the largest result that an MCP client is sent whole, or `"off"`. The default is `40kB`.
+    pub result_budget: Option<ResultBudget>,
+    /// Whether it also has `service_agent`, `run_script` and the play tools, confined to it.
     pub agent_tools: bool,
     /// Headers for every request to the backend.
     #[serde(deserialize_with = "values::headers")]
@@ -192,6 +194,7 @@ impl ServiceSettings {
             headers: HeaderMap::new(),
             oauth: None,
             ca: None,
+            result_budget: None,
             withheld: Vec::new(),
             ..self.clone()
         }

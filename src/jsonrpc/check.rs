@@ -74,6 +74,25 @@ impl LongValues {
     /// None at all.
     pub const NONE: Self = Self(Vec::new());
 
+    /// Those of any valid `json`, down to the depth at which anything reads it.
+    pub fn of(json: &[u8]) -> Self {
+        let mut long = Self::default();
+        let mut starts = Vec::new();
+        let mut deeper = 0_usize;
+        for (offset, token) in raw::tokens(json) {
+            match token {
+                Token::Open if starts.len() < raw::MAX_DEPTH => starts.push(offset),
+                Token::Open => deeper += 1,
+                Token::Close if deeper > 0 => deeper -= 1,
+                Token::Close => long.note(starts.pop().unwrap_or(offset), offset + 1),
+                Token::Scalar(scalar) => long.note(offset, offset + scalar.len()),
+                Token::Key(_) => {}
+            }
+        }
+        long.0.sort_unstable();
+        long
+    }
+
     /// The end of the value at `start`, if that is a long one.
     pub fn end_of(&self, start: usize) -> Option<usize> {
         let found = self

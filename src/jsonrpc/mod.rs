@@ -22,7 +22,7 @@ pub use reply::{
 };
 pub use request::{Invalid, Outgoing, Request, batch_members, is_id, is_tiny, message_text};
 pub use skimmer::Skimmer;
-pub use slice::{CheckedJson, Inside, JsonKind, JsonSlice, Members};
+pub use slice::{IndexedJson, Inside, JsonKind, JsonSlice, Members};
 pub use splitter::{SplitError, Splitter};
 pub use tree::{check_tree, tree};
 

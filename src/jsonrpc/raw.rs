@@ -120,6 +120,21 @@ pub fn unquote(quoted: &[u8]) -> Cow<'_, [u8]> {
         .map_or(Cow::Borrowed(inside), |text| Cow::Owned(text.into_bytes()))
 }
 
+/// How deep `json` nests.
+pub fn depth(json: &[u8]) -> usize {
+    let mut depth = 0_usize;
+    let mut deepest = 0;
+    for (_, token) in tokens(json) {
+        match token {
+            Token::Open => depth += 1,
+            Token::Close => depth = depth.saturating_sub(1),
+            Token::Key(_) | Token::Scalar(_) => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 /// Whether common parsers would all read `json` as it is written. JavaScript reads every number as a double,
 /// and Python's refuses deep nesting and half a surrogate pair.
 pub fn is_interoperable(json: &[u8]) -> bool {

@@ -9,8 +9,8 @@ use super::decimal::Decimal;
 use super::raw::{self, Token};
 use crate::support::text;
 
-/// Valid JSON that has passed `check`.
-pub struct CheckedJson<'a> {
+/// Valid JSON, with the places of its long values.
+pub struct IndexedJson<'a> {
     text: &'a str,
     long: LongValues,
 }
@@ -36,15 +36,24 @@ pub enum JsonKind {
     Object,
 }
 
-impl<'a> CheckedJson<'a> {
+impl<'a> IndexedJson<'a> {
     /// Checks `json` as arguments are checked.
-    pub fn new(json: &'a RawValue, max_depth: usize) -> Result<Self, Unsafe> {
+    pub fn checked(json: &'a RawValue, max_depth: usize) -> Result<Self, Unsafe> {
         let text = json.get();
         let long = check(text.as_bytes(), Duplicates::Refuse, max_depth);
         Ok(Self {
             text,
             long: long.map_err(|(_, cause)| cause)?,
         })
+    }
+
+    /// Takes valid `text` as it is, as that of a result. It may nest to any depth.
+    pub fn unchecked(text: &'a str) -> Self {
+        let text = text.trim_ascii();
+        Self {
+            text,
+            long: LongValues::of(text.as_bytes()),
+        }
     }
 
     /// All of it.
@@ -76,20 +85,33 @@ impl<'a> JsonSlice<'a> {
     /// The start of its JSON, for a message.
     pub fn excerpt(self) -> String {
         let start = &self.text[..self.text.floor_char_boundary(200)];
-        let mut compact = String::new();
-        let mut rest = start;
-        // White space counts only in strings, and the last of those may be cut.
-        while let Some(quote) = rest.find('"') {
-            let end = raw::string_end(rest.as_bytes(), quote + 1).unwrap_or(rest.len());
-            compact.extend(rest[..quote].split_ascii_whitespace());
-            compact += &rest[quote..end];
-            rest = &rest[end..];
-        }
-        compact.extend(rest.split_ascii_whitespace());
+        let mut compact = String::from_iter(without_blanks(start));
         if start.len() < self.text.len() {
             compact.push('…');
         }
         text::clip(&compact, 120).into()
+    }
+
+    /// Its JSON without white space, if that has at most `room` bytes.
+    pub fn compact_within(self, room: usize) -> Option<String> {
+        let mut compact = String::new();
+        for part in without_blanks(self.text) {
+            if compact.len() + part.len() > room {
+                return None;
+            }
+            compact += part;
+        }
+        Some(compact)
+    }
+
+    /// Its characters, items or members, if it has such.
+    pub fn length(self) -> Option<usize> {
+        match self.kind() {
+            JsonKind::String => Some(self.content().chars().count()),
+            JsonKind::Array => Some(self.items().count()),
+            JsonKind::Object => Some(self.members().count()),
+            JsonKind::Null | JsonKind::Boolean | JsonKind::Number => None,
+        }
     }
 
     /// Its type.
@@ -262,6 +284,23 @@ impl<'a> Iterator for Members<'a> {
     }
 }
 
+/// The parts of `json` between its white space, which counts only in strings. The last string may be cut.
+fn without_blanks(json: &str) -> impl Iterator<Item = &str> {
+    let mut rest = json;
+    std::iter::from_fn(move || {
+        rest = rest.trim_ascii_start();
+        let end = match rest.bytes().next()? {
+            b'"' => raw::string_end(rest.as_bytes(), 1),
+            _ => rest
+                .bytes()
+                .position(|byte| byte == b'"' || byte.is_ascii_whitespace()),
+        };
+        let (part, after) = rest.split_at(end.unwrap_or(rest.len()));
+        rest = after;
+        Some(part)
+    })
+}
+
 fn container_end(json: &[u8], mut at: usize) -> Option<usize> {
     let mut depth = 0_usize;
     loop {
@@ -324,7 +363,7 @@ mod tests {
         for _ in 0..500 {
             let mut value = any_value(&mut random, 4);
             let pretty = RawValue::from_string(format!("{value:#}")).unwrap();
-            let checked = CheckedJson::new(&pretty, raw::MAX_DEPTH).unwrap();
+            let checked = IndexedJson::checked(&pretty, raw::MAX_DEPTH).unwrap();
             assert_eq!(rebuilt(checked.root()), value);
             value.sort_all_objects();
             assert_eq!(canonical(pretty.get()), canonical(&value.to_string()));

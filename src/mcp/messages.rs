@@ -233,19 +233,19 @@ fn elicitation(question: &Question) -> Value {
     json!({"method": "elicitation/create", "params": params})
 }
 
-/// The answer to `tasks/get`. If the task is completed, its result is `outcome`.
-pub fn task(id: &RawValue, task: &Task, outcome: &RawValue, has_failed: bool) -> Bytes {
+/// The answer to `tasks/get`. If the task is completed, its result is `json`.
+pub fn task(id: &RawValue, task: &Task, json: &[u8], has_failed: bool, is_partial: bool) -> Bytes {
     let mut members = describe_task(task);
     if let TaskState::InputRequired(question) = &task.state {
         members["inputRequests"] = json!({&question.id: elicitation(question)});
     }
     let members = members.to_string();
-    let json = outcome.get().as_bytes();
+
     result(id, Revision::V2026_07_28, members.len(), |out| {
         out.extend_from_slice(&members.as_bytes()[1..members.len() - 1]);
         if let TaskState::Completed = task.state {
             out.extend_from_slice(br#","result":{"resultType":"complete","#);
-            let is_structured = !has_failed && raw::is_interoperable(json);
+            let is_structured = !has_failed && !is_partial && raw::is_interoperable(json);
             write_content(out, json, is_structured, has_failed, |out, quoting| {
                 quoting.push(out, json)
             });
@@ -258,13 +258,13 @@ pub fn acknowledged(id: &RawValue) -> Bytes {
     plain_result(id, r#"{"resultType":"complete"}"#)
 }
 
-/// Text only, since the TypeScript SDK would hold `structuredContent` to the output schema here too.
-pub fn tool_error(id: &RawValue, revision: Revision, text: Bytes) -> Payload {
+/// A result or error with no `structuredContent`, which the TypeScript SDK would hold to the output schema in both.
+pub fn text_result(id: &RawValue, revision: Revision, text: Bytes, is_error: bool) -> Payload {
     let mut gap = 0;
     let around = result(id, revision, 64, |out| {
         out.extend_from_slice(br#""content":[{"type":"text","text":""#);
         gap = out.len();
-        out.extend_from_slice(br#""}],"isError":true"#);
+        out.extend_from_slice(format!(r#""}}],"isError":{is_error}"#).as_bytes());
     });
     reply::with_gaps(&around, &text, &[(gap, Quoting::Escaped)])
 }

@@ -6,17 +6,18 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Exchange, Kind};
+use super::replier::{Keeper, Replier, refuse};
 use super::tasks::TaskMethod;
 use super::{
-    Answer, Client, Params, ProtocolError, Reply, ReplyStatus, Revision, Server, messages, progress,
+    Answer, Client, Params, ProtocolError, ReplyStatus, Revision, Server, messages, progress,
 };
-use crate::call::{CallError, Invocation, Refusal};
+use crate::call::{Invocation, Refusal};
 use crate::catalog::Endpoint;
 use crate::jsonrpc::raw::Str;
-use crate::jsonrpc::{self, Payload, Request};
-use crate::support::{text, work};
+use crate::jsonrpc::{self, Request};
+use crate::support::text;
 use crate::telemetry::TraceContext;
-use crate::upstream::{CallContext, Content, Output, Via};
+use crate::upstream::{CallContext, Via};
 
 impl Server {
     pub(super) fn notify(&self, client: &Client<'_>, request: &Request<'_, Params<'_>>) {
@@ -165,6 +166,8 @@ impl Server {
             revision,
             has_statuses,
             has_output_schema: call.route().tool.has_output_schema(),
+            keeper: Keeper::new(&self.gateway, endpoint(client)?, client.caller)
+                .filter(|_| !params.wants_whole_result()),
         };
         let reply = self.running.run(client, id, async move {
             let _while_running = while_running;
@@ -174,8 +177,7 @@ impl Server {
                     return Some(refuse(&replier.id, revision, false, &refusal).1.into());
                 }
             };
-            let size = outcome.as_ref().map_or_else(CallError::size, Output::size);
-            Some(work::scan(size, move || replier.reply(outcome)).await)
+            Some(replier.reply(outcome).await)
         });
         let kind = if revision.is_stateless() {
             Kind::Call
@@ -191,62 +193,7 @@ impl Server {
     }
 }
 
-/// Makes the reply to one `tools/call`.
-struct Replier {
-    id: Box<RawValue>,
-    revision: Revision,
-    /// Whether the transport has statuses.
-    has_statuses: bool,
-    has_output_schema: bool,
-}
-
-impl Replier {
-    fn reply(&self, outcome: Result<Output, CallError>) -> Reply {
-        let Self { id, revision, .. } = self;
-        match outcome {
-            Ok(Output {
-                content: Content::Json(json),
-                reservation,
-            }) => messages::tool_result(id, *revision, json, reservation, self.has_output_schema)
-                .into(),
-            Ok(Output {
-                content: Content::Task(task),
-                ..
-            }) => messages::task_created(id, &task).into(),
-            Err(error)
-                if self.has_statuses
-                    && let Some(remedy) = error.remedy() =>
-            {
-                Reply {
-                    payload: error.object().reply(id).into(),
-                    status: Some(ReplyStatus::from(remedy).into()),
-                }
-            }
-            Err(error) => {
-                let (text, reservation) = error.into_text();
-                messages::tool_error(id, *revision, reservation.attach(text.into())).into()
-            }
-        }
-    }
-}
-
-/// A refusal has a status where the transport has such. Elsewhere it is a result, so that a model reads it.
-fn refuse(
-    id: &RawValue,
-    revision: Revision,
-    has_statuses: bool,
-    refusal: &Refusal,
-) -> (ReplyStatus, Payload) {
-    match ReplyStatus::of(refusal).filter(|_| has_statuses) {
-        Some(status) => (status, refusal.object().reply(id).into()),
-        None => (
-            ReplyStatus::Ok,
-            messages::tool_error(id, revision, refusal.to_string().into()),
-        ),
-    }
-}
-
-fn endpoint<'a>(client: &Client<'a>) -> Result<&'a Arc<Endpoint>, ProtocolError> {
+pub(super) fn endpoint<'a>(client: &Client<'a>) -> Result<&'a Arc<Endpoint>, ProtocolError> {
     client
         .entry
         .as_ref()

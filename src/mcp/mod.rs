@@ -9,6 +9,7 @@ mod methods;
 mod owned_client;
 mod params;
 mod progress;
+mod replier;
 mod reply;
 mod revision;
 mod running;

@@ -81,6 +81,8 @@ pub struct Meta<'a> {
     capabilities: Option<&'a RawValue>,
     #[serde(rename = "progressToken")]
     progress_token: Option<&'a RawValue>,
+    #[serde(rename = "rpcgate/wholeResult")]
+    whole_result: Option<&'a RawValue>,
     traceparent: Option<&'a RawValue>,
     tracestate: Option<&'a RawValue>,
 }
@@ -97,6 +99,12 @@ impl<'a> Params<'a> {
             .as_ref()?
             .progress_token
             .filter(|token| jsonrpc::is_id(token))
+    }
+
+    /// Whether the client is a program that takes a result of any size.
+    pub(super) fn wants_whole_result(&self) -> bool {
+        let flag = self.meta.as_ref().and_then(|meta| meta.whole_result);
+        flag.is_some_and(|flag| flag.get() == "true")
     }
 
     /// What the client has declared that it can do.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::exchange::{Exchange, Kind};
 use super::messages::{self, TASKS_EXTENSION};
+use super::replier::Keeper;
 use super::{Answer, Client, Params, ProtocolError, Server};
 use crate::builtin::Raw;
 use crate::builtin::agent::{PlayClient, PlayError, Resumption, Status};
@@ -32,6 +33,7 @@ struct TaskRequest {
     task_id: String,
     /// The client's answers, by the ids of their questions.
     responses: Value,
+    keeper: Option<Keeper>,
 }
 
 impl Server {
@@ -72,6 +74,12 @@ impl Server {
             method,
             task_id: task_id.to_string(),
             responses: responses.unwrap_or_default(),
+            keeper: client
+                .entry
+                .as_ref()
+                .ok()
+                .filter(|_| !params.wants_whole_result())
+                .and_then(|endpoint| Keeper::new(&self.gateway, endpoint, client.caller)),
         };
         let reply = async move {
             let reply = request.answer().await;
@@ -104,11 +112,28 @@ impl TaskRequest {
         match (self.method, &task.state) {
             (TaskMethod::Get, _) => {
                 let has_failed = matches!(play.status, Status::Failed | Status::TimedOut);
+                let whole = Bytes::from(serde_json::to_vec(&play).unwrap_or_default());
+                let partial = match (&self.keeper, &task.state) {
+                    (Some(keeper), TaskState::Completed)
+                        if let Some(budget) = keeper.passed_budget(whole.len(), None) =>
+                    {
+                        keeper
+                            .keep(
+                                whole.clone(),
+                                play.error.as_deref().filter(|_| has_failed),
+                                budget,
+                            )
+                            .await
+                    }
+                    _ => None,
+                };
+                let json = partial.as_ref().unwrap_or(&whole);
                 return Ok(messages::task(
                     &self.id,
                     &task,
-                    &Raw::of(&play).0,
+                    json,
                     has_failed,
+                    partial.is_some(),
                 ));
             }
             (TaskMethod::Update, TaskState::InputRequired(question)) => {

@@ -1,24 +1,28 @@
 //! Asking a language model, through OpenAI's or Anthropic's API.
 
+mod embeddings;
 mod prose;
+mod retry;
 mod wire;
 
 use std::time::Duration;
 
-use hyper::header::RETRY_AFTER;
-use hyper::{HeaderMap, StatusCode};
+use hyper::HeaderMap;
+use serde_json::{Map, Value};
 
+pub use embeddings::Embedder;
 pub use prose::{script_in, without_thoughts};
 
 use crate::config::{ModelApi, ModelSettings};
-use crate::net::{Fault, Secrets, Trust, WebClient, WebResponse};
+use crate::net::{Delivery, Fault, Secrets, Trust, WebClient, WebResponse};
+use wire::ReplyLimit;
 
-const TRIES: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-const TIMEOUT: Duration = Duration::from_mins(2);
+const TIMEOUT: Duration = Duration::from_mins(10);
 const MAX_REPLY_BYTES: usize = 4 << 20;
 const BYTES_PER_TOKEN: usize = 4;
+
+/// No context in use is so small that it cuts a shorter prompt.
+const SHORTEST_CUT_PROMPT: usize = 8000;
 
 /// Why there is no completion.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +31,7 @@ pub enum ModelError {
     #[error(transparent)]
     Url(#[from] url::ParseError),
     /// The key cannot be sent.
-    #[error("agent.model.api_key is not valid in a header")]
+    #[error("the model's api_key is not valid in a header")]
     Key,
     /// The last try has failed so.
     #[error("the model {0}")]
@@ -35,6 +39,63 @@ pub enum ModelError {
     /// The reply, whose start is quoted here, has another form.
     #[error("the model's reply is not one of this api: {0}")]
     OtherApi(String),
+    /// The endpoint has dropped part of the prompt.
+    #[error(
+        "the model has read {read} tokens of a prompt of about {sent}, so its reply was not used. Give it a larger \
+         context; for Ollama, set OLLAMA_CONTEXT_LENGTH=32768"
+    )]
+    PromptCut {
+        /// The tokens that it reports.
+        read: u64,
+        /// A guess at those that it was sent.
+        sent: u64,
+    },
+    /// Another model than before has answered.
+    #[error("the endpoint has changed its model")]
+    Changed,
+}
+
+impl ModelError {
+    /// The text without what the endpoint sent, which may repeat a caller's words.
+    pub fn for_log(&self) -> String {
+        match self {
+            Self::Unanswered(fault) => format!("the model {}", fault.for_log()),
+            Self::OtherApi(_) => "the model's reply is not one of this api".into(),
+            other => other.to_string(),
+        }
+    }
+}
+
+/// The tokens that an endpoint bills.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    /// Those of prompts.
+    pub input: u64,
+    /// Those of replies, thoughts included.
+    pub output: u64,
+}
+
+impl Usage {
+    /// All of them.
+    pub fn total(self) -> u64 {
+        self.input + self.output
+    }
+
+    fn plus(self, more: Self) -> Self {
+        Self {
+            input: self.input + more.input,
+            output: self.output + more.output,
+        }
+    }
+}
+
+/// The tokens that one question may cost.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    /// For one reply.
+    pub reply: u64,
+    /// For all tries together.
+    pub total: u64,
 }
 
 /// What a model is asked.
@@ -50,6 +111,17 @@ impl Prompt {
     pub fn tokens(&self) -> u64 {
         (self.system.len() + self.user.len()).div_ceil(BYTES_PER_TOKEN) as u64
     }
+
+    /// Whether an endpoint that has `read` so many tokens has left some out. No tokenizer gets six bytes of stubs
+    /// into a token, and a count that just fills Ollama's default context is suspect sooner.
+    fn was_cut_to(&self, read: u64) -> bool {
+        let bytes = self.system.len() + self.user.len();
+        let fills_context = [2048, 4096]
+            .into_iter()
+            .any(|context| (context - 8..=context).contains(&read));
+        let most_per_token = if fills_context { 4 } else { 6 };
+        bytes >= SHORTEST_CUT_PROMPT && read > 0 && read * most_per_token < bytes as u64
+    }
 }
 
 /// What a model has answered.
@@ -58,8 +130,6 @@ pub struct Completion {
     pub text: String,
     /// Why it ends where it does.
     pub finish: Finish,
-    /// The tokens that it read and wrote.
-    pub tokens: [u64; 2],
 }
 
 /// Why a reply has ended.
@@ -77,6 +147,9 @@ pub enum Finish {
 pub struct Model {
     api: ModelApi,
     name: String,
+    extra_body: Map<String, Value>,
+    /// Whether the settings give the length of a reply.
+    has_own_limit: bool,
     client: WebClient,
     secrets: Secrets,
 }
@@ -88,6 +161,8 @@ impl Model {
         Ok(Self {
             api: settings.api,
             name: settings.name.clone(),
+            extra_body: settings.body.clone(),
+            has_own_limit: settings.max_tokens.is_some(),
             client: WebClient {
                 timeout: settings.timeout.map_or(TIMEOUT, |timeout| timeout.0),
                 ..WebClient::new(
@@ -101,77 +176,71 @@ impl Model {
         })
     }
 
-    /// Asks, and again after a growing pause while the endpoint is busy or out of reach.
+    /// Asks, and again while the endpoint is busy or out of reach. What that costs is added to `billed`, also if the
+    /// answer is never waited for.
     pub async fn complete(
         &self,
         prompt: &Prompt,
-        max_tokens: u64,
+        allowance: Allowance,
+        billed: &mut Usage,
     ) -> Result<Completion, ModelError> {
-        let mut limit_key = "max_tokens";
-        let mut tries = 1;
+        let mut limit = ReplyLimit {
+            key: "max_tokens",
+            tokens: allowance.reply,
+        };
+        let mut retries = 0;
         loop {
-            let request = wire::request(self.api, &self.name, prompt, limit_key, max_tokens);
-            let (fault, asked_pause) = match self
+            let before = *billed;
+            // An endpoint finishes and bills a request that its client has given up, and no reply says how much.
+            *billed = before.plus(Usage {
+                input: prompt.tokens(),
+                output: limit.tokens,
+            });
+            let request = wire::request(self.api, &self.name, prompt, limit, &self.extra_body);
+            let (fault, headers) = match self
                 .client
                 .post(&HeaderMap::new(), request.to_string())
                 .await
             {
                 Ok(WebResponse { status, body, .. }) if status.is_success() => {
-                    let completion = wire::completion(
-                        self.api,
-                        &serde_json::from_slice(&body).unwrap_or_default(),
-                        prompt,
-                    );
-                    return completion
-                        .ok_or_else(|| ModelError::OtherApi(self.secrets.excerpt(&body)));
-                }
-                // OpenAI's reasoning models take only this key, which many other servers do not know.
-                Ok(WebResponse {
-                    status: StatusCode::BAD_REQUEST,
-                    body,
-                    ..
-                }) if limit_key == "max_tokens"
-                    && memchr::memmem::find(&body, wire::NEWER_LIMIT.as_bytes()).is_some() =>
-                {
-                    limit_key = wire::NEWER_LIMIT;
-                    continue;
+                    let reply = serde_json::from_slice(&body).unwrap_or_default();
+                    let completion = wire::completion(self.api, &reply)
+                        .ok_or_else(|| ModelError::OtherApi(self.secrets.excerpt(&body)))?;
+                    let reported = wire::usage(self.api, &reply);
+                    *billed = before.plus(reported.or_guessed(prompt, &completion));
+                    return match reported.input.filter(|read| prompt.was_cut_to(*read)) {
+                        Some(read) => Err(ModelError::PromptCut {
+                            read,
+                            sent: prompt.tokens(),
+                        }),
+                        None => Ok(completion),
+                    };
                 }
                 Ok(WebResponse {
                     status,
                     headers,
                     body,
-                }) => (
-                    Fault::Status(status, self.secrets.excerpt(&body)),
-                    retry_after(&headers),
-                ),
-                Err(failure) => (failure.fault, None),
-            };
-            let may_pass = match &fault {
-                Fault::Status(status, _) => {
-                    *status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()
+                }) => {
+                    *billed = before;
+                    if let Some(other) = limit.after_refusal(status, &body, self.has_own_limit) {
+                        limit = other;
+                        continue;
+                    }
+                    (Fault::Status(status, self.secrets.excerpt(&body)), headers)
                 }
-                fault => fault.is_outage(),
+                Err(failure) => {
+                    if failure.delivery == Delivery::NotSent {
+                        *billed = before;
+                    }
+                    (failure.fault, HeaderMap::new())
+                }
             };
-            if !may_pass || tries == TRIES {
-                return Err(ModelError::Unanswered(fault));
+            let is_covered = billed.total() + prompt.tokens() + limit.tokens <= allowance.total;
+            match retry::pause_after(&fault, &headers, retries).filter(|_| is_covered) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return Err(ModelError::Unanswered(fault)),
             }
-            tokio::time::sleep(
-                asked_pause
-                    .unwrap_or(FIRST_PAUSE * 2u32.pow(tries - 1))
-                    .min(LONGEST_PAUSE),
-            )
-            .await;
-            tries += 1;
+            retries += 1;
         }
     }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    headers
-        .get(RETRY_AFTER)?
-        .to_str()
-        .ok()?
-        .parse()
-        .ok()
-        .map(Duration::from_secs)
 }

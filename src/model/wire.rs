@@ -1,71 +1,159 @@
 //! Where the two APIs differ.
 
+use hyper::StatusCode;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{BYTES_PER_TOKEN, Completion, Finish, ModelError, Prompt};
-use crate::config::{ModelApi, ModelSettings};
+use super::{BYTES_PER_TOKEN, Completion, Finish, ModelError, Prompt, Usage};
+use crate::config::{EmbeddingSettings, ModelApi, ModelSettings, Secret};
 
-pub const NEWER_LIMIT: &str = "max_completion_tokens";
+/// OpenAI's reasoning models take only this key, which many other servers do not know.
+const NEWER_LIMIT: &str = "max_completion_tokens";
+
+/// A length of reply that older and smaller models take too.
+const MODEST_LIMIT: u64 = 4096;
+
+/// The bound on a reply, as a request states it.
+#[derive(Clone, Copy)]
+pub struct ReplyLimit {
+    pub key: &'static str,
+    pub tokens: u64,
+}
+
+/// The tokens that an endpoint says it has read and written.
+#[derive(Clone, Copy)]
+pub struct Reported {
+    pub input: Option<u64>,
+    output: Option<u64>,
+}
+
+impl ReplyLimit {
+    /// The limit to ask again with, if the endpoint has refused a request for this one.
+    pub fn after_refusal(
+        self,
+        status: StatusCode,
+        body: &[u8],
+        is_operators: bool,
+    ) -> Option<Self> {
+        let says = |words: &str| memchr::memmem::find(body, words.as_bytes()).is_some();
+        if !matches!(
+            status,
+            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
+        ) {
+            return None;
+        }
+        if self.key != NEWER_LIMIT && says(NEWER_LIMIT) {
+            return Some(Self {
+                key: NEWER_LIMIT,
+                ..self
+            });
+        }
+        let is_too_high = [
+            "max_tokens",
+            NEWER_LIMIT,
+            "max_new_tokens",
+            "context length",
+        ]
+        .into_iter()
+        .any(says);
+        (is_too_high && !is_operators && self.tokens > MODEST_LIMIT).then_some(Self {
+            tokens: MODEST_LIMIT,
+            ..self
+        })
+    }
+}
+
+impl Reported {
+    /// A server that counts nothing must not get round the budget.
+    pub fn or_guessed(self, prompt: &Prompt, completion: &Completion) -> Usage {
+        Usage {
+            input: self.input.unwrap_or_else(|| prompt.tokens()),
+            output: self
+                .output
+                .unwrap_or(completion.text.len().div_ceil(BYTES_PER_TOKEN) as u64),
+        }
+    }
+}
 
 pub fn endpoint(settings: &ModelSettings) -> Result<(Url, HeaderMap), ModelError> {
-    let key = settings
-        .api_key
-        .as_ref()
-        .map(|key| key.0.trim())
-        .filter(|key| !key.is_empty());
-    let (maker, credential) = match settings.api {
-        ModelApi::Openai => (
-            "https://api.openai.com",
-            key.map(|key| (AUTHORIZATION, format!("Bearer {key}"))),
-        ),
-        ModelApi::Anthropic => (
-            "https://api.anthropic.com",
-            key.map(|key| (HeaderName::from_static("x-api-key"), key.into())),
-        ),
+    let maker = match settings.api {
+        ModelApi::Openai => "https://api.openai.com",
+        ModelApi::Anthropic => "https://api.anthropic.com",
     };
     let mut url = settings
         .base_url
         .as_ref()
         .map_or_else(|| Url::parse(maker), |url| Ok(url.0.clone()))?;
-    let mut headers = HeaderMap::new();
-    if let Some((name, value)) = credential {
-        headers.insert(name, value.try_into().map_err(|_| ModelError::Key)?);
+    let mut headers = credential(settings.api, settings.api_key.as_ref())?;
+    if settings.api == ModelApi::Anthropic {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    // The makers' own clients differ in whether `/v1` is part of the base, so either will do.
-    let path = match (settings.api, url.path().trim_end_matches('/')) {
-        (ModelApi::Openai, "") => "/v1/chat/completions".into(),
-        (ModelApi::Openai, base) => format!("{base}/chat/completions"),
-        (ModelApi::Anthropic, base) => {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-            format!("{}/v1/messages", base.trim_end_matches("/v1"))
-        }
+    headers.extend(settings.headers.clone());
+    let path = match settings.api {
+        ModelApi::Openai => openai_path(&url, "chat/completions"),
+        ModelApi::Anthropic => format!(
+            "{}/v1/messages",
+            url.path().trim_end_matches('/').trim_end_matches("/v1")
+        ),
     };
     url.set_path(&path);
     Ok((url, headers))
+}
+
+pub fn embeddings_endpoint(settings: &EmbeddingSettings) -> Result<(Url, HeaderMap), ModelError> {
+    let mut url = settings.base_url.0.clone();
+    url.set_path(&openai_path(&url, "embeddings"));
+    Ok((
+        url,
+        credential(ModelApi::Openai, settings.api_key.as_ref())?,
+    ))
+}
+
+/// The makers' own clients differ in whether `/v1` is part of the base, so either will do.
+fn openai_path(base: &Url, route: &str) -> String {
+    match base.path().trim_end_matches('/') {
+        "" => format!("/v1/{route}"),
+        base => format!("{base}/{route}"),
+    }
+}
+
+fn credential(api: ModelApi, key: Option<&Secret>) -> Result<HeaderMap, ModelError> {
+    let (name, value) = match (api, key.map_or("", |key| key.0.trim())) {
+        (_, "") => return Ok(HeaderMap::new()),
+        (ModelApi::Openai, key) => (AUTHORIZATION, format!("Bearer {key}")),
+        (ModelApi::Anthropic, key) => (HeaderName::from_static("x-api-key"), key.into()),
+    };
+    Ok(HeaderMap::from_iter([(
+        name,
+        value.try_into().map_err(|_| ModelError::Key)?,
+    )]))
 }
 
 pub fn request(
     api: ModelApi,
     name: &str,
     Prompt { system, user }: &Prompt,
-    limit_key: &str,
-    limit: u64,
+    limit: ReplyLimit,
+    extra: &Map<String, Value>,
 ) -> Value {
     let user = json!({"role": "user", "content": user});
-    match api {
+    let mut request = match api {
         ModelApi::Openai => {
-            json!({"model": name, limit_key: limit, "messages": [{"role": "system", "content": system}, user]})
+            json!({"model": name, limit.key: limit.tokens, "messages": [{"role": "system", "content": system}, user]})
         }
         ModelApi::Anthropic => {
-            json!({"model": name, "max_tokens": limit, "system": system, "messages": [user]})
+            json!({"model": name, "max_tokens": limit.tokens, "system": system, "messages": [user]})
         }
+    };
+    for (key, value) in extra {
+        request[key] = value.clone();
     }
+    request
 }
 
-pub fn completion(api: ModelApi, reply: &Value, prompt: &Prompt) -> Option<Completion> {
-    let (content, finish, [input, output]) = match api {
+pub fn completion(api: ModelApi, reply: &Value) -> Option<Completion> {
+    let (content, finish) = match api {
         ModelApi::Openai => {
             let choice = &reply["choices"][0];
             let message = choice.get("message")?;
@@ -73,17 +161,9 @@ pub fn completion(api: ModelApi, reply: &Value, prompt: &Prompt) -> Option<Compl
                 None | Some("") => finish_of(&choice["finish_reason"]),
                 Some(_) => Finish::Other("refusal".into()),
             };
-            (
-                &message["content"],
-                finish,
-                ["prompt_tokens", "completion_tokens"],
-            )
+            (&message["content"], finish)
         }
-        ModelApi::Anthropic => (
-            reply.get("content")?,
-            finish_of(&reply["stop_reason"]),
-            ["input_tokens", "output_tokens"],
-        ),
+        ModelApi::Anthropic => (reply.get("content")?, finish_of(&reply["stop_reason"])),
     };
     let blocks = content
         .as_array()
@@ -96,22 +176,35 @@ pub fn completion(api: ModelApi, reply: &Value, prompt: &Prompt) -> Option<Compl
             .into_iter()
             .chain(blocks.filter_map(|block| block["text"].as_str())),
     );
-    // A server that counts nothing must not get round the budget.
+    Some(Completion { text, finish })
+}
+
+pub fn usage(api: ModelApi, reply: &Value) -> Reported {
     let count = |key: &str| {
         reply["usage"][key]
             .as_u64()
             .map(|count| count.min(u32::MAX.into()))
     };
-    let read = count(input).map(|fresh| fresh + count("cache_read_input_tokens").unwrap_or(0));
-    let tokens = [
-        read.unwrap_or_else(|| prompt.tokens()),
-        count(output).unwrap_or(text.len().div_ceil(BYTES_PER_TOKEN) as u64),
-    ];
-    Some(Completion {
-        text,
-        finish,
-        tokens,
-    })
+    match api {
+        ModelApi::Openai => {
+            let input = count("prompt_tokens");
+            // Some endpoints count a model's thoughts only in the total.
+            let rest = count("total_tokens").map(|total| total.saturating_sub(input.unwrap_or(0)));
+            Reported {
+                input,
+                output: count("completion_tokens").max(rest),
+            }
+        }
+        ModelApi::Anthropic => {
+            let cached = ["cache_read_input_tokens", "cache_creation_input_tokens"]
+                .into_iter()
+                .filter_map(count);
+            Reported {
+                input: count("input_tokens").map(|fresh| fresh + cached.sum::<u64>()),
+                output: count("output_tokens"),
+            }
+        }
+    }
 }
 
 /// Servers that imitate one API often use the other's words, or give no reason.

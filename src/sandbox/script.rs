@@ -18,7 +18,7 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use super::logs::Logs;
 use super::{Bounds, Interpreter, StartError, confine};
-use crate::jsonrpc::{ErrorObject, raw};
+use crate::jsonrpc::{ErrorObject, JsonSlice, raw};
 use crate::support::text;
 
 const PRELUDE: &str = include_str!("python/prelude.py");
@@ -64,6 +64,21 @@ pub struct ScriptCall {
     pub arguments: Box<RawValue>,
     /// How long the script has slept so far, in milliseconds.
     pub slept: u64,
+}
+
+impl ScriptCall {
+    /// The id of the kept result that it asks for, if it is a call of `stored()`. No service has an empty name.
+    pub fn stored_result(&self) -> Option<String> {
+        let arguments = JsonSlice::valid(self.arguments.get());
+        let is_stored = self.service.is_empty() && self.tool == "stored";
+        is_stored.then(|| {
+            arguments
+                .get("result_id")
+                .map(JsonSlice::content)
+                .unwrap_or_default()
+                .into()
+        })
+    }
 }
 
 /// A message from a script.

@@ -179,6 +179,7 @@ async fn finish(authed: &AuthedRequest<'_>, endpoint: &Arc<Endpoint>, step: Step
             Ok(Output {
                 content,
                 reservation,
+                ..
             }),
             Some(id),
         ) => {

@@ -7,9 +7,11 @@ mod file;
 mod messages;
 mod notes;
 mod plays;
+mod results;
 mod schema;
 mod terms;
 mod tokens;
+mod vectors;
 mod workflows;
 
 use std::time::{Duration, SystemTime};
@@ -22,6 +24,8 @@ pub use file::{FOLDER, SqliteFile};
 pub use notes::{Audience, NoteRow};
 pub use plays::{JournalEntry, Lease, PlayRow, Quota};
 
+pub use results::{ResultQuota, ResultRow};
+
 use crate::config::{Secret, Settings};
 use database::{Database, Row, Statement, postgres_options};
 use file::InUse;
@@ -29,6 +33,8 @@ use file::InUse;
 const CONNECTIONS: u32 = 8;
 /// The longest that one use of the store may take.
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// The pause between two rounds of deleting, in which others can write.
+const PURGE_PAUSE: Duration = Duration::from_millis(25);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 /// SQLite does not wait for others while it turns on its write-ahead log, so of several processes that start at
 /// once, all but one must try again.

@@ -5,16 +5,15 @@ use std::time::Duration;
 use sqlx::AssertSqlSafe;
 
 use super::database::{Statement, sql};
-use super::{Result, Store, now};
+use super::{PURGE_PAUSE, Result, Store, now};
 
 /// What stands for the lease of a play that has come from a backup. Operators of PostgreSQL write it too.
 const RESTORED: &str = "restored";
 /// All but the state, which comes last.
 const COLUMNS: &str = "sid, owner, context, status, lease, lease_until, created_at, updated_at";
 
-/// Old plays are deleted so many at a time, with a pause in which others can write.
+/// Old plays are deleted so many at a time.
 const PURGED_AT_ONCE: i64 = 100;
-const PURGE_PAUSE: Duration = Duration::from_millis(25);
 /// What is left after so many rounds waits for the next purge.
 const PURGE_ROUNDS: usize = 20;
 

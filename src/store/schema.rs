@@ -12,7 +12,7 @@ struct Migration {
     postgres: &'static str,
 }
 
-const MIGRATIONS: [Migration; 4] = [
+const MIGRATIONS: [Migration; 5] = [
     Migration {
         name: "plays",
         sqlite: include_str!("migrations/1_plays.sql"),
@@ -32,6 +32,11 @@ const MIGRATIONS: [Migration; 4] = [
         name: "play inputs",
         sqlite: include_str!("migrations/4_play_inputs.sql"),
         postgres: include_str!("migrations/4_play_inputs.sql"),
+    },
+    Migration {
+        name: "results and embeddings",
+        sqlite: include_str!("migrations/5_results.sql"),
+        postgres: include_str!("migrations/5_results.sql"),
     },
 ];
 

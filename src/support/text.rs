@@ -13,24 +13,47 @@ const MAX_COMPARED: usize = 32;
 /// The candidate that `wanted` most likely means, if any is close.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let candidates = shortlist(wanted, candidates);
-    let wanted = fold(wanted);
     let likeness = |candidate: &str| {
-        let candidate = fold(candidate);
-        let by_edits = strsim::normalized_damerau_levenshtein(&wanted, &candidate);
-        let is_part = wanted.len().min(candidate.len()) >= 2
-            && (candidate.contains(&wanted) || wanted.contains(&candidate));
-        if is_part {
-            0.5 + by_edits / 2.0
-        } else {
-            by_edits
-        }
+        let shared = shared_words(wanted, candidate);
+        similarity(&fold(&wanted[shared..]), &fold(&candidate[shared..]))
     };
+    let whole = fold(wanted);
     candidates
         .into_iter()
-        .map(|candidate| (likeness(candidate), candidate))
-        .filter(|(score, _)| *score >= 0.5)
+        .filter(|candidate| likeness(candidate) >= 0.5)
+        .map(|candidate| (similarity(&whole, &fold(candidate)), candidate))
         .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
         .map(|(_, candidate)| candidate)
+}
+
+/// From 0 to 1, for two folded names.
+fn similarity(one: &str, other: &str) -> f64 {
+    let by_edits = strsim::normalized_damerau_levenshtein(one, other);
+    let is_part = one.len().min(other.len()) >= 2 && (one.contains(other) || other.contains(one));
+    if is_part {
+        0.5 + by_edits / 2.0
+    } else {
+        by_edits
+    }
+}
+
+/// The bytes of the whole words with which both names start, if both go on after them. A service's prefix makes no
+/// two of its methods alike.
+fn shared_words(one: &str, other: &str) -> usize {
+    let pairs = one.bytes().zip(other.bytes()).take(80);
+    let same = pairs.take_while(|(a, b)| a == b && a.is_ascii()).count();
+    let starts_word = |name: &str, at: usize| {
+        let bytes = name.as_bytes();
+        bytes.get(at).is_some_and(|next| {
+            !bytes[at - 1].is_ascii_alphanumeric()
+                || next.is_ascii_uppercase() && bytes[at - 1].is_ascii_lowercase()
+        })
+    };
+    let is_whole_name = same == one.len().min(other.len());
+    (1..=same)
+        .rev()
+        .find(|&at| !is_whole_name && starts_word(one, at) && starts_word(other, at))
+        .unwrap_or(0)
 }
 
 /// The candidates that share the most pairs of letters with `wanted`, in one cheap pass over each.

@@ -10,7 +10,7 @@ use super::binding::identity_json;
 use super::explain::Explainer;
 use super::{ArgumentError, Arguments, BindError, Param, ParamSchema, Tool};
 use crate::config::IdentityPart;
-use crate::jsonrpc::{CheckedJson, JsonKind, JsonSlice, raw};
+use crate::jsonrpc::{IndexedJson, JsonKind, JsonSlice, raw};
 use crate::spec::{Form, NoVerdict};
 use crate::support::text;
 use crate::support::work::{Effort, Spent};
@@ -66,11 +66,11 @@ impl Tool {
             Some(json) => Some(raw::from_object(json).map_err(|_| ArgumentError::NotAnObject)?),
             None => arguments.filter(|json| json.get() != "[]"),
         };
-        let checked = given.map(|json| CheckedJson::new(json, rules.max_depth));
+        let checked = given.map(|json| IndexedJson::checked(json, rules.max_depth));
         let checked = checked.transpose().map_err(ArgumentError::from)?;
         let root = checked
             .as_ref()
-            .map_or(JsonSlice::valid("{}"), CheckedJson::root);
+            .map_or(JsonSlice::valid("{}"), IndexedJson::root);
 
         let mut binder = Binder {
             tool: self,
@@ -193,7 +193,7 @@ impl<'a> Binder<'a> {
         let embedded = content
             .as_deref()
             .and_then(|text| embedded_json(text.trim(), max_depth));
-        let wrong = match embedded.as_ref().map(CheckedJson::root) {
+        let wrong = match embedded.as_ref().map(IndexedJson::root) {
             Some(json) if param.schema.accepts(json, effort)? => {
                 return Ok(Reading::Valid(json.text().to_owned().into()));
             }
@@ -259,9 +259,9 @@ impl<'a> Binder<'a> {
 }
 
 /// The JSON that a string holds, unless that is a string or null.
-fn embedded_json(text: &str, max_depth: usize) -> Option<CheckedJson<'_>> {
+fn embedded_json(text: &str, max_depth: usize) -> Option<IndexedJson<'_>> {
     if text.starts_with(['"', 'n']) {
         return None;
     }
-    CheckedJson::new(serde_json::from_str(text).ok()?, max_depth).ok()
+    IndexedJson::checked(serde_json::from_str(text).ok()?, max_depth).ok()
 }

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::arguments::Values;
 use super::{BindError, BindRules, Tool};
 use crate::config::Omitted;
-use crate::jsonrpc::{CheckedJson, raw};
+use crate::jsonrpc::{IndexedJson, raw};
 use crate::spec::Form;
 use crate::support::work::Spent;
 
@@ -86,7 +86,7 @@ impl Tool {
         };
         let json = serde_json::from_slice(&params).ok();
         let mut canonical = Vec::new();
-        match json.and_then(|json| CheckedJson::new(json, usize::MAX).ok()) {
+        match json.and_then(|json| IndexedJson::checked(json, usize::MAX).ok()) {
             Some(json) => json.root().push_canonical(&mut canonical),
             None => canonical.clone_from(&params),
         }

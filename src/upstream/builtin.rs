@@ -5,14 +5,14 @@ use std::sync::{Arc, LazyLock, Weak};
 use futures_util::future::BoxFuture;
 
 use super::{CallContext, Content, Output, UpstreamCall};
-use crate::config::Claim;
+use crate::config::{Claim, ResultBudget};
 use crate::identity::Caller;
 use crate::jsonrpc::{self, ErrorObject};
 use crate::support::budget::{Budget, Reservation};
 use crate::support::text;
 
 /// What the large arguments and results of all built-in services count towards.
-pub(super) static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(256 << 20));
+pub static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(256 << 20));
 
 /// A service that runs in this process. It needs no permit and has no deadline, so the calls that it makes itself
 /// cannot starve.
@@ -46,6 +46,8 @@ pub struct BuiltinError {
     pub remedy: Option<Remedy>,
     /// Its share of the budget of that other service.
     pub reservation: Reservation,
+    /// How much of it an MCP client may be sent, as that other service has it.
+    pub result_budget: Option<ResultBudget>,
 }
 
 /// What a client can do about a refusal.
@@ -64,6 +66,7 @@ impl From<ErrorObject> for BuiltinError {
             object,
             remedy: None,
             reservation: Reservation::default(),
+            result_budget: None,
         }
     }
 }

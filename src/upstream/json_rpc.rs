@@ -108,8 +108,8 @@ impl JsonRpcUpstream {
             self.backend.note_params_taken();
         }
         Ok(Output {
-            content: Content::Json(json),
             reservation: call.reservation,
+            ..Content::Json(json).into()
         })
     }
 

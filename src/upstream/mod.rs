@@ -9,7 +9,9 @@ mod output;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use builtin::{Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, Remedy};
+pub use builtin::{
+    BUDGET as BUILTIN_BUDGET, Builtin, BuiltinCall, BuiltinError, BuiltinUpstream, Remedy,
+};
 pub use context::{CallContext, ClientAbilities, HOPS};
 pub use json_rpc::{Advice, JsonRpcUpstream};
 pub use output::{Content, Output, Question, Task, TaskState};

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
+use crate::config::ResultBudget;
 use crate::support::budget::Reservation;
 
 /// A call's result, with its share of its service's buffered bytes.
@@ -11,6 +12,8 @@ pub struct Output {
     pub content: Content,
     /// To be kept for as long as the result, or a reply that is made of it.
     pub reservation: Reservation,
+    /// How much of it an MCP client may be sent. `None` leaves that to the endpoint.
+    pub result_budget: Option<ResultBudget>,
 }
 
 /// The kinds of result.
@@ -62,6 +65,7 @@ impl From<Content> for Output {
         Self {
             content,
             reservation: Reservation::default(),
+            result_budget: None,
         }
     }
 }

@@ -105,6 +105,7 @@ def attempt(task, tool, arguments, model_settings=""):
         before, client.seen = client.state(), 0
         play = client.call("", tool, {**arguments, "timeout_ms": LONGEST_WAIT_MS})
         seen = client.seen
+        play = client.call("", "play_status", {"play_sid": play["play_sid"], "all_calls": True})
         return play, fault(task, before, client.state(), play), seen
 
 

@@ -261,7 +261,8 @@ fn whatever_is_unread_counts_towards_max_buffered() {
         (Wire::Ipc, "/mcp/shop", direct("echo", large)),
     ] {
         let backend = TestBackend::start(wire, reply);
-        let settings = "limits.batch = 200\n[defaults]\nmax_buffered = '13MiB'";
+        let settings =
+            "limits.batch = 200\n[defaults]\nmax_buffered = '13MiB'\nresult_budget = 'off'";
         let gateway = Gateway::with_settings(&backend, settings);
         let mut unread = send(&gateway.address, "POST", path, &[], &message);
         unread.wait_for_response();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const FIXED: [&str; 9] = [
+const FIXED: [&str; 10] = [
     "list_services",
     "search_tools",
     "describe_tool",
@@ -14,6 +14,7 @@ const FIXED: [&str; 9] = [
     "play_status",
     "play_resume",
     "play_cancel",
+    "read_result",
 ];
 
 #[test]
@@ -160,7 +161,7 @@ fn a_caller_finds_only_what_it_may_use_and_never_management() {
     );
     assert_eq!(reader.json("search_tools", search), json!([]));
     assert_eq!(reader.json("list_services", json!({}))[0]["tools"], 3);
-    assert_eq!(reader.names(), FIXED[..4]);
+    assert_eq!(reader.names(), [&FIXED[..4], &FIXED[9..]].concat());
     for tool in ["describe_tool", "call_tool"] {
         assert_contains(
             reader.error(tool, json!({"service": "shop", "tool": "order_create"})),
@@ -202,6 +203,7 @@ fn agent_tools_are_confined_to_their_endpoint_and_the_backends_names_win() {
             "echo",
             "play_cancel",
             "service_agent",
+            "run_script",
             "play_status",
             "play_resume"
         ]

@@ -34,10 +34,7 @@ fn ask(
 }
 
 fn titles(list: &Value) -> Vec<&str> {
-    list["result"]["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
+    own_tools(list)
         .map(|tool| tool["title"].as_str().unwrap())
         .collect()
 }

@@ -103,7 +103,7 @@ fn a_large_result_crosses_whole() {
     for wire in [Wire::Http, Wire::Ipc] {
         let backend = TestBackend::echoing(wire);
         assert!(
-            Gateway::for_backend(&backend)
+            Gateway::with_spec(&backend, &spec(), "result_budget = 'off'")
                 .call("echo", json!({"value": text}))
                 .text()
                 == text
@@ -122,7 +122,7 @@ fn a_result_that_is_sent_in_parts_reads_like_a_small_one() {
         let sent = result.clone();
         let value = serde_json::from_str::<serde_json::Value>(&result).unwrap();
         let backend = TestBackend::start(Wire::Unix, move |_| Reply::Result(sent.clone()));
-        let gateway = Gateway::for_backend(&backend);
+        let gateway = Gateway::with_spec(&backend, &spec(), "result_budget = 'off'");
         let reply = gateway.call("echo", "{}");
         assert!(reply.text() == result && reply.structured() == Some(json!({"result": value})));
         assert!(!reply.0.body.contains(['\r', '\n']));

@@ -23,7 +23,7 @@ result = [shop.order_refund(id=t['order_id'])['id'] for t in tickets if t['order
         [&json!([3, 5]), &json!("found 3\n")]
     );
     let refund = json!({"service": "shop", "tool": "order_refund", "arguments": {"id": 5}, "outcome": "ok", "write": true});
-    assert_eq!(play["calls"][3], refund);
+    assert_eq!(play["calls"][1], refund);
     assert_eq!(
         gateway.at("/mcp/shop").json("order_get", json!({"id": 5}))["status"],
         "refunded"
@@ -138,11 +138,12 @@ fn a_cancelled_script_keeps_its_logs_and_reads() {
     let play = json!({"play_sid": gateway.agent().start("print('begun')\nshop.read()\nwhile True: shop.read()")});
     backend.wait_for_requests(2);
     gateway.agent().json("play_cancel", play.clone());
+    let calls = || gateway.agent().calls_of(&play);
     let play = eventually(|| {
         Some(gateway.agent().json("play_status", play.clone())).filter(|play| play["logs"] != "")
     });
     assert_eq!(
-        [&play["status"], &play["logs"], &play["calls"][0]["outcome"]],
+        [&play["status"], &play["logs"], &calls()[0]["outcome"]],
         ["cancelled", "begun\n", "ok"]
     );
 }
@@ -307,7 +308,7 @@ fn calls_in_parallel_keep_no_result_past_the_bound_of_the_journal() {
         "calls and results passed 64 MiB",
     );
     assert_eq!(
-        column(&play["calls"], "outcome")
+        column(&gateway.agent().calls_of(&play), "outcome")
             .to_string()
             .matches("ok")
             .count(),

@@ -71,9 +71,10 @@ fn a_task_becomes_a_script_a_result_and_a_summary() {
         ("/v1/chat/completions", Some("Bearer model-key"))
     );
     assert_contains(&request.body, "Never invent a value");
+    assert_contains(&rig.model.prompts()[0], "def echo(*, value: Any = ...)");
     assert_contains(
         &rig.model.prompts()[0],
-        "def order_create(*, sku: str, quantity: int, note: str = ...)",
+        "# shop.order_create(sku: string, quantity: integer, note?: string)",
     );
 }
 
@@ -172,7 +173,10 @@ fn a_repair_repeats_no_write_that_holds_the_time_or_spells_a_number_otherwise() 
         "ok", "ok", "ok", "ok", "reused", "reused", "ok", "reused", "reused", "ok",
     ];
     assert_eq!(
-        column(&rig.run("success")["calls"], "outcome"),
+        column(
+            &rig.gateway.agent().calls_of(&rig.run("success")),
+            "outcome"
+        ),
         json!(outcomes)
     );
 }
@@ -315,7 +319,7 @@ fn a_busy_model_is_asked_again_and_half_a_script_never_runs() {
     );
     assert_contains(
         &rig.model.0.requests()[4].body,
-        r#""max_completion_tokens":8192"#,
+        r#""max_completion_tokens":32768"#,
     );
 }
 
@@ -332,7 +336,7 @@ fn a_model_that_fails_gives_a_clear_error_without_its_key() {
             vec![Reply::Body(200, "<html>".into())],
             "not one of this api",
         ),
-        (vec![busy(), busy(), busy(), busy()], "429"),
+        (vec![busy(), busy(), busy()], "429"),
         (
             vec![Model::says("```python\nx = ("), Model::says("")],
             "no whole script",

@@ -8,7 +8,11 @@ use serde_json::json;
 use crate::support::*;
 
 fn start(backend: &TestBackend, settings: &str) -> Gateway {
-    Gateway::with_spec(backend, &spec(), settings)
+    Gateway::with_spec(
+        backend,
+        &spec(),
+        &format!("result_budget = 'off'\n{settings}"),
+    )
 }
 
 fn value(size: usize) -> serde_json::Value {

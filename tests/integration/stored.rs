@@ -86,10 +86,12 @@ fn assert_whole(store: &str, url: &str, record: &str) {
             .key("ada-key-0123456789")
     };
     for answer in record["answers"].as_array().unwrap() {
-        let reply = at(answer["endpoint"].as_str().unwrap()).json(
-            answer["tool"].as_str().unwrap(),
-            answer["arguments"].clone(),
-        );
+        let mut arguments = answer["arguments"].clone();
+        if answer["tool"] == "play_status" {
+            arguments["all_calls"] = true.into();
+        }
+        let reply = at(answer["endpoint"].as_str().unwrap())
+            .json(answer["tool"].as_str().unwrap(), arguments);
         assert!(
             has_all_of(&reply, &answer["reply"]),
             "{reply}\n{}",

@@ -14,7 +14,10 @@ use crate::support::*;
 const TLS: &str = "tls = { certificate = 'ca.pem', key = 'key.pem' }\n";
 
 fn folder(backend: &TestBackend, settings: &str) -> Folder {
-    let folder = Gateway::folder_for(backend, &format!("{TLS}{settings}"));
+    let folder = Gateway::folder_for(
+        backend,
+        &format!("{TLS}defaults.result_budget = 'off'\n{settings}"),
+    );
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     folder.write(
         "ca.pem",

@@ -70,10 +70,18 @@ def nginx(folder, port, site):
     return serving([program, "-e", "stderr", "-p", folder, "-c", "nginx.conf"], port, folder)
 
 
+def anvil(folder, port, *args):
+    """Runs an Ethereum node and gives its URL."""
+    # The package's own launcher would leave the node running when it is stopped.
+    (program,) = HERE.glob("node_modules/@foundry-rs/anvil-*/bin/anvil")
+    return serving([program, "--quiet", "--host", "127.0.0.1", "--port", port, *args], port, folder)
+
+
 async def backend_tools(client):
-    """The listed tools, less those that `--backend` adds."""
-    added = {"service_agent", "play_status", "play_resume", "play_cancel"}
-    return [tool for tool in (await client.list_tools()).tools if tool.name not in added]
+    """The listed tools, less those that the gateway adds."""
+    added = {"service_agent", "run_script", "play_status", "play_resume", "play_cancel"}
+    tools = (await client.list_tools()).tools
+    return [tool for tool in tools if tool.name not in added and not tool.name.endswith("_read_result")]
 
 
 async def text(client, tool, /, **arguments):

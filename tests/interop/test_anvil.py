@@ -7,7 +7,7 @@ import anyio
 import pytest
 from mcp import Client
 
-from harness import HERE, PATIENCE, backend_tools, free_port, gateway, serving, shared, text, wait_until
+from harness import HERE, PATIENCE, anvil, backend_tools, free_port, gateway, shared, text, wait_until
 
 README = HERE.parent.parent / "README.md"
 RECIPIENT = "0x" + "12" * 20
@@ -16,10 +16,8 @@ RECIPIENT = "0x" + "12" * 20
 @pytest.fixture(params=["http", "ws", "ipc"])
 def node(request, tmp_path):
     """The address of a new node."""
-    # The package's own launcher would leave the node running when it is stopped.
-    (anvil,) = HERE.glob("node_modules/@foundry-rs/anvil-*/bin/anvil")
     port, socket = free_port(), tmp_path / "anvil.ipc"
-    with serving([anvil, "--quiet", "--host", "127.0.0.1", "--port", port, "--ipc", socket], port, tmp_path):
+    with anvil(tmp_path, port, "--ipc", socket):
         wait_until(socket.exists, "the IPC socket")
         yield f"ipc:{socket}" if request.param == "ipc" else f"{request.param}://127.0.0.1:{port}"
 

@@ -10,7 +10,7 @@ use super::error::PlayError;
 use super::names;
 use super::plays::play::{Play, SERVICE_AGENT};
 use super::plays::requests::{Launch, Resumption};
-use super::plays::view::View;
+use super::plays::view::{Extent, View};
 use crate::builtin::methods::{MethodCall, Raw};
 use crate::call::Call;
 use crate::identity::Caller;
@@ -55,7 +55,8 @@ impl PlayClient {
                 json!({"play_sid": sid, "timeout_ms": wait_millis}),
             )
             .await?;
-        call.run_as(self.0.status(sid, wait_millis)).await
+        call.run_as(self.0.status(sid, wait_millis, Extent::Status))
+            .await
     }
 
     /// Gives a play what it awaits.

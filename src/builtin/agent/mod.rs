@@ -24,10 +24,10 @@ pub use plays::view::View;
 pub(super) use plays::view::{Listed, Overview};
 pub(super) use prompts::stubs;
 
-use super::BuiltinService;
-use crate::builtin::MethodError;
+use super::search::ToolSearch;
+use super::{BuiltinService, KeptResults, MethodError};
 use crate::call::Pipeline;
-use crate::catalog::{CatalogHandle, Endpoint, Extension, Personal};
+use crate::catalog::{CatalogHandle, Endpoint, Personal, ReaderName};
 use crate::config::{Name, Settings};
 use crate::identity::Access;
 use crate::sandbox::Sandbox;
@@ -47,6 +47,8 @@ pub struct Agent {
     pub(super) catalog: Arc<CatalogHandle>,
     pub(super) pipeline: Arc<Pipeline>,
     pub(super) store: Arc<Store>,
+    pub(super) results: Arc<KeptResults>,
+    pub(super) search: ToolSearch,
     sandbox: Sandbox,
     /// The one endpoint whose services are loaded, if not all are.
     only: Option<Name>,
@@ -75,6 +77,7 @@ impl Agent {
         handle: &Arc<CatalogHandle>,
         pipeline: &Arc<Pipeline>,
         store: &Arc<Store>,
+        results: &Arc<KeptResults>,
         only: Option<Name>,
     ) -> Result<(Arc<Self>, BuiltinService), MethodError> {
         let settings = Arc::clone(&handle.current().settings);
@@ -82,6 +85,8 @@ impl Agent {
             catalog: Arc::clone(handle),
             pipeline: Arc::clone(pipeline),
             store: Arc::clone(store),
+            results: Arc::clone(results),
+            search: ToolSearch::start(handle, store),
             sandbox: Sandbox::new(settings.agent.python.clone(), settings.agent.max_scripts.0),
             only,
             runs: DashMap::new(),
@@ -93,9 +98,9 @@ impl Agent {
         let about = "Run tasks and scripts against this gateway's services, follow them as plays, and keep what works as workflows.";
         let workflows: Weak<dyn Personal> = Arc::<Self>::downgrade(&agent);
         let service = tools::methods(&agent).serve(NAME, about, |_| access())?;
-        let mut service =
-            service.map_endpoint(|own| own.with(&[]).extended_by(Extension::Personal(workflows)));
-        service.agent_tools = service.routes(&names::AGENT_TOOLS);
+        let service = service.with_reader(ReaderName::Prefixed);
+        let mut service = service.map_endpoint(|own| own.with(&[]).extended_by(workflows));
+        service.helpers.agent = service.routes(&names::AGENT_TOOLS);
         tokio::spawn(Arc::clone(&agent).tend());
         Ok((agent, service))
     }

@@ -8,7 +8,13 @@ pub const PLAY_RESUME: &str = "play_resume";
 pub const PLAY_CANCEL: &str = "play_cancel";
 
 /// The tools that the setting `agent_tools` adds to an endpoint.
-pub const AGENT_TOOLS: [&str; 4] = ["service_agent", PLAY_STATUS, PLAY_RESUME, PLAY_CANCEL];
+pub const AGENT_TOOLS: [&str; 5] = [
+    "service_agent",
+    "run_script",
+    PLAY_STATUS,
+    PLAY_RESUME,
+    PLAY_CANCEL,
+];
 
 /// The names of all the service's tools, which no workflow can have.
 pub const TOOLS: [&str; 13] = [

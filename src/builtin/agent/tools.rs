@@ -11,7 +11,7 @@ use super::Agent;
 use super::plays::play::{Play, SERVICE_AGENT, Status};
 use super::plays::requests::{Attended, Launch, Resumption};
 use super::plays::task::TaskParams;
-use super::plays::view::{Listed, View};
+use super::plays::view::{Extent, Listed, View};
 use super::workflows::library::pick;
 use super::workflows::tools::{
     template_list, workflow_delete, workflow_from_template, workflow_get, workflow_list,
@@ -27,7 +27,7 @@ const ABOUT_SERVICE_AGENT: &str = "Do a task that takes several calls, and get j
     as you. If the status is awaiting_resume, give play_resume what `awaiting` asks for, which may be the script. If it is running, use play_status.";
 const ABOUT_RUN_SCRIPT: &str = "Run Python 3 in a sandbox that can only call services, as you. Each service is a global with keyword methods: \
     shop.order_get(id=7). Put the answer into `result`. There are also inputs, call(service, tool, arguments), \
-    parallel([(shop.order_get, {\"id\": 7}), ...]), ask(question), progress(text), and RpcError with code, message and data.";
+    parallel([(shop.order_get, {\"id\": 7}), ...]), stored(result_id), ask(question), progress(text), and RpcError with code, message and data.";
 
 pub fn methods(agent: &Arc<Agent>) -> Methods<Agent> {
     Methods::new(Arc::clone(agent))
@@ -126,10 +126,19 @@ struct Watch {
     /// How long to wait for it to stop. The default is not at all.
     #[serde(default)]
     timeout_ms: u64,
+    /// List every call, not just the first writes and failures.
+    #[serde(default)]
+    all_calls: bool,
 }
 
 async fn play_status(call: MethodCall<Agent>, params: Watch) -> Result<View, PlayError> {
-    call.status(&params.play_sid, params.timeout_ms).await
+    let extent = if params.all_calls {
+        Extent::AllCalls
+    } else {
+        Extent::Status
+    };
+    call.status(&params.play_sid, params.timeout_ms, extent)
+        .await
 }
 
 #[derive(Deserialize, JsonSchema)]

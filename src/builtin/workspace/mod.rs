@@ -16,7 +16,7 @@ pub use peer::{CARD_PATH, VERSION_HEADER};
 
 use super::methods::{BuiltinService, MethodCall, Methods, Nothing};
 use crate::builtin::MethodError;
-use crate::catalog::CatalogHandle;
+use crate::catalog::{CatalogHandle, ReaderName};
 use crate::config::{IdentityPart, Settings};
 use crate::identity::{Access, Caller};
 use crate::store::Store;
@@ -108,6 +108,7 @@ pub fn service(
         "list_messages" => Access::not_anonymous(),
         _ => Access::default(),
     })
+    .map(|service| service.with_reader(ReaderName::Prefixed))
 }
 
 /// Who has written something.

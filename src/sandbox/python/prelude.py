@@ -327,6 +327,10 @@ def call(service: str, tool: str, arguments: dict[str, Any] | None = None) -> An
     return parallel([(service, tool, {} if arguments is None else arguments)])[0]
 
 
+def stored(result_id: str) -> Any:
+    return call("", "stored", {"result_id": result_id})
+
+
 def printable(text: object) -> str:
     return str(text).encode(errors="backslashreplace").decode()
 
@@ -363,6 +367,8 @@ def main() -> NoReturn:
     sys.meta_path.insert(0, Adapter())
     script = sys.modules["__main__"] = type(sys)("__main__")
     names = vars(script)
+    # A service of this name comes later, and wins.
+    names["stored"] = stored
     names |= {name: Service(service) for name, service in START["services"] if not hasattr(builtins, name)}
     names |= {name: globals()[name] for name in ["call", "parallel", "ask", "progress", "RpcError"]}
     names |= {

@@ -116,12 +116,20 @@ impl<'a> Explainer<'a> {
         let leaf = self.leaves.entry(ptr::from_ref(keywords));
         let leaf = leaf.or_insert_with(|| Leaf::new(keywords));
         let mut problems = leaf.problems(value, path);
-        if let Some(pattern) = schema["pattern"].as_str()
-            && !problems.iter().any(Problem::is_conclusive)
-            && !self.matches(pattern, value)
-        {
-            let text = format!("{} does not match \"{pattern}\"", value.excerpt());
-            problems.push(Problem::other(path, text::clip(&text, 600).into()));
+        if let Some(pattern) = schema["pattern"].as_str() {
+            if let [problem] = &mut problems[..]
+                && problem.is_wrong_type()
+            {
+                problem.name_pattern(pattern, &self.respelling(pattern, value));
+            } else if !problems.iter().any(Problem::is_conclusive) && !self.matches(pattern, value)
+            {
+                let hint = self.respelling(pattern, value);
+                let text = format!("{} does not match \"{pattern}\"", value.excerpt());
+                problems.push(Problem::other(
+                    path,
+                    format!("{}{hint}", text::clip(&text, 600)),
+                ));
+            }
         }
         if !problems.iter().any(Problem::is_wrong_type) {
             self.nesting += 1;
@@ -294,6 +302,21 @@ impl<'a> Explainer<'a> {
             if self.verdict(schema, item, list) != Some(true) {
                 problems.extend(self.walk(schema, item, &format!("{path}/{index}")));
             }
+        }
+    }
+
+    /// A clause with the string for the whole number in `value` that `pattern` takes, if there is one.
+    fn respelling(&mut self, pattern: &'a str, value: JsonSlice<'_>) -> String {
+        let Ok(number) = value.text().trim_matches('"').parse::<u128>() else {
+            return String::new();
+        };
+        let mut spellings = [format!("\"{number}\""), format!("\"{number:#x}\"")].into_iter();
+        // Digits in a string may be hex that lacks its prefix.
+        let is_plain = value.kind() == JsonKind::Number || number < 10;
+        match spellings.find(|spelling| self.matches(pattern, JsonSlice::valid(spelling))) {
+            Some(spelling) if is_plain => format!(" (did you mean {spelling}?)"),
+            Some(spelling) => format!(" (the decimal number {number} is {spelling})"),
+            None => String::new(),
         }
     }
 

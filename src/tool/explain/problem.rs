@@ -91,6 +91,29 @@ impl Problem {
         Self::other(&self.path, format!("the key {}", self.kind))
     }
 
+    /// Adds to a wrong type which strings would do.
+    pub fn name_pattern(&mut self, pattern: &str, hint: &str) {
+        if let Kind::WrongType { allowed, .. } = &mut self.kind {
+            let name = |name: &String| match name.as_str() {
+                "string" => format!("string matching \"{}\"{hint}", text::clip(pattern, 200)),
+                _ => name.clone(),
+            };
+            *allowed = allowed.iter().map(name).collect();
+        }
+    }
+
+    /// Whether no value of the kind of `value` would do.
+    fn rules_out_kind_of(&self, value: JsonSlice<'_>) -> bool {
+        let is_string = value.kind() == JsonKind::String;
+        match &self.kind {
+            Kind::WrongType { .. } => true,
+            Kind::WrongValue { allowed, .. } => allowed
+                .iter()
+                .all(|choice| choice.starts_with('"') != is_string),
+            _ => false,
+        }
+    }
+
     pub fn is_wrong_type(&self) -> bool {
         matches!(self.kind, Kind::WrongType { .. })
     }
@@ -182,7 +205,7 @@ impl fmt::Display for Problem {
 /// What to say when each branch of a union has problems: those of the branch that the caller meant, if
 /// the value's type, a tag or its keys show which, and else what each would need.
 pub fn of_union(branches: Vec<Vec<Problem>>, value: JsonSlice<'_>, path: &str) -> Vec<Problem> {
-    let wrong_type = |problem: &Problem| problem.is_wrong_type() && problem.path == path;
+    let wrong_type = |problem: &Problem| problem.path == path && problem.rules_out_kind_of(value);
     let wrong_tag = |problem: &Problem| {
         let is_near = problem
             .path

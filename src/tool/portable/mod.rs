@@ -117,7 +117,8 @@ impl<'a> Renderer<'a> {
                 .render(&[schema], detail.depth)
                 .unwrap_or_else(|| self.impossible());
             if self.fuel.is_some() {
-                let schema = Value::from(self.describe(shape, schema, descriptor));
+                let mut schema = Value::from(self.describe(shape, schema, descriptor));
+                Shape::say_once(&mut schema, &mut HashSet::new());
                 let json = schema.to_string();
                 if json.len() <= MAX_TOOL_BYTES {
                     return Rendered {

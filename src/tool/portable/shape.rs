@@ -1,6 +1,14 @@
 //! A portable schema while it is being built.
 
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
 use serde_json::{Map, Value};
+
+use crate::support::text;
+
+/// A longer description is given once in a param.
+const LONG_PROSE: usize = 120;
 
 /// Keywords that every client takes, and sentences for what they cannot say.
 #[derive(Default, Clone, PartialEq)]
@@ -87,13 +95,15 @@ impl Shape {
                     .as_array()
                     .is_some_and(|keys| keys.contains(&key.into()))
             };
-            let keys = members
-                .keys()
+            let mut all = IndexSet::from_iter(members.keys());
+            add_keys_of_parts(schema, &mut all);
+            let keys = all
+                .iter()
                 .map(|key| format!("{key}{}", if is_required(key) { "" } else { "?" }));
             return format!("{{{}}}", keys.collect::<Vec<_>>().join(", "));
         }
         let join = |mut labels: Vec<String>| {
-            let mut seen = std::collections::HashSet::new();
+            let mut seen = HashSet::new();
             labels.retain(|label| seen.insert(label.clone()));
             labels.join(" | ")
         };
@@ -118,6 +128,46 @@ impl Shape {
             ),
             _ if schema["properties"].is_object() => "object".into(),
             _ => "any".into(),
+        }
+    }
+}
+
+/// Adds the keys that the branches beside an object's own members have.
+fn add_keys_of_parts<'a>(schema: &'a Value, keys: &mut IndexSet<&'a String>) {
+    let lists = [&schema["anyOf"], &schema["allOf"]]
+        .into_iter()
+        .filter_map(Value::as_array);
+    for part in lists.flatten() {
+        keys.extend(
+            part["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys),
+        );
+        add_keys_of_parts(part, keys);
+    }
+}
+
+impl Shape {
+    /// Shortens each long description in `schema` that is in `said`, and adds the others to that.
+    pub fn say_once(schema: &mut Value, said: &mut HashSet<String>) {
+        if let Some(Value::String(prose)) = schema.get_mut("description")
+            && prose.len() > LONG_PROSE
+            && !said.insert(prose.clone())
+        {
+            *prose = format!("{} (as above)", text::clip(prose, 40));
+        }
+        for (keyword, inner) in schema.as_object_mut().into_iter().flatten() {
+            match (keyword.as_str(), inner) {
+                ("properties", Value::Object(members)) => members
+                    .values_mut()
+                    .for_each(|member| Self::say_once(member, said)),
+                ("anyOf" | "allOf", Value::Array(parts)) => {
+                    parts.iter_mut().for_each(|part| Self::say_once(part, said))
+                }
+                ("items" | "additionalProperties", inner) => Self::say_once(inner, said),
+                _ => {}
+            }
         }
     }
 }

@@ -69,11 +69,8 @@ impl<'a> Client<'a> {
 
     pub fn names(&self) -> Vec<String> {
         let list: Value = serde_json::from_str(&self.list()).unwrap();
-        let tools = list["result"]["tools"]
-            .as_array()
-            .unwrap_or_else(|| panic!("{list}"));
-        tools
-            .iter()
+        assert!(list["result"]["tools"].is_array(), "{list}");
+        super::own_tools(&list)
             .map(|tool| tool["name"].as_str().unwrap().into())
             .collect()
     }
@@ -110,6 +107,16 @@ impl<'a> Client<'a> {
             "play_resume",
             json!({"play_sid": play["play_sid"], "input": input.into()}),
         )
+    }
+
+    /// Every call that `play` has made.
+    #[track_caller]
+    pub fn calls_of(&self, play: &Value) -> Value {
+        self.json(
+            "play_status",
+            json!({"play_sid": play["play_sid"], "all_calls": true}),
+        )["calls"]
+            .take()
     }
 
     /// The play, once it is neither pending nor running.

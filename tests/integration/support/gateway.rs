@@ -8,6 +8,12 @@ use super::{Folder, Process, TestBackend, corpus, eventually, spec, test_data};
 pub const STATELESS: &str = "2026-07-28";
 const ENDPOINT: &str = "/mcp/shop";
 
+/// The tools in a reply to `tools/list`, without the `NAME_read_result` that nearly every endpoint has.
+pub fn own_tools(reply: &Value) -> impl Iterator<Item = &Value> {
+    let tools = reply["result"]["tools"].as_array().into_iter().flatten();
+    tools.filter(|tool| !tool["name"].as_str().unwrap().ends_with("_read_result"))
+}
+
 pub struct Gateway {
     pub process: Process,
     pub address: String,
@@ -120,10 +126,9 @@ impl Gateway {
 
     pub fn tools_of(&self, endpoint: &str) -> Vec<Value> {
         let response = self.request_to(endpoint, &request(1, "tools/list", json!({})).to_string());
-        response.json()["result"]["tools"]
-            .as_array()
-            .unwrap_or_else(|| panic!("{}", response.body))
-            .clone()
+        let reply = response.json();
+        assert!(reply["result"]["tools"].is_array(), "{reply}");
+        own_tools(&reply).cloned().collect()
     }
 
     /// The names of the tools of `endpoint`, or none while it is not served.
@@ -131,10 +136,7 @@ impl Gateway {
         let reply = self
             .request_to(endpoint, &request(1, "tools/list", json!({})).to_string())
             .json();
-        reply["result"]["tools"]
-            .as_array()
-            .into_iter()
-            .flatten()
+        own_tools(&reply)
             .map(|tool| tool["name"].as_str().unwrap().into())
             .collect()
     }

@@ -17,7 +17,9 @@ use serde_json::{Value, json};
 pub use agent::{Client, Database, ScriptedModel, column, having, postgres_store, postgres_url};
 pub use backend::{Received, Reply, TestBackend, Wire};
 pub use client::{Response, send, send_raw};
-pub use gateway::{Gateway, STATELESS, ToolResult, call_message, meta, mirrors, request};
+pub use gateway::{
+    Gateway, STATELESS, ToolResult, call_message, meta, mirrors, own_tools, request,
+};
 pub use issuer::{AUDIENCE, Issuer, SigningKey, in_seconds};
 pub use portability::assert_portable;
 pub use process::{Folder, Process};

@@ -262,15 +262,32 @@ impl Run {
                 &format!("called {}", new_step(request, 0).name()),
             ));
         }
-        let is_allowed = services
-            .find(&request.service, &request.tool, &self.caller)
-            .is_ok_and(|(_, route)| route.is_some_and(|route| route.access.allows(&self.caller)));
+        let is_allowed = request.stored_result().is_some()
+            || services
+                .find(&request.service, &request.tool, &self.caller)
+                .is_ok_and(|(_, route)| {
+                    route.is_some_and(|route| route.access.allows(&self.caller))
+                });
         match is_allowed || step.answer().is_err() {
             true => Ok(()),
             false => Err(Halt::Failed(format!(
                 "The play has stopped, since its caller may no longer make its earlier call {}",
                 step.name()
             ))),
+        }
+    }
+
+    /// The answer to `stored()`. It is in the journal like any read, so a replay does not depend on its expiry.
+    async fn read_stored(&self, sid: &str) -> StepOutcome {
+        match self.agent.results.load(&self.caller, sid).await {
+            Ok(result) => {
+                let json = work::scan(result.json.len(), move || Raw::parse(result.json)).await;
+                json.map_or_else(
+                    || StepOutcome::Error("The result is not JSON".to_owned().into()),
+                    StepOutcome::Ok,
+                )
+            }
+            Err(error) => StepOutcome::Error(error.to_string().into()),
         }
     }
 
@@ -288,6 +305,9 @@ impl Run {
             ..new_step(request, self.play.attempt.number)
         };
         let prepared = async {
+            if let Some(sid) = request.stored_result() {
+                return Err(self.read_stored(&sid).await);
+            }
             let unknown = |cause: MethodError| {
                 StepOutcome::Error(ErrorObject::new(
                     jsonrpc::METHOD_NOT_FOUND,

@@ -3,18 +3,19 @@
 use super::play::{Awaiting, Phase, Stage, Status};
 use super::run::{Halt, Run, retry_store};
 use crate::builtin::agent::prompts;
-use crate::builtin::agent::prompts::selection;
+use crate::builtin::agent::prompts::selection::{self, Selection};
 use crate::builtin::agent::prompts::stubs;
 use crate::builtin::methods::{Page, read_all};
 use crate::builtin::scope::ServiceScope;
 use crate::builtin::workspace::memory;
 use crate::config::{ModelSettings, ScriptFile};
-use crate::model::{self, Completion, Finish, Model, Prompt};
+use crate::model::{self, Allowance, Completion, Finish, Model, Prompt, Usage};
 use crate::support::text;
 
 const MAX_NOTES: usize = 5;
 pub const MAX_REPAIRS: u32 = 3;
-const REPLY_TOKENS: u64 = 4096;
+/// A model that thinks first spends most of this on its thoughts.
+const REPLY_TOKENS: u64 = 16_384;
 const MAX_SUMMARY_BYTES: usize = 2000;
 
 impl Run {
@@ -74,20 +75,22 @@ impl Run {
         self.enter(Stage::ServiceSelection).await?;
         let services =
             ServiceScope::once_loaded(&self.agent.catalog, self.play.job.scope.clone()).await;
-        let mut candidates = selection::candidates(&services, &self.caller, &self.play, task).await;
-        if candidates.is_empty() {
-            return Err(Halt::Failed(
-                "There is no tool that this play may use".into(),
-            ));
+        let selection = Selection::new(&services, &self.caller, &self.play, task);
+        let candidates = selection.candidates(&self.agent.search).await;
+        if candidates.tools.is_empty() {
+            return Err(Halt::Failed(selection.why_none().into()));
         }
-        if let Some(model) = model.filter(|_| candidates.len() > selection::MAX_CHOSEN) {
-            let reply = self
-                .consult(model, &prompts::selection(task, &candidates), 1)
-                .await?;
-            selection::keep_named(&mut candidates, model::without_thoughts(&reply.text));
-        }
-        let chosen = candidates.iter().take(selection::MAX_CHOSEN);
+        let chosen = match model.filter(|_| candidates.tools.len() > selection::MAX_CHOSEN) {
+            Some(model) => {
+                let reply = self
+                    .consult(model, &prompts::selection(task, &candidates.tools), 1)
+                    .await?;
+                candidates.named_in(model::without_thoughts(&reply.text))
+            }
+            None => candidates.best(),
+        };
         self.play.tools = chosen
+            .iter()
             .map(|(endpoint, route)| (endpoint.name.clone(), route.name.clone()))
             .collect();
         self.play.phase = Phase::Writing;
@@ -109,7 +112,16 @@ impl Run {
         .await?;
         let services =
             ServiceScope::once_loaded(&self.agent.catalog, self.play.job.scope.clone()).await;
-        let stubs = stubs::of(&services.chosen(&self.play.tools, &self.caller));
+        let shown_before = self.play.tools.len();
+        self.add_tried_tools(&services);
+        let stubs = if is_repair && model.is_none() {
+            // The caller has the others in its context.
+            stubs::of(&services.chosen(&self.play.tools[shown_before..], &self.caller))
+        } else {
+            let chosen = services.chosen(&self.play.tools, &self.caller);
+            let others = Selection::new(&services, &self.caller, &self.play, task).around(&chosen);
+            stubs::of(&chosen) + &stubs::outline(&others)
+        };
         let scopes = &self.settings.workspace.model_scopes;
         let page = Page::first(MAX_NOTES);
         let notes =
@@ -120,7 +132,7 @@ impl Run {
         let Some(model) = model else {
             return Err(Halt::Await(
                 Awaiting::Script {
-                    instructions: prompts::for_caller(&request),
+                    instructions: prompts::for_caller(&request, is_repair),
                     stubs,
                 }
                 .into(),
@@ -145,6 +157,18 @@ impl Run {
         ))
     }
 
+    /// Gives stubs to the tools that a failed script has called without having them.
+    fn add_tried_tools(&mut self, services: &ServiceScope) {
+        let tried = self.journal.steps.iter().rev().take(selection::MAX_CHOSEN);
+        let tried = Vec::from_iter(tried.map(|step| (step.service.clone(), step.tool.clone())));
+        for (endpoint, route) in services.chosen(&tried, &self.caller) {
+            let tool = (endpoint.name.clone(), route.name.clone());
+            if !self.play.tools.contains(&tool) {
+                self.play.tools.push(tool);
+            }
+        }
+    }
+
     /// Asks the model, within the budgets, with `room` times the usual length for its reply.
     async fn consult(
         &mut self,
@@ -164,30 +188,36 @@ impl Run {
                 retry_store(|| store.tokens_today(&context)).await?,
             ));
         }
-        let mut length = room
-            * model
-                .max_tokens
-                .map_or(REPLY_TOKENS, |tokens| tokens.0 as u64);
+        let usual = model
+            .max_tokens
+            .map_or(REPLY_TOKENS, |tokens| tokens.0 as u64);
+        let mut allowance = Allowance {
+            reply: room * usual,
+            total: u64::MAX,
+        };
         for (key, budget, used) in budgets {
-            length = length.min(budget.saturating_sub(used + prompt.tokens()));
-            if length == 0 {
+            allowance.total = allowance.total.min(budget.saturating_sub(used));
+            allowance.reply = allowance
+                .reply
+                .min(allowance.total.saturating_sub(prompt.tokens()));
+            if allowance.reply == 0 {
                 return Err(Halt::Failed(format!(
                     "The budget of {budget} tokens does not cover the next request (agent.{key})"
                 )));
             }
         }
         let model = Model::new(model).map_err(Halt::failed)?;
+        let mut billed = Usage::default();
         let reply = self
             .interrupts
-            .unless(model.complete(prompt, length))
-            .await?
-            .map_err(Halt::failed)?;
-        let [input, output] = reply.tokens;
-        self.play.tokens.input += input;
-        self.play.tokens.output += output;
-        if self.caller.is_authenticated() {
-            retry_store(|| store.add_tokens(&context, input + output)).await?;
+            .unless(model.complete(prompt, allowance, &mut billed))
+            .await;
+        self.play.tokens.input += billed.input;
+        self.play.tokens.output += billed.output;
+        if self.caller.is_authenticated() && billed.total() > 0 {
+            retry_store(|| store.add_tokens(&context, billed.total())).await?;
         }
+        let reply = reply?.map_err(Halt::failed)?;
         match &reply.finish {
             Finish::Normal | Finish::CutOff => Ok(reply),
             Finish::Other(reason) => Err(Halt::Failed(format!(

@@ -46,6 +46,7 @@ impl Agent {
         has_failed: bool,
     ) -> Result<(), PlayError> {
         self.store.purge_plays(retention).await?;
+        self.store.purge_results().await?;
         if has_failed {
             // No gateway could renew a lease while the store was down, so each gets the time to.
             tokio::time::sleep(self.catalog.current().settings.agent.lease.0).await;

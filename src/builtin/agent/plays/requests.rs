@@ -9,7 +9,7 @@ use super::name_of;
 use super::play::{Awaiting, OwnerAnswer, Pause, Play, Stage, Status};
 use super::repair::ledger::{Choice, Decision};
 use super::run::Run;
-use super::view::View;
+use super::view::{Extent, View};
 use crate::builtin::MethodError;
 use crate::builtin::agent::Agent;
 use crate::builtin::agent::NAME;
@@ -130,7 +130,7 @@ impl MethodCall<Agent> {
             .add_play(&row, inputs, &lease, self.quota())
             .await?
         {
-            return match self.view(&row.sid, false).await {
+            return match self.view(&row.sid, Extent::Reply).await {
                 Err(PlayError::NotFound(_)) => Err(self.at_quota()),
                 found => found,
             };
@@ -169,7 +169,7 @@ impl MethodCall<Agent> {
         let (mut row, mut play) = self.find(sid).await?;
         // A message that is sent again must not answer the next question too.
         if message_id.is_some() && message_id == play.last_message {
-            return self.view(sid, false).await;
+            return self.view(sid, Extent::Reply).await;
         }
         play.last_message = message_id;
         play.job.hops = play.job.hops.max(self.context.hops);
@@ -280,7 +280,12 @@ impl MethodCall<Agent> {
     }
 
     /// The play, once it is no longer active or after `wait_millis`.
-    pub async fn status(&self, sid: &str, wait_millis: u64) -> Result<View, PlayError> {
+    pub async fn status(
+        &self,
+        sid: &str,
+        wait_millis: u64,
+        extent: Extent,
+    ) -> Result<View, PlayError> {
         if wait_millis > 0 && Status::of(&self.find(sid).await?.0).is_active() {
             tokio::select! {
                 () = self.state.stopped(sid) => {}
@@ -289,13 +294,13 @@ impl MethodCall<Agent> {
                 () = self.context.client_gone.cancelled() => {}
             }
         }
-        self.view(sid, true).await
+        self.view(sid, extent).await
     }
 
     pub async fn cancel(&self, sid: &str) -> Result<View, PlayError> {
         self.find(sid).await?;
         self.stop(sid).await?;
-        self.view(sid, true).await
+        self.view(sid, Extent::Status).await
     }
 
     /// To anyone but its owner, and outside its endpoint, a play does not exist.
@@ -329,7 +334,7 @@ impl MethodCall<Agent> {
         let _may_go_on = tokio::time::timeout(wait, self.state.launch(run, is_new)).await;
         cancels.disarm();
         // Without the id, the caller could only start it again.
-        self.view(&sid, false)
+        self.view(&sid, Extent::Reply)
             .await
             .map_err(|cause| PlayError::Begun {
                 sid,
@@ -337,10 +342,10 @@ impl MethodCall<Agent> {
             })
     }
 
-    async fn view(&self, sid: &str, with_nodes: bool) -> Result<View, PlayError> {
+    async fn view(&self, sid: &str, extent: Extent) -> Result<View, PlayError> {
         let (row, play) = self.find(sid).await?;
         let calls = Journal::briefs(sid, &self.store.journal(sid, false).await?)?;
-        Ok(View::new(&row, play, calls, with_nodes))
+        Ok(View::new(&row, play, calls, extent))
     }
 
     /// `play` as a task for this call's client.

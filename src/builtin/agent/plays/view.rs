@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::journal::Brief;
+use super::journal::{Brief, Verdict};
 use super::name_of;
 use super::play::{Awaiting, Node, Play, Status, Tokens};
 use super::stored::Heading;
@@ -14,7 +14,31 @@ use crate::identity::{Identity, ResumableIdentity};
 use crate::store::{PlayRow, timestamp};
 use crate::upstream::{Question, Task, TaskState};
 
-const MAX_SHOWN_CALLS: usize = 100;
+/// A reply lists so many writes, and so many failures.
+const FIRST_FEW: usize = 5;
+const MAX_OVERSEEN_CALLS: usize = 100;
+
+/// How much of a play is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// Its outcome, with its first writes and failures.
+    Reply,
+    /// That, and its nodes.
+    Status,
+    /// Its nodes and its latest calls, writes before reads.
+    Oversight,
+    /// Its nodes and every call.
+    AllCalls,
+}
+
+/// How many calls a play has made.
+#[derive(Serialize, JsonSchema)]
+struct CallCounts {
+    total: usize,
+    writes: usize,
+    /// Those that got an error, or whose outcome is unknown.
+    failed: usize,
+}
 
 #[derive(Serialize, JsonSchema)]
 pub struct View {
@@ -26,6 +50,7 @@ pub struct View {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaiting: Option<Stop>,
     logs: String,
+    call_counts: CallCounts,
     calls: Vec<Brief>,
     #[serde(skip_serializing_if = "Option::is_none")]
     calls_omitted: Option<usize>,
@@ -99,13 +124,13 @@ impl Overview {
             listed: Listed::new(row),
             code: play.code().map(str::to_owned),
             claims,
-            run: View::new(row, play, calls, true),
+            run: View::new(row, play, calls, Extent::Oversight),
         }
     }
 }
 
 impl View {
-    pub fn new(row: &PlayRow, mut play: Play, mut calls: Vec<Brief>, with_nodes: bool) -> Self {
+    pub fn new(row: &PlayRow, mut play: Play, mut calls: Vec<Brief>, extent: Extent) -> Self {
         let status = Status::of(row);
         for node in play
             .nodes
@@ -119,13 +144,20 @@ impl View {
                 own => own,
             };
         }
-        let omitted = calls.len().saturating_sub(MAX_SHOWN_CALLS);
-        // Reads go first, from the start.
-        let mut to_drop = omitted;
-        calls.retain(|call| {
-            call.write || to_drop.checked_sub(1).map(|left| to_drop = left).is_none()
-        });
-        calls.drain(..to_drop);
+        let call_counts = CallCounts {
+            total: calls.len(),
+            writes: calls.iter().filter(|call| call.write).count(),
+            failed: calls.iter().filter(|call| has_failed(call)).count(),
+        };
+        // Whoever waits asks again and again, and gets the rest once at the end.
+        let is_news_only = status.is_active() && matches!(extent, Extent::Reply | Extent::Status);
+        match extent {
+            _ if is_news_only => calls.clear(),
+            Extent::Reply | Extent::Status => keep_first_few(&mut calls),
+            Extent::Oversight => keep_latest(&mut calls),
+            Extent::AllCalls => {}
+        }
+        let omitted = call_counts.total - calls.len();
         let pause = play
             .pause
             .as_ref()
@@ -136,20 +168,25 @@ impl View {
         });
         let written = play.job.task.is_some().then(|| Written {
             summary: play.summary().map(str::to_owned),
-            python_code: play.code().map(str::to_owned),
+            python_code: play.code().filter(|_| !is_news_only).map(str::to_owned),
             tokens: play.tokens,
         });
         Self {
             play_sid: row.sid.clone(),
             status,
             result: play.result().map(str::to_owned).and_then(Raw::parse),
-            error: play.error().map(str::to_owned),
+            error: play.error().filter(|_| !is_news_only).map(str::to_owned),
             awaiting,
-            logs: play.logs,
+            logs: if is_news_only {
+                String::new()
+            } else {
+                play.logs
+            },
+            call_counts,
             calls,
             calls_omitted: Some(omitted).filter(|count| *count > 0),
             written,
-            nodes: with_nodes.then_some(play.nodes),
+            nodes: (extent != Extent::Reply).then_some(play.nodes),
             round: play.round,
             created_at: row.created_at,
             updated_at: row.updated_at,
@@ -190,6 +227,35 @@ impl View {
             ttl_millis: self.updated_at - self.created_at + retention.as_millis() as i64,
         }
     }
+}
+
+fn has_failed(call: &Brief) -> bool {
+    matches!(call.outcome, Verdict::Error | Verdict::Unknown)
+}
+
+fn keep_first_few(calls: &mut Vec<Brief>) {
+    let mut writes = 0;
+    let mut failures = 0;
+    calls.retain(|call| {
+        writes += usize::from(call.write);
+        failures += usize::from(has_failed(call));
+        // A write that may or may not have run is never left out.
+        let is_in_doubt = call.write && call.outcome == Verdict::Unknown;
+        is_in_doubt
+            || (call.write && writes <= FIRST_FEW)
+            || (has_failed(call) && failures <= FIRST_FEW)
+    });
+}
+
+/// Reads go first, from the start.
+fn keep_latest(calls: &mut Vec<Brief>) {
+    let mut excess = calls.len().saturating_sub(MAX_OVERSEEN_CALLS);
+    calls.retain(|call| {
+        let is_dropped = !call.write && excess > 0;
+        excess -= usize::from(is_dropped);
+        !is_dropped
+    });
+    calls.drain(..excess);
 }
 
 impl Listed {

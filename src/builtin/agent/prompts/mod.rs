@@ -83,8 +83,13 @@ pub fn script(stubs: &str, request: &str) -> Prompt {
 }
 
 /// The instructions for a caller who writes the script itself.
-pub fn for_caller(request: &str) -> String {
-    format!("{RULES}\nPass the script to play_resume as input.\n\n{request}")
+pub fn for_caller(request: &str, is_repair: bool) -> String {
+    let rules = if is_repair {
+        "The earlier rules and stubs still hold."
+    } else {
+        RULES
+    };
+    format!("{rules}\nPass the script to play_resume as input.\n\n{request}")
 }
 
 pub fn summary(task: &str, play: &Play, journal: &Journal) -> Prompt {

@@ -1,0 +1,110 @@
+//! The built-in tools that an endpoint serves over MCP beside its own.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Catalog, Endpoint, Route};
+use crate::config::ResultBudget;
+use crate::identity::Caller;
+use crate::tool;
+
+/// The tools that built-in services offer to other endpoints.
+#[derive(Clone, Default)]
+pub struct HelperTools {
+    /// Those that the setting `agent_tools` adds.
+    pub agent: Vec<Arc<Route>>,
+    /// The one that reads a result which was over its budget.
+    pub result_reader: Option<Arc<Route>>,
+}
+
+/// Which of them an endpoint takes.
+#[derive(Clone, Copy, Default)]
+pub struct Helpers {
+    /// Whether it takes the agent tools.
+    pub has_agent_tools: bool,
+    /// What it calls the reader of results.
+    pub reader: ReaderName,
+    /// The budget for the built-in tools that it serves, if that is not the default one.
+    pub result_budget: Option<ResultBudget>,
+}
+
+/// What an endpoint calls the reader of results.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum ReaderName {
+    /// It has none, and sends every result whole.
+    #[default]
+    None,
+    /// The tool's own name.
+    Bare,
+    /// That, after the endpoint's name. Clients refuse two tools of one name, even from two servers.
+    Prefixed,
+}
+
+/// An endpoint with its helpers: without the reader of results, and with it.
+#[derive(Default)]
+pub struct WithHelpers([OnceLock<Arc<Endpoint>>; 2]);
+
+impl Helpers {
+    /// Those of a service or a toolset.
+    pub fn of_service(has_agent_tools: bool, result_budget: Option<ResultBudget>) -> Self {
+        Self {
+            has_agent_tools,
+            reader: ReaderName::Prefixed,
+            result_budget,
+        }
+    }
+}
+
+impl Catalog {
+    /// `endpoint` with its helpers. A caller who sees none of its own tools gets none, and so learns nothing of it.
+    pub(super) fn with_helpers(&self, endpoint: Arc<Endpoint>, caller: &Caller) -> Arc<Endpoint> {
+        let Helpers {
+            has_agent_tools,
+            reader,
+            result_budget,
+        } = endpoint.helpers;
+        let agent_tools = if has_agent_tools {
+            &self.helper_tools.agent[..]
+        } else {
+            &[]
+        };
+        let has_builtins = endpoint.has_builtins || !agent_tools.is_empty();
+        let is_of_use = endpoint.has_budgets
+            || (has_builtins && result_budget.map_or(self.has_budgets, ResultBudget::is_on));
+        let own_reader = self
+            .helper_tools
+            .result_reader
+            .as_ref()
+            .filter(|_| is_of_use && reader != ReaderName::None);
+        if (own_reader.is_none() && agent_tools.is_empty()) || !endpoint.is_visible_to(caller) {
+            return endpoint;
+        }
+        let extend = || {
+            let named = own_reader.map(|route| match reader {
+                ReaderName::Prefixed => Arc::new(Route {
+                    name: prefixed(&endpoint.name, &route.name),
+                    ..Route::clone(route)
+                }),
+                _ => Arc::clone(route),
+            });
+            // A backend's own name wins. Its results are then sent whole.
+            let named = named.filter(|route| endpoint.route(&route.name).is_none());
+            let mut extended = endpoint.with(&[agent_tools, named.as_slice()].concat());
+            extended.result_reader = named.map(|route| route.name.clone());
+            Arc::new(extended)
+        };
+        Arc::clone(endpoint.with_helpers.0[usize::from(own_reader.is_some())].get_or_init(extend))
+    }
+
+    /// The budget for the built-in tools of `endpoint`.
+    pub fn builtin_budget(&self, endpoint: &Endpoint) -> ResultBudget {
+        endpoint
+            .helpers
+            .result_budget
+            .or(self.settings.defaults.result_budget)
+            .unwrap_or_default()
+    }
+}
+
+fn prefixed(endpoint: &str, tool: &str) -> String {
+    tool::tool_names(&[&format!("{endpoint}_{tool}")]).concat()
+}

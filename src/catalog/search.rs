@@ -13,11 +13,11 @@ use crate::support::text;
 const SATURATION: f32 = 2.0;
 const LENGTH_EFFECT: f32 = 0.75;
 /// What a synonym is worth, or a word that begins like the one asked for, as `repo` does like `repository`.
-const NEAR_MATCH: f32 = 0.5;
+const NEAR_MATCH: f32 = 0.6;
 /// What a tool gains if all the words of its name are asked for.
 const WHOLE_NAME_BONUS: f32 = 0.25;
-/// How far a word in a name counts by its rarity among names.
-const NAME_RARITY: f32 = 0.5;
+/// A word in a name has at least this much of its rarity among names.
+const NAME_RARITY: f32 = 0.6;
 const SHORTEST_PREFIX: usize = 4;
 const MAX_LONGER_WORDS: usize = 16;
 const MAX_QUERY_BYTES: usize = 2000;
@@ -58,7 +58,7 @@ struct Rarity {
 impl Rarity {
     fn for_fit(self, fit: Fit) -> f32 {
         if fit.name_share > 0.0 {
-            self.anywhere + NAME_RARITY * (self.in_names - self.anywhere)
+            self.anywhere.max(NAME_RARITY * self.in_names)
         } else {
             self.anywhere
         }

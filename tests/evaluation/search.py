@@ -81,9 +81,8 @@ def main() -> None:
             found.append(not right.isdisjoint(search(url, query)))
             times.append(1000 * (time.perf_counter() - start))
     print(f"a right tool in the top {TOP}: {sum(found)} of {len(found)}, {sum(found) / len(found):.1%}")
-    print(
-        f"a search: median {statistics.median(times):.1f} ms, p99 {statistics.quantiles(times, n=100)[-1]:.1f} ms"
-    )
+    p99 = statistics.quantiles(times, n=100)[-1]
+    print(f"a search: median {statistics.median(times):.1f} ms, p99 {p99:.1f} ms")
 
 
 if __name__ == "__main__":

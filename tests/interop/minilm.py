@@ -1,4 +1,4 @@
-"""Writes all-MiniLM-L6-v2 as a GGUF file that `llama-server --embeddings` serves. Run it with the file's name."""
+"""Writes all-MiniLM-L6-v2 for `llama-server --embeddings`, to the file that is named."""
 
 import json
 import sys

@@ -1,6 +1,7 @@
 //! Wording errors and logs: suggestions, excerpts and quantities.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 /// The line, counted from 1, that holds the byte at `offset`.
 pub fn line_at(text: &[u8], offset: usize) -> usize {
@@ -117,7 +118,7 @@ fn fold(name: &str) -> String {
         .collect()
 }
 
-/// A clause to follow "unknown X": the nearest candidate, or else the first few.
+/// A clause to follow "unknown X": the nearest candidate, or else a few, those that start like it first.
 pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 20;
     let mut candidates: Vec<&str> = candidates.into_iter().collect();
@@ -126,7 +127,8 @@ pub fn suggestion<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str
     }
     let count = candidates.len();
     if count > SHOWN {
-        candidates.select_nth_unstable(SHOWN);
+        candidates
+            .select_nth_unstable_by_key(SHOWN, |name| (Reverse(shared_words(wanted, name)), *name));
         candidates.truncate(SHOWN);
     }
     candidates.sort_unstable();

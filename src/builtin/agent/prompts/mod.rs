@@ -89,7 +89,9 @@ pub fn for_caller(request: &str, is_repair: bool) -> String {
     } else {
         RULES
     };
-    format!("{rules}\nPass the script to play_resume as input.\n\n{request}")
+    format!(
+        "{rules}\nA method that is only named has its types in its tool's description. Pass the script to play_resume as input.\n\n{request}"
+    )
 }
 
 pub fn summary(task: &str, play: &Play, journal: &Journal) -> Prompt {

@@ -16,7 +16,7 @@ const MAX_OUTLINE_BYTES: usize = 4000;
 pub fn of(tools: &[Found]) -> String {
     // The first pass finds the patterns that are worth a name.
     let (_, seen) = write(tools, Patterns::default());
-    write(tools, seen.with_aliases()).0
+    write(tools, seen.with_aliases(taken_names(tools).collect())).0
 }
 
 /// Comments with a line for each of `tools`, as long as there is room for.
@@ -62,6 +62,13 @@ pub fn outline(tools: &[Found]) -> String {
     format!("\n# Other methods:\n{}", lines.concat())
 }
 
+fn taken_names(tools: &[Found]) -> impl Iterator<Item = String> {
+    let globals = tools
+        .iter()
+        .map(|(endpoint, _)| python_name(&endpoint.name));
+    globals.chain(["Any", "Literal", "NotRequired", "RpcError", "TypedDict"].map(str::to_owned))
+}
+
 fn within_room(lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut bytes = 0;
     let fits = |line: &String| {
@@ -72,11 +79,8 @@ fn within_room(lines: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 fn write<'a>(tools: &'a [Found], patterns: Patterns<'a>) -> (String, Patterns<'a>) {
-    let globals = tools
-        .iter()
-        .map(|(endpoint, _)| python_name(&endpoint.name));
     let aliases = Vec::from_iter(patterns.aliases().map(str::to_owned));
-    let mut types = Types::new(globals.chain(aliases), patterns);
+    let mut types = Types::new(taken_names(tools).chain(aliases), patterns);
     let mut services: Vec<(&str, String)> = Vec::new();
     for found in tools {
         let name = found.0.name.as_str();

@@ -1,5 +1,7 @@
 //! Names for the patterns that several strings have, so that each is spelt out once.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -32,12 +34,14 @@ impl<'a> Patterns<'a> {
         uses.alias.clone()
     }
 
-    /// These patterns, with a name for each that has come more than once.
-    pub fn with_aliases(mut self) -> Self {
-        let repeated = self.0.values_mut().filter(|uses| uses.count > 1);
-        for (uses, number) in repeated.zip(1..) {
-            let stem = super::class_name(uses.name.as_deref().unwrap_or("Str"));
-            uses.alias = Some(format!("{stem}{number}"));
+    /// These patterns, with a name for each that has come more than once. None gets a `taken` name.
+    pub fn with_aliases(mut self, mut taken: HashSet<String>) -> Self {
+        for uses in self.0.values_mut().filter(|uses| uses.count > 1) {
+            let own = uses.name.as_deref().map(super::class_name);
+            let mut names = own
+                .into_iter()
+                .chain((1..).map(|number| format!("Str{number}")));
+            uses.alias = names.find(|name| taken.insert(name.clone()));
         }
         self
     }

@@ -13,7 +13,7 @@ use crate::support::text;
 
 /// Past this size, further types are just `dict`.
 const MAX_TYPES_BYTES: usize = 24 << 10;
-const MAX_DEPTH: usize = 4;
+const MAX_DEPTH: usize = 8;
 const MAX_CHOICES: usize = 12;
 const MAX_FIELDS: usize = 60;
 /// A longer remark is made once.
@@ -38,9 +38,8 @@ pub struct Types<'a> {
 impl<'a> Types<'a> {
     /// Types that take none of the `taken` names.
     pub fn new(taken: impl Iterator<Item = String>, patterns: Patterns<'a>) -> Self {
-        let builtin = ["Any", "Literal", "RpcError"].map(str::to_owned);
         Self {
-            names: taken.chain(builtin).collect(),
+            names: taken.collect(),
             patterns,
             ..Self::default()
         }
@@ -76,15 +75,20 @@ impl<'a> Types<'a> {
 
     /// The type of `schema`. A class that it needs is called after `name`.
     pub fn of(&mut self, schema: &'a Value, name: &str, depth: usize) -> String {
+        union(self.branches(schema, name, depth))
+    }
+
+    /// The types of which a value of `schema` has one.
+    fn branches(&mut self, schema: &'a Value, name: &str, depth: usize) -> Vec<String> {
         self.visits += 1;
         let Some(definitions) = self
             .definitions
             .filter(|_| self.visits <= fields::MAX_VISITS)
         else {
-            return "Any".into();
+            return vec!["Any".into()];
         };
         if let Some(class) = self.classes.get(&std::ptr::from_ref(schema)) {
-            return class.clone();
+            return vec![class.clone()];
         }
         let list = |keyword: &str| schema[keyword].as_array().map(Vec::as_slice);
         let choices = schema
@@ -94,13 +98,13 @@ impl<'a> Types<'a> {
         if let Some(choices) = choices.filter(|choices| (1..=MAX_CHOICES).contains(&choices.len()))
             && let Some(literals) = choices.iter().map(literal).collect::<Option<Vec<_>>>()
         {
-            return format!("Literal[{}]", literals.join(", "));
+            return vec![format!("Literal[{}]", literals.join(", "))];
         }
         let fields = fields::of(schema, definitions, &mut self.visits);
         if let Some(target) =
             Definitions::target(schema).filter(|_| schema.get("properties").is_none())
         {
-            return self.of(definitions.get(target), target, depth);
+            return self.branches(definitions.get(target), target, depth);
         }
         let kinds = Vec::from_iter(
             schema["type"]
@@ -110,15 +114,15 @@ impl<'a> Types<'a> {
         );
         let mut branches = match (list("anyOf").or(list("oneOf")), list("allOf")) {
             (_, Some([only])) if schema.get("properties").is_none() => {
-                vec![self.of(only, name, depth)]
+                self.branches(only, name, depth)
             }
             _ if !fields.is_empty() => vec![self.class(schema, name, &fields, depth)],
             (Some(branches), _) => branches
                 .iter()
                 .take(MAX_CHOICES)
-                .map(|branch| self.of(branch, name, depth))
+                .flat_map(|branch| self.branches(branch, name, depth))
                 .collect(),
-            (_, Some([first, ..])) if kinds.is_empty() => vec![self.of(first, name, depth)],
+            (_, Some([first, ..])) if kinds.is_empty() => self.branches(first, name, depth),
             _ if kinds.contains(&"string")
                 && let Some(alias) = self.patterns.alias(schema, name) =>
             {
@@ -132,13 +136,10 @@ impl<'a> Types<'a> {
                 .collect(),
         };
         branches.extend(kinds.contains(&"null").then(|| "None".into()));
-        let mut seen = HashSet::new();
-        branches.retain(|branch| seen.insert(branch.clone()));
-        if branches.is_empty() || seen.contains("Any") {
-            "Any".into()
-        } else {
-            branches.join(" | ")
+        if branches.is_empty() {
+            branches.push("Any".into());
         }
+        branches
     }
 
     fn plain(&mut self, schema: &'a Value, kind: &str, name: &str, depth: usize) -> String {
@@ -148,7 +149,7 @@ impl<'a> Types<'a> {
             "number" => "float".into(),
             "boolean" => "bool".into(),
             "null" => "None".into(),
-            "array" | "object" if depth >= 2 * MAX_DEPTH => "Any".into(),
+            "array" | "object" if depth >= MAX_DEPTH => "Any".into(),
             "array" => format!("list[{}]", self.of(&schema["items"], name, depth + 1)),
             _ => format!(
                 "dict[str, {}]",
@@ -231,19 +232,27 @@ impl<'a> Types<'a> {
     }
 
     fn of_field(&mut self, field: &Field<'a>, depth: usize) -> String {
-        let mut kinds = Vec::new();
-        for schema in &field.schemas {
-            let kind = self.of(schema, field.key, depth + 1);
-            if !kinds.contains(&kind) {
-                kinds.push(kind);
-            }
-        }
-        let kind = kinds.join(" | ");
+        let schemas = field.schemas.iter();
+        let kind = union(
+            schemas
+                .flat_map(|schema| self.branches(schema, field.key, depth + 1))
+                .collect(),
+        );
         if field.is_required {
             kind
         } else {
             format!("NotRequired[{kind}]")
         }
+    }
+}
+
+fn union(mut branches: Vec<String>) -> String {
+    let mut seen = HashSet::new();
+    branches.retain(|branch| seen.insert(branch.clone()));
+    if seen.contains("Any") {
+        "Any".into()
+    } else {
+        branches.join(" | ")
     }
 }
 

@@ -55,16 +55,21 @@ async fn serve(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()
                 .write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
                 .await;
         }
-        // Requests come one at a time and in few parts, and each body ends with a brace.
-        if !request.ends_with(b"}") {
-            continue;
-        }
+
         let number_after = |key: &[u8]| {
             let digits = request[find(&request, key)? + key.len()..]
                 .iter()
                 .take_while(|byte| byte.is_ascii_digit());
             Some(digits.fold(0, |number, digit| 10 * number + usize::from(digit - b'0')))
         };
+        // Requests come one at a time. nginx and rpcgate spell the header's name alike but for its first letters.
+        let head = find(&request, b"\r\n\r\n").map(|end| end + 4);
+        let length = head
+            .zip(number_after(b"ength: "))
+            .map(|(head, body)| head + body);
+        if length.is_none_or(|length| request.len() < length) {
+            continue;
+        }
         let id = number_after(br#""id":"#).unwrap_or(0);
         let large = number_after(br#""customer":""#).map(orders);
         let result = large.as_ref().unwrap_or(&small);

@@ -99,10 +99,9 @@ impl ServiceScope {
                 text::suggestion(service, self.names_for(caller))
             )));
         }
-        let endpoint = self
-            .catalog
-            .get(service)
-            .map_err(|_| format!("The service \"{service}\" is not loaded; try again later"))?;
+        let endpoint = self.catalog.get(service).map_err(|_| {
+            format!("The service \"{service}\" is not loaded; list_services says why")
+        })?;
         let mut spelt = endpoint
             .routes
             .iter()

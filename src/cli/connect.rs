@@ -145,8 +145,9 @@ pub async fn run(mut args: Args) -> Exit {
     process::print(entry(args.client, links.into_iter())?)?;
     for (name, tokens) in &long {
         process::tell(format_args!(
-            "The tools of \"{name}\" would take about {tokens} tokens of every conversation, so its entry is /mcp, \
-             where an agent searches for the ones that it needs. --direct gives the entry that lists them all."
+            "The tools of \"{name}\" would take about {tokens} tokens of every conversation, so its entry is \
+             \"gateway\", where an agent searches every service that it may use, and can run scripts. --direct gives \
+             the entry that lists just these tools."
         ));
     }
     process::tell(format_args!("Add this to {}.", args.client.file()));

@@ -159,6 +159,21 @@ fn is_less(left: Option<JsonSlice<'_>>, right: Option<JsonSlice<'_>>) -> bool {
     }
 }
 
+/// `None` if `pattern` is not valid.
+pub fn compile(pattern: &str, is_whole: bool) -> Option<Regex> {
+    let pattern = if is_whole {
+        format!(r"\A(?:{pattern})\z")
+    } else {
+        pattern.into()
+    };
+    // In the patterns of RFC 9485, a dot matches neither kind of line end.
+    RegexBuilder::new(&pattern)
+        .crlf(true)
+        .size_limit(MAX_COMPILED_BYTES)
+        .build()
+        .ok()
+}
+
 impl Patterns {
     fn matches(&self, pattern: &str, is_whole: bool, text: &str) -> bool {
         if pattern.len() > MAX_PATTERN_BYTES {
@@ -168,22 +183,9 @@ impl Patterns {
         if known.len() > MAX_KEPT_PATTERNS {
             known.clear();
         }
-        let compile = || {
-            let pattern = if is_whole {
-                format!(r"\A(?:{pattern})\z")
-            } else {
-                pattern.into()
-            };
-            // In the patterns of RFC 9485, a dot matches neither kind of line end.
-            RegexBuilder::new(&pattern)
-                .crlf(true)
-                .size_limit(MAX_COMPILED_BYTES)
-                .build()
-                .ok()
-        };
         let compiled = known
             .entry((pattern.into(), is_whole))
-            .or_insert_with(compile);
+            .or_insert_with(|| compile(pattern, is_whole));
         compiled
             .as_ref()
             .is_some_and(|compiled| compiled.is_match(text))

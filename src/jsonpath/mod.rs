@@ -70,6 +70,12 @@ enum Operand {
 }
 
 impl Path {
+    /// Whether it ends in a choice among the items of a collection, so that a lone match is just one of those.
+    pub fn picks_items(&self) -> bool {
+        let last = self.segments.last().map(|segment| &segment.selectors[..]);
+        !matches!(last, None | Some([Selector::Name(_) | Selector::Index(_)]))
+    }
+
     /// Whether it can have one match at most.
     fn is_singular(&self) -> bool {
         self.segments.iter().all(|segment| {
@@ -142,6 +148,7 @@ mod tests {
             ("$.orders[?@.to = 'x']", "character 16: expected , or ]"),
             ("$.orders[?@.tags[*] == 'a']", "can have several matches"),
             ("$.orders[?size(@.tags) > 1]", "unknown function"),
+            ("$.orders[?search(@.to, 'b (')]", "not a regular expression"),
             (&deep, "nested too deep"),
         ] {
             let error = matches(path, SHOP).unwrap_err().to_string();

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
+use super::filter;
 use super::{Comparison, Operand, Path, Segment, Selector, Test};
+use crate::jsonrpc::JsonSlice;
 
 const MAX_NESTING: usize = 32;
 const MAX_SEGMENTS: usize = 64;
@@ -333,9 +335,20 @@ impl<'a> Parser<'a> {
                 if !self.take_spaced(",") {
                     return self.fail("expected a comma and a pattern");
                 }
+                let pattern = self.operand()?;
+                // RFC 9535 has it match nothing, which would pass for an answer.
+                if let Operand::Literal(json) = &pattern
+                    && JsonSlice::valid(json)
+                        .as_str()
+                        .is_some_and(|text| filter::compile(&text, false).is_none())
+                {
+                    return self.fail(
+                        "the pattern is not a regular expression, or looks around or refers back",
+                    );
+                }
                 Term::Test(Test::Matches {
                     text,
-                    pattern: self.operand()?,
+                    pattern,
                     is_whole: name == "match",
                 })
             }

@@ -68,9 +68,13 @@ impl Reported {
     /// A server that counts nothing must not get round the budget.
     pub fn or_guessed(self, prompt: &Prompt, completion: &Completion) -> Usage {
         Usage {
-            input: self.input.unwrap_or_else(|| prompt.tokens()),
+            input: self
+                .input
+                .filter(|count| *count > 0)
+                .unwrap_or_else(|| prompt.tokens()),
             output: self
                 .output
+                .filter(|count| *count > 0)
                 .unwrap_or(completion.text.len().div_ceil(BYTES_PER_TOKEN) as u64),
         }
     }

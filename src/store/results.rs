@@ -38,11 +38,8 @@ impl Store {
         quota: ResultQuota,
     ) -> Result<bool> {
         let expires_at = now() + row.ttl.as_millis() as i64;
-        let renew = sql("UPDATE results SET expires_at = $2, budget = $3 WHERE sid = $1");
-        if self
-            .changes(renew.bind(row.sid).bind(expires_at).bind(row.budget as i64))
-            .await?
-        {
+        let renew = sql("UPDATE results SET expires_at = $2 WHERE sid = $1");
+        if self.changes(renew.bind(row.sid).bind(expires_at)).await? {
             return Ok(true);
         }
         // A call that is made twice at once gives two like results, and neither may fail for the other.

@@ -14,6 +14,12 @@ pub const FREE_BYTES: usize = 64 << 10;
 /// The messages of a batch are held together, so each has only its part of that.
 const FREE_BYTES_IN_BATCH: usize = 1 << 10;
 
+/// A budget has this fraction more for modest messages, so that a few huge ones which nobody reads shut out no others.
+const SPARE_FRACTION: usize = 8;
+
+/// A message of up to this fraction of a budget is modest.
+const MODEST_FRACTION: usize = 256;
+
 /// A number of bytes to share. Whatever fits gets room at once, even while something larger waits.
 pub struct Budget {
     balance: Arc<Balance>,
@@ -39,7 +45,7 @@ impl Budget {
     pub fn new(size: usize) -> Self {
         Self {
             balance: Balance {
-                free: size.into(),
+                free: (size + size / SPARE_FRACTION).into(),
                 grown: Notify::new(),
             }
             .into(),
@@ -55,11 +61,17 @@ impl Budget {
         if bytes <= reservation.free_bytes() || missing == 0 {
             return true;
         }
+        let is_modest = bytes <= self.size / MODEST_FRACTION;
+        let must_stay = if is_modest {
+            0
+        } else {
+            self.size / SPARE_FRACTION
+        };
         let taken = self
             .balance
             .free
             .fetch_update(Ordering::AcqRel, Ordering::Acquire, |free| {
-                free.checked_sub(missing)
+                free.checked_sub(missing).filter(|left| *left >= must_stay)
             });
         taken
             .map(|_| {
@@ -159,6 +171,17 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
+
+    #[test]
+    fn huge_messages_leave_room_for_modest_ones() {
+        let budget = Budget::new(256 << 20);
+        let mut huge = Reservation::default();
+        assert!(budget.try_cover(&mut huge, 256 << 20));
+        assert!(!budget.try_cover(&mut Reservation::default(), 2 << 20));
+        let mut modest = Vec::from_iter((0..33).map(|_| Reservation::default()));
+        modest.retain_mut(|reservation| budget.try_cover(reservation, 1 << 20));
+        assert_eq!(modest.len(), 32);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn what_fits_passes_a_larger_waiter_whose_wait_is_bounded() {

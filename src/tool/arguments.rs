@@ -171,6 +171,13 @@ impl<'a> Binder<'a> {
                     param.key
                 )]
             }
+            Err(NoVerdict::TooLong(limit)) => {
+                vec![format!(
+                    "{} has a string of over {}, which is too long to check against its pattern",
+                    param.key,
+                    text::size(limit)
+                )]
+            }
             Err(NoVerdict::Spent) => return Err(Spent),
         };
         self.problems.extend(found);

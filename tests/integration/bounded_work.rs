@@ -136,6 +136,39 @@ fn what_unevaluated_properties_and_property_names_refer_to_still_counts() {
 }
 
 #[test]
+fn a_pattern_that_backtracks_is_not_tried_against_a_string_that_is_too_long_for_it() {
+    let backend = TestBackend::start(Wire::Unix, |_| Reply::Result("1".into()));
+    for (schema, length, said) in [
+        (
+            json!({"pattern": "(?=.*\\d)[a-z]"}),
+            500_000,
+            "over 16 KiB, which is too long to check",
+        ),
+        (
+            json!({"not": {"pattern": "(?=.*\\d)[a-z]"}}),
+            500_000,
+            "too long to check",
+        ),
+        (json!({"pattern": "(?=.*\\d)[a-z]"}), 10, "does not match"),
+        (json!({"pattern": "^((?!b).)*$"}), 1_100_000, "over 512 KiB"),
+        (
+            json!({"pattern": "^(?!b).+"}),
+            100_000,
+            r#""isError":false"#,
+        ),
+    ] {
+        let gateway = Gateway::with_spec(&backend, &one_param(schema), "");
+        assert_contains(
+            gateway
+                .call("f", json!({"value": "a".repeat(length)}))
+                .0
+                .body,
+            said,
+        );
+    }
+}
+
+#[test]
 fn slow_validation_holds_up_no_one_else_and_ends_at_half_of_the_timeout() {
     let (gateway, backend, arguments) = endless_validation("timeout = '6s'");
     let slow = [1, 2, 3, 4].map(|id| gateway.send(&[], call_message(id, "f", &arguments)));

@@ -183,6 +183,19 @@ fn a_reply_counts_the_calls_and_lists_the_first_writes_and_failures() {
 }
 
 #[test]
+fn neither_a_long_error_nor_a_long_question_is_cut_silently() {
+    let gateway = Gateway::for_backend(&TestBackend::echoing(Wire::Unix));
+    let agent = gateway.agent();
+    let error = agent.failure_of("raise ValueError('Start ' + 'x' * 5000 + ' end')");
+    for part in ["ValueError: Start", "bytes are left out", "x end"] {
+        assert_contains(&error, part);
+    }
+    let play = agent.script("ask('x' * 5000 + ' and all backups?')");
+    assert_contains(play["awaiting"].to_string(), "and all backups?");
+    assert_contains(agent.failure_of("ask('x' * 50000)"), "at most 32 KiB");
+}
+
+#[test]
 fn a_play_that_is_still_running_gives_only_news() {
     let backend = TestBackend::echoing(Wire::Unix);
     let gateway = Gateway::for_backend(&backend);

@@ -122,6 +122,62 @@ fn a_wrong_path_or_field_names_the_keys_that_exist() {
 }
 
 #[test]
+fn the_shape_has_what_only_one_item_has_and_a_lone_row_stays_a_row() {
+    let backend = shop();
+    let gateway = Gateway::for_backend(&backend);
+    let client = gateway.at("/mcp/shop");
+    let mut rows = Vec::from_iter((0..5000).map(|id| json!({"id": id})));
+    rows[4000] = json!({"id": "x", "error": "declined"});
+    let shape = client.json("echo", json!({"value": rows}))["shape"].take();
+    assert_eq!(
+        shape[1],
+        json!({"id": "number or string", "error (in 1 of 5000)": "string"})
+    );
+
+    let rows = Vec::from_iter((0..5000).map(|id| json!([id, "name"])));
+    let id = client.json("echo", json!({"value": rows}))["result_id"].take();
+    let page = client.json(READER, json!({"result_id": id, "path": "$[?@[0] == 5]"}));
+    assert_eq!(page, json!({"items": [[5, "name"]], "total": 1}));
+}
+
+#[test]
+fn another_budget_gives_another_id_so_that_no_ids_parts_change() {
+    let backend = shop();
+    let small = format!(
+        "[services.small]\nbackend = '{}'\nspec = 'shop.json'\nprobe = false\nresult_budget = 1000",
+        backend.address
+    );
+    let gateway = Gateway::with_settings(&backend, &small);
+    let id = |path| gateway.at(path).json("read", json!({"value": 1000}))["result_id"].take();
+    assert_ne!(id("/mcp/shop"), id("/mcp/small"));
+}
+
+#[test]
+fn a_repair_is_given_a_kept_result_that_has_expired_since() {
+    let backend = shop();
+    let gateway = Gateway::with_settings(&backend, "limits.result_ttl = '4s'");
+    let all = gateway.at("/mcp");
+    let play = all.json("service_agent", json!({"task": "Echo"}));
+    all.result_of("result = 'the sandbox is proven'");
+    let id = gateway.at("/mcp/shop").json("read", json!({"value": 1000}))["result_id"].take();
+    let script = format!("result = shop.echo(value=len(stored({id})['orders']))");
+    let play = all.resume(&play, format!("{script}\n1 / 0"));
+    let selection = json!({"result_id": id, "path": "page"});
+    eventually(|| {
+        all.call("read_result", &selection)
+            .0
+            .body
+            .contains("not found")
+            .then_some(())
+    });
+    let play = having("success", all.resume(&play, script));
+    assert_eq!(
+        json!([play["result"], play["call_counts"]["writes"]]),
+        json!([1000, 1])
+    );
+}
+
+#[test]
 fn a_long_string_comes_in_parts_that_join_to_the_whole() {
     let backend = shop();
     let gateway = Gateway::with_spec(&backend, &spec(), "result_budget = '2kB'");

@@ -91,7 +91,7 @@ impl KeptResults {
                 indexed.root(),
                 (2 * room).saturating_sub(shape.len() + 700).min(room),
             );
-            Some((id_of(&own, &body), shape, preview, body))
+            Some((id_of(&own, budget, &body), shape, preview, body))
         };
         let (sid, shape, preview, body) = work::scan(bytes, look).await?;
         let row = ResultRow {
@@ -128,7 +128,7 @@ impl KeptResults {
     fn note(&self, error: Option<&str>, preview: &Preview, reader: &str) -> String {
         let start = match error {
             Some(error) => format!("{}\nThe whole error", text::clip(error, 300)),
-            None => "The call succeeded. Its result".into(),
+            None => "The call has been made. Its result".into(),
         };
         let ttl = humantime::format_duration(self.ttl);
         format!(
@@ -166,10 +166,12 @@ impl KeptResults {
     }
 }
 
-/// A result that is given again is kept once. No one who lacks its text can guess its id.
-fn id_of(owner: &str, body: &str) -> String {
+/// A result that is given again is kept once. No one who lacks its text can guess its id. The parts of a long string
+/// depend on `budget`, and those of one id must never change.
+fn id_of(owner: &str, budget: usize, body: &str) -> String {
     let mut digest = digest::Context::new(&digest::SHA256);
     digest.update(owner.as_bytes());
+    digest.update(&(budget as u64).to_be_bytes());
     digest.update(body.as_bytes());
     format!("result_{}", hex::encode(&digest.finish().as_ref()[..12]))
 }

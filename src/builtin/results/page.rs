@@ -71,7 +71,7 @@ impl Selection {
         let step = || effort.step().map_err(Stop::from);
         match self.path.first_two(root, effort)? {
             [None, _] => return self.nothing(root, effort),
-            [Some(list), None] if list.kind() == JsonKind::Array => {
+            [Some(list), None] if list.kind() == JsonKind::Array && !self.path.picks_items() => {
                 list.items()
                     .try_for_each(|item| step().map(|()| page.add(None, item)))?;
             }
@@ -227,13 +227,13 @@ impl<'a> Page<'_, 'a> {
         }
         let offset = selection.offset;
         if let Some((key, value)) = self.too_large {
+            let bytes = value.text().len() + key.map_or(0, |key| key.text().len());
             let what = key.map_or("The item".into(), |key| {
                 format!("The member {}", key.excerpt())
             });
             return Err(PageError::Mistake(format!(
-                "{what} at offset {offset} of {total} has {} bytes, which is more than a page holds. Give a path that \
+                "{what} at offset {offset} of {total} has {bytes} bytes, which is more than a page holds. Give a path that \
                  leads to just that, or into it, or fewer fields. Its shape is {}",
-                value.text().len(),
                 selection.shape_of(value),
             )));
         }

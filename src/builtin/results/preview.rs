@@ -16,7 +16,7 @@ const SMALL_MEMBER_BYTES: usize = 200;
 pub struct Preview {
     pub json: String,
     omissions: Vec<String>,
-    /// The path of the largest list that is cut, and its bytes.
+    /// The path of the largest list that is cut, or else of the innermost such object, and its bytes.
     largest_list: Option<(String, usize)>,
 }
 
@@ -129,6 +129,7 @@ impl Preview {
         let shown = Vec::from_iter(shown.into_iter().flatten());
         let total = object.members().count();
         if shown.len() < total {
+            self.largest_list.get_or_insert_with(|| (path.into(), 0));
             self.omissions
                 .push(format!("{} of the {total} members of {path}", shown.len()));
         }

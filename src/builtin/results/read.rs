@@ -33,9 +33,9 @@ pub struct Read {
     /// The members to keep of each item.
     #[schemars(length(max = 100))]
     fields: Option<Vec<String>>,
-    #[schemars(with = "Option<u32>")]
+    #[schemars(range(max = u32::MAX))]
     offset: Option<usize>,
-    #[schemars(with = "Option<u32>", range(min = 1))]
+    #[schemars(range(min = 1, max = u32::MAX))]
     limit: Option<usize>,
 }
 

@@ -13,9 +13,8 @@ use crate::support::text;
 const MAX_DEPTH: usize = 6;
 const MAX_KEYS: usize = 60;
 
-/// The shape of a list's items is that of this many of them.
-const MAX_SAMPLED_ITEMS: usize = 500;
-const MAX_VISITS: usize = 100_000;
+/// Bounds the memory for objects whose keys are data, at every level.
+const MAX_PLACES: usize = 10_000;
 
 /// A string of fewer characters is shown without its length.
 const LONG_STRING: usize = 200;
@@ -23,6 +22,9 @@ const LONG_STRING: usize = 200;
 /// What some values in like places have in common.
 #[derive(Default)]
 struct Shape<'a> {
+    count: usize,
+    /// How many of them are objects.
+    objects: usize,
     scalars: Vec<&'static str>,
     longest_string: usize,
     /// The fewest and the most items of those that are lists, and the shape of their items.
@@ -45,14 +47,11 @@ pub fn of(value: JsonSlice<'_>, room: usize) -> String {
 }
 
 impl<'a> Shape<'a> {
-    fn add(&mut self, value: JsonSlice<'a>, depth: usize, visits: &mut usize) {
-        *visits += 1;
+    fn add(&mut self, value: JsonSlice<'a>, depth: usize, places: &mut usize) {
+        self.count += 1;
         let length = value.length().unwrap_or(0);
-        let room = if depth > 0 && *visits < MAX_VISITS {
-            usize::MAX
-        } else {
-            0
-        };
+        // Every item is looked at, since the one that differs is the one that matters.
+        let room = if depth > 0 { usize::MAX } else { 0 };
         let name = match value.kind() {
             JsonKind::Array => {
                 let ([fewest, most], items) = self
@@ -60,23 +59,27 @@ impl<'a> Shape<'a> {
                     .get_or_insert_with(|| ([length; 2], Box::default()));
                 *fewest = length.min(*fewest);
                 *most = length.max(*most);
-                for item in value.items().take(room.min(MAX_SAMPLED_ITEMS)) {
-                    items.add(item, depth - 1, visits);
+                for item in value.items().take(room) {
+                    items.add(item, depth - 1, places);
                 }
                 return;
             }
             JsonKind::Object => {
+                self.objects += 1;
                 let (most, members) = self.object.get_or_insert_default();
                 *most = length.max(*most);
-                for (key, member) in value.members().take(room.min(MAX_KEYS)) {
+                for (key, member) in value.members().take(room) {
                     let key = key.content();
-                    if members.len() < MAX_KEYS || members.contains_key(&key) {
+                    if let Some(known) = members.get_mut(&key) {
+                        known.add(member, depth - 1, places);
+                    } else if members.len() < MAX_KEYS && *places < MAX_PLACES {
+                        *places += 1;
                         members
                             .entry(key)
                             .or_default()
-                            .add(member, depth - 1, visits);
+                            .add(member, depth - 1, places);
                     } else {
-                        *most = (*most).max(MAX_KEYS + 1);
+                        *most = (*most).max(members.len() + 1);
                     }
                 }
                 return;
@@ -122,7 +125,7 @@ impl<'a> Shape<'a> {
             });
         }
         if let Some((most, members)) = &self.object {
-            forms.push(Self::object_json(*most, members, depth, max_keys));
+            forms.push(self.object_json(*most, members, depth, max_keys));
         }
         match forms.len() {
             0 => "any".into(),
@@ -132,6 +135,7 @@ impl<'a> Shape<'a> {
     }
 
     fn object_json(
+        &self,
         most: usize,
         members: &IndexMap<Cow<'a, str>, Self>,
         depth: usize,
@@ -142,7 +146,13 @@ impl<'a> Shape<'a> {
             return format!("object with {}", text::count(count, "key")).into();
         };
         let member = |(key, shape): (&Cow<'a, str>, &Self)| {
-            (text::clip(key, 100).into(), shape.json(inner, max_keys))
+            let key = text::clip(key, 100);
+            let key = if shape.count < self.objects {
+                format!("{key} (in {} of {})", shape.count, self.objects)
+            } else {
+                key.into()
+            };
+            (key, shape.json(inner, max_keys))
         };
         let mut shown = Map::from_iter(members.iter().take(max_keys).map(member));
         if let more @ 1.. = count - shown.len() {

@@ -105,7 +105,10 @@ impl Meanings {
             }
             Ok(None) => self.model_changed.notify_one(),
             Err(error) => {
-                tracing::warn!("search goes by words alone for now: {}", error.for_log());
+                tracing::warn!(
+                    "search.embeddings: search goes by words alone for now: {}",
+                    error.for_log()
+                );
                 *lock(&self.paused_until) = Instant::now() + PAUSE;
             }
         }
@@ -121,7 +124,10 @@ impl Meanings {
                 (Ok(()), _) => None,
                 (Err(_), Some(last)) => Some(Duration::min(2 * last, Duration::from_mins(1))),
                 (Err(error), None) => {
-                    tracing::warn!("not all tools can be embedded yet: {}", error.for_log());
+                    tracing::warn!(
+                        "search.embeddings: not all tools can be embedded yet: {}",
+                        error.for_log()
+                    );
                     Some(Duration::from_secs(1))
                 }
             };

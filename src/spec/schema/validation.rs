@@ -20,6 +20,15 @@ const LINK: &str = "x-link";
 /// The keyword that holds the `EXACT_KEYWORDS`.
 const EXACT: &str = "x-exact";
 
+/// The keyword that holds the longest string against which a pattern is tried.
+const MATCHABLE: &str = "x-matchable";
+
+/// A match that backtracks cannot be stopped, and gives up at a million steps back.
+const MAX_BACKTRACKED_BYTES: usize = 512 << 10;
+
+/// One that looks around from every place in a string takes quadratic time.
+const MAX_LOOKED_AROUND_BYTES: usize = 16 << 10;
+
 /// Keywords that refuse nothing. Formats are among them, since real documents use them loosely.
 const ANNOTATIONS: [&str; 10] = [
     "title",
@@ -49,6 +58,8 @@ pub enum NoVerdict {
     Spent,
     /// A schema that it needs cannot be compiled.
     Unusable(SchemaError),
+    /// A string in it has more than so many bytes, which is too long for its pattern.
+    TooLong(usize),
 }
 
 impl From<Spent> for NoVerdict {
@@ -172,6 +183,11 @@ impl Definitions {
                 let id = id.as_u64().map_or(usize::MAX, |id| id as usize);
                 Ok(Box::new(OwnKeyword::Link(ValidatorId(id))))
             })
+            .with_keyword(MATCHABLE, |_, limit, _| {
+                Ok(Box::new(OwnKeyword::Matchable(
+                    limit.as_u64().unwrap_or(0) as usize
+                )))
+            })
             .with_keyword(EXACT, |_, keywords, _| {
                 let rules = ExactRules::of(keywords.as_object().unwrap_or(&Map::new()));
                 Ok(Box::new(OwnKeyword::Exact(rules)))
@@ -210,7 +226,7 @@ pub struct Validation<'a> {
     remembered: RefCell<Option<HashMap<(ValidatorId, usize), bool>>>,
     /// The steps that those stand for, which no one has to take again.
     saved_steps: Cell<u64>,
-    unusable: Cell<Option<SchemaError>>,
+    obstacle: Cell<Option<NoVerdict>>,
 }
 
 impl<'a> Validation<'a> {
@@ -220,16 +236,13 @@ impl<'a> Validation<'a> {
             effort,
             remembered: RefCell::default(),
             saved_steps: Cell::default(),
-            unusable: Cell::default(),
+            obstacle: Cell::default(),
         }
     }
 
     fn finish(&self, verdict: bool) -> Result<bool, NoVerdict> {
         self.effort.check()?;
-        match self.unusable.take() {
-            Some(error) => Err(NoVerdict::Unusable(error)),
-            None => Ok(verdict),
-        }
+        self.obstacle.take().map_or(Ok(verdict), Err)
     }
 
     fn follow(&self, id: ValidatorId, value: JsonSlice<'_>) -> bool {
@@ -241,9 +254,8 @@ impl<'a> Validation<'a> {
         }
         let validator = match self.definitions.validator(id, self.effort) {
             Ok(validator) => validator,
-            Err(NoVerdict::Spent) => return false,
-            Err(NoVerdict::Unusable(error)) => {
-                self.unusable.set(Some(error));
+            Err(obstacle) => {
+                self.obstacle.set(Some(obstacle));
                 return false;
             }
         };
@@ -272,12 +284,20 @@ impl<'a> Validation<'a> {
 enum OwnKeyword {
     Link(ValidatorId),
     Exact(ExactRules),
+    Matchable(usize),
 }
 
 impl<'i> Keyword<'i, InPlace> for OwnKeyword {
     fn is_valid(&self, Instance { value, validation }: Instance<'i>) -> bool {
         match self {
             Self::Link(id) => validation.is_some_and(|validation| validation.follow(*id, value)),
+            Self::Matchable(limit) => {
+                let fits = value.as_str().is_none_or(|text| text.len() <= *limit);
+                if let Some(validation) = validation.filter(|_| !fits) {
+                    validation.obstacle.set(Some(NoVerdict::TooLong(*limit)));
+                }
+                fits
+            }
             Self::Exact(rules) => {
                 validation.is_none_or(|validation| validation.effort.step().is_ok())
                     && rules.broken_by(value).next().is_none()
@@ -342,6 +362,7 @@ impl Rewriter<'_> {
                 self.rewrite(child, overlap, refs);
             }
         }
+        guard_pattern(keywords);
         let exact = EXACT_KEYWORDS.map(|keyword| keywords.remove_entry(keyword));
         let exact = Map::from_iter(exact.into_iter().flatten());
         if !exact.is_empty() {
@@ -376,6 +397,31 @@ fn patterns_in(keywords: &Map<String, Value>) -> impl Iterator<Item = &str> {
     let of_keys = keywords.get("patternProperties").and_then(Value::as_object);
     let of_keys = of_keys.into_iter().flat_map(Map::keys).map(String::as_str);
     of_keys.chain(keywords.get("pattern").and_then(Value::as_str))
+}
+
+/// Keeps a `pattern` that backtracks from being tried against a string that is too long for it.
+fn guard_pattern(keywords: &mut Map<String, Value>) {
+    let Some(pattern) = keywords
+        .get("pattern")
+        .and_then(Value::as_str)
+        .filter(|pattern| may_backtrack(pattern))
+    else {
+        return;
+    };
+    let looks_around = ["(?=", "(?!", "(?<=", "(?<!"]
+        .iter()
+        .any(|start| pattern.contains(start));
+    let limit = if looks_around && !pattern.starts_with('^') {
+        MAX_LOOKED_AROUND_BYTES
+    } else {
+        MAX_BACKTRACKED_BYTES
+    };
+    let guarded =
+        serde_json::json!({"if": {MATCHABLE: limit}, "then": {"pattern": pattern}, "else": false});
+    keywords.remove("pattern");
+    if let Value::Array(parts) = keywords.entry("allOf").or_insert(Value::Array(Vec::new())) {
+        parts.push(guarded);
+    }
 }
 
 /// Whether `pattern` may look around or refer back. Any other is matched in linear time.

@@ -306,7 +306,12 @@ impl Run {
         };
         let prepared = async {
             if let Some(sid) = request.stored_result() {
-                return Err(self.read_stored(&sid).await);
+                return Err(
+                    match repeat.and_then(|earlier| self.journal.steps[earlier].answer().ok()) {
+                        Some(result) => StepOutcome::Ok(Raw(result.to_owned())),
+                        None => self.read_stored(&sid).await,
+                    },
+                );
             }
             let unknown = |cause: MethodError| {
                 StepOutcome::Error(ErrorObject::new(

@@ -16,7 +16,21 @@ use crate::support::text;
 /// The calls of one `parallel` that are in flight at once.
 const WIDTH: usize = 16;
 const MAX_QUESTIONS: usize = 20;
-const MAX_TEXT_BYTES: usize = 4000;
+const MAX_QUESTION_BYTES: usize = 32 << 10;
+const MAX_ERROR_BYTES: usize = 4000;
+
+/// A traceback has its error at the end, unless that has a long message itself.
+fn without_middle(trace: String) -> String {
+    if trace.len() <= MAX_ERROR_BYTES {
+        return trace;
+    }
+    let start = &trace[..trace.floor_char_boundary(MAX_ERROR_BYTES / 2)];
+    let end = &trace[trace.ceil_char_boundary(trace.len() - MAX_ERROR_BYTES / 2)..];
+    format!(
+        "{start}\n[{} bytes are left out]\n{end}",
+        trace.len() - start.len() - end.len()
+    )
+}
 
 impl From<ScriptError> for Halt {
     fn from(error: ScriptError) -> Self {
@@ -185,7 +199,13 @@ impl Run {
                         .await?;
                 }
                 ScriptEvent::Ask(question) => {
-                    let question = text::clip(&question, MAX_TEXT_BYTES).into_owned();
+                    // No one is to answer a question of which they see only a part.
+                    if question.len() > MAX_QUESTION_BYTES {
+                        break format!(
+                            "a question may have at most {}",
+                            text::size(MAX_QUESTION_BYTES)
+                        );
+                    }
                     let mut answers = self.play.answers.iter().enumerate();
                     let Some((at, answer)) = answers.find(|(at, answer)| {
                         answer.question == question && !cursor.answered.contains(at)
@@ -219,12 +239,7 @@ impl Run {
                     );
                 }
                 ScriptEvent::Result(result) => return Ok(Ok(result.get().into())),
-                // The end of a traceback has the error.
-                ScriptEvent::Error(trace) => {
-                    break trace
-                        [trace.ceil_char_boundary(trace.len().saturating_sub(MAX_TEXT_BYTES))..]
-                        .into();
-                }
+                ScriptEvent::Error(trace) => break without_middle(trace),
             }
         };
         Ok(Err(cause.into()))

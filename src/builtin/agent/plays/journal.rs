@@ -126,7 +126,8 @@ impl Step {
             arguments,
             ..
         } = self.brief();
-        format!("{service}.{tool}({})", arguments.0)
+        let dot = if service.is_empty() { "" } else { "." };
+        format!("{service}{dot}{tool}({})", arguments.0)
     }
 
     /// The call in one line, with its outcome and the start of its answer.

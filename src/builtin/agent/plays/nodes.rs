@@ -152,7 +152,7 @@ impl Run {
             prompt.user += prompts::AFTER_NO_SCRIPT;
         }
         Err(Halt::Failed(
-            "The model gave no whole script in two tries; agent.model.max_tokens may be too low"
+            "The model gave no whole script, in one block, in two tries. If it was cut off, raise agent.model.max_tokens"
                 .into(),
         ))
     }

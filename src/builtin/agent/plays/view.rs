@@ -35,6 +35,7 @@ pub enum Extent {
 #[derive(Serialize, JsonSchema)]
 struct CallCounts {
     total: usize,
+    /// One whose earlier result a repair was given counts once.
     writes: usize,
     /// Those that got an error, or whose outcome is unknown.
     failed: usize,
@@ -146,7 +147,10 @@ impl View {
         }
         let call_counts = CallCounts {
             total: calls.len(),
-            writes: calls.iter().filter(|call| call.write).count(),
+            writes: calls
+                .iter()
+                .filter(|call| call.write && call.outcome != Verdict::Reused)
+                .count(),
             failed: calls.iter().filter(|call| has_failed(call)).count(),
         };
         // Whoever waits asks again and again, and gets the rest once at the end.

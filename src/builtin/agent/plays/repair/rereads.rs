@@ -69,6 +69,10 @@ impl Run {
             .filter(is_twin)
             .last()?;
         cursor.rereads.taken.insert(earlier);
+        // A kept result never changes, but it may have expired.
+        if request.stored_result().is_some() {
+            return steps[earlier].answer().is_ok().then_some(earlier);
+        }
         if self.play.attempt.reuses_reads {
             cursor.ledger.note_old_answer();
             return Some(earlier);

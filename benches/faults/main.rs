@@ -192,8 +192,8 @@ fn judge(answers: &[Vec<(usize, Told)>], ledger: &str) -> Result<BTreeMap<Told, 
                 .into());
             }
             let [all, ran] = counts.entry(told).or_default();
-            *all = *all + 1;
-            *ran = *ran + usize::from(write.is_some());
+            *all += 1;
+            *ran += usize::from(write.is_some());
         }
     }
     match counts.values().map(|[all, _]| all).sum() {

@@ -7,7 +7,7 @@ use memchr::memmem;
 use serde_json::{Value, json};
 use sqlx::Connection;
 
-use crate::common::{Client, Result, SHOP, Server, document, tool_call};
+use crate::common::{Client, Result, SHOP, Server, backend, document, tool_call};
 use crate::{Noise, streams};
 
 /// One kind of input. What `size` counts is in its name.
@@ -15,6 +15,8 @@ pub struct Input {
     pub name: &'static str,
     pub usual_size: usize,
     pub log_level: &'static str,
+    /// Whether `size` counts connections, each of which takes memory however little it sends.
+    pub counts_connections: bool,
     /// Writes its files, and gives its settings.
     pub settings: fn(&Path, usize) -> Result<String>,
     /// Runs before the measuring begins.
@@ -26,6 +28,7 @@ const PLAIN: Input = Input {
     name: "",
     usual_size: 0,
     log_level: "error",
+    counts_connections: false,
     settings: strict_service,
     prepare: |_, _, _| Ok(()),
     send: |_, _| Err("nothing to send".into()),
@@ -144,6 +147,7 @@ pub const INPUTS: [Input; 20] = [
                 .call("/mcp/agent", "run_script", &script)
                 .map(drop)
         },
+        counts_connections: true,
         send: abandoned_waits,
         ..PLAIN
     },
@@ -274,9 +278,12 @@ fn large_service(folder: &Path, methods: usize) -> Result<String> {
     service(folder, "large", "unix:backend.sock", &document(methods))
 }
 
-fn second_shop(_: &Path, _: usize) -> Result<String> {
+/// It has a backend of its own, since making large replies would hold up the other caller's.
+fn second_shop(folder: &Path, _: usize) -> Result<String> {
+    std::fs::create_dir(folder.join("other"))?;
+    backend::start(&folder.join("other"))?;
     Ok(format!(
-        "[services.other]\nbackend = 'unix:backend.sock'\nspec = '{SHOP}'"
+        "[services.other]\nbackend = 'unix:other/backend.sock'\nspec = '{SHOP}'"
     ))
 }
 

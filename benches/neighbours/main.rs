@@ -24,6 +24,9 @@ const MAX_MEMORY_FACTOR: f64 = 4.0;
 /// What threads, buffers and the store's cache take, however small an input is.
 const FIXED_MEGABYTES: f64 = 24.0;
 
+/// What a connection takes while a built-in tool works for it.
+const MEGABYTES_PER_CONNECTION: f64 = 0.1;
+
 /// Each input is sent again and again for at least this long.
 const TIME: Duration = Duration::from_secs(2);
 
@@ -103,7 +106,9 @@ fn measure(input: &Input, size: usize, folder: &Path) -> Result<bool> {
         input.name,
         noise.time.as_secs_f64() * 1e3,
     );
-    Ok(p99 < MAX_P99_MILLIS && added < FIXED_MEGABYTES + MAX_MEMORY_FACTOR * in_flight)
+    let connections = if input.counts_connections { size } else { 0 };
+    let allowed = FIXED_MEGABYTES + MEGABYTES_PER_CONNECTION * connections as f64;
+    Ok(p99 < MAX_P99_MILLIS && added < allowed + MAX_MEMORY_FACTOR * in_flight)
 }
 
 fn small_call(client: &mut Client) -> Result<()> {

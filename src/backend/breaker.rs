@@ -105,10 +105,8 @@ mod tests {
             }
             assert_eq!(record(interruption), None);
         }
-        assert_eq!(
-            (0..5).map(|_| record(Some(&outage))).last(),
-            Some(Some(Change::Opened))
-        );
+        let changes = Vec::from_iter((0..5).map(|_| record(Some(&outage))));
+        assert_eq!(changes, [None, None, None, None, Some(Change::Opened)]);
         for _ in 0..2 {
             assert!(breaker.admit().is_err());
             tokio::time::advance(settings.pause.0).await;

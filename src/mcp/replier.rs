@@ -1,5 +1,6 @@
 //! The reply to `tools/call`, within the budget of its result.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -109,9 +110,13 @@ impl Replier {
             Err(error) => {
                 let size = error.size();
                 let describe = move || {
-                    let json = serde_json::to_vec(&error.object()).unwrap_or_default();
-                    let mut start = error.to_string();
-                    start.truncate(start.floor_char_boundary(ERROR_START_BYTES));
+                    let mut json = Vec::with_capacity(size + ERROR_START_BYTES);
+                    let _cannot_fail = serde_json::to_writer(&mut json, &error.object());
+                    let mut start = io::Cursor::new([0; ERROR_START_BYTES]);
+                    let _full = write!(start, "{error}");
+                    let start =
+                        String::from_utf8_lossy(&start.get_ref()[..start.position() as usize])
+                            .into_owned();
                     (json.into(), Some(start), Err(error))
                 };
                 work::scan(size, describe).await

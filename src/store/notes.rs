@@ -60,7 +60,7 @@ impl Store {
             .bind(note.sid)
             .bind(owner)
             .bind(&note.audience.0)
-            .bind(&note.terms());
+            .bind(note.terms());
         self.changes_in_turn(
             Some(owner.into()),
             insert.bind(&note.body).bind(quota as i64),
@@ -72,7 +72,7 @@ impl Store {
     /// The owner and body of the note `sid`.
     pub async fn note(&self, sid: &str) -> Result<Option<(String, String)>> {
         let select = sql("SELECT owner, body FROM notes WHERE sid = $1")
-            .bind(&sid.escape_debug().to_string());
+            .bind(sid.escape_debug().to_string());
         Ok(self.rows(select).await?.pop())
     }
 
@@ -83,7 +83,7 @@ impl Store {
             update
                 .bind(note.sid)
                 .bind(&note.audience.0)
-                .bind(&note.terms())
+                .bind(note.terms())
                 .bind(&note.body),
         )
         .await

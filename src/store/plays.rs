@@ -279,7 +279,7 @@ impl Store {
 
     /// The play `sid`.
     pub async fn play(&self, sid: &str) -> Result<Option<PlayRow>> {
-        let select = select_plays("sid = $1").bind(&sid.escape_debug().to_string());
+        let select = select_plays("sid = $1").bind(sid.escape_debug().to_string());
         Ok(if self.exists() {
             self.plays(select).await?.pop()
         } else {

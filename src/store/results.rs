@@ -78,7 +78,7 @@ impl Store {
             "SELECT bytes, budget FROM results WHERE sid = $1 AND owner = $2 AND expires_at > $3",
         );
         let select = select
-            .bind(&sid.escape_debug().to_string())
+            .bind(sid.escape_debug().to_string())
             .bind(owner)
             .bind(now());
         let row = self.rows::<(i64, i64)>(select).await?.pop();

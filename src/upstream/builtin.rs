@@ -97,7 +97,7 @@ impl BuiltinUpstream {
             caller: call.caller.clone(),
             context: call.context.cloned().unwrap_or_default(),
         });
-        Box::pin(async move { covered(running.await?, reservation, is_read_only) })
+        Box::pin(async move { Ok(covered(running.await?, reservation, is_read_only)?) })
     }
 }
 
@@ -106,7 +106,7 @@ fn covered(
     mut output: Output,
     of_params: Reservation,
     is_read_only: bool,
-) -> Result<Output, BuiltinError> {
+) -> Result<Output, ErrorObject> {
     let mut reservation = Reservation::new(of_params.is_batched());
     drop(of_params);
     // The result of a call that was passed on has the share of its own service.
@@ -118,7 +118,7 @@ fn covered(
             let message = format!(
                 "Unread results of built-in services fill the limit of {limit}; try again later"
             );
-            return Err(ErrorObject::new(jsonrpc::SERVER_ERROR, message).into());
+            return Err(ErrorObject::new(jsonrpc::SERVER_ERROR, message));
         }
         output.reservation = reservation;
     }

@@ -79,7 +79,7 @@ impl Run {
                     let repeat = self.repeat_of(
                         request,
                         position,
-                        &route,
+                        route,
                         write,
                         &services,
                         &mut cursor.ledger,

@@ -28,6 +28,8 @@ const FROM_AGENT: [&str; 5] = [
     "play_resume",
     "play_cancel",
 ];
+/// The tools whose calls are checked and counted as those of the tool that they name.
+const PASSING_ON: [&str; 2] = ["call_tool", "call_read_tool"];
 const MAX_SIGNATURE_BYTES: usize = 300;
 const ABOUT: &str = "Every service of this gateway. Find tools with search_tools, and use one with call_tool. \
     For work that takes several calls, use service_agent or run_script, so that only the answer comes back.";
@@ -61,10 +63,15 @@ pub fn service(plays: &Arc<Agent>, agent: &BuiltinService) -> Result<BuiltinServ
         describe_tool,
     )
     .write("call_tool", "Call a tool of any service.", call_tool)
+    .read(
+        "call_read_tool",
+        "Call a tool that is read_only. It refuses any other.",
+        call_read_tool,
+    )
     .read(read::NAME, read::ABOUT, read_result)
-    .passing_on(&["call_tool"])
+    .passing_on(&PASSING_ON)
     .serve(NAME, ABOUT, |method| {
-        if method == "call_tool" {
+        if PASSING_ON.contains(&method) {
             Access::unmetered()
         } else {
             Access::default()
@@ -228,6 +235,8 @@ struct Hit {
     tool: String,
     signature: String,
     summary: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    read_only: bool,
 }
 
 async fn search_tools(
@@ -256,6 +265,7 @@ async fn search_tools(
             text::clip(&route.tool.signature, MAX_SIGNATURE_BYTES)
         ),
         summary: route.tool.summary.clone(),
+        read_only: route.tool.is_read_only,
     });
     Ok(hits.collect())
 }
@@ -303,17 +313,42 @@ struct ToolCall {
 
 async fn call_tool(
     call: MethodCall<Directory>,
+    params: ToolCall,
+) -> Result<NestedOutput, MethodError> {
+    let endpoint = call.endpoint(&params.service).await?;
+    pass_on(&call, &endpoint, params).await
+}
+
+async fn call_read_tool(
+    call: MethodCall<Directory>,
+    params: ToolCall,
+) -> Result<NestedOutput, MethodError> {
+    let endpoint = call.endpoint(&params.service).await?;
+    // A tool that the caller may not use is refused as by call_tool, which tells it nothing of the tool.
+    if let Some(route) = endpoint.route(&params.tool)
+        && !route.tool.is_read_only
+        && route.access.allows(&call.caller)
+    {
+        return Err(format!(
+            "{} is not declared read-only, so it was not called; use call_tool",
+            route.name
+        )
+        .into());
+    }
+    pass_on(&call, &endpoint, params).await
+}
+
+async fn pass_on(
+    call: &MethodCall<Directory>,
+    endpoint: &Arc<Endpoint>,
     ToolCall {
-        service,
-        tool,
-        arguments,
+        tool, arguments, ..
     }: ToolCall,
 ) -> Result<NestedOutput, MethodError> {
-    let endpoint = call.endpoint(&service).await?;
     let arguments = arguments.map(|arguments| arguments.0);
     let nested =
         call.pipeline
-            .prepare_nested(&endpoint, &tool, arguments, &call.caller, &call.context);
+            .prepare_nested(endpoint, &tool, arguments, &call.caller, &call.context);
     match nested.await?.run().await {
         Ok(output) => Ok(NestedOutput(output)),
         Err(error) => Err(MethodError::nested(error).await),

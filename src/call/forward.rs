@@ -10,6 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Ending, Pipeline, Record, Refusal, Subject};
 use crate::catalog::{LoadedService, Plan};
+use crate::config::Writes;
 use crate::identity::Caller;
 use crate::net::{Failure, Relayed};
 use crate::telemetry::{CallStats, TraceContext};
@@ -58,7 +59,12 @@ impl Pipeline {
         let unknown =
             || "Nothing is served at this path, or nothing that this caller may use".to_owned();
         let is_listed = |plan: &&Plan| {
-            plan.settings.forward.matches(path) && service.plan.settings.forward.matches(path)
+            [&plan.settings, &service.plan.settings]
+                .iter()
+                .all(|settings| {
+                    settings.forward.matches(path)
+                        && (method.is_safe() || settings.rules.writes() == Writes::Allow)
+                })
         };
         let plan = service.plan_in_force().filter(is_listed);
         let Some(plan) = plan.filter(|_| !may_lead_to_rpc(path, service.backend.rpc_paths()))

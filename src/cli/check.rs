@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::CliError;
 use super::flags::{ServeFlags, with_environment_key};
-use super::{Exit, long_lists, process, tools};
+use super::{Exit, long_lists, process, suspect_reads, tools};
 use crate::builtin::agent;
 use crate::catalog::{Catalog, Endpoint, LoadedService, Plans, Purpose, withhold};
 use crate::config::{
@@ -18,7 +18,7 @@ use crate::sandbox::Sandbox;
 use crate::spec::{Diagnostic, Severity};
 use crate::store::Store;
 use crate::support::inputs::Inputs;
-use crate::support::text::count;
+use crate::support::text::{self, count};
 
 /// The highest cap that common clients have. Some stop at 40.
 const MAX_TOOLS: usize = 128;
@@ -129,6 +129,17 @@ impl Report {
                 self.print(&plan.diagnostic(Severity::Note, message))?;
             }
             for warning in loaded.open_doors(settings) {
+                self.print(&plan.diagnostic(Severity::Warning, &warning))?;
+            }
+            if let Ok(endpoint) = loaded.entry()
+                && let suspects @ [_, ..] =
+                    &Vec::from_iter(suspect_reads::in_endpoint(&endpoint))[..]
+            {
+                let warning = format!(
+                    "read_only covers methods that look like writes: {}. It declares a method safe to send again; \
+                     to serve only reads, set writes = \"deny\"",
+                    text::clip(&suspects.join(", "), 500)
+                );
                 self.print(&plan.diagnostic(Severity::Warning, &warning))?;
             }
             self.add_service(name.as_str(), loaded)?;

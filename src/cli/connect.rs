@@ -84,7 +84,16 @@ pub async fn run(mut args: Args) -> Exit {
     let settings = args.flags.settings(&mut Inputs::default())?;
     let file_has_auth = settings.auth.is_some();
     let settings = with_environment_key(settings)?;
-    let own_flags = absolute_flags(&args.flags, &settings)?;
+    let mut own_flags = absolute_flags(&args.flags, &settings)?;
+    let starts_it = args.stdio || args.client == ClientApp::ClaudeDesktop;
+    if args.flags.read_only {
+        let flags = own_flags.as_mut().filter(|_| starts_it);
+        flags
+            .ok_or(
+                "--read-only: this entry leads to a running gateway, so give it to `rpcgate serve`",
+            )?
+            .push("--read-only".into());
+    }
     let plans = Plans::of(&settings);
     let known = plans.names(&settings);
     let services = match args.service {
@@ -110,7 +119,6 @@ pub async fn run(mut args: Args) -> Exit {
 
     check_listen(&settings)?;
     let base = base_url(&settings)?;
-    let starts_it = args.stdio || args.client == ClientApp::ClaudeDesktop;
     let link = |service: &Name| match &own_flags {
         Some(flags) if starts_it => {
             let mut words = [&["stdio".into(), service.to_string()], flags.as_slice()].concat();

@@ -39,6 +39,9 @@ pub struct ServeFlags {
     /// What becomes of absent params at the end of a positional list [default: trim]
     #[arg(long, value_name = "RULE", requires = "backend")]
     pub omitted: Option<Omitted>,
+    /// Serve only the methods that are declared read-only, whatever the settings say
+    #[arg(long)]
+    pub read_only: bool,
     #[arg(skip)]
     pub is_pinned: bool,
     /// Where the store is, if not in the state folder.
@@ -80,6 +83,15 @@ impl ServeFlags {
                 }
             }
         };
+        if self.read_only {
+            for service in settings
+                .services
+                .values_mut()
+                .chain([&mut settings.defaults])
+            {
+                service.rules.deny_writes();
+            }
+        }
         if !self.listen.is_empty() {
             settings.listen = OneOrMany(self.listen.clone());
         }

@@ -20,6 +20,7 @@ mod serve;
 mod stdio;
 mod store;
 mod store_location;
+mod suspect_reads;
 mod tools;
 mod wiring;
 

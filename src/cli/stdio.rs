@@ -21,7 +21,7 @@ pub struct Args {
     /// The service or toolset [default: the only one, or else all of them as at /mcp]
     service: Option<String>,
     /// Bridge to the gateway that runs at this URL or unix:PATH
-    #[arg(long, value_name = "URL", conflicts_with_all = ["config", "backend", "listen"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["config", "backend", "listen", "read_only"])]
     connect: Option<String>,
     #[command(flatten)]
     flags: ServeFlags,

@@ -3,7 +3,9 @@
 use toml::de::{DeTable, DeValue};
 
 /// The keys that add up with a service's own. `Rules` holds them.
-const RESTRICTIONS: [&str; 5] = ["include", "exclude", "require", "bind", "contexts"];
+const RESTRICTIONS: [&str; 6] = [
+    "include", "exclude", "require", "bind", "contexts", "writes",
+];
 
 /// The keys that a service's own replace.
 const FALLBACKS: [&str; 21] = [

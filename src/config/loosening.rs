@@ -124,6 +124,7 @@ mod tests {
             ),
             ("contexts = ['7']", "contexts = ['7', '8']"),
             ("bind.x = 'user'", ""),
+            ("writes = 'deny'", ""),
             ("", "unbound = ['x']"),
             ("", "forward = ['/x']"),
             ("methods.x.enabled = false", ""),

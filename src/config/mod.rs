@@ -42,7 +42,7 @@ pub use exposure::{access_warnings, check_listen, check_public_url};
 pub use limits::{BreakerSettings, Count, Limits, Rate, ResultBudget, Size};
 pub use oauth::{ClientAuth, JwtSettings, OauthSettings, Secret};
 pub use patterns::{MethodNames, Patterns};
-pub use rules::{RuleSource, Rules};
+pub use rules::{RuleSource, Rules, Writes};
 pub use search::{EmbeddingSettings, SearchSettings};
 pub use service::{
     Framing, Omitted, Origin, ParamsMode, SchemaMode, ServiceLimits, ServiceSettings,

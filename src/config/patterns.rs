@@ -160,6 +160,16 @@ fn alternatives_in(pattern: &str, part: Range<usize>) -> Vec<(Range<usize>, Rang
     found
 }
 
+/// Reads `read_only`, which people take for a switch.
+pub(super) fn reads<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Patterns, D::Error> {
+    let expected = |_| {
+        de::Error::custom(
+            r#"expected a list of the methods that change nothing, such as ["*_get"]; to serve only those, add writes = "deny""#,
+        )
+    };
+    Patterns::new(Vec::deserialize(deserializer).map_err(expected)?).map_err(de::Error::custom)
+}
+
 impl<'de> Deserialize<'de> for Patterns {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::new(Vec::deserialize(deserializer)?).map_err(de::Error::custom)

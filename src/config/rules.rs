@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
 
 use super::{Claim, HeaderText, IdentityPart, MethodNames, OneOrMany, Patterns, ServiceSettings};
@@ -15,6 +16,19 @@ pub enum RuleSource {
     Service,
     /// `[defaults]`, whose restrictions need not fit every service.
     Defaults,
+}
+
+/// What becomes of the methods that are not declared read-only. A later one is stricter.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Writes {
+    /// They are served.
+    #[default]
+    Allow,
+    /// They are not served.
+    Deny,
 }
 
 /// The restrictions of one table.
@@ -32,6 +46,8 @@ pub struct Restrictions {
     pub bind: BTreeMap<String, IdentityPart>,
     /// The only contexts that may call.
     pub contexts: Option<Arc<[HeaderText]>>,
+    /// What becomes of writes.
+    pub writes: Writes,
 }
 
 /// All the restrictions on one service. Every one of them applies.
@@ -48,8 +64,27 @@ impl Rules {
             require: table.require.clone(),
             bind: table.bind.clone(),
             contexts: table.contexts.clone(),
+            writes: table.writes,
         };
         Self(vec![restrictions])
+    }
+
+    /// Adds the restriction that no write is served.
+    pub fn deny_writes(&mut self) {
+        let table = ServiceSettings {
+            writes: Writes::Deny,
+            ..ServiceSettings::default()
+        };
+        self.add(&Self::of(&table, RuleSource::Defaults));
+    }
+
+    /// The strictest of what its tables say of writes.
+    pub fn writes(&self) -> Writes {
+        self.0
+            .iter()
+            .map(|table| table.writes)
+            .max()
+            .unwrap_or_default()
     }
 
     /// Adds the restrictions of `other`.
@@ -88,6 +123,7 @@ impl Rules {
                     .iter()
                     .all(|(key, part)| self.bound_to(key) == Some(*part))
                 && table.contexts.as_deref().is_none_or(has_contexts)
+                && self.writes() >= table.writes
         })
     }
 

@@ -45,7 +45,11 @@ pub struct ServiceSettings {
     /// Methods that match do not become tools.
     pub exclude: Patterns,
     /// Methods that match change nothing, so they are safe to send again.
+    #[serde(deserialize_with = "patterns::reads")]
+    #[schemars(with = "Patterns")]
     pub read_only: Patterns,
+    /// What becomes of all other methods. The default is `allow`.
+    pub writes: rules::Writes,
     /// For each pattern of methods, the claim or claims that a caller must hold. Every matching rule applies.
     /// `{service}` stands for the service's name.
     #[serde(deserialize_with = "patterns::table")]

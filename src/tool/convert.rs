@@ -12,7 +12,7 @@ use super::describe::{self, Facts};
 use super::explain::Explainer;
 use super::portable::{ACCEPTS_NOTHING, MAX_TOOL_BYTES};
 use super::{FormRule, NameError, Param, ParamSchema, Tool, names};
-use crate::config::{MethodNames, Omitted, ParamsMode, SchemaMode, ServiceSettings};
+use crate::config::{MethodNames, Omitted, ParamsMode, SchemaMode, ServiceSettings, Writes};
 use crate::jsonrpc::JsonSlice;
 use crate::spec::{Descriptor, Example, Finding, Form, ServiceSpec, ToolSpec};
 use crate::support::text;
@@ -54,11 +54,27 @@ pub fn convert(
         by_text: HashMap::new(),
         findings: Vec::new(),
     };
+    let denies_writes = settings.rules.writes() == Writes::Deny;
     let named = spec.tools.iter().zip(names).enumerate();
     let tools = named
-        .filter(|(_, (_, names))| settings.serves(names))
+        .filter(|(_, (method, names))| {
+            settings.serves(names) && (!denies_writes || is_read(method, names, settings))
+        })
         .filter_map(|(position, (method, names))| converter.tool(method, position, names));
-    (tools.collect(), converter.findings)
+    let tools = Vec::from_iter(tools);
+    if let Some(first) = spec
+        .tools
+        .first()
+        .filter(|_| denies_writes && tools.is_empty())
+    {
+        let message = "there are no tools, since writes are denied and no method is declared read-only; list the reads in the service's read_only setting";
+        converter.findings.push(first.location.warning(message));
+    }
+    (tools, converter.findings)
+}
+
+fn is_read(method: &ToolSpec, names: &MethodNames, settings: &ServiceSettings) -> bool {
+    method.is_read_only || settings.read_only.covers(names)
 }
 
 /// The names of each method of `spec`, which is that of `domain`. Filtered methods are named too, so that a
@@ -176,7 +192,7 @@ impl<'a> Converter<'a> {
             result_type: result.map(|result| self.advertiser.label(result, true).to_string()),
             example: self.example(method, &all),
         };
-        let is_read_only = method.is_read_only || service.read_only.covers(names);
+        let is_read_only = is_read(method, names, service);
         let is_exact = service.schemas == Some(SchemaMode::Exact);
 
         let description = describe::description(method, &facts);

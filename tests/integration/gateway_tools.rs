@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const FIXED: [&str; 10] = [
+const FIXED: [&str; 11] = [
     "list_services",
     "search_tools",
     "describe_tool",
     "call_tool",
+    "call_read_tool",
     "run_script",
     "service_agent",
     "play_status",
@@ -161,7 +162,7 @@ fn a_caller_finds_only_what_it_may_use_and_never_management() {
     );
     assert_eq!(reader.json("search_tools", search), json!([]));
     assert_eq!(reader.json("list_services", json!({}))[0]["tools"], 3);
-    assert_eq!(reader.names(), [&FIXED[..4], &FIXED[9..]].concat());
+    assert_eq!(reader.names(), [&FIXED[..5], &FIXED[10..]].concat());
     for tool in ["describe_tool", "call_tool"] {
         assert_contains(
             reader.error(tool, json!({"service": "shop", "tool": "order_create"})),

@@ -42,6 +42,7 @@ mod property;
 mod protocol;
 mod proxies;
 mod rates;
+mod read_only;
 mod recovery;
 mod references;
 mod reload;

@@ -11,9 +11,6 @@ use crate::{Bench, Wire, credentials, peers};
 const WARM_UP: usize = 100;
 const CALLS: usize = 1000;
 
-/// How mimalloc's entry points begin. nginx gets its pools from libc's.
-const ALLOCATORS: [&str; 3] = ["mi_malloc", "mi_zalloc", "mi_realloc"];
-
 pub fn run(bench: Bench<'_>) -> Result<()> {
     table(&[
         "Request",
@@ -83,9 +80,12 @@ fn read(profile: &str) -> Result<[f64; 3]> {
     };
     let is_allocator = |name: &str| {
         ["malloc", "calloc", "realloc", "posix_memalign"].contains(&name)
-            || ALLOCATORS.iter().any(|prefix| name.starts_with(prefix))
+            || (name.starts_with("mi_") && name.contains("alloc"))
     };
+    // Only under valgrind does reading the clock enter the kernel.
+    let is_clock = |name: &str| name.contains("clock_gettime") || name.contains("gettimeofday");
     let mut allocations = 0.0;
+    let mut clock_reads = 0.0;
     let mut caller = "";
     let mut callee = "";
     for (key, value) in profile.lines().filter_map(|line| line.split_once('=')) {
@@ -95,8 +95,11 @@ fn read(profile: &str) -> Result<[f64; 3]> {
             "calls" if is_allocator(callee) && !is_allocator(caller) && !caller.contains("mi_") => {
                 allocations += value.split(' ').next().unwrap_or_default().parse::<f64>()?;
             }
+            "calls" if is_clock(callee) && !is_clock(caller) => {
+                clock_reads += value.split(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
             _ => {}
         }
     }
-    Ok([total("Ir")?, allocations, total("sysCount")?])
+    Ok([total("Ir")?, allocations, total("sysCount")? - clock_reads])
 }

@@ -6,6 +6,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::exchange::{Exchange, Kind};
 use super::{Answer, Client, Reply, Server};
 use crate::jsonrpc::{self, Invalid, Payload, Request};
+use crate::support::work;
 
 impl Server {
     pub(super) fn handle_batch(&self, client: &Client<'_>, text: &str) -> Answer {
@@ -59,7 +60,7 @@ impl Server {
         if replies.is_empty() {
             return Answer::Accepted;
         }
-        let reply = future::join_all(replies)
+        let reply = work::join_in_turns(replies)
             .map(|replies| Payload::batch(replies.into_iter().flatten()).map(Reply::from));
         let notifications = Some(stream::select_all(notifications).boxed());
         Answer::Pending(Exchange {

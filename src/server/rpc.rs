@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+
 use hyper::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
 
@@ -47,7 +47,7 @@ pub async fn post(
 ) -> Result<Response, HttpError> {
     let (steps, is_batch) = read(authed, endpoint, message).await;
     let finishing = steps.into_iter().map(|step| finish(authed, endpoint, step));
-    let mut answers = join_all(finishing).await;
+    let mut answers = work::join_in_turns(Vec::from_iter(finishing)).await;
     let (status, reply) = match answers.pop_if(|_| !is_batch) {
         Some(only) => only,
         None => {

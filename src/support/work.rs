@@ -2,11 +2,17 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::task::ready;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesOrdered;
 use tokio::sync::Semaphore;
+use tokio::task::coop;
 
 use super::memory;
 use super::sync::lock;
@@ -19,6 +25,9 @@ const TINY_STEPS: u64 = 2_000;
 
 /// A step may pass over all of its input, so work in steps is tiny only up to this size.
 const TINY_STEPPED_BYTES: usize = 4 << 10;
+
+/// Of the 128 units of tokio's budget for one turn of a task, what one step of one call in a batch takes.
+const UNITS_PER_POLL: usize = 30;
 
 /// How many lanes can be at full speed at once.
 const BUSY_LANES: usize = 8;
@@ -112,6 +121,27 @@ pub async fn scan<T: Send + 'static>(size: usize, work: impl FnOnce() -> T + Sen
     }
     // Boxed, so that a small call does not pay for the size of this future.
     Box::pin(on_thread(size, work)).await
+}
+
+/// The outputs of `calls`, which start in their order and run at once. Each does only tiny work, but all of a batch's
+/// together is not tiny, so the task gives way to others after a few.
+pub async fn join_in_turns<F: Future>(calls: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    let in_turns = async |call: F| {
+        let mut call = pin!(call);
+        let mut has_started = false;
+        poll_fn(|cx| {
+            if std::mem::replace(&mut has_started, true) {
+                for _ in 0..UNITS_PER_POLL {
+                    ready!(coop::poll_proceed(cx)).made_progress();
+                }
+            }
+            call.as_mut().poll(cx)
+        })
+        .await
+    };
+    FuturesOrdered::from_iter(calls.into_iter().map(in_turns))
+        .collect()
+        .await
 }
 
 /// Runs `work`, which makes a few passes over `size` bytes, on a thread.

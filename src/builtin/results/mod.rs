@@ -93,7 +93,7 @@ impl KeptResults {
             );
             Some((id_of(&own, budget, &body), shape, preview, body))
         };
-        let (sid, shape, preview, body) = work::scan(bytes, look).await?;
+        let (sid, shape, preview, body) = work::on_thread(bytes, look).await?;
         let row = ResultRow {
             sid: &sid,
             owner: &owner,

@@ -126,5 +126,5 @@ fn a_small_call_allocates_no_more_often_than_it_did() {
 
     let counts = requests.map(|request| allocations_per_call(&mut stream, &request));
     // In a session, stateless, and plain. Lower them when a change has; raise them only for a reason.
-    assert_eq!(counts, [14, 15, 16]);
+    assert_eq!(counts, [14, 15, 14]);
 }

@@ -45,12 +45,12 @@ pub async fn post(
     endpoint: &Arc<Endpoint>,
     message: Bytes,
 ) -> Result<Response, HttpError> {
-    let (steps, is_batch) = read(authed, endpoint, message).await;
-    let finishing = steps.into_iter().map(|step| finish(authed, endpoint, step));
-    let mut answers = work::join_in_turns(Vec::from_iter(finishing)).await;
-    let (status, reply) = match answers.pop_if(|_| !is_batch) {
-        Some(only) => only,
+    let (mut steps, is_batch) = read(authed, endpoint, message).await;
+    let (status, reply) = match steps.pop_if(|_| !is_batch) {
+        Some(only) => finish(authed, endpoint, only).await,
         None => {
+            let finishing = steps.into_iter().map(|step| finish(authed, endpoint, step));
+            let answers = work::join_in_turns(Vec::from_iter(finishing)).await;
             let replies = answers.into_iter().filter_map(|(_, reply)| reply);
             (ReplyStatus::Ok, Payload::batch(replies))
         }

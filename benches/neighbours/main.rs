@@ -33,6 +33,9 @@ const TIME: Duration = Duration::from_secs(2);
 /// The pause between two small calls.
 const PACE: Duration = Duration::from_millis(2);
 
+/// They take turns on so many connections. On one, calls that took 3 ms would pile up as if the gateway had stalled.
+const CONNECTIONS: u32 = 10;
+
 /// What the first caller has made the gateway do.
 pub struct Noise {
     /// How long the gateway took over it, the last time.
@@ -85,18 +88,27 @@ fn measure(input: &Input, size: usize, folder: &Path) -> Result<bool> {
     let before = gateway.reset_peak()?;
 
     let is_over = AtomicBool::new(false);
-    let (noise, waits) = std::thread::scope(|scope| {
-        let waits = scope.spawn(|| small_calls(gateway.address, &is_over));
+    let (noise, joined) = std::thread::scope(|scope| {
+        let (address, is_over) = (gateway.address, &is_over);
+        let callers =
+            (0..CONNECTIONS).map(|turn| scope.spawn(move || small_calls(address, turn, is_over)));
+        let callers = Vec::from_iter(callers);
         let started = Instant::now();
         let mut noise = (input.send)(&gateway, size);
         while noise.is_ok() && started.elapsed() < TIME {
             noise = (input.send)(&gateway, size);
         }
         is_over.store(true, Ordering::Relaxed);
-        (noise, waits.join())
+        (
+            noise,
+            Vec::from_iter(callers.into_iter().map(|caller| caller.join())),
+        )
     });
     let noise = noise.map_err(|error| format!("{}: {error}", input.name))?;
-    let mut waits = waits.map_err(|_| "the second caller has panicked")??;
+    let mut waits = Vec::new();
+    for own in joined {
+        waits.extend(own.map_err(|_| "the second caller has panicked")??);
+    }
     waits.sort_unstable();
     let p99 = waits[waits.len() * 99 / 100].as_secs_f64() * 1e3;
     let in_flight = noise.bytes_in_flight as f64 / 1e6;
@@ -119,15 +131,15 @@ fn small_call(client: &mut Client) -> Result<()> {
 }
 
 /// How long each call took from the time at which it was due, so that a stall counts for all that it holds up.
-fn small_calls(address: SocketAddr, is_over: &AtomicBool) -> Result<Vec<Duration>> {
+fn small_calls(address: SocketAddr, turn: u32, is_over: &AtomicBool) -> Result<Vec<Duration>> {
     let mut client = Client::connect(address)?;
     let mut waits = Vec::new();
-    let mut due = Instant::now();
+    let mut due = Instant::now() + turn * PACE;
     while waits.is_empty() || !is_over.load(Ordering::Relaxed) || due < Instant::now() {
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
         small_call(&mut client)?;
         waits.push(due.elapsed());
-        due += PACE;
+        due += CONNECTIONS * PACE;
     }
     Ok(waits)
 }

@@ -25,7 +25,7 @@ async def test_deltachat_as_a_child_process(tmp_path):
     """)
     with gateway(tmp_path) as url:
         async with Client(f"{url}/mcp/chat") as client:
-            assert len((await client.list_tools()).tools) == 4
+            assert len(await backend_tools(client)) == 4
             assert "deltachat_core_version" in json.loads(await text(client, "get_system_info"))
             setting = {"accountId": int(await text(client, "add_account")), "key": "displayname"}
             for value, shown in [("Zoë\n", "Zoë"), (None, "null")]:

@@ -31,7 +31,7 @@ async def test_by_words(folder):
     with gateway(folder) as url:
         async with Client(f"{url}/mcp") as client:
             assert "chat:add_account" in await first_five(client, "create a new account")
-            for query in ["send a message to a contact", "list my messages", "unread messages"]:
+            for query in ["send a message to a contact", "delete a message", "unread messages"]:
                 assert not any(hit.startswith("workspace:") for hit in await first_five(client, query)), query
 
 
